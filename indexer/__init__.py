@@ -1,0 +1,1 @@
+"""Turns files into indexes. Internal to symserver: nothing here is a public interface."""

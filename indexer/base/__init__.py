@@ -1,0 +1,1 @@
+"""What every other layer stands on: errors, limits, byte access, arrays, worker processes."""
