@@ -1,0 +1,14 @@
+"""Streamed readers for packages, archives and compressed files. Start at `unpack`.
+
+walk         descends through containers, and decides whose fault an error is
+formats      recognises a container by its first bytes, and what a file name promises
+deb, rpm, cpio, tar, zip
+             one format each: a stream goes in, its regular files come out as `Entry`s
+compression  picks a decoder: `decoders` (gzip, bzip2, lzma), `xz` or `zstd`
+stream       the forward-only byte stream that all of them read
+"""
+
+from indexer.packages.visitor import Member, Visitor
+from indexer.packages.walk import unpack
+
+__all__ = ["Member", "Visitor", "unpack"]

@@ -1,0 +1,159 @@
+"""Reads rpm packages. Numbers are big-endian.
+
+package  a 96-byte lead, the signature header, padding to 8, the main header, the payload
+header   magic:4 reserved:4 count:4 size:4, `count` tags, a store of `size` bytes
+tag      number:4 type:4 offset:4 count:4, which locate an array in the store
+payload  a cpio archive, usually compressed
+"""
+
+import hashlib
+import stat
+import struct
+from collections import defaultdict
+from collections.abc import Iterator
+from enum import IntEnum
+from functools import cached_property
+
+from indexer.base.errors import MalformedError
+from indexer.packages.compression import open_payload
+from indexer.packages.cpio import CpioHeader, read_cpio
+from indexer.packages.entry import Entry
+from indexer.packages.stream import Chunk, Stream
+
+MAGIC = b"\xed\xab\xee\xdb"
+
+_WHAT = "rpm package"
+_LEAD_SIZE = 96
+_HEADER_MAGIC = b"\x8e\xad\xe8\x01"
+# rpm's own bounds on a header.
+_MAX_TAGS = 0xFFFF
+_MAX_STORE_SIZE = 256 << 20
+_INTEGER_FORMATS = {3: "H", 4: "I", 5: "Q"}
+_GHOST_FLAG = 1 << 6
+_SHA256 = 8
+
+
+class _Tag(IntEnum):
+    FILESIZES = 1028
+    FILEMODES = 1030
+    FILEMTIMES = 1034
+    FILEFLAGS = 1037
+    FILEDEVICES = 1095
+    FILEINODES = 1096
+    DIRINDEXES = 1116
+    BASENAMES = 1117
+    DIRNAMES = 1118
+    LONGFILESIZES = 5008
+    PAYLOADDIGEST = 5092
+    PAYLOADDIGESTALGO = 5093
+    PAYLOADDIGESTALT = 5097
+
+
+def read_rpm(source: Stream, threads: int) -> Iterator[Entry]:
+    """The files that the package installs."""
+    source.read(_LEAD_SIZE, _WHAT)
+    _Header(source)  # The signatures.
+    source.read(-source.position % 8, _WHAT)
+    header = _Header(source)
+    with open_payload(Stream(_verified_payload(source, header)), threads) as payload:
+        yield from read_cpio(payload, _FileList(header).find)
+
+
+class _Header:
+    """The arrays of a header, by tag. One that is absent is empty."""
+
+    def __init__(self, source: Stream) -> None:
+        magic, count, size = struct.unpack(">4s4xII", source.read(16, _WHAT))
+        if magic != _HEADER_MAGIC or count > _MAX_TAGS or size > _MAX_STORE_SIZE:
+            raise _damaged("a header is invalid")
+        tags = struct.iter_unpack(">4I", source.read(16 * count, _WHAT))
+        self._tags = {tag[0]: tag[1:] for tag in tags}
+        self._store = source.read(size, _WHAT)
+
+    def integers(self, tag: _Tag) -> tuple[int, ...]:
+        if tag not in self._tags:
+            return ()
+        kind, offset, count = self._tags[tag]
+        try:
+            return struct.unpack_from(f">{count}{_INTEGER_FORMATS[kind]}", self._store, offset)
+        except (KeyError, struct.error) as error:
+            raise _damaged(f"its {tag.name} tag is invalid") from error
+
+    def strings(self, tag: _Tag) -> list[bytes]:
+        _, offset, count = self._tags.get(tag, (0, 0, 0))
+        strings = []
+        for _ in range(count):
+            end = self._store.find(b"\0", offset)
+            if end < 0:
+                raise _damaged(f"its {tag.name} tag is invalid")
+            strings.append(self._store[offset:end])
+            offset = end + 1
+        return strings
+
+
+def _verified_payload(source: Stream, header: _Header) -> Iterator[Chunk]:
+    """The rest of `source`. rpm writes zstd without checksums, so this digest is all it has."""
+    expected = header.strings(_Tag.PAYLOADDIGEST)
+    if not expected or header.integers(_Tag.PAYLOADDIGESTALGO) not in ((), (_SHA256,)):
+        yield from source
+        return
+    # The digest of the uncompressed payload, which is what deltarpm may leave in a package.
+    expected += header.strings(_Tag.PAYLOADDIGESTALT)
+    digest = hashlib.sha256()
+    for chunk in source:
+        digest.update(chunk)
+        yield chunk
+    if digest.hexdigest().encode() not in expected:
+        raise MalformedError("rpm payload is cut short or damaged: it does not match its digest")
+
+
+class _FileList:
+    """The header's parallel arrays about files, parsed only if the payload refers to them."""
+
+    def __init__(self, header: _Header) -> None:
+        self._header = header
+
+    def find(self, index: int) -> CpioHeader:
+        try:
+            directories, files = self._names
+            directory, name = files[index]
+            mode, mtime, size = self._attributes[index]
+            path = directories[directory] + name
+        except (IndexError, ValueError) as error:
+            raise _damaged("its file lists do not match its payload") from error
+        is_early_link = index in self._early_links
+        has_data = stat.S_ISLNK(mode) or (stat.S_ISREG(mode) and not is_early_link)
+        return CpioHeader(path, mode, mtime, size if has_data else 0, is_early_link)
+
+    @cached_property
+    def _names(self) -> tuple[list[bytes], list[tuple[int, bytes]]]:
+        header = self._header
+        files = zip(header.integers(_Tag.DIRINDEXES), header.strings(_Tag.BASENAMES), strict=True)
+        return header.strings(_Tag.DIRNAMES), list(files)
+
+    @cached_property
+    def _attributes(self) -> list[tuple[int, int, int]]:
+        integers = self._header.integers
+        sizes = integers(_Tag.LONGFILESIZES) or integers(_Tag.FILESIZES)
+        return list(zip(self._modes, integers(_Tag.FILEMTIMES), sizes, strict=True))
+
+    @cached_property
+    def _modes(self) -> list[int]:
+        # A damaged tag can hold wider numbers than `stat` accepts.
+        return [mode & 0xFFFF for mode in self._header.integers(_Tag.FILEMODES)]
+
+    @cached_property
+    def _early_links(self) -> set[int]:
+        """The hard links that come before the one with the data."""
+        tags = (_Tag.FILEFLAGS, _Tag.FILEDEVICES, _Tag.FILEINODES)
+        files = zip(self._modes, *map(self._header.integers, tags), strict=False)
+        links = defaultdict(list)
+        for index, (mode, flags, device, inode) in enumerate(files):
+            # A %ghost file is listed, but is not in the payload.
+            if stat.S_ISREG(mode) and inode and not flags & _GHOST_FLAG:
+                links[device, inode].append(index)
+        return {index for indexes in links.values() for index in indexes[:-1]}
+
+
+def _damaged(cause: str) -> MalformedError:
+    return MalformedError(f"{_WHAT} is damaged: {cause}")
