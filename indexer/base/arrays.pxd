@@ -1,0 +1,52 @@
+cimport cython
+from libc.stdint cimport int64_t, uint64_t
+
+
+@cython.final
+cdef class Column:
+    cdef readonly object buffer
+    cdef readonly uint64_t size, width
+    cdef void* _data
+
+    cpdef uint64_t at(self, uint64_t index)
+    cpdef uint64_t rank(self, uint64_t value, uint64_t first, uint64_t last)
+
+
+@cython.final
+cdef class Vector:
+    cdef readonly uint64_t size
+    cdef unsigned long long* data
+    cdef uint64_t _capacity
+
+    cdef object _reserve(self, uint64_t capacity)
+    cpdef object push(self, uint64_t value)
+    cpdef uint64_t at(self, uint64_t index)
+    cpdef object put(self, uint64_t index, uint64_t value)
+    cpdef object resize(self, uint64_t size)
+    cpdef Vector order(self)
+    cpdef Column freeze(self, uint64_t width)
+
+
+@cython.final
+cdef class IntMap:
+    cdef readonly uint64_t size
+    cdef Vector _slots
+    cdef uint64_t _bits
+
+    cdef uint64_t _slot(self, uint64_t key) noexcept
+    cpdef uint64_t get(self, uint64_t key)
+    cpdef object put(self, uint64_t key, uint64_t value)
+
+
+@cython.final
+cdef class Sink:
+    cdef readonly uint64_t size
+    cdef char* _data
+    cdef uint64_t _capacity
+
+    cdef char* _extend(self, uint64_t length) except NULL
+    cdef object copy(self, char* data, uint64_t length)
+    cdef object write(self, bytes data)
+    cdef object decimal(self, uint64_t value)
+    cdef object hexadecimal(self, uint64_t value)
+    cpdef bytes take(self)

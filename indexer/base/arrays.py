@@ -1,0 +1,252 @@
+"""Flat containers of machine integers and bytes, for loops that cannot afford objects."""
+
+from collections.abc import Iterable
+
+import cython
+from cython.cimports.cpython.memoryview import PyMemoryView_GET_BUFFER
+from cython.cimports.libc.stdint import uint64_t
+from cython.cimports.libc.stdlib import free, realloc
+from cython.cimports.libc.string import memcpy
+
+from indexer.base.source import Bytes
+
+# 2**64 divided by the golden ratio: multiplying by it spreads neighbouring keys apart.
+_SPREAD = cython.declare(uint64_t, 0x9E3779B97F4A7C15)
+
+
+class Column:
+    """Read-only unsigned integers, 4 or 8 bytes each, in a buffer that may be a mapped file."""
+
+    def __init__(self, buffer: Bytes, width: uint64_t) -> None:
+        if width not in (4, 8):
+            raise ValueError("a column is 4 or 8 bytes wide")
+        self.buffer = memoryview(buffer)
+        self.width = width
+        self.size: uint64_t = PyMemoryView_GET_BUFFER(self.buffer).len // width
+        self._data = PyMemoryView_GET_BUFFER(self.buffer).buf
+
+    def __len__(self) -> int:
+        return self.size
+
+    def __getitem__(self, index: uint64_t) -> int:
+        return self.at(index)
+
+    def at(self, index: uint64_t) -> uint64_t:
+        if index >= self.size:
+            raise IndexError(index)
+        value: uint64_t
+        if self.width == 4:
+            value = cython.cast(cython.p_uint, self._data)[index]
+        else:
+            value = cython.cast(cython.p_ulonglong, self._data)[index]
+        return value
+
+    def rank(self, value: uint64_t, first: uint64_t, last: uint64_t) -> uint64_t:
+        """The position after the last item `<= value` in the sorted 8-byte run [first, last)."""
+        if self.width != 8 or first > last or last > self.size:
+            raise IndexError(last)
+        if first == last:
+            return first
+        items: cython.p_ulonglong = cython.cast(cython.p_ulonglong, self._data)
+        count: uint64_t = last - first
+        while count > 1:  # no branch on the data: random keys would mispredict every other step
+            half: uint64_t = count >> 1
+            first += half if items[first + half] <= value else 0
+            count -= half
+        return first + 1 if items[first] <= value else first
+
+
+class Vector:
+    """A growing array of 64-bit unsigned integers."""
+
+    def __init__(self, items: Iterable[int] = ()) -> None:
+        self.data: cython.p_ulonglong = cython.NULL
+        self.size: uint64_t = 0
+        self._capacity: uint64_t = 0
+        for item in items:
+            self.push(item)
+
+    def __dealloc__(self) -> None:
+        free(self.data)
+
+    def __len__(self) -> int:
+        return self.size
+
+    def __getitem__(self, index: uint64_t) -> int:
+        return self.at(index)
+
+    def _reserve(self, capacity: uint64_t) -> None:
+        grown: cython.p_void = cython.NULL if capacity >> 56 else realloc(self.data, capacity * 8)
+        if grown == cython.NULL:
+            raise MemoryError
+        self.data = cython.cast(cython.p_ulonglong, grown)
+        self._capacity = capacity
+
+    def push(self, value: uint64_t) -> None:
+        if self.size == self._capacity:
+            self._reserve(2 * self.size + 32)
+        self.data[self.size] = value
+        self.size += 1
+
+    def at(self, index: uint64_t) -> uint64_t:
+        if index >= self.size:
+            raise IndexError(index)
+        value: uint64_t = self.data[index]
+        return value
+
+    def put(self, index: uint64_t, value: uint64_t) -> None:
+        if index >= self.size:
+            raise IndexError(index)
+        self.data[index] = value
+
+    def resize(self, size: uint64_t) -> None:
+        """Cuts the array, or fills it up with zeros."""
+        if size > self._capacity:
+            self._reserve(size)
+        index: uint64_t
+        for index in range(self.size, size):
+            self.data[index] = 0
+        self.size = size
+
+    def order(self) -> "Vector":
+        """The positions that would sort this array. A stable bottom-up merge sort."""
+        count: uint64_t = self.size
+        keys: cython.p_ulonglong = self.data
+        source: Vector = Vector()
+        target: Vector = Vector()
+        source.resize(count)
+        target.resize(count)
+        out: uint64_t
+        for out in range(count):
+            source.data[out] = out
+        run: uint64_t = 1
+        while run < count:
+            runs: cython.p_ulonglong = source.data
+            merged: cython.p_ulonglong = target.data
+            start: uint64_t = 0
+            while start < count:
+                left: uint64_t = start
+                middle: uint64_t = min(start + run, count)
+                right: uint64_t = middle
+                stop: uint64_t = min(middle + run, count)
+                for out in range(start, stop):
+                    if right == stop or (left < middle and keys[runs[left]] <= keys[runs[right]]):
+                        merged[out] = runs[left]
+                        left += 1
+                    else:
+                        merged[out] = runs[right]
+                        right += 1
+                start = stop
+            source, target = target, source
+            run *= 2
+        return source
+
+    def freeze(self, width: uint64_t) -> Column:
+        """A copy as a Column. Width 4 keeps the low half of each item."""
+        column: Column = Column(bytearray(self.size * width), width)
+        index: uint64_t
+        if width == 4:
+            for index in range(self.size):
+                cython.cast(cython.p_uint, column._data)[index] = self.data[index]
+        elif self.size:
+            memcpy(column._data, self.data, self.size * 8)
+        return column
+
+
+class IntMap:
+    """A hash table from integers to non-zero integers. An absent key reads as 0."""
+
+    def __init__(self) -> None:
+        self.size: uint64_t = 0
+        self._bits: uint64_t = 5
+        self._slots = Vector()  # key and value, alternating
+        self._slots.resize(2 << self._bits)
+
+    def _slot(self, key: uint64_t) -> uint64_t:
+        slots: cython.p_ulonglong = self._slots.data
+        slot: uint64_t = (key * _SPREAD) >> (64 - self._bits) << 1
+        while slots[slot + 1] != 0 and slots[slot] != key:
+            slot = (slot + 2) & (self._slots.size - 1)
+        return slot
+
+    def get(self, key: uint64_t) -> uint64_t:
+        value: uint64_t = self._slots.data[self._slot(key) + 1]
+        return value
+
+    def put(self, key: uint64_t, value: uint64_t) -> None:
+        slot: uint64_t
+        if self.size * 4 >= self._slots.size:  # half full
+            old: Vector = self._slots
+            grown: Vector = Vector()
+            grown.resize(old.size * 4)
+            self._slots = grown
+            self._bits += 2
+            pair: uint64_t
+            for pair in range(old.size // 2):
+                if old.data[2 * pair + 1] != 0:
+                    slot = self._slot(old.data[2 * pair])
+                    grown.data[slot] = old.data[2 * pair]
+                    grown.data[slot + 1] = old.data[2 * pair + 1]
+        slot = self._slot(key)
+        if self._slots.data[slot + 1] == 0:
+            self.size += 1
+        self._slots.data[slot] = key
+        self._slots.data[slot + 1] = value
+
+
+class Sink:
+    """A growing byte buffer that text is written into."""
+
+    def __init__(self) -> None:
+        self._data: cython.p_char = cython.NULL
+        self.size: uint64_t = 0
+        self._capacity: uint64_t = 0
+
+    def __dealloc__(self) -> None:
+        free(self._data)
+
+    def _extend(self, length: uint64_t) -> cython.p_char:
+        if self.size + length >= self._capacity:
+            capacity: uint64_t = 2 * (self.size + length) + 4096
+            grown: cython.p_void = realloc(self._data, capacity)
+            if grown == cython.NULL:
+                raise MemoryError
+            self._data = cython.cast(cython.p_char, grown)
+            self._capacity = capacity
+        self.size += length
+        return self._data + (self.size - length)
+
+    def copy(self, data: cython.p_char, length: uint64_t) -> None:
+        memcpy(self._extend(length), data, length)
+
+    def write(self, data: bytes) -> None:
+        self.copy(cython.cast(cython.p_char, data), len(data))
+
+    def decimal(self, value: uint64_t) -> None:
+        length: uint64_t = 1
+        rest: uint64_t = value
+        while rest >= 10:
+            rest //= 10
+            length += 1
+        digits: cython.p_char = self._extend(length)
+        while length:
+            length -= 1
+            digits[length] = ord("0") + value % 10
+            value //= 10
+
+    def hexadecimal(self, value: uint64_t) -> None:
+        length: uint64_t = 1
+        while length < 16 and value >> (4 * length):
+            length += 1
+        digits: cython.p_char = self._extend(length)
+        while length:
+            length -= 1
+            digit: uint64_t = value & 15
+            digits[length] = digit + (ord("0") if digit < 10 else ord("a") - 10)
+            value >>= 4
+
+    def take(self) -> bytes:
+        """Everything written so far, which the sink then forgets."""
+        data: bytes = self._data[: self.size] if self.size else b""
+        self.size = 0
+        return data

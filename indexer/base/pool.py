@@ -1,0 +1,157 @@
+"""Supervised worker processes. A worker that dies or overruns costs its own job and no other."""
+
+import asyncio
+import contextlib
+import importlib
+import os
+import pickle
+import signal
+import socket
+import sys
+from collections.abc import Callable
+from typing import Any, Self, TypeVar, TypeVarTuple
+
+from indexer.base.errors import JobTimeoutError, WorkerError
+from indexer.base.worker import HEADER_SIZE
+
+Result = TypeVar("Result")
+Arguments = TypeVarTuple("Arguments")
+
+# A fresh interpreter, not multiprocessing: that would import the user's main script again.
+_PROGRAM = "import sys; from indexer.base.worker import main; main(*map(int, sys.argv[1:]))"
+
+
+def core_count() -> int:
+    return len(os.sched_getaffinity(0))
+
+
+class _Worker:
+    def __init__(
+        self,
+        process: asyncio.subprocess.Process,
+        reader: asyncio.StreamReader,
+        writer: asyncio.StreamWriter,
+    ) -> None:
+        self.process = process
+        self._reader = reader
+        self._writer = writer
+
+    @classmethod
+    async def start(cls, memory_limit: int, niceness: int) -> Self:
+        ours, theirs = socket.socketpair()
+        try:
+            process = await asyncio.create_subprocess_exec(
+                *(sys.executable, "-P", "-c", _PROGRAM),
+                *map(str, (theirs.fileno(), memory_limit, niceness)),
+                stdin=asyncio.subprocess.PIPE,
+                stdout=asyncio.subprocess.DEVNULL,
+                pass_fds=[theirs.fileno()],
+                env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
+                start_new_session=True,  # Ctrl-C is for the parent, which stops its workers
+            )
+            return cls(process, *await asyncio.open_connection(sock=ours, limit=1 << 22))
+        except BaseException:
+            ours.close()
+            raise
+        finally:
+            theirs.close()
+
+    async def call(
+        self, payload: bytes, on_progress: Callable[[int], None] | None
+    ) -> tuple[str, Any]:
+        self._writer.write(len(payload).to_bytes(HEADER_SIZE, "little") + payload)
+        while True:
+            size = int.from_bytes(await self._reader.readexactly(HEADER_SIZE), "little")
+            kind, value = pickle.loads(await self._reader.readexactly(size))
+            if kind != "progress":
+                return kind, value
+            if on_progress is not None:
+                on_progress(value)
+
+    async def stop(self) -> int:
+        self._writer.close()
+        if self.process.returncode is None:
+            # Not Process.kill(), which may reap the child and so lose its exit status.
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(self.process.pid, signal.SIGKILL)
+        return await self.process.wait()
+
+
+class WorkerPool:
+    """Runs module-level functions in up to `size` processes, started as they are needed."""
+
+    def __init__(self, size: int, memory_limit: int, niceness: int = 0) -> None:
+        self.size = size
+        self._memory_limit = memory_limit
+        self._niceness = niceness
+        self._slots = asyncio.Semaphore(size)
+        self._workers: set[_Worker] = set()
+        self._idle: list[_Worker] = []
+
+    async def run(
+        self,
+        function: Callable[[*Arguments], Result],
+        *arguments: *Arguments,
+        timeout: float,
+        on_progress: Callable[[int], None] | None = None,
+    ) -> Result:
+        """The function's result, or its Error. `timeout` leaves out the wait for a worker."""
+        payload = pickle.dumps((function, arguments), pickle.HIGHEST_PROTOCOL)
+        async with self._slots:
+            worker = await self._acquire()
+            try:
+                async with asyncio.timeout(timeout):
+                    kind, value = await worker.call(payload, on_progress)
+            except TimeoutError:
+                await self._retire(worker)
+                raise JobTimeoutError(f"not finished after {timeout:g} seconds") from None
+            except (asyncio.IncompleteReadError, ConnectionError):
+                raise WorkerError(_describe_exit(await self._retire(worker))) from None
+            except BaseException:
+                await self._retire(worker)
+                raise
+            self._idle.append(worker)
+        if kind == "error":
+            raise value
+        result: Result = value
+        return result
+
+    async def preload(self, module: str) -> None:
+        """Starts every worker and imports `module` there, so that no request waits for that."""
+        await asyncio.gather(*(self.run(_import, module, timeout=60) for _ in range(self.size)))
+
+    async def release_idle(self) -> None:
+        """Gives the memory of idle workers back. New ones start when they are needed."""
+        idle, self._idle = self._idle, []
+        await asyncio.gather(*map(self._retire, idle))
+
+    async def close(self) -> None:
+        self._idle.clear()
+        await asyncio.gather(*map(self._retire, list(self._workers)))
+
+    async def _acquire(self) -> _Worker:
+        while self._idle:
+            worker = self._idle.pop()  # the most recent one has the warmest caches
+            if worker.process.returncode is None:
+                return worker
+            await self._retire(worker)
+        try:
+            worker = await _Worker.start(self._memory_limit, self._niceness)
+        except OSError as error:
+            raise WorkerError(f"cannot start a worker process: {error.strerror}") from error
+        self._workers.add(worker)
+        return worker
+
+    async def _retire(self, worker: _Worker) -> int:
+        status = await worker.stop()
+        self._workers.discard(worker)
+        return status
+
+
+def _import(module: str) -> None:
+    importlib.import_module(module)
+
+
+def _describe_exit(status: int) -> str:
+    cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+    return f"the worker process died ({cause})"

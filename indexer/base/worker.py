@@ -1,0 +1,69 @@
+"""The program that a worker process runs. `pool.py` is the other end of its socket.
+
+A message is an 8-byte length and a pickle. The pool sends `(function, arguments)`; the worker
+answers with any number of `("progress", n)`, then `("result", value)` or `("error", Error)`.
+"""
+
+import os
+import pickle
+import resource
+import socket
+import sys
+import threading
+import traceback
+
+from indexer.base.errors import Error, LimitError, WorkerError
+
+HEADER_SIZE = 8
+
+_channel: socket.socket | None = None
+
+
+def report_progress(amount: int) -> None:
+    """Tells whoever started the running job how far it has come. Does nothing outside a worker."""
+    if _channel is not None:
+        _send(_channel, ("progress", amount))
+
+
+def _send(channel: socket.socket, message: tuple[str, object]) -> None:
+    payload = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
+    channel.sendall(len(payload).to_bytes(HEADER_SIZE, "little"))
+    channel.sendall(payload)
+
+
+def _run(payload: bytes) -> tuple[str, object]:
+    try:
+        function, arguments = pickle.loads(payload)
+        return "result", function(*arguments)
+    except Error as error:
+        return "error", error
+    except MemoryError:
+        return "error", LimitError("needs more memory than max_worker_memory allows")
+    except Exception as error:
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        where = f"{os.path.basename(place.filename)}:{place.lineno}"
+        return "error", WorkerError(f"a bug in symserver: {error!r} at {where}")
+
+
+def _exit_with_parent() -> None:
+    # Only the parent holds this pipe open, so the read ends even when it is killed.
+    os.read(sys.stdin.fileno(), 1)
+    os._exit(0)
+
+
+def main(descriptor: int, memory_limit: int, niceness: int) -> None:
+    global _channel
+    _channel = socket.socket(fileno=descriptor)
+    # RLIMIT_AS would also count read-only maps of derived files.
+    _, ceiling = resource.getrlimit(resource.RLIMIT_DATA)
+    if ceiling != resource.RLIM_INFINITY:
+        memory_limit = min(memory_limit, ceiling)
+    resource.setrlimit(resource.RLIMIT_DATA, (memory_limit, ceiling))
+    os.nice(niceness)
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    try:
+        with _channel.makefile("rb") as requests:
+            while header := requests.read(HEADER_SIZE):
+                _send(_channel, _run(requests.read(int.from_bytes(header, "little"))))
+    except ConnectionError:
+        pass  # the parent is gone, and with it anyone to tell

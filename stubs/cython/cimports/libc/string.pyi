@@ -1,0 +1,3 @@
+from cython import _Pointer
+
+def memcpy(target: _Pointer, source: _Pointer, size: int) -> None: ...
