@@ -5,8 +5,8 @@ from libc.stdint cimport int64_t, uint64_t
 @cython.final
 cdef class Column:
     cdef readonly object buffer
-    cdef readonly uint64_t size, width
-    cdef void* _data
+    cdef readonly uint64_t size, width, length
+    cdef void* data
 
     cpdef uint64_t at(self, uint64_t index)
     cpdef uint64_t rank(self, uint64_t value, uint64_t first, uint64_t last)

@@ -22,8 +22,9 @@ class Column:
             raise ValueError("a column is 4 or 8 bytes wide")
         self.buffer = memoryview(buffer)
         self.width = width
-        self.size: uint64_t = PyMemoryView_GET_BUFFER(self.buffer).len // width
-        self._data = PyMemoryView_GET_BUFFER(self.buffer).buf
+        self.length: uint64_t = PyMemoryView_GET_BUFFER(self.buffer).len  # in bytes
+        self.size: uint64_t = self.length // width
+        self.data = PyMemoryView_GET_BUFFER(self.buffer).buf
 
     def __len__(self) -> int:
         return self.size
@@ -34,12 +35,9 @@ class Column:
     def at(self, index: uint64_t) -> uint64_t:
         if index >= self.size:
             raise IndexError(index)
-        value: uint64_t
         if self.width == 4:
-            value = cython.cast(cython.p_uint, self._data)[index]
-        else:
-            value = cython.cast(cython.p_ulonglong, self._data)[index]
-        return value
+            return cython.cast(uint64_t, cython.cast(cython.p_uint, self.data)[index])
+        return cython.cast(uint64_t, cython.cast(cython.p_ulonglong, self.data)[index])
 
     def rank(self, value: uint64_t, first: uint64_t, last: uint64_t) -> uint64_t:
         """The position after the last item `<= value` in the sorted 8-byte run [first, last)."""
@@ -47,7 +45,7 @@ class Column:
             raise IndexError(last)
         if first == last:
             return first
-        items: cython.p_ulonglong = cython.cast(cython.p_ulonglong, self._data)
+        items: cython.p_ulonglong = cython.cast(cython.p_ulonglong, self.data)
         count: uint64_t = last - first
         while count > 1:  # no branch on the data: random keys would mispredict every other step
             half: uint64_t = count >> 1
@@ -147,9 +145,9 @@ class Vector:
         index: uint64_t
         if width == 4:
             for index in range(self.size):
-                cython.cast(cython.p_uint, column._data)[index] = self.data[index]
+                cython.cast(cython.p_uint, column.data)[index] = self.data[index]
         elif self.size:
-            memcpy(column._data, self.data, self.size * 8)
+            memcpy(column.data, self.data, self.size * 8)
         return column
 
 

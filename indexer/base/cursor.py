@@ -62,7 +62,7 @@ class Cursor:
             raise self.error("the data ends early")
         start, view = self.source.page(self.pos)
         if start + len(view) < self.pos + length:  # the value straddles two pages
-            start, view = self.pos, self.source.read(self.pos, length)
+            start, view = self.pos, memoryview(self.source.read(self.pos, length))
         self._view = memoryview(view)
         self._data = cython.cast(cython.p_uchar, PyMemoryView_GET_BUFFER(self._view).buf)
         self._page_start = start

@@ -1,8 +1,16 @@
-"""Bounds on what one input may cost. Each field is a setting of the same name."""
+"""What symserver may use, and what one input may cost. Each field is the setting of its name."""
 
 from dataclasses import dataclass
 
 GIB = 1 << 30
+
+
+@dataclass(frozen=True)
+class Budgets:
+    workers: int = 0  # 0 is one for each core
+    cache_size: int = 20 * GIB
+    memory_size: int = GIB
+    prepare_after: int = 100
 
 
 @dataclass(frozen=True)
@@ -17,3 +25,8 @@ class Limits:
     decode_timeout: float = 300.0
     # Indexing one file or package.
     index_timeout: float = 3600.0
+    # In one request. A large profile has a million.
+    max_addresses: int = 4_000_000
+    max_request_size: int = 128 << 20
+    # Requests that are being symbolized or wait for it.
+    max_pending_requests: int = 1024

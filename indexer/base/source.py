@@ -24,7 +24,7 @@ class RangeReader(Protocol):
 class FileReader:
     """A RangeReader on a local file. Threads may share it."""
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    def __init__(self, path: str | os.PathLike[str] | int) -> None:
         self.file = open(path, "rb", buffering=0)  # noqa: SIM115 - closed by close()
         self.size = os.fstat(self.file.fileno()).st_size
 
@@ -52,6 +52,10 @@ class Source(ABC):
             chunk = data[offset - start : end - start]
             offset += len(chunk)
             yield chunk
+
+    def stream(self, offset: int, length: int) -> Iterator[memoryview]:
+        """`chunks` for bytes that are read only once, and so should displace nothing cached."""
+        return self.chunks(offset, length)
 
     def read(self, offset: int, length: int) -> bytes:
         return b"".join(self.chunks(offset, length))
@@ -101,6 +105,10 @@ class SliceSource(Source):
         start, data = self._whole.page(self._offset + offset)
         start -= self._offset
         return max(start, 0), data[max(-start, 0) : self.size - start]
+
+    def stream(self, offset: int, length: int) -> Iterator[memoryview]:
+        self.check_range(offset, length)
+        return self._whole.stream(self._offset + offset, length)
 
 
 class LazySource(Source):

@@ -1,0 +1,28 @@
+cimport cython
+from libc.stdint cimport uint64_t
+
+from indexer.base.arrays cimport IntMap, Vector
+from indexer.base.cursor cimport Cursor
+from indexer.dwarf.forms cimport Encoding, Value
+
+
+@cython.final
+cdef class Entry:
+    cdef IntMap slots
+    cdef list values
+
+    cpdef Value want(self, names)
+
+
+@cython.final
+cdef class Abbreviations:
+    cdef Encoding _encoding
+    cdef Vector tags, children, _first_attribute, _attributes, _first_step, _steps
+    cdef IntMap _by_code
+    cdef Value _ignored
+
+    cdef object _parse_attributes(self, Cursor cursor)
+    cdef uint64_t find(self, Cursor cursor, uint64_t code)
+    cdef object skip(self, Cursor cursor, uint64_t abbreviation)
+    cdef object read(self, Cursor cursor, uint64_t abbreviation, Entry entry)
+    cpdef Vector having(self, names)

@@ -1,0 +1,33 @@
+"""`.debug_aranges`: the addresses of some units, as their compiler listed them."""
+
+from collections import defaultdict
+
+from indexer.base.cursor import Cursor
+from indexer.base.errors import MalformedError
+from indexer.dwarf.sections import DebugSections
+
+
+def read_aranges(sections: DebugSections) -> dict[int, list[tuple[int, int]]]:
+    """Low and high addresses by unit offset. Damage ends the list: units state their own, too."""
+    found: dict[int, list[tuple[int, int]]] = defaultdict(list)
+    section = Cursor(sections.aranges, ".debug_aranges", sections.big_endian)
+    try:
+        while (start := section.pos) < section.end:
+            table = section.fork(start)
+            offset_size = table.enter_unit()
+            section.seek(table.end)
+            table.skip(2)
+            ranges = found[table.uint(offset_size)]
+            size, segment_size = table.u8(), table.u8()
+            if segment_size or not size:
+                continue
+            table.skip((start - table.pos) % (2 * size))
+            # To the end, not to a pair of zeros: discarded empty code leaves one in the middle.
+            while table.end - table.pos >= 2 * size:
+                low = table.uint(size)
+                high = low + table.uint(size)
+                if low < high < 1 << 64:
+                    ranges.append((low, high))
+    except MalformedError:
+        pass
+    return found

@@ -1,0 +1,23 @@
+cimport cython
+from libc.stdint cimport uint64_t
+
+from indexer.base.arrays cimport Vector
+from indexer.base.cursor cimport Cursor
+from indexer.dwarf.forms cimport Encoding, Value
+from indexer.dwarf.unit cimport Unit
+
+
+@cython.final
+cdef class FileTable:
+    cdef Unit _unit
+    cdef Cursor _cursor
+    cdef Vector _directories, _files
+    cdef Value _value
+    cdef bytes _base
+
+    cdef object _read_terminated(self, Vector entries, bint are_files)
+    cdef object _read_described(self, Vector entries, Encoding encoding)
+    cdef object read_file(self, Cursor cursor)
+    cdef bytes _text(self, Vector entries, uint64_t index)
+    cpdef uint64_t count(self)
+    cpdef bytes path(self, uint64_t index)

@@ -1,0 +1,119 @@
+"""The directories and files in a line program's header."""
+
+import posixpath
+
+import cython
+from cython.cimports.libc.stdint import uint64_t
+
+from indexer.base.arrays import Vector
+from indexer.base.cursor import Cursor
+from indexer.dwarf import constants as dw
+from indexer.dwarf.forms import Encoding, Value
+from indexer.dwarf.unit import Unit
+
+_DW_FORM_STRING = cython.declare(uint64_t, 0x08)
+_LNCT_PATH = cython.declare(uint64_t, dw.LNCT_PATH)
+_LNCT_DIRECTORY_INDEX = cython.declare(uint64_t, dw.LNCT_DIRECTORY_INDEX)
+
+
+def normalise(path: bytes) -> bytes:
+    """Collapses `//`, `.` and `..` as text, without looking at any file system."""
+    path = posixpath.normpath(path)
+    return path[1:] if path.startswith(b"//") else path  # POSIX reserves a leading pair
+
+
+class FileTable:
+    """Only notes where each name lies: a kernel unit lists hundreds of headers and uses few."""
+
+    def __init__(self, unit: Unit, cursor: Cursor, encoding: Encoding) -> None:
+        self._unit = unit
+        self._cursor = cursor.fork(0)
+        self._value = Value()
+        # Triples: the kind and number of the name's value, and the directory's index.
+        self._directories = Vector()
+        self._files = Vector()
+        self._base = unit.directory()
+        self._cursor.seek(cursor.pos)
+        if encoding.version == 5:
+            self._read_described(self._directories, encoding)
+            self._read_described(self._files, encoding)
+            if self._directories.size:
+                first: bytes = self._text(self._directories, 0)
+                # Directory 0 repeats DW_AT_comp_dir, so joining two relative ones would double it.
+                if first.startswith(b"/") or not self._base:
+                    self._base = first
+        else:  # both lists count from 1
+            self._directories.resize(3)
+            self._files.resize(3)
+            self._read_terminated(self._directories, False)
+            self._read_terminated(self._files, True)
+
+    def _read_terminated(self, entries: Vector, are_files: cython.bint) -> None:
+        cursor: Cursor = self._cursor
+        encoding: Encoding = self._unit.encoding
+        while cursor.u8():
+            cursor.seek(cursor.pos - 1)
+            if are_files:
+                self.read_file(cursor)
+            else:
+                encoding.read(cursor, encoding.code(cursor, _DW_FORM_STRING), self._value)
+                entries.push(self._value.kind)
+                entries.push(self._value.number)
+                entries.push(0)
+
+    def read_file(self, cursor: Cursor) -> None:
+        """Appends a file in the form of DWARF 2 to 4."""
+        encoding: Encoding = self._unit.encoding
+        encoding.read(cursor, encoding.code(cursor, _DW_FORM_STRING), self._value)
+        self._files.push(self._value.kind)
+        self._files.push(self._value.number)
+        self._files.push(cursor.uleb())
+        cursor.uleb()  # the time
+        cursor.uleb()  # the size
+
+    def _read_described(self, entries: Vector, encoding: Encoding) -> None:
+        cursor: Cursor = self._cursor
+        contents: Vector = Vector()
+        codes: Vector = Vector()
+        field: uint64_t
+        for _ in range(cursor.u8()):
+            contents.push(cursor.uleb())
+            codes.push(encoding.code(cursor, cursor.uleb()))
+        count: uint64_t = cursor.uleb()
+        if count > cursor.end - cursor.pos:
+            raise cursor.error(f"{count} file names cannot fit in the line program")
+        entries.resize(3 * count)
+        at: uint64_t = 0
+        while at < entries.size:
+            for field in range(codes.size):
+                encoding.read(cursor, codes.at(field), self._value)
+                if contents.at(field) == _LNCT_PATH:
+                    entries.put(at, self._value.kind)
+                    entries.put(at + 1, self._value.number)
+                elif contents.at(field) == _LNCT_DIRECTORY_INDEX:
+                    entries.put(at + 2, self._value.number)
+            at += 3
+
+    def _text(self, entries: Vector, index: uint64_t) -> bytes:
+        self._value.kind = entries.at(3 * index)
+        self._value.number = entries.at(3 * index + 1)
+        return self._unit.pools.string(self._cursor, self._value)
+
+    def count(self) -> uint64_t:
+        return self._files.size // 3
+
+    def path(self, index: uint64_t) -> bytes:
+        """The file joined with its directories. Empty if the table has no such file."""
+        if index >= self.count():
+            return b""
+        path: bytes = self._text(self._files, index)
+        directory: uint64_t = self._files.at(3 * index + 2)
+        if not path or (directory and directory >= self._directories.size // 3):
+            return path
+        if path.endswith(b">") and path.startswith(b"<"):  # <built-in>, <artificial>, <stdin>
+            return path
+        if directory and not path.startswith(b"/"):
+            path = (self._text(self._directories, directory) or b".") + b"/" + path
+        if self._base and not path.startswith(b"/"):
+            path = self._base + b"/" + path
+        return normalise(path)

@@ -1,0 +1,62 @@
+"""The directory of units in one file's `.debug_info`."""
+
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+from indexer.base.cursor import Cursor
+from indexer.base.errors import MalformedError
+from indexer.dwarf.abbrev import Abbreviations
+from indexer.dwarf.forms import Encoding
+from indexer.dwarf.sections import DebugSections
+from indexer.dwarf.unit import Unit
+
+# An open unit pins a few pages and its abbreviations. LTO refers to hundreds of units at once.
+_OPEN_UNITS = 1024
+
+
+def unit_offsets(sections: DebugSections) -> Iterator[int]:
+    """Hops from header to header. A bad length raises, since nothing after it can be found."""
+    cursor = Cursor(sections.info, ".debug_info", sections.big_endian)
+    while (start := cursor.pos) < cursor.end:
+        length = cursor.uint(4)
+        cursor.skip(cursor.uint(8) if length == 0xFFFFFFFF else length)
+        if length:  # zeros are padding
+            yield start
+
+
+class DebugInfo:
+    def __init__(
+        self,
+        sections: DebugSections,
+        offsets: Sequence[int] | None = None,
+        supplement: "DebugInfo | None" = None,
+    ) -> None:
+        """Known `offsets` of the units spare reading the whole section for their headers."""
+        self.sections = sections
+        self.supplement = supplement
+        if offsets is not None:
+            self.offsets = offsets
+        self._units: dict[int, Unit] = {}
+        self._tables: dict[tuple[int, Encoding], Abbreviations] = {}
+
+    @cached_property
+    def offsets(self) -> Sequence[int]:
+        return list(unit_offsets(self.sections))
+
+    def open_unit(self, offset: int) -> Unit:
+        """The unit that starts at `offset`, for one use."""
+        if len(self._tables) >= _OPEN_UNITS // 16:
+            self._tables.clear()
+        return Unit(self.sections, offset, self._tables)
+
+    def unit_containing(self, offset: int) -> Unit:
+        position = bisect_right(self.offsets, offset) - 1
+        if position < 0:
+            raise MalformedError(f".debug_info: a reference to {offset:#x} is in no unit")
+        unit = self._units.get(position)
+        if unit is None:
+            if len(self._units) >= _OPEN_UNITS:
+                self._units.clear()
+            unit = self._units[position] = self.open_unit(self.offsets[position])
+        return unit

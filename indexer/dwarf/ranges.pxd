@@ -1,0 +1,21 @@
+cimport cython
+from libc.stdint cimport uint64_t
+
+from indexer.base.arrays cimport Vector
+from indexer.base.cursor cimport Cursor
+from indexer.base.spans cimport SpanMap
+from indexer.dwarf.forms cimport Value
+from indexer.dwarf.unit cimport Unit
+
+
+@cython.final
+cdef class Ranges:
+    cdef readonly Vector found
+    cdef Unit _unit
+    cdef SpanMap _code
+    cdef Cursor _lists
+
+    cpdef Vector of(self, Value low_pc, Value high_pc, Value ranges)
+    cdef object _add(self, uint64_t low, uint64_t high)
+    cdef object _read_pairs(self)
+    cdef object _read_list(self)

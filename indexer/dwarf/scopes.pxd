@@ -1,0 +1,25 @@
+cimport cython
+from libc.stdint cimport uint64_t
+
+from indexer.base.arrays cimport Vector
+from indexer.base.cursor cimport Cursor
+from indexer.base.spans cimport SpanBuilder, SpanMap
+from indexer.dwarf.abbrev cimport Abbreviations, Entry
+from indexer.dwarf.forms cimport Value
+from indexer.dwarf.ranges cimport Ranges
+from indexer.dwarf.unit cimport Unit
+
+
+@cython.final
+cdef class Scopes:
+    cdef readonly Vector parents, offsets, origins, entry_points
+    cdef readonly Vector call_files, call_lines, call_columns
+    cdef readonly SpanMap spans
+    cdef Unit _unit
+    cdef Ranges _ranges
+    cdef SpanBuilder _claims
+    cdef Entry _entry
+    cdef Value _low_pc, _high_pc, _range_list, _origin, _file, _line, _column
+
+    cdef object _walk(self)
+    cdef uint64_t _add(self, uint64_t offset, uint64_t parent)

@@ -1,0 +1,94 @@
+"""Walks a unit's entries for its functions and the calls inlined into them."""
+
+import cython
+from cython.cimports.libc.stdint import uint64_t
+
+from indexer.base.arrays import Vector
+from indexer.base.cursor import Cursor
+from indexer.base.spans import SpanBuilder, SpanMap
+from indexer.dwarf import constants as dw
+from indexer.dwarf.abbrev import Abbreviations, Entry
+from indexer.dwarf.ranges import Ranges
+from indexer.dwarf.unit import Unit
+
+_TAG_SUBPROGRAM = cython.declare(uint64_t, dw.TAG_SUBPROGRAM)
+_TAG_INLINED_SUBROUTINE = cython.declare(uint64_t, dw.TAG_INLINED_SUBROUTINE)
+
+
+class Scopes:
+    """A forest in parallel vectors. Scopes count from 1, and a function's parent is 0.
+
+    `spans` gives the innermost scope at each address. `offsets` are the scopes' own entries;
+    `origins` are references (see `Value.reference`) to the entries that their names start from.
+    """
+
+    def __init__(self, unit: Unit, code: SpanMap) -> None:
+        self._unit = unit
+        self._ranges = Ranges(unit, code)
+        self._claims = SpanBuilder()
+        self.parents = Vector((0,))
+        self.offsets = Vector((0,))
+        self.origins = Vector((0,))
+        self.entry_points = Vector((0,))
+        self.call_files = Vector((0,))
+        self.call_lines = Vector((0,))
+        self.call_columns = Vector((0,))
+        self._entry = Entry()
+        self._low_pc = self._entry.want((dw.AT_LOW_PC,))
+        self._high_pc = self._entry.want((dw.AT_HIGH_PC,))
+        self._range_list = self._entry.want((dw.AT_RANGES,))
+        self._origin = self._entry.want((dw.AT_ABSTRACT_ORIGIN,))
+        self._file = self._entry.want((dw.AT_CALL_FILE,))
+        self._line = self._entry.want((dw.AT_CALL_LINE,))
+        self._column = self._entry.want((dw.AT_CALL_COLUMN,))
+        self._walk()
+        self.spans = self._claims.build()
+
+    def _walk(self) -> None:
+        # Types are walked too: gcc's lambdas and Rust's methods have their code inside one.
+        table: Abbreviations = self._unit.abbreviations
+        cursor: Cursor = self._unit.cursor.fork(self._unit.root_offset)
+        enclosing: Vector = Vector()
+        current: uint64_t = 0
+        has_code: Vector = table.having((dw.AT_LOW_PC, dw.AT_RANGES))
+        while cursor.pos < cursor.end:
+            offset: uint64_t = cursor.pos
+            code: uint64_t = cursor.uleb()
+            if code == 0:
+                if enclosing.size <= 1:
+                    return
+                enclosing.size -= 1
+                current = enclosing.data[enclosing.size]
+                continue
+            abbreviation: uint64_t = table.find(cursor, code)
+            tag: uint64_t = table.tags.data[abbreviation]
+            inner: uint64_t = 0 if tag == _TAG_SUBPROGRAM else current
+            if (tag == _TAG_SUBPROGRAM and has_code.data[abbreviation]) or (
+                tag == _TAG_INLINED_SUBROUTINE and current
+            ):
+                table.read(cursor, abbreviation, self._entry)
+                inner = self._add(offset, inner)
+            else:
+                table.skip(cursor, abbreviation)
+            if table.children.data[abbreviation]:
+                enclosing.push(current)
+                current = inner
+
+    def _add(self, offset: uint64_t, parent: uint64_t) -> uint64_t:
+        ranges: Vector = self._ranges.of(self._low_pc, self._high_pc, self._range_list)
+        if parent == 0 and ranges.size == 0:
+            return 0  # discarded, and so are the calls inside, wherever their ranges point
+        scope: uint64_t = self.parents.size
+        origin: uint64_t = self._origin.reference(self._unit.offset) if parent else 0
+        self.parents.push(parent)
+        self.offsets.push(offset)
+        self.origins.push(origin or offset << 1)
+        self.entry_points.push(ranges.data[0] if ranges.size else 0)
+        self.call_files.push(self._file.number if self._file.kind else ~cython.cast(uint64_t, 0))
+        self.call_lines.push(self._line.number)
+        self.call_columns.push(self._column.number)
+        at: uint64_t = 0
+        while at < ranges.size:
+            self._claims.add(ranges.data[at], ranges.data[at + 1], scope)
+            at += 2
+        return scope

@@ -1,0 +1,1 @@
+"""ELF as a container: headers, identity, section contents and symbols."""

@@ -1,0 +1,179 @@
+"""An ELF file's header, sections, segments and notes, in either class and byte order.
+
+These are unpacked with `struct`: indexing reads them for every file, and pyelftools spends
+milliseconds on each.
+"""
+
+import struct
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+from indexer.base.errors import MalformedError
+from indexer.base.source import SliceSource, Source
+from indexer.base.text import to_text
+
+MAGIC = b"\x7fELF"
+
+ET_REL, ET_EXEC, ET_DYN, ET_CORE = 1, 2, 3, 4
+PT_LOAD, PT_NOTE = 1, 4
+PF_X = 1
+SHT_NULL, SHT_PROGBITS, SHT_SYMTAB, SHT_RELA, SHT_NOTE, SHT_NOBITS = 0, 1, 2, 4, 7, 8
+SHT_REL, SHT_DYNSYM, SHT_SYMTAB_SHNDX = 9, 11, 18
+SHF_ALLOC, SHF_EXECINSTR, SHF_GROUP, SHF_COMPRESSED = 0x2, 0x4, 0x200, 0x800
+# In a header field that is too narrow for its value, which section 0 then holds.
+_ESCAPE = 0xFFFF
+_LONGEST_SECTION_NAME = 1024
+
+
+class Section(NamedTuple):
+    number: int
+    name: str
+    type: int
+    flags: int
+    address: int
+    offset: int
+    size: int
+    link: int
+    info: int
+    alignment: int
+
+    @property
+    def has_content(self) -> bool:
+        return self.type not in (SHT_NULL, SHT_NOBITS) and self.size > 0
+
+    @property
+    def is_code(self) -> bool:
+        return self.flags & (SHF_ALLOC | SHF_EXECINSTR) == SHF_ALLOC | SHF_EXECINSTR
+
+
+class Segment(NamedTuple):
+    type: int
+    flags: int
+    offset: int
+    address: int
+    file_size: int
+    memory_size: int
+    alignment: int
+
+
+class Note(NamedTuple):
+    owner: bytes
+    type: int
+    content: bytes
+
+
+class ElfFile:
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        ident = self._read("ELF header", 0, 16)
+        if ident[:4] != MAGIC or ident[4] not in (1, 2) or ident[5] not in (1, 2):
+            raise MalformedError("not an ELF file: unknown magic, class or byte order")
+        self.is_64 = ident[4] == 2
+        self.big_endian = ident[5] == 2
+        header = self.layout("HHIIIIIHHHHHH", "HHIQQQIHHHHHH")
+        fields: tuple[int, ...] = header.unpack(self._read("ELF header", 16, header.size))
+        self.type, self.machine, _, self.entry, segments_at, sections_at, self.flags = fields[:7]
+        segment_size, segment_count, section_size, section_count, names_index = fields[8:]
+        self.sections = self._read_sections(sections_at, section_size, section_count, names_index)
+        if segment_count == _ESCAPE and self.sections:
+            segment_count = self.sections[0].info
+        self.segments = self._read_segments(segments_at, segment_size, segment_count)
+
+    def layout(self, narrow: str, wide: str) -> struct.Struct:
+        """The struct for this file's class and byte order."""
+        return struct.Struct((">" if self.big_endian else "<") + (wide if self.is_64 else narrow))
+
+    def section(self, name: str) -> Section | None:
+        """The section of that name, if it has content in this file."""
+        return self._by_name.get(name)
+
+    def section_of_type(self, section_type: int) -> Section | None:
+        return next((s for s in self.sections if s.type == section_type and s.size), None)
+
+    def linked_section(self, section: Section) -> Section:
+        if not 0 < section.link < len(self.sections):
+            raise MalformedError(f"{section.name} links to a section that does not exist")
+        return self.sections[section.link]
+
+    def stored(self, section: Section) -> Source:
+        """A section's bytes as they lie in the file, compressed or not."""
+        self._check(f"section {section.name}", section.offset, section.size)
+        return SliceSource(self.source, section.offset, section.size)
+
+    def check_complete(self) -> None:
+        """Raises if the file ends before what its headers describe."""
+        for section in self.sections:
+            if section.has_content:
+                self.stored(section)
+        if not self.sections:  # with sections, it may be a debug file, whose segments are stale
+            for segment in self.segments:
+                self._check("segment", segment.offset, segment.file_size)
+
+    def notes(self) -> Iterator[Note]:
+        areas = [(s.offset, s.size, s.alignment) for s in self.sections if s.type == SHT_NOTE]
+        if not areas:
+            segments = (s for s in self.segments if s.type == PT_NOTE)
+            areas = [(s.offset, s.file_size, s.alignment) for s in segments]
+        header = self.layout("III", "III")
+        for offset, size, alignment in areas:
+            data = self._read("notes", offset, size)
+            mask = 7 if alignment == 8 else 3
+            position = 0
+            while position + header.size <= size:
+                owner_size, content_size, note_type = header.unpack_from(data, position)
+                position += header.size
+                content_at = (position + owner_size + mask) & ~mask
+                if content_at + content_size > size:
+                    break  # some note sections hold free-form bytes
+                owner = data[position : position + owner_size].rstrip(b"\0")
+                yield Note(owner, note_type, data[content_at : content_at + content_size])
+                position = (content_at + content_size + mask) & ~mask
+
+    @cached_property
+    def _by_name(self) -> dict[str, Section]:
+        # Object files repeat a name for each COMDAT group; the section outside them is the one.
+        ranked = sorted(self.sections, key=lambda s: (not s.flags & SHF_GROUP, -s.number))
+        return {section.name: section for section in ranked if section.has_content}
+
+    def _check(self, what: str, offset: int, size: int) -> None:
+        if size and offset + size > self.source.size:
+            raise MalformedError(
+                f"the ELF file is cut short: it has {self.source.size} bytes,"
+                f" and its {what} should end at {offset + size}"
+            )
+
+    def _read(self, what: str, offset: int, size: int) -> bytes:
+        self._check(what, offset, size)
+        return self.source.read(offset, size) if size else b""
+
+    def _read_table(
+        self, what: str, entry: struct.Struct, offset: int, entry_size: int, count: int
+    ) -> list[tuple[int, ...]]:
+        if count and entry_size != entry.size:
+            raise MalformedError(f"the {what} has entries of {entry_size} bytes, not {entry.size}")
+        return list(entry.iter_unpack(self._read(what, offset, count * entry.size)))
+
+    def _read_sections(self, offset: int, size: int, count: int, names_at: int) -> list[Section]:
+        if not offset:
+            return []
+        table = ("section table", self.layout("10I", "IIQQQQIIQQ"), offset, size)
+        rows = self._read_table(*table, count or self._read_table(*table, 1)[0][5])
+        if not rows:
+            return []
+        if names_at == _ESCAPE:
+            names_at = rows[0][6]
+        if names_at >= len(rows):
+            raise MalformedError("the section of section names does not exist")
+        names = self._read("section names", *rows[names_at][4:6]) if names_at else b""
+
+        def name_at(start: int) -> str:
+            end = names.find(b"\0", start, start + _LONGEST_SECTION_NAME)
+            return to_text(names[start : end if end >= 0 else start + _LONGEST_SECTION_NAME])
+
+        return [Section(number, name_at(row[0]), *row[1:9]) for number, row in enumerate(rows)]
+
+    def _read_segments(self, offset: int, size: int, count: int) -> list[Segment]:
+        rows = self._read_table("segment table", self.layout("8I", "II6Q"), offset, size, count)
+        order = (0, 1, 2, 3, 5, 6, 7) if self.is_64 else (0, 6, 1, 2, 4, 5, 7)
+        return [Segment(*(row[field] for field in order)) for row in rows]

@@ -1,0 +1,73 @@
+"""Where a build's code lies, in the addresses that its symbols and DWARF use."""
+
+import msgspec
+
+from indexer.elf.file import ET_REL, PF_X, PT_LOAD, SHF_ALLOC, ElfFile
+
+# A relocatable file's sections all start at 0, so they are given addresses of our own. Not from
+# 0: an empty range at the start of .text would read as the end of a DWARF 4 range list.
+_FIRST_PLACEMENT = 0x10000
+# Keeps the address one past a section's end out of the next section.
+_PLACEMENT_GAP = 0x100
+_PAGE_MASK = 0xFFF
+
+
+class Area(msgspec.Struct, frozen=True, array_like=True):
+    name: str
+    address: int
+    size: int
+
+
+class Load(msgspec.Struct, frozen=True, array_like=True):
+    offset: int
+    address: int
+    size: int
+
+
+class Layout(msgspec.Struct, frozen=True):
+    relocatable: bool
+    code: list[Area]
+    image_base: int
+    # None without the executable: a separate debug file's offsets are rewritten.
+    loads: list[Load] | None
+
+
+def section_addresses(elf: ElfFile) -> list[int]:
+    """Each section's address, by its number."""
+    if elf.type != ET_REL:
+        return [section.address for section in elf.sections]
+    addresses = [0] * len(elf.sections)
+    free = _FIRST_PLACEMENT
+    # Code first, so that stripping other sections does not move it.
+    for section in sorted(elf.sections, key=lambda section: not section.is_code):
+        if section.flags & SHF_ALLOC and free + section.size < 1 << 63:
+            addresses[section.number] = free
+            if section.size:
+                free += section.size + _PLACEMENT_GAP
+    return addresses
+
+
+def code_areas(elf: ElfFile) -> list[Area]:
+    if elf.sections:
+        addresses = section_addresses(elf)
+        areas = [Area(s.name, addresses[s.number], s.size) for s in elf.sections if s.is_code]
+    else:
+        segments = (s for s in elf.segments if s.type == PT_LOAD and s.flags & PF_X)
+        areas = [Area("", segment.address, segment.memory_size) for segment in segments]
+    return [area for area in areas if area.size and area.address + area.size < 1 << 64]
+
+
+def read_layout(elf: ElfFile, executable: ElfFile | None) -> Layout:
+    loads = None
+    if executable is not None and executable.type == ET_REL:
+        addresses = section_addresses(executable)
+        loads = [
+            Load(s.offset, addresses[s.number], s.size) for s in executable.sections if s.is_code
+        ]
+    elif executable is not None:
+        loads = [
+            Load(s.offset, s.address, s.file_size) for s in executable.segments if s.type == PT_LOAD
+        ]
+    # The first segment, not the lowest: vmlinux has a later one, for per-CPU data, at address 0.
+    first = next((s.address for s in (executable or elf).segments if s.type == PT_LOAD), 0)
+    return Layout(elf.type == ET_REL, code_areas(elf), first & ~_PAGE_MASK, loads)

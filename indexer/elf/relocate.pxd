@@ -1,0 +1,2 @@
+from indexer.base.arrays cimport IntMap, Vector
+from indexer.base.cursor cimport Cursor

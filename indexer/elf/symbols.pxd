@@ -1,0 +1,2 @@
+from indexer.base.arrays cimport Vector
+from indexer.base.cursor cimport Cursor

@@ -1,0 +1,93 @@
+"""Reads `.symtab` and `.dynsym`."""
+
+from typing import TypeAlias
+
+import cython
+from cython.cimports.libc.stdint import uint64_t
+
+from indexer.base.arrays import Vector
+from indexer.base.cursor import Cursor
+from indexer.base.source import EMPTY
+from indexer.elf.file import SHT_SYMTAB_SHNDX, ElfFile, Section
+from indexer.elf.layout import section_addresses
+
+# Name, address, size, st_info, and the end of the symbol's section.
+Symbol: TypeAlias = tuple[bytes, int, int, int, int]
+
+_STT_FUNC = cython.declare(uint64_t, 2)
+_STT_GNU_IFUNC = cython.declare(uint64_t, 10)
+_SHN_LORESERVE = cython.declare(uint64_t, 0xFF00)
+_SHN_XINDEX = cython.declare(uint64_t, 0xFFFF)
+_ET_REL, _EM_ARM = 1, 40
+
+
+def read_columns(elf: ElfFile, table: Section) -> tuple[Vector, Vector, Vector, Vector, Vector]:
+    """Name offset, address, size, st_info and section number (0 for none) of every entry."""
+    names: Vector = Vector()
+    addresses: Vector = Vector()
+    sizes: Vector = Vector()
+    infos: Vector = Vector()
+    numbers: Vector = Vector()
+    cursor: Cursor = Cursor(elf.stored(table), table.name, elf.big_endian)
+    wide_numbers = elf.section_of_type(SHT_SYMTAB_SHNDX)
+    overflow: Cursor = Cursor(
+        elf.stored(wide_numbers) if wide_numbers else EMPTY, ".symtab_shndx", elf.big_endian
+    )
+    bases: Vector = Vector(section_addresses(elf))
+    is_64: cython.bint = elf.is_64
+    relocatable: cython.bint = elf.type == _ET_REL
+    index: uint64_t
+    address: uint64_t = 0
+    for index in range(cursor.end // (24 if is_64 else 16)):
+        names.push(cursor.uint(4))
+        if not is_64:
+            address = cursor.uint(4)
+            sizes.push(cursor.uint(4))
+        infos.push(cursor.u8())
+        cursor.skip(1)
+        number: uint64_t = cursor.uint(2)
+        if is_64:
+            address = cursor.uint(8)
+            sizes.push(cursor.uint(8))
+        if number == _SHN_XINDEX:
+            overflow.seek(4 * index)
+            number = overflow.uint(4)
+        elif number >= _SHN_LORESERVE:
+            number = 0
+        if number >= bases.size:
+            number = 0
+        numbers.push(number)
+        addresses.push(address + bases.at(number) if relocatable else address)
+    return names, addresses, sizes, infos, numbers
+
+
+def read_symbols(elf: ElfFile, table: Section) -> list[Symbol]:
+    """The functions, variables and labels that the file defines."""
+    names: Vector
+    addresses: Vector
+    sizes: Vector
+    infos: Vector
+    numbers: Vector
+    names, addresses, sizes, infos, numbers = read_columns(elf, table)
+    string_table = elf.linked_section(table)
+    strings: Cursor = Cursor(elf.stored(string_table), string_table.name)
+    ends = [base + s.size for base, s in zip(section_addresses(elf), elf.sections, strict=True)]
+    has_thumb_bit: cython.bint = elf.machine == _EM_ARM
+    symbols: list[Symbol] = []
+    index: uint64_t
+    for index in range(names.size):
+        kind: uint64_t = infos.at(index) & 15
+        if not (numbers.at(index) and names.at(index)):
+            continue
+        if kind > _STT_FUNC and kind != _STT_GNU_IFUNC:
+            continue
+        strings.seek(names.at(index))
+        name: bytes = strings.string()
+        # ARM and RISC-V mark the switch between code and data with $x and $d; .L labels are local.
+        if not name or (kind == 0 and (name.startswith(b"$") or name.startswith(b".L"))):  # noqa: PIE810
+            continue
+        address: uint64_t = addresses.at(index)
+        if has_thumb_bit and kind >= _STT_FUNC:
+            address -= address & 1
+        symbols.append((name, address, sizes.at(index), infos.at(index), ends[numbers.at(index)]))
+    return symbols
