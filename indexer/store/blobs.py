@@ -1,0 +1,94 @@
+"""Original files, as seekable zstd, named by the SHA-256 of their content."""
+
+import filecmp
+import hashlib
+import os
+from collections.abc import Iterable, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from indexer.base.errors import DamagedError, StoreError, os_cause
+from indexer.base.source import Bytes, FileReader, RangeReader
+from indexer.store.seekable import FrameCache, SeekableSource, SeekableWriter
+
+
+class StagedBlob(NamedTuple):
+    """A complete blob in a scratch directory."""
+
+    path: Path
+    digest: str
+    size: int
+    stored_size: int
+
+
+class Blobs(Protocol):
+    """Where blobs live. Calls block, and an instance is pickled to reach the workers."""
+
+    def publish(self, staged: Sequence[StagedBlob]) -> None:
+        """Makes each blob durable and visible, replacing a stored one whose bytes differ."""
+
+    def open(self, digest: str) -> RangeReader:
+        """The blob's compressed bytes. Raises DamagedError if there is no such blob."""
+
+
+def stage(chunks: Iterable[Bytes], path: Path, level: int, threads: Executor | None) -> StagedBlob:
+    digest = hashlib.sha256()
+    size = 0
+    with path.open("wb") as file:
+        writer = SeekableWriter(file, level, threads)
+        for chunk in chunks:
+            writer.write(chunk)
+            digest.update(chunk)
+            size += len(chunk)
+        writer.finish()
+        return StagedBlob(path, digest.hexdigest(), size, file.tell())
+
+
+def open_content(blobs: Blobs, digest: str, cache: FrameCache | None = None) -> SeekableSource:
+    """The original bytes of a blob. Close its `reader` when done."""
+    reader = blobs.open(digest)
+    try:
+        return SeekableSource(reader, digest, cache)
+    except BaseException:
+        reader.close()
+        raise
+
+
+@dataclass(frozen=True)
+class DirectoryBlobs:
+    root: Path
+
+    def publish(self, staged: Sequence[StagedBlob]) -> None:
+        directories = {self.root}
+        for blob in {blob.digest: blob for blob in staged}.values():
+            target = Path(self._path(blob.digest))
+            directories.add(target.parent)
+            # Comparing first spares a duplicate the sync, and still heals a damaged copy.
+            if target.exists() and filecmp.cmp(blob.path, target, shallow=False):
+                continue
+            _sync(blob.path)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            blob.path.replace(target)
+        for directory in directories if staged else ():
+            _sync(directory)
+
+    def open(self, digest: str) -> RangeReader:
+        try:
+            return FileReader(self._path(digest))
+        except FileNotFoundError:
+            raise DamagedError(f"stored file {digest} is missing") from None
+        except OSError as error:
+            raise StoreError(f"cannot read stored file {digest}: {os_cause(error)}") from error
+
+    def _path(self, digest: str) -> str:
+        return f"{self.root}/{digest[:2]}/{digest}.zst"
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,87 @@
+"""Chooses, among the files that claim a build-id, the ones that answer for it."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+
+import msgspec
+
+from indexer.elf.identity import SymbolLevel
+from indexer.store.catalog import Catalog
+from indexer.store.derived import FORMAT_VERSION
+from indexer.store.records import StoredFile
+
+DWO_PREFIX = "dwo:"
+
+
+def dwo_key(dwo_id: int) -> str:
+    return f"{DWO_PREFIX}{dwo_id:016x}"
+
+
+class Manifest(msgspec.Struct, frozen=True):
+    """The digest of the file chosen for each role; None where no file is known.
+
+    Whatever is derived from a build is keyed by this, so a file that arrives later changes the
+    answers without anything being invalidated.
+    """
+
+    primary: str  # the best of them, whose headers say where the code lies
+    executable: str | None
+    dwarf: str | None
+    symbols: str | None
+    companions: dict[str, str | None]  # by the keys that the DWARF file needs
+    revision: str
+
+
+class Build(msgspec.Struct, frozen=True):
+    files: Sequence[StoredFile]  # all of them, the losers too
+    debuginfo: StoredFile | None
+    executable: StoredFile | None
+    manifest: Manifest
+
+    def chosen_files(self) -> list[StoredFile]:
+        """Those with a role, the debug file first."""
+        symbols = next((f for f in self.files if f.digest == self.manifest.symbols), None)
+        return list(dict.fromkeys(filter(None, (self.debuginfo, self.executable, symbols))))
+
+
+async def find_build(catalog: Catalog, build_id: str) -> Build | None:
+    files = (await catalog.files_for([build_id])).get(build_id)
+    if not files:
+        return None
+    # Files whose code lies elsewhere than the leader's are another build with a copied id.
+    leader = max(files, key=lambda file: (file.trust, file.facts.has_dwarf))
+    layouts = {leader.facts.layout_hash, ""}
+    fitting = [f for f in files if f.facts.layout_hash in layouts or not leader.facts.layout_hash]
+
+    def best(
+        has_role: Callable[[StoredFile], bool], richness: Callable[[StoredFile], int]
+    ) -> StoredFile | None:
+        candidates = filter(has_role, fitting)  # max() keeps the first seen among equals
+        return max(candidates, key=lambda file: (file.trust, richness(file)), default=None)
+
+    dwarf = best(lambda f: f.facts.has_dwarf, lambda f: 0)
+    executable = best(lambda f: f.facts.is_executable, lambda f: bool(f.facts.layout_hash))
+    # A less trusted file may add what the others lack: a full table beside a dynamic one.
+    level = max(file.facts.symbol_level for file in fitting)
+    symbols = best(
+        lambda f: f.facts.symbol_level == level != SymbolLevel.NONE, lambda f: f.facts.symbol_count
+    )
+    debuginfo = dwarf or best(lambda f: f.facts.is_debuginfo, lambda f: f.facts.symbol_count)
+
+    needs = dwarf.facts.needs if dwarf else ()
+    offers = await catalog.files_for(needs)
+    companions = {key: _best_companion(key, offers.get(key, [])) for key in needs}
+    primary = dwarf or symbols or executable or leader
+    chosen = [file.digest if file else None for file in (executable, dwarf, symbols)]
+    revision = hash_key(FORMAT_VERSION, primary.digest, chosen, companions)
+    manifest = Manifest(primary.digest, chosen[0], chosen[1], chosen[2], companions, revision)
+    return Build(files, debuginfo, executable, manifest)
+
+
+def _best_companion(key: str, files: Sequence[StoredFile]) -> str | None:
+    usable = [f for f in files if f.facts.is_debuginfo or key.startswith(DWO_PREFIX)]
+    return max(usable, key=lambda file: file.trust).digest if usable else None
+
+
+def hash_key(*parts: object) -> str:
+    return hashlib.sha256(msgspec.json.encode(parts)).hexdigest()[:32]

@@ -1,0 +1,53 @@
+"""The rows of the catalog."""
+
+from enum import IntEnum
+
+import msgspec
+
+from indexer.elf.identity import FileFacts
+
+
+class Trust(IntEnum):
+    """How a file arrived. A build-id is only a claim, so the more trusted file wins."""
+
+    UPSTREAM = 1
+    UPLOADED = 2
+    SCANNED = 3
+
+
+class Origin(msgspec.Struct, frozen=True):
+    path: str
+    member: str  # inside the package at `path`; "" for a loose file
+    mtime: int
+
+
+class StoredFile(msgspec.Struct, frozen=True):
+    digest: str
+    size: int
+    stored_size: int
+    trust: int
+    facts: FileFacts
+    origin: Origin  # read back, it is the first of the file's origins
+
+
+class Visit(msgspec.Struct, frozen=True):
+    """What the indexer last saw at a path."""
+
+    path: str
+    fingerprint: str
+    error: str | None = None
+    retry: bool = False  # read it again even if it is unchanged
+
+
+class ScanRecord(msgspec.Struct, frozen=True):
+    finished_at: int
+    seconds: float
+    failed: int
+
+
+class Totals(msgspec.Struct, frozen=True):
+    builds: int
+    builds_with_dwarf: int
+    files: int
+    size: int
+    stored_size: int

@@ -1,0 +1,49 @@
+"""The catalog's tables, as the list of migrations that builds them.
+
+A catalog's version is the number of migrations applied to it. A released migration is never
+edited: append another. Paths are bytes, since file names need not be UTF-8.
+"""
+
+MIGRATIONS: tuple[tuple[str, ...], ...] = (
+    (
+        """CREATE TABLE files (
+            id INTEGER PRIMARY KEY,  -- rises in the order in which files were first seen
+            digest TEXT NOT NULL UNIQUE,
+            build_id TEXT,
+            size BIGINT NOT NULL,
+            stored_size BIGINT NOT NULL,
+            trust SMALLINT NOT NULL,
+            added_at BIGINT NOT NULL,
+            facts TEXT NOT NULL,  -- FileFacts as JSON; the next three repeat what queries need
+            has_dwarf SMALLINT NOT NULL,
+            layout_hash TEXT,
+            code_hash TEXT
+        )""",
+        "CREATE INDEX files_by_build_id ON files (build_id)",
+        """CREATE TABLE aliases (
+            alias TEXT NOT NULL,
+            file BIGINT NOT NULL REFERENCES files ON DELETE CASCADE,
+            PRIMARY KEY (alias, file)
+        )""",
+        "CREATE INDEX aliases_by_file ON aliases (file)",
+        """CREATE TABLE origins (
+            id INTEGER PRIMARY KEY,
+            file BIGINT NOT NULL REFERENCES files ON DELETE CASCADE,
+            path BLOB NOT NULL,
+            member BLOB NOT NULL,
+            mtime BIGINT NOT NULL,
+            UNIQUE (file, path, member)
+        )""",
+        "CREATE INDEX origins_by_path ON origins (path)",
+        """CREATE TABLE visits (
+            directory BLOB NOT NULL,
+            name BLOB NOT NULL,
+            fingerprint TEXT NOT NULL,
+            error TEXT,
+            retry SMALLINT NOT NULL,
+            PRIMARY KEY (directory, name)
+        ) WITHOUT ROWID""",
+        "CREATE INDEX failed_visits ON visits (directory) WHERE error IS NOT NULL",
+        "CREATE TABLE properties (name TEXT PRIMARY KEY, value TEXT NOT NULL)",
+    ),
+)

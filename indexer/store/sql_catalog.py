@@ -1,0 +1,206 @@
+"""The catalog's queries."""
+
+import os
+import time
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import Any
+
+import msgspec
+
+from indexer.elf.identity import FileFacts
+from indexer.store.records import Origin, ScanRecord, StoredFile, Totals, Visit
+from indexer.store.sqlite import SqliteDatabase, Transaction
+
+_KEYS_PER_QUERY = 500
+_FILE_COLUMNS = "f.digest, f.size, f.stored_size, f.trust, f.facts, o.path, o.member, o.mtime"
+_FIRST_ORIGIN = "JOIN origins o ON o.id = (SELECT min(id) FROM origins WHERE file = f.id)"
+_VISIT_COLUMNS = "directory, name, fingerprint, error, retry"
+_AT_OR_BELOW = "{0} >= ? AND {0} < ? AND ({0} = ? OR {0} >= ?)"
+_CONFLICTS = (
+    "SELECT build_id FROM files WHERE build_id {} GROUP BY build_id"
+    " HAVING min(layout_hash) <> max(layout_hash) OR min(code_hash) <> max(code_hash)"
+)
+_facts = msgspec.json.Decoder(FileFacts)
+
+
+class SqlCatalog:
+    def __init__(self, database: SqliteDatabase) -> None:
+        self._database = database
+
+    def generation(self) -> int:
+        return self._database.generation()
+
+    async def files_for(self, keys: Collection[str]) -> dict[str, list[StoredFile]]:
+        found = defaultdict(list)
+        for marks, batch in _batches(keys):
+            rows = await self._database.fetch(
+                f"SELECT k.name, {_FILE_COLUMNS} FROM ("
+                f" SELECT build_id AS name, id AS file FROM files WHERE build_id IN ({marks})"
+                f" UNION ALL SELECT alias, file FROM aliases WHERE alias IN ({marks})"
+                f") k JOIN files f ON f.id = k.file {_FIRST_ORIGIN} ORDER BY f.id",
+                *batch,
+                *batch,
+            )
+            for key, *row in rows:
+                found[key].append(_stored_file(row))
+        return dict(found)
+
+    async def origins(self, digest: str) -> list[Origin]:
+        rows = await self._database.fetch(
+            "SELECT o.path, o.member, o.mtime FROM origins o JOIN files f ON f.id = o.file"
+            " WHERE f.digest = ? ORDER BY o.id",
+            digest,
+        )
+        return [_origin(*row) for row in rows]
+
+    async def builds_from(self, root: str) -> list[str]:
+        rows = await self._database.fetch(
+            "SELECT DISTINCT f.build_id FROM origins o JOIN files f ON f.id = o.file"
+            f" WHERE f.build_id IS NOT NULL AND {_AT_OR_BELOW.format('o.path')}",
+            *_bounds(root),
+        )
+        return [build_id for (build_id,) in rows]
+
+    async def files_after(self, digest: str, count: int) -> list[StoredFile]:
+        rows = await self._database.fetch(
+            f"SELECT {_FILE_COLUMNS} FROM files f {_FIRST_ORIGIN}"
+            " WHERE f.digest > ? ORDER BY f.digest LIMIT ?",
+            digest,
+            count,
+        )
+        return [_stored_file(row) for row in rows]
+
+    async def record(self, files: Sequence[StoredFile], visits: Sequence[Visit]) -> set[str]:
+        async with self._database.transaction() as transaction:
+            new = {file.digest for file in files}
+            for marks, batch in _batches(new):
+                query = f"SELECT digest FROM files WHERE digest IN ({marks})"
+                new -= {digest for (digest,) in await transaction.fetch(query, *batch)}
+            if files:
+                await _insert_files(transaction, files)
+            await transaction.execute_many(
+                f"INSERT INTO visits ({_VISIT_COLUMNS}) VALUES (?, ?, ?, ?, ?)"
+                " ON CONFLICT (directory, name) DO UPDATE SET fingerprint = excluded.fingerprint,"
+                " error = excluded.error, retry = excluded.retry",
+                [(*_split(v.path), v.fingerprint, v.error, int(v.retry)) for v in visits],
+            )
+        return new
+
+    async def visits_in(self, directories: Collection[str]) -> dict[str, Visit]:
+        rows = []
+        for marks, batch in _batches(map(os.fsencode, directories)):
+            query = f"SELECT {_VISIT_COLUMNS} FROM visits WHERE directory IN ({marks})"
+            rows += await self._database.fetch(query, *batch)
+        return {visit.path: visit for visit in map(_visit, rows)}
+
+    async def visited_directories(self, root: str) -> set[str]:
+        query = f"SELECT DISTINCT directory FROM visits WHERE {_AT_OR_BELOW.format('directory')}"
+        rows = await self._database.fetch(query, *_bounds(root))
+        return {os.fsdecode(directory) for (directory,) in rows}
+
+    async def forget_visits(self, paths: Collection[str]) -> None:
+        if paths:
+            async with self._database.transaction() as transaction:
+                await transaction.execute_many(
+                    "DELETE FROM visits WHERE directory = ? AND name = ?", map(_split, paths)
+                )
+
+    async def failures(self) -> list[Visit]:
+        rows = await self._database.fetch(
+            f"SELECT {_VISIT_COLUMNS} FROM visits WHERE error IS NOT NULL ORDER BY directory, name"
+        )
+        return [_visit(row) for row in rows]
+
+    async def conflicts(self, build_ids: Collection[str] | None = None) -> list[str]:
+        rows = []
+        if build_ids is None:
+            rows = await self._database.fetch(_CONFLICTS.format("IS NOT NULL"))
+        for marks, batch in _batches(build_ids or ()):
+            rows += await self._database.fetch(_CONFLICTS.format(f"IN ({marks})"), *batch)
+        return sorted(build_id for (build_id,) in rows)
+
+    async def record_scan(self, scan: ScanRecord) -> None:
+        async with self._database.transaction() as transaction:
+            await transaction.fetch(
+                "INSERT INTO properties (name, value) VALUES ('last_scan', ?)"
+                " ON CONFLICT (name) DO UPDATE SET value = excluded.value",
+                msgspec.json.encode(scan).decode(),
+            )
+
+    async def last_scan(self) -> ScanRecord | None:
+        rows = await self._database.fetch("SELECT value FROM properties WHERE name = 'last_scan'")
+        return msgspec.json.decode(rows[0][0], type=ScanRecord) if rows else None
+
+    async def totals(self) -> Totals:
+        [row] = await self._database.fetch(
+            "SELECT count(DISTINCT build_id),"
+            " count(DISTINCT CASE WHEN has_dwarf = 1 THEN build_id END),"
+            " count(*), coalesce(sum(size), 0), coalesce(sum(stored_size), 0) FROM files"
+        )
+        return Totals(*map(int, row))
+
+    async def close(self) -> None:
+        await self._database.close()
+
+
+async def _insert_files(transaction: Transaction, files: Sequence[StoredFile]) -> None:
+    now = int(time.time())
+    await transaction.execute_many(
+        "INSERT INTO files (digest, build_id, size, stored_size, trust, added_at, facts,"
+        " has_dwarf, layout_hash, code_hash) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+        " ON CONFLICT (digest) DO UPDATE SET stored_size = excluded.stored_size,"
+        " trust = CASE WHEN excluded.trust > files.trust THEN excluded.trust ELSE files.trust END",
+        [
+            (
+                *(file.digest, file.facts.build_id, file.size, file.stored_size, file.trust, now),
+                *(msgspec.json.encode(file.facts).decode(), int(file.facts.has_dwarf)),
+                *(file.facts.layout_hash or None, file.facts.code_hash or None),
+            )
+            for file in files
+        ],
+    )
+    await transaction.execute_many(
+        "INSERT INTO aliases (alias, file) SELECT ?, id FROM files WHERE digest = ?"
+        " ON CONFLICT DO NOTHING",
+        [(alias, file.digest) for file in files for alias in file.facts.aliases],
+    )
+    await transaction.execute_many(
+        "INSERT INTO origins (file, path, member, mtime)"
+        " SELECT id, ?, ?, ? FROM files WHERE digest = ? ON CONFLICT DO NOTHING",
+        [
+            (os.fsencode(f.origin.path), os.fsencode(f.origin.member), f.origin.mtime, f.digest)
+            for f in files
+        ],
+    )
+
+
+def _batches(keys: Iterable[object]) -> Iterator[tuple[str, list[object]]]:
+    """The keys in groups that one IN clause can take, each with its placeholders."""
+    listed = list(keys)
+    for start in range(0, len(listed), _KEYS_PER_QUERY):
+        batch = listed[start : start + _KEYS_PER_QUERY]
+        yield ", ".join("?" * len(batch)), batch
+
+
+def _bounds(root: str) -> tuple[bytes, ...]:
+    stem = os.fsencode(root).rstrip(b"/")
+    return stem, stem + b"0", stem, stem + b"/"  # "0" is the character after "/"
+
+
+def _split(path: str) -> tuple[bytes, bytes]:
+    return os.path.split(os.fsencode(path))
+
+
+def _origin(path: bytes, member: bytes, mtime: int) -> Origin:
+    return Origin(os.fsdecode(path), os.fsdecode(member), mtime)
+
+
+def _stored_file(row: Sequence[Any]) -> StoredFile:
+    digest, size, stored_size, trust, facts, *origin = row
+    return StoredFile(digest, size, stored_size, trust, _facts.decode(facts), _origin(*origin))
+
+
+def _visit(row: Sequence[Any]) -> Visit:
+    directory, name, fingerprint, error, retry = row
+    return Visit(os.fsdecode(directory.rstrip(b"/") + b"/" + name), fingerprint, error, bool(retry))

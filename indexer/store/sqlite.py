@@ -1,0 +1,131 @@
+"""A connection to a SQLite catalog that other processes use at the same time."""
+
+import asyncio
+import contextlib
+import sqlite3
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import aiosqlite
+
+from indexer.base.errors import StoreError
+from indexer.store.schema import MIGRATIONS
+
+_APPLICATION_ID = int.from_bytes(b"SYMS", "big")
+# Writers queue behind one another. No transaction lasts more than a moment.
+_BUSY_SECONDS = 60
+
+
+class Transaction:
+    def __init__(self, connection: aiosqlite.Connection) -> None:
+        self._connection = connection
+
+    async def fetch(self, query: str, *parameters: object) -> list[Any]:
+        return list(await self._connection.execute_fetchall(query, parameters))
+
+    async def execute_many(self, query: str, rows: Iterable[Sequence[object]]) -> None:
+        await (await self._connection.executemany(query, rows)).close()
+
+
+class SqliteDatabase:
+    """Reads have their own connection, so they never wait behind a write that waits for a lock."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._exits = contextlib.AsyncExitStack()
+        self._writing = asyncio.Lock()
+
+    @classmethod
+    async def open(cls, path: Path, migrations: Sequence[Sequence[str]] = MIGRATIONS) -> Self:
+        database = cls(path)
+        try:
+            with database._errors():
+                await database._connect()
+                await database._migrate(migrations)
+        except BaseException:
+            await database.close()
+            raise
+        return database
+
+    def generation(self) -> int:
+        # On the event loop: it reads shared memory, in far less time than a hop to a thread.
+        with self._errors():
+            version: int = self._watcher.execute("PRAGMA data_version").fetchone()[0]
+        return version
+
+    async def fetch(self, query: str, *parameters: object) -> list[Any]:
+        with self._errors():
+            return list(await self._reader.execute_fetchall(query, parameters))
+
+    @contextlib.asynccontextmanager
+    async def transaction(self) -> AsyncIterator[Transaction]:
+        async with self._writing:
+            with self._errors():
+                try:
+                    # A deferred one that reads first would fail at once instead of waiting.
+                    await self._writer.execute_fetchall("BEGIN IMMEDIATE")
+                    yield Transaction(self._writer)
+                    await self._writer.commit()
+                except BaseException:
+                    await self._writer.rollback()
+                    raise
+
+    async def close(self) -> None:
+        await self._exits.aclose()
+
+    @contextlib.contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as error:
+            raise StoreError(f"catalog {self._path}: {error}") from error
+
+    async def _connect(self) -> None:
+        self._watcher = sqlite3.connect(self._path, timeout=_BUSY_SECONDS, isolation_level=None)
+        self._exits.callback(self._watcher.close)
+        self._writer, self._reader = [
+            await self._exits.enter_async_context(
+                aiosqlite.connect(self._path, timeout=_BUSY_SECONDS, isolation_level=None)
+            )
+            for _ in range(2)
+        ]
+        await self._writer.execute_fetchall("PRAGMA synchronous = FULL")
+        await self._writer.execute_fetchall("PRAGMA foreign_keys = ON")
+
+    async def _enable_wal(self) -> None:
+        # The switch ignores the busy timeout when two processes create the catalog at once.
+        for attempts_left in reversed(range(_BUSY_SECONDS * 20)):
+            try:
+                await self._writer.execute_fetchall("PRAGMA journal_mode = WAL")
+                return
+            except sqlite3.OperationalError as error:
+                if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or not attempts_left:
+                    raise
+                await asyncio.sleep(0.05)
+
+    async def _migrate(self, migrations: Sequence[Sequence[str]]) -> None:
+        if await self._version(Transaction(self._reader), len(migrations)) == len(migrations):
+            return
+        await self._enable_wal()
+        async with self.transaction() as transaction:
+            # Asked again under the lock: another process may have migrated meanwhile.
+            for migration in migrations[await self._version(transaction, len(migrations)) :]:
+                for statement in migration:
+                    await transaction.fetch(statement)
+            await transaction.fetch(f"PRAGMA application_id = {_APPLICATION_ID}")
+            await transaction.fetch(f"PRAGMA user_version = {len(migrations)}")
+
+    async def _version(self, connection: Transaction, newest: int) -> int:
+        [(version, application, tables)] = await connection.fetch(
+            "SELECT user_version, application_id, (SELECT count(*) FROM sqlite_master)"
+            " FROM pragma_user_version, pragma_application_id"
+        )
+        if tables and application != _APPLICATION_ID:
+            raise StoreError(f"{self._path} is a database of some other program")
+        if version > newest:
+            raise StoreError(
+                f"catalog {self._path} has schema version {version}, and this symserver knows"
+                f" versions up to {newest}: upgrade symserver"
+            )
+        return int(version)

@@ -1,0 +1,48 @@
+"""Opens a data directory: `catalog.sqlite`, `blobs/`, `cache/` and `tmp/`."""
+
+import contextlib
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from indexer.base.errors import StoreError, os_cause
+from indexer.base.limits import Limits
+from indexer.store.blobs import DirectoryBlobs
+from indexer.store.catalog import Catalog
+from indexer.store.derived import DerivedCache
+from indexer.store.scratch import sweep
+from indexer.store.sql_catalog import SqlCatalog
+from indexer.store.sqlite import SqliteDatabase
+from indexer.store.storage import Storage
+
+CATALOG_NAME = "catalog.sqlite"
+
+
+@dataclass(frozen=True)
+class Store:
+    directory: Path
+    catalog: Catalog
+    storage: Storage
+
+
+@contextlib.asynccontextmanager
+async def open_store(
+    directory: Path, *, cache_size: int, limits: Limits, create: bool
+) -> AsyncIterator[Store]:
+    """Without `create`, a directory that holds no store is an error: it is most likely a typo."""
+    directory = directory.resolve()
+    scratch = directory / "tmp"
+    try:
+        if not create and not (directory / CATALOG_NAME).exists():
+            raise StoreError(f"there is no store at {directory}: `symserver index` makes one")
+        (directory / "blobs").mkdir(parents=True, exist_ok=True)
+        sweep(scratch)
+    except OSError as error:
+        raise StoreError(f"cannot use {directory} as a store: {os_cause(error)}") from error
+    catalog = SqlCatalog(await SqliteDatabase.open(directory / CATALOG_NAME))
+    derived = DerivedCache(directory / "cache", scratch, cache_size)
+    storage = Storage(DirectoryBlobs(directory / "blobs"), derived, scratch, limits)
+    try:
+        yield Store(directory, catalog, storage)
+    finally:
+        await catalog.close()

@@ -1,0 +1,156 @@
+"""One build's files, opened in a worker, and the tables made from them."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import cached_property
+
+from indexer.base.errors import MalformedError
+from indexer.base.source import Bytes, RangeReader
+from indexer.base.text import to_text
+from indexer.dwarf.info import DebugInfo
+from indexer.dwarf.lines import LineTable
+from indexer.dwarf.names import Declaration
+from indexer.dwarf.scopes import Scopes
+from indexer.dwarf.sections import DebugSections
+from indexer.dwarf.unit import Unit
+from indexer.elf.file import ElfFile
+from indexer.elf.layout import read_layout
+from indexer.store.blobs import open_content
+from indexer.store.manifest import DWO_PREFIX, Manifest, dwo_key
+from indexer.store.seekable import FrameCache
+from indexer.store.storage import Storage
+from indexer.tables import keys
+from indexer.tables.debug_file import DebugFile
+from indexer.tables.demangle import Namer
+from indexer.tables.frame_builder import FrameBuilder
+from indexer.tables.gaps import Gap, Problem
+from indexer.tables.symbol_builder import build_symbol_table
+from indexer.tables.symbols import SymbolTable, code_map
+from indexer.tables.unit_map import UnitMap, build_unit_map
+
+# A build may have thousands of .dwo files, and each is needed for one unit.
+_OPEN_SPLIT_FILES = 4
+
+
+class BuildReader:
+    def __init__(self, storage: Storage, manifest: Manifest, frames: FrameCache) -> None:
+        self.manifest = manifest
+        self._storage = storage
+        self._frames = frames
+        self._files: dict[str, tuple[DebugFile, RangeReader]] = {}
+        self._split_files: OrderedDict[str, None] = OrderedDict()
+        self._inflated_by_closed = 0
+        self._namer = Namer()
+
+    def close(self) -> None:
+        for _, reader in self._files.values():
+            reader.close()
+
+    def bytes_decompressed(self) -> int:
+        """A running total; only its growth means anything."""
+        inflated = sum(file.bytes_inflated for file, _ in self._files.values())
+        return self._frames.bytes_decompressed + inflated + self._inflated_by_closed
+
+    def file(self, digest: str) -> DebugFile:
+        if digest not in self._files:
+            storage = self._storage
+            content = open_content(storage.blobs, digest, self._frames)
+            file = DebugFile(ElfFile(content), storage.limits, storage.derived, digest)
+            self._files[digest] = file, content.reader
+        return self._files[digest][0]
+
+    @cached_property
+    def symbol_data(self) -> Bytes:
+        return self._derive(keys.symbols(self.manifest), self._build_symbols)
+
+    @cached_property
+    def unit_map_data(self) -> Bytes:
+        return self._derive(keys.unit_map(self.manifest), self._build_unit_map)
+
+    @cached_property
+    def symbols(self) -> SymbolTable:
+        return SymbolTable(self.symbol_data)
+
+    @cached_property
+    def unit_map(self) -> UnitMap:
+        return UnitMap(self.unit_map_data)
+
+    def open_info(self) -> DebugInfo:
+        """The build's units, joined with those of its supplementary file."""
+        sections = self.file(self.manifest.primary).sections
+        for key, digest in self.manifest.companions.items():
+            if digest and not key.startswith(DWO_PREFIX):
+                supplement = self.file(digest).sections
+                sections = replace(sections, supplementary_str=supplement.str)
+                return DebugInfo(sections, self.unit_map.offsets, DebugInfo(supplement))
+        return DebugInfo(sections, self.unit_map.offsets)
+
+    def decode(self, units: Iterable[int]) -> bytes:
+        """The frame table of these units. A damaged one costs only its own answers."""
+        builder = FrameBuilder(self.symbols, self._namer)
+        info = self.open_info()
+        for number in units:
+            try:
+                self._decode_unit(builder, info, number)
+            except MalformedError as error:
+                builder.add_unusable_unit(number, Problem(int(Gap.MALFORMED), str(error)))
+        return builder.finish()
+
+    def open_split_unit(self, skeleton: Unit) -> tuple[DebugInfo, Unit] | None:
+        digest = self.manifest.companions.get(dwo_key(skeleton.dwo_id or 0))
+        if digest is None:
+            return None
+        if digest not in self._files or digest in self._split_files:
+            self._split_files[digest] = None
+            self._split_files.move_to_end(digest)
+        opened = self.file(digest).split.open(skeleton)
+        if len(self._split_files) > _OPEN_SPLIT_FILES:
+            file, reader = self._files.pop(self._split_files.popitem(last=False)[0])
+            self._inflated_by_closed += file.bytes_inflated
+            reader.close()
+        return opened
+
+    def _decode_unit(self, builder: FrameBuilder, info: DebugInfo, number: int) -> None:
+        code = self.symbols.code
+        unit = info.open_unit(self.unit_map.offset(number))
+        problem = Problem(int(Gap.MISSING_DWZ), "") if unit.lacks_directory() else None
+        lines = LineTable(code)
+        try:
+            lines.read(unit)
+        except MalformedError as error:
+            problem = Problem(int(Gap.MALFORMED), str(error))
+        if unit.dwo_id is not None:
+            split = self.open_split_unit(unit)
+            if split is None:
+                wanted = f"{to_text(unit.dwo_name())} (DWO id {unit.dwo_id:016x})"
+                builder.add_unusable_unit(number, Problem(int(Gap.MISSING_SPLIT_DWARF), wanted))
+                return
+            info, unit = split
+        ranges = self.unit_map.ranges[number]
+        builder.add_unit(
+            number, ranges, Scopes(unit, code), lines, Declaration(info, unit), problem
+        )
+
+    def _derive(self, key: str, build: Callable[[], bytes]) -> Bytes:
+        data: Bytes | None = self._storage.derived.read(key)
+        if data is None:
+            data = build()
+            self._storage.derived.put(key, [data])
+        return data
+
+    def _elf(self, digest: str | None) -> ElfFile | None:
+        return self.file(digest).elf if digest else None
+
+    def _build_symbols(self) -> bytes:
+        manifest = self.manifest
+        layout = read_layout(self.file(manifest.primary).elf, self._elf(manifest.executable))
+        return build_symbol_table(layout, self._elf(manifest.symbols), self._namer)
+
+    def _build_unit_map(self) -> bytes:
+        file = self.file(self.manifest.primary)
+        code = code_map(read_layout(file.elf, None))
+        if self.manifest.dwarf is None:
+            return build_unit_map(DebugSections(file.elf.big_endian), code)
+        file.prepare_all()
+        return build_unit_map(file.sections, code)

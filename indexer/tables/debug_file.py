@@ -1,0 +1,104 @@
+"""The DWARF sections of one ELF file, as bytes that a parser can read anywhere."""
+
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property, partial
+
+from indexer.base.errors import LimitError, MalformedError
+from indexer.base.limits import Limits
+from indexer.base.source import EMPTY, Bytes, LazySource, MemorySource, Source
+from indexer.dwarf.sections import SECTION_FIELDS, DebugSections
+from indexer.dwarf.split import SplitFile
+from indexer.elf.compression import compression_of, debug_section
+from indexer.elf.file import ElfFile, Section
+from indexer.elf.relocate import relocate, relocations_for
+from indexer.store.derived import DerivedCache
+
+# Inflating less than this again is quicker than keeping a file for it.
+_WORTH_CACHING = 256 * 1024
+
+
+class DebugFile:
+    """A section that is compressed or needs relocating is prepared whole, on its first read.
+
+    With a `cache`, and the file's `digest` to key it, that happens once for all processes.
+    """
+
+    def __init__(
+        self, elf: ElfFile, limits: Limits, cache: DerivedCache | None = None, digest: str = ""
+    ) -> None:
+        self.elf = elf
+        self.bytes_inflated = 0
+        self._limits = limits
+        self._cache = cache
+        self._digest = digest
+
+    @cached_property
+    def sections(self) -> DebugSections:
+        return self._read_sections("")
+
+    @cached_property
+    def split(self) -> SplitFile:
+        infos = [
+            self.content(section)
+            for section in self.elf.sections
+            if section.name in (".debug_info.dwo", ".zdebug_info.dwo") and section.has_content
+        ]
+        return SplitFile(self._read_sections(".dwo"), infos, self.named(".debug_cu_index"))
+
+    def named(self, name: str) -> Source:
+        section = debug_section(self.elf, name)
+        return self.content(section) if section else EMPTY
+
+    def content(self, section: Section) -> Source:
+        compressed = compression_of(self.elf, section)
+        if compressed is None and relocations_for(self.elf, section) is None:
+            return self.elf.stored(section)
+        size = compressed.size if compressed else section.size
+        if size > self._limits.max_file_size:
+            raise LimitError(f"{section.name} inflates to {size} bytes, more than max_file_size")
+        return LazySource(size, partial(self._prepare, section, size))
+
+    def needs_preparing(self) -> bool:
+        return isinstance(self.sections.info, LazySource)
+
+    def prepare_all(self) -> None:
+        """Inflates the sections side by side, rather than each when a parser gets to it."""
+        sources = (getattr(self.sections, field) for field in SECTION_FIELDS)
+        large = [s for s in sources if isinstance(s, LazySource) and s.size >= _WORTH_CACHING]
+        with ThreadPoolExecutor(2) as threads:  # .debug_info outweighs all the others together
+            for task in [threads.submit(source.force) for source in large]:
+                error = task.exception()
+                if error and not isinstance(error, MalformedError):  # its reader will report that
+                    raise error
+
+    def _read_sections(self, suffix: str) -> DebugSections:
+        sources = {field: self.named(f".debug_{field}{suffix}") for field in SECTION_FIELDS}
+        return DebugSections(self.elf.big_endian, **sources)
+
+    def _prepare(self, section: Section, size: int) -> Source:
+        if self._cache is not None and size >= _WORTH_CACHING:
+            key = f"{self._digest[:32]}-section-{section.number}"
+            if cached := self._cache.open(key) or self._cache.put(key, self._chunks(section)):
+                return cached
+        return MemorySource(_join(self._chunks(section)))
+
+    def _chunks(self, section: Section) -> Iterator[Bytes]:
+        chunks: Iterable[Bytes]
+        if compressed := compression_of(self.elf, section):
+            self.bytes_inflated += compressed.size
+            chunks = compressed.inflate()
+        else:
+            chunks = self.elf.stored(section).stream(0, section.size)
+        if table := relocations_for(self.elf, section):
+            content = _join(chunks)
+            relocate(self.elf, table, content)
+            chunks = [content]
+        yield from chunks
+
+
+def _join(chunks: Iterable[Bytes]) -> bytearray:
+    content = bytearray()
+    for chunk in chunks:
+        content += chunk
+    return content

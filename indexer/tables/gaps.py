@@ -1,0 +1,26 @@
+"""What an answer lacks."""
+
+from enum import IntFlag
+
+import msgspec
+
+
+class Gap(IntFlag):
+    """In lower case, these names are the `reasons` of the public API. Tables store the bits."""
+
+    MODULE_UNAVAILABLE = 1
+    OUTSIDE_CODE = 2
+    NEEDS_EXECUTABLE = 4
+    AMBIGUOUS_SYMBOL = 8
+    MALFORMED = 16
+    MISSING_DWZ = 32
+    MISSING_SPLIT_DWARF = 64
+    NO_SYMBOL = 128
+    NO_LINE_INFO = 256
+
+
+class Problem(msgspec.Struct, frozen=True, array_like=True):
+    """Why every answer from one unit is incomplete."""
+
+    gap: int
+    detail: str

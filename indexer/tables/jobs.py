@@ -1,0 +1,86 @@
+"""What a worker process does for a build. Each job takes the storage and the build's manifest."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Sequence
+from typing import Generic, NamedTuple, TypeVar
+
+from indexer.base.errors import StoreError, os_cause
+from indexer.store.derived import DamagedCacheError
+from indexer.store.manifest import Manifest
+from indexer.store.seekable import FrameCache
+from indexer.store.storage import Storage
+from indexer.tables import keys
+from indexer.tables.build_reader import BuildReader
+
+Value = TypeVar("Value")
+
+# Holds the whole .debug_str of most builds, which every unit reads all over.
+_frames = FrameCache(64 << 20)
+_OPEN_BUILDS = 4
+_readers: OrderedDict[tuple[Storage, str], BuildReader] = OrderedDict()
+# Each try removes one damaged file, and a build has about this many.
+_ATTEMPTS = 12
+
+
+class Done(NamedTuple, Generic[Value]):
+    value: Value
+    bytes_decompressed: int
+
+
+def load_symbols(storage: Storage, manifest: Manifest) -> Done[bytes]:
+    return with_reader(storage, manifest, lambda reader: bytes(reader.symbol_data))
+
+
+def load_unit_map(storage: Storage, manifest: Manifest) -> Done[bytes]:
+    return with_reader(storage, manifest, lambda reader: bytes(reader.unit_map_data))
+
+
+def decode_units(storage: Storage, manifest: Manifest, units: Sequence[int]) -> Done[bytes]:
+    return with_reader(storage, manifest, lambda reader: reader.decode(units))
+
+
+def outline(storage: Storage, manifest: Manifest, only_if_cheap: bool) -> Done[list[int]]:
+    """Derives the symbol table and the unit map. Returns the shards that are not yet built."""
+
+    def work(reader: BuildReader) -> list[int]:
+        if only_if_cheap and reader.file(manifest.primary).needs_preparing():
+            return []
+        _ = reader.symbol_data
+        shards = reader.unit_map.shards
+        return [n for n in shards if not storage.derived.has(keys.shard(manifest, n))]
+
+    return with_reader(storage, manifest, work)
+
+
+def build_shard(storage: Storage, manifest: Manifest, number: int) -> Done[None]:
+    def work(reader: BuildReader) -> None:
+        table = reader.decode(reader.unit_map.shards[number])
+        if storage.derived.put(keys.shard(manifest, number), [table]) is None:
+            raise StoreError(f"cannot write to {storage.derived.root}: is the disk full?")
+
+    return with_reader(storage, manifest, work)
+
+
+def with_reader(
+    storage: Storage, manifest: Manifest, work: Callable[[BuildReader], Value]
+) -> Done[Value]:
+    """Runs `work` on the build's files, which stay open for the next job unless it fails."""
+    key = (storage, manifest.revision)
+    attempts = 0
+    while True:
+        reader = _readers.pop(key, None) or BuildReader(storage, manifest, _frames)
+        before = reader.bytes_decompressed()
+        try:
+            value = work(reader)
+            break
+        except BaseException as error:
+            reader.close()
+            attempts += 1
+            if isinstance(error, OSError):
+                raise StoreError(f"cannot read the store: {os_cause(error)}") from error
+            if not isinstance(error, DamagedCacheError) or attempts == _ATTEMPTS:
+                raise
+    _readers[key] = reader
+    if len(_readers) > _OPEN_BUILDS:
+        _readers.popitem(last=False)[1].close()
+    return Done(value, reader.bytes_decompressed() - before)

@@ -1,0 +1,23 @@
+cimport cython
+from libc.stdint cimport uint64_t
+
+from indexer.base.arrays cimport Column, Sink, Vector
+
+
+@cython.final
+cdef class StringPool:
+    cdef dict _ids
+    cdef Sink _data
+    cdef Vector _ends
+
+    cpdef uint64_t add(self, str text)
+
+
+@cython.final
+cdef class Strings:
+    cdef Column _data, _ends
+
+    cdef uint64_t _length(self, uint64_t index)
+    cdef object write(self, uint64_t index, Sink sink)
+    cpdef bytes literal(self, uint64_t index)
+    cpdef str text(self, uint64_t index)
