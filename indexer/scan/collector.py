@@ -1,0 +1,116 @@
+"""Takes the ELF files out of one file or package, and into blobs."""
+
+import contextlib
+import io
+import os
+from collections.abc import Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from indexer.base.errors import Error, StoreError, os_cause
+from indexer.base.source import FileReader, ReaderSource
+from indexer.base.text import path_text
+from indexer.base.worker import report_progress
+from indexer.elf.file import MAGIC, ElfFile
+from indexer.elf.identity import FileFacts
+from indexer.packages import Member, unpack
+from indexer.scan.examine import examine, has_identity
+from indexer.store.blobs import StagedBlob, stage
+from indexer.store.records import Origin, StoredFile, Trust
+from indexer.store.scratch import scratch_directory
+from indexer.store.seekable import SeekableSource
+from indexer.store.storage import Storage
+
+_PROBLEMS_NAMED = 5
+
+
+class _Found(NamedTuple):
+    path: tuple[str, ...]
+    mtime: int | None
+    blob: StagedBlob
+    facts: FileFacts
+
+
+class Collector:
+    """Stages each ELF file of one package. None is published until the whole has proved sound."""
+
+    def __init__(
+        self, storage: Storage, directory: Path, level: int, threads: int, pool: Executor
+    ) -> None:
+        self.found: list[_Found] = []
+        self.problems: list[tuple[tuple[str, ...], Error]] = []
+        self.without_id = 0
+        self._storage = storage
+        self._directory = directory
+        self._level = level
+        self._threads = threads
+        self._pool = pool if threads > 1 else None
+
+    def read(self, file: "io.BufferedReader[Any]", name: str) -> None:
+        """Starts afresh with this file. Raises if the file as a whole is unsound."""
+        self.found, self.problems, self.without_id = [], [], 0
+        # Object files and cores are common and large. Their headers spare compressing them.
+        if file.peek(len(MAGIC)).startswith(MAGIC):
+            with contextlib.closing(FileReader(os.dup(file.fileno()))) as reader:
+                if not has_identity(ElfFile(ReaderSource(reader))):
+                    self.without_id = 1
+                    return
+        unpack(
+            *(file, name, self),
+            limits=self._storage.limits,
+            scratch=self._directory,
+            threads=self._threads,
+            on_progress=report_progress if self._pool else None,
+        )
+
+    def visit(self, member: Member) -> None:
+        if not member.head.startswith(MAGIC):
+            return
+        path = self._directory / os.urandom(8).hex()
+        blob = stage(member.chunks, path, self._level, self._pool)
+        with contextlib.closing(FileReader(path)) as reader:
+            facts = examine(ElfFile(SeekableSource(reader, blob.digest)), self._storage.limits)
+        if facts is None:
+            self.without_id += 1
+            path.unlink()
+        else:
+            self.found.append(_Found(member.path, member.mtime, blob, facts))
+
+    def discard(self, path: tuple[str, ...], error: Error) -> None:
+        self.found = [entry for entry in self.found if entry.path[: len(path)] != path]
+        self.problems.append((path, error))
+
+    def publish(self, path: str, mtime: int, trust: Trust) -> list[StoredFile]:
+        self._storage.blobs.publish([entry.blob for entry in self.found])
+        return [
+            StoredFile(
+                *(blob.digest, blob.size, blob.stored_size, int(trust), facts),
+                Origin(path, "!".join(member), _sane_time(member_time, mtime)),
+            )
+            for member, member_time, blob, facts in self.found
+        ]
+
+    def describe_problems(self) -> str | None:
+        named = [f"{path_text('!'.join(path))}: {error}" for path, error in self.problems]
+        if len(named) > _PROBLEMS_NAMED:
+            named[_PROBLEMS_NAMED:] = [f"and {len(named) - _PROBLEMS_NAMED} more"]
+        return "; ".join(named) or None
+
+
+def _sane_time(stated: int | None, fallback: int) -> int:
+    """A time that an HTTP date can hold."""
+    return min(max(fallback if stated is None else stated, 0), 1 << 37)
+
+
+@contextlib.contextmanager
+def open_collector(storage: Storage, level: int, threads: int) -> Iterator[Collector]:
+    try:
+        with scratch_directory(storage.scratch) as directory, ThreadPoolExecutor(threads) as pool:
+            yield Collector(storage, directory, level, threads, pool)
+    except OSError as error:
+        raise StoreError(store_fault(error)) from error
+
+
+def store_fault(error: OSError) -> str:
+    return f"cannot write to the store: {os_cause(error)}"

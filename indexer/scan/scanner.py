@@ -1,0 +1,249 @@
+"""One pass over files, trees and packages."""
+
+import asyncio
+import contextlib
+import os
+import time
+from collections.abc import Callable, Coroutine, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from indexer.base.errors import Error, StoreError, os_cause
+from indexer.base.pool import WorkerPool
+from indexer.base.text import path_text
+from indexer.scan.ingest import Ingested, ingest_files
+from indexer.scan.options import ScanOptions
+from indexer.scan.summary import Failure, Progress, Summary
+from indexer.scan.walk import Candidate, Listing, walk
+from indexer.store.manifest import find_build
+from indexer.store.records import ScanRecord, Visit
+from indexer.store.scratch import sweep
+from indexer.store.store import Store
+from indexer.tables import jobs
+from indexer.tables.prepare import prepare
+
+READING, PREPARING = "Reading", "Preparing"
+
+_FILES_PER_QUERY = 4000
+# Small files travel to a worker together. A large one goes alone, and gets threads.
+_FILES_PER_JOB = 256
+_LARGE_FILE = 16 << 20
+_MOST_THREADS = 16
+# Mapping the units of a file this large would dominate its first lookup.
+_WORTH_OUTLINING = 32 << 20
+
+
+async def scan(
+    store: Store,
+    pool: WorkerPool,
+    paths: Sequence[str],
+    options: ScanOptions,
+    progress: Progress | None = None,
+) -> Summary:
+    """Bad inputs are listed in the summary. Only a failure of the catalog raises."""
+    try:
+        return await _Scan(store, pool, options, progress or Progress()).run(paths)
+    except* StoreError as errors:
+        first = errors.exceptions[0]
+    raise first
+
+
+class _Scan:
+    def __init__(
+        self, store: Store, pool: WorkerPool, options: ScanOptions, progress: Progress
+    ) -> None:
+        self._store = store
+        self._catalog = store.catalog
+        self._pool = pool
+        self._options = options
+        self._progress = progress
+        self._summary = Summary()
+        self._reported: dict[str, Visit] = {}
+        self._added: dict[str, None] = {}
+        self._large_builds: set[str] = set()
+        # Bounds how far the walk runs ahead of the workers.
+        self._queue_room = asyncio.Semaphore(16 * pool.size)
+        # Each large job holds a decompressed block for every thread.
+        self._large_room = asyncio.Semaphore(max(2, pool.size // 4))
+
+    async def run(self, paths: Sequence[str]) -> Summary:
+        started = time.monotonic()
+        summary = self._summary
+        await asyncio.to_thread(sweep, self._store.storage.scratch)
+        roots = _outermost(paths)
+        async with asyncio.TaskGroup() as self._tasks:
+            for root in roots:
+                await self._scan_root(root)
+        builds = self._large_builds
+        if self._options.prepare:
+            builds = {build for root in roots for build in await self._catalog.builds_from(root)}
+        self._progress.add_work(PREPARING, len(builds))
+        async with asyncio.TaskGroup() as self._tasks:
+            for build_id in sorted(builds):
+                await self._start(self._derive(build_id))
+        summary.build_ids = list(self._added)
+        summary.conflicts = await self._catalog.conflicts(self._added)
+        summary.failed.sort(key=lambda failure: failure.path)
+        summary.seconds = round(time.monotonic() - started, 3)
+        record = ScanRecord(int(time.time()), summary.seconds, len(summary.failed))
+        await self._catalog.record_scan(record)
+        return summary
+
+    async def _start(self, work: Coroutine[Any, Any, None]) -> None:
+        try:
+            await self._queue_room.acquire()
+        except BaseException:
+            work.close()
+            raise
+        self._tasks.create_task(work).add_done_callback(lambda _: self._queue_room.release())
+
+    async def _scan_root(self, root: str) -> None:
+        unseen = await self._catalog.visited_directories(root)
+        listings = walk(root, self._options, str(self._store.directory))
+        try:
+            while batch := await asyncio.to_thread(_take, listings):
+                unseen.difference_update(listing.directory for listing in batch)
+                for candidates in _jobs(await self._changed(batch)):
+                    self._progress.add_work(READING, sum(file.size for file in candidates))
+                    await self._start(self._read(candidates))
+        except OSError as error:
+            self._summary.failed.append(Failure(path_text(root), os_cause(error), new=True))
+            await self._catalog.forget_visits([root])
+            return
+        await self._catalog.forget_visits(await self._catalog.visits_in(unseen))
+
+    async def _changed(self, listings: Sequence[Listing]) -> list[Candidate]:
+        """The files that need reading. Forgets those that are no longer there."""
+        visits = await self._catalog.visits_in([listing.directory for listing in listings])
+        changed = []
+        for listing in listings:
+            self._summary.files_seen += len(listing.files)
+            for file in listing.files:
+                visit = visits.pop(file.path, None)
+                if visit is None or visit.fingerprint != file.fingerprint:
+                    changed.append(file)
+                elif visit.retry:
+                    self._reported[file.path] = visit
+                    changed.append(file)
+                else:
+                    self._summary.files_unchanged += 1
+                    if visit.error is not None:
+                        self._summary.failed.append(
+                            Failure(path_text(file.path), visit.error, False)
+                        )
+        if all(listing.is_whole for listing in listings):
+            await self._catalog.forget_visits(visits)
+        return changed
+
+    async def _read(self, candidates: Sequence[Candidate]) -> None:
+        shown = 0
+
+        def show(done: int) -> None:
+            nonlocal shown
+            self._progress.advance(READING, done - shown)
+            shown = done
+
+        results = await self._ingest(candidates, show)
+        files = [file for result in results for file in result.files]
+        visits = [result.visit for result in results if result.visit is not None]
+        new = await self._catalog.record(files, visits)
+        show(sum(file.size for file in candidates))
+        for result in results:
+            self._count(result, new)
+
+    async def _ingest(
+        self, candidates: Sequence[Candidate], show: Callable[[int], None]
+    ) -> list[Ingested]:
+        storage = self._store.storage
+        is_large = candidates[0].size >= _LARGE_FILE
+        threads = min(self._pool.size, _MOST_THREADS) if is_large else 1
+        try:
+            async with self._large_room if is_large else contextlib.nullcontext():
+                return await self._pool.run(
+                    ingest_files,
+                    *(storage, candidates, self._options.compression_level, threads),
+                    timeout=storage.limits.index_timeout,
+                    on_progress=show,
+                )
+        except Error as error:
+            if len(candidates) > 1:  # one file's fault must not fail its neighbours
+                return [(await self._ingest([file], show))[0] for file in candidates]
+            visit = Visit(candidates[0].path, candidates[0].fingerprint, str(error), retry=True)
+            return [Ingested(visit, is_our_fault=isinstance(error, StoreError))]
+
+    def _count(self, result: Ingested, new: set[str]) -> None:
+        summary = self._summary
+        visit = result.visit
+        if visit is None:
+            summary.files_changing += 1
+            return
+        summary.files_read += 1
+        summary.elf_files += len(result.files) + result.without_id
+        summary.elf_files_without_id += result.without_id
+        if visit.error is not None:
+            is_new = result.is_our_fault or self._reported.get(visit.path) != visit
+            summary.failed.append(Failure(path_text(visit.path), visit.error, is_new))
+        for file in result.files:
+            if file.digest not in new:
+                continue
+            new.remove(file.digest)
+            summary.files_added += 1
+            summary.bytes_added += file.size
+            summary.bytes_stored += file.stored_size
+            if file.facts.build_id is not None:
+                self._added[file.facts.build_id] = None
+                if file.facts.has_dwarf and file.size >= _WORTH_OUTLINING:
+                    self._large_builds.add(file.facts.build_id)
+
+    async def _derive(self, build_id: str) -> None:
+        storage = self._store.storage
+        build = await find_build(self._catalog, build_id)
+        try:
+            if build is not None and self._options.prepare:
+                was_needed = await prepare(self._pool, storage, build.manifest)
+                self._summary.builds_prepared += was_needed
+            elif build is not None:
+                timeout = storage.limits.decode_timeout
+                await self._pool.run(jobs.outline, storage, build.manifest, True, timeout=timeout)
+        except Error as error:
+            if build is not None and self._options.prepare:  # otherwise a lookup will tell
+                path = path_text(build.files[0].origin.path)
+                cause = f"cannot prepare build {build_id}: {error}"
+                self._summary.failed.append(Failure(path, cause, new=True))
+        self._progress.advance(PREPARING, 1)
+
+
+def _outermost(paths: Sequence[str]) -> list[str]:
+    """The real paths, less those that lie inside another."""
+    roots = dict.fromkeys(os.path.realpath(path) for path in paths)
+    return [
+        root
+        for root in roots
+        if not os.path.exists(root)
+        or not any(str(parent) in roots for parent in Path(root).parents)
+    ]
+
+
+def _take(listings: Iterator[Listing]) -> list[Listing]:
+    batch = []
+    count = 0
+    for listing in listings:
+        batch.append(listing)
+        count += len(listing.files) + 1
+        if count >= _FILES_PER_QUERY:
+            break
+    return batch
+
+
+def _jobs(candidates: Sequence[Candidate]) -> Iterator[list[Candidate]]:
+    """Largest first, so that the longest job is not the last to start."""
+    job: list[Candidate] = []
+    size = 0
+    for candidate in sorted(candidates, key=lambda file: -file.size):
+        job.append(candidate)
+        size += candidate.size
+        if size >= _LARGE_FILE or len(job) == _FILES_PER_JOB:
+            yield job
+            job, size = [], 0
+    if job:
+        yield job

@@ -1,0 +1,69 @@
+"""Lists the regular files under a path, without opening any."""
+
+import os
+import stat
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from indexer.scan.options import ScanOptions
+
+
+class Candidate(NamedTuple):
+    path: str
+    size: int
+    fingerprint: str
+
+
+class Listing(NamedTuple):
+    directory: str
+    files: list[Candidate]
+    is_whole: bool  # False when only one file in the directory was asked for
+
+
+def fingerprint(status: os.stat_result) -> str:
+    # ctime catches a rebuild that restores the mtime. The device number is left out, since it
+    # changes when a network file system is mounted again.
+    return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}:{status.st_ino}"
+
+
+def walk(root: str, options: ScanOptions, store_directory: str) -> Iterator[Listing]:
+    """Raises OSError if `root` itself cannot be looked at."""
+    status = os.stat(root)
+    if not stat.S_ISDIR(status.st_mode):
+        file = Candidate(root, status.st_size, fingerprint(status))
+        yield Listing(os.path.dirname(root), [file], is_whole=False)
+        return
+    store = os.stat(store_directory)
+    # Links and bind mounts can lead in a circle, or into the store.
+    entered = {(store.st_dev, store.st_ino), (status.st_dev, status.st_ino)}
+    pending = [(root, status)]
+    while pending:
+        directory, directory_status = pending.pop()
+        files = []
+        try:
+            for path, status in _entries(directory, options):
+                if stat.S_ISREG(status.st_mode):
+                    files.append(Candidate(path, status.st_size, fingerprint(status)))
+                elif stat.S_ISDIR(status.st_mode) and (status.st_dev, status.st_ino) not in entered:
+                    entered.add((status.st_dev, status.st_ino))
+                    pending.append((path, status))
+        except FileNotFoundError:
+            continue
+        except OSError:
+            # Opening this fails in the same way, so it is reported and retried like a file.
+            files = [Candidate(os.path.join(directory, "."), 0, fingerprint(directory_status))]
+        yield Listing(directory, files, is_whole=True)
+
+
+def _entries(directory: str, options: ScanOptions) -> Iterator[tuple[str, os.stat_result]]:
+    with os.scandir(directory) as entries:
+        for entry in entries:
+            if options.exclude and any(rule.search(entry.path) for rule in options.exclude):
+                continue
+            try:
+                yield entry.path, entry.stat(follow_symlinks=options.follow_symlinks)
+            except OSError:
+                if os.path.lexists(entry.path) and not entry.is_symlink():
+                    raise  # otherwise it has just been deleted, or is a link to nowhere
+                if not os.access(directory, os.X_OK):
+                    raise
