@@ -1,0 +1,47 @@
+"""Turns addresses into functions, lines and inline chains.
+
+`connect` asks a server and `open_store` reads a store directly; both give a `Symbolizer`. The names
+in `__all__` are the whole public interface. Submodules and the `indexer` package are internal.
+"""
+
+import os
+
+from indexer.base.errors import Error
+from symserver.wire.errors import RequestError, ServerError
+from symserver.wire.request import Address, Anchor, Mapping, Module
+from symserver.wire.response import Frame, ModuleResult, Result, Stats, Symbol
+from symserver.wire.symbolizer import Symbolizer
+
+__all__ = [
+    "Address",
+    "Anchor",
+    "Error",
+    "Frame",
+    "Mapping",
+    "Module",
+    "ModuleResult",
+    "RequestError",
+    "Result",
+    "ServerError",
+    "Stats",
+    "Symbol",
+    "Symbolizer",
+    "connect",
+    "open_store",
+]
+
+
+# Each imports what it needs when it is called: scripts that only ask a server start faster so.
+def connect(url: str, *, timeout: float = 600) -> Symbolizer:
+    """A Symbolizer that asks the symserver at `url`, and waits `timeout` seconds for an answer."""
+    from symserver.client.remote import RemoteSymbolizer
+
+    return RemoteSymbolizer(url, timeout)
+
+
+def open_store(directory: str | os.PathLike[str]) -> Symbolizer:
+    """A Symbolizer on a store that `symserver index` made. It needs no server."""
+    from symserver.symbolize.local import LocalSymbolizer
+    from symserver.symbolize.service import ServiceOptions
+
+    return LocalSymbolizer(ServiceOptions(os.fspath(directory)))

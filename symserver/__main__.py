@@ -1,0 +1,3 @@
+from symserver.cli.main import main
+
+raise SystemExit(main())

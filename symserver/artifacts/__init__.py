@@ -1,0 +1,1 @@
+"""Finds a build, and opens its files and sections."""

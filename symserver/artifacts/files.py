@@ -1,0 +1,73 @@
+"""The bytes that the debuginfod routes serve: whole files and single sections."""
+
+import contextlib
+from collections import OrderedDict
+from typing import NamedTuple
+
+from indexer.base.pool import WorkerPool
+from indexer.elf.file import ElfFile
+from indexer.store.blobs import Blobs, open_content
+from indexer.store.records import StoredFile
+from indexer.store.storage import Storage
+from symserver.artifacts.finder import BuildFinder
+
+_REMEMBERED_FILES = 256
+
+
+class Artifact(NamedTuple):
+    """A stored file, or a part of one."""
+
+    file: StoredFile
+    offset: int
+    size: int
+
+    @property
+    def is_whole(self) -> bool:
+        return self.size == self.file.size
+
+
+class Artifacts:
+    def __init__(self, finder: BuildFinder, storage: Storage, pool: WorkerPool) -> None:
+        self._finder = finder
+        self._storage = storage
+        self._pool = pool
+        self._sections: OrderedDict[str, dict[str, tuple[int, int]]] = OrderedDict()
+
+    async def debuginfo(self, build_id: str) -> Artifact | None:
+        build = await self._finder.find(build_id, lambda build: build.debuginfo)
+        return _whole(build.debuginfo if build else None)
+
+    async def executable(self, build_id: str) -> Artifact | None:
+        build = await self._finder.find(build_id, lambda build: build.executable)
+        return _whole(build.executable if build else None)
+
+    async def section(self, build_id: str, name: str) -> Artifact | None:
+        """The section as it is stored, from the first file that has content for it."""
+        build = await self._finder.find(build_id)
+        for file in build.chosen_files() if build else ():
+            if place := (await self._sections_of(file)).get(name):
+                return Artifact(file, *place)
+        return None
+
+    async def _sections_of(self, file: StoredFile) -> dict[str, tuple[int, int]]:
+        sections = self._sections.pop(file.digest, None)
+        if sections is None:
+            timeout = self._storage.limits.decode_timeout
+            blobs = self._storage.blobs
+            sections = await self._pool.run(_read_sections, blobs, file.digest, timeout=timeout)
+        self._sections[file.digest] = sections
+        if len(self._sections) > _REMEMBERED_FILES:
+            self._sections.popitem(last=False)
+        return sections
+
+
+def _whole(file: StoredFile | None) -> Artifact | None:
+    return Artifact(file, 0, file.size) if file else None
+
+
+def _read_sections(blobs: Blobs, digest: str) -> dict[str, tuple[int, int]]:
+    content = open_content(blobs, digest)
+    with contextlib.closing(content.reader):
+        elf = ElfFile(content)
+    named = (elf.section(section.name) for section in elf.sections)
+    return {section.name: (section.offset, section.size) for section in named if section}

@@ -1,0 +1,52 @@
+"""Describes what the store holds for a build."""
+
+from elftools.elf.enums import ENUM_E_MACHINE
+
+from indexer.base.text import path_text
+from indexer.elf.identity import SymbolLevel
+from indexer.store.catalog import Catalog
+from indexer.store.manifest import DWO_PREFIX, Build
+from indexer.store.records import StoredFile, Trust
+from symserver.wire.holdings import Companion, HeldFile, Holdings, Origin
+
+_MACHINES = {number: name.removeprefix("EM_").lower() for name, number in ENUM_E_MACHINE.items()}
+
+
+async def describe(catalog: Catalog, build_id: str, build: Build) -> Holdings:
+    manifest = build.manifest
+    return Holdings(
+        build_id=build_id,
+        revision=manifest.revision,
+        has_dwarf=manifest.dwarf is not None,
+        has_symbols=any(f.facts.symbol_level > SymbolLevel.DYNAMIC for f in build.chosen_files()),
+        has_executable=manifest.executable is not None,
+        conflict=bool(await catalog.conflicts([build_id])),
+        files=[await _describe_file(catalog, build, file) for file in build.files],
+        companions=[
+            Companion(
+                "dwo" if key.startswith(DWO_PREFIX) else "dwz", key.split(":")[-1], bool(held)
+            )
+            for key, held in manifest.companions.items()
+        ],
+    )
+
+
+async def _describe_file(catalog: Catalog, build: Build, file: StoredFile) -> HeldFile:
+    chosen = {
+        "debuginfo": build.debuginfo and build.debuginfo.digest,
+        "executable": build.manifest.executable,
+        "dwarf": build.manifest.dwarf,
+        "symbols": build.manifest.symbols,
+    }
+    return HeldFile(
+        sha256=file.digest,
+        size=file.size,
+        stored_size=file.stored_size,
+        machine=_MACHINES.get(file.facts.machine, str(file.facts.machine)),
+        trust=Trust(file.trust).name.lower(),
+        roles=[role for role, digest in chosen.items() if digest == file.digest],
+        origins=[
+            Origin(path_text(origin.path), path_text(origin.member) or None)
+            for origin in await catalog.origins(file.digest)
+        ],
+    )

@@ -1,0 +1,1 @@
+"""The commands. Only they read configuration and wire the other packages together."""

@@ -1,0 +1,53 @@
+"""Chooses where the commands that ask questions get their answers."""
+
+import argparse
+import contextlib
+import dataclasses
+import os
+
+import symserver
+from indexer.base.errors import MalformedError
+from symserver.cli.config import Settings
+from symserver.wire.symbolizer import Symbolizer
+
+
+def add_server_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--server", metavar="URL", help="a server to ask (default: those in DEBUGINFOD_URLS)"
+    )
+
+
+def server_urls(settings: Settings) -> list[str]:
+    """Empty when the store is to be read directly."""
+    if settings.server or settings.data:
+        return [settings.server] if settings.server else []
+    # Beside URLs the variable may hold policies, such as ima:enforcing.
+    return [word for word in os.environ.get("DEBUGINFOD_URLS", "").split() if word[:4] != "ima:"]
+
+
+def open_symbolizer(settings: Settings) -> Symbolizer:
+    if urls := server_urls(settings):
+        from symserver.client.remote import ChainedSymbolizer
+
+        return ChainedSymbolizer([symserver.connect(url) for url in urls])
+    from symserver.symbolize.local import LocalSymbolizer
+    from symserver.symbolize.service import ServiceOptions
+
+    # A command ends before a table built in the background would pay.
+    budgets = dataclasses.replace(settings.budgets, prepare_after=0)
+    return LocalSymbolizer(ServiceOptions(settings.data_directory, budgets, settings.limits))
+
+
+def build_id_of_file(path: str) -> str:
+    from indexer.base.source import FileReader, ReaderSource
+    from indexer.elf.file import ElfFile
+    from indexer.elf.identity import read_build_id
+
+    try:
+        with contextlib.closing(FileReader(path)) as reader:
+            build_id = read_build_id(ElfFile(ReaderSource(reader)))
+    except MalformedError as error:
+        raise MalformedError(f"{path}: {error}") from None
+    if build_id is None:
+        raise MalformedError(f"{path} has no build-id: link it with -Wl,--build-id")
+    return build_id

@@ -1,0 +1,160 @@
+"""Settings: a flag beats a SYMSERVER_* variable, which beats the file, which beats the default."""
+
+import argparse
+import dataclasses
+import os
+import re
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from indexer.base.errors import os_cause
+from indexer.base.limits import Budgets, Limits
+from symserver.cli import values
+from symserver.cli.console import UsageError, warn
+from symserver.cli.text_input import detect_encoding
+
+_PREFIX = "SYMSERVER_"
+
+PARSERS: dict[str, Callable[[object], Any]] = {
+    "data": values.path,
+    "server": values.text,
+    "paths": values.paths,
+    "exclude": values.patterns,
+    "follow_symlinks": values.boolean,
+    "prepare": values.boolean,
+    "compression_level": values.integer(1, 19),
+    "listen": values.address,
+    "rescan_interval": values.duration,
+    "shutdown_timeout": values.duration,
+    "workers": values.integer(0, 1024),
+    "cache_size": values.size,
+    "memory_size": values.size,
+    "prepare_after": values.integer(0),
+    "max_file_size": values.positive(values.size),
+    "max_archive_depth": values.integer(1, 64),
+    "max_worker_memory": values.positive(values.size),
+    "decode_timeout": values.positive(values.duration),
+    "index_timeout": values.positive(values.duration),
+    "max_addresses": values.integer(1),
+    "max_request_size": values.positive(values.size),
+    "max_pending_requests": values.integer(1),
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    """config.example.toml explains each."""
+
+    data: str | None = None
+    server: str | None = None
+    paths: tuple[str, ...] = ()
+    exclude: tuple[re.Pattern[str], ...] = ()
+    follow_symlinks: bool = False
+    prepare: bool = False
+    compression_level: int = 3
+    listen: tuple[str, int] = ("127.0.0.1", 8002)
+    rescan_interval: float = 300
+    shutdown_timeout: float = 30
+    budgets: Budgets = dataclasses.field(default_factory=Budgets)
+    limits: Limits = dataclasses.field(default_factory=Limits)
+
+    @property
+    def data_directory(self) -> str:
+        home = os.environ.get("XDG_DATA_HOME") or os.path.expanduser("~/.local/share")
+        return self.data or os.path.join(home, "symserver")
+
+
+def load_settings(arguments: argparse.Namespace) -> Settings:
+    file = arguments.config or os.environ.get(f"{_PREFIX}CONFIG")
+    chosen: dict[str, Any] = {}
+    for layer in (_from_file(file) if file else {}, _from_environment(), _from_flags(arguments)):
+        if "data" in layer and "server" not in layer:  # --data also beats a server in the file
+            chosen.pop("server", None)
+        chosen |= layer
+
+    def take(group: type[Any]) -> Any:
+        names = [field.name for field in dataclasses.fields(group)]
+        return group(**{name: chosen.pop(name) for name in names if name in chosen})
+
+    return Settings(budgets=take(Budgets), limits=take(Limits), **chosen)
+
+
+def _parse(name: str, value: object, where: str) -> Any:
+    try:
+        return PARSERS[name](value)
+    except ValueError as error:
+        raise UsageError(f"{where} must be {error}, not {value!r}") from None
+
+
+def _suggest(name: str, known: Iterable[str]) -> str:
+    import difflib
+
+    nearest = difflib.get_close_matches(name, list(known), n=1, cutoff=0.5)
+    return f"did you mean {nearest[0]}?" if nearest else "config.example.toml lists the settings"
+
+
+def _from_flags(arguments: argparse.Namespace) -> dict[str, Any]:
+    given = {name: getattr(arguments, name, None) for name in PARSERS}
+    return {
+        name: _parse(name, value, "--" + name.replace("_", "-"))
+        for name, value in given.items()
+        if value is not None and value != []
+    }
+
+
+def _from_environment() -> dict[str, Any]:
+    names = {_PREFIX + name.upper(): name for name in PARSERS}
+    found = {}
+    for variable, value in os.environ.items():
+        if variable in names and value:
+            name = names[variable]
+            listed = value.split(os.pathsep) if PARSERS[name] is values.paths else value
+            found[name] = _parse(name, listed, variable)
+        elif variable.startswith(_PREFIX) and variable not in names:
+            _warn_if_mistyped(variable, names)
+    return found
+
+
+def _warn_if_mistyped(variable: str, names: Iterable[str]) -> None:
+    import difflib
+
+    # Only near misses: Kubernetes sets SYMSERVER_PORT and the like for a service of this name.
+    stems = [name.removeprefix(_PREFIX) for name in names]
+    if nearest := difflib.get_close_matches(variable.removeprefix(_PREFIX), stems, 1, 0.75):
+        warn(f"{variable} is not a setting; did you mean {_PREFIX}{nearest[0]}?")
+
+
+def _from_file(file: str) -> dict[str, Any]:
+    import tomllib
+
+    try:
+        with open(file, "rb") as stream:
+            raw = stream.read()
+        document = tomllib.loads(_as_toml_text(raw))
+    except OSError as error:
+        raise UsageError(f"{file}: {os_cause(error)}") from None
+    except (tomllib.TOMLDecodeError, UnicodeError) as error:
+        raise UsageError(f"{file} is not valid TOML: {error}") from None
+    found = {}
+    directory = os.path.dirname(os.path.abspath(file))
+    for name, value in document.items():
+        if name not in PARSERS:
+            if isinstance(value, dict):
+                raise UsageError(f"{file}: there is no table [{name}]; settings stand at the top")
+            raise UsageError(f"{file}: unknown setting {name}; {_suggest(name.lower(), PARSERS)}")
+        found[name] = _parse(name, value, f"{file}: {name}")
+        # Paths in a file are relative to the file: cron and systemd start in other directories.
+        if PARSERS[name] is values.path:
+            found[name] = os.path.join(directory, found[name])
+        elif PARSERS[name] is values.paths:
+            found[name] = tuple(os.path.join(directory, path) for path in found[name])
+    return found
+
+
+def _as_toml_text(raw: bytes) -> str:
+    """Undoes what editors and web pages do to a file, where TOML would refuse it."""
+    encoding = detect_encoding(raw)
+    # A stray Latin-1 byte is harmless in a comment, and in a path it is what the disk has.
+    text = raw.decode(encoding, "surrogateescape" if encoding.startswith("utf-8") else "strict")
+    text = re.sub(r"\r+\n?", "\n", text).rstrip("\x1a\0")
+    return re.sub(r"(?m)^[ \t\xa0]+|[ \t\xa0]+$", "", text)

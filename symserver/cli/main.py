@@ -1,0 +1,82 @@
+"""The `symserver` command. It imports only the subcommand that runs."""
+
+import argparse
+import importlib
+import io
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+from indexer.base.errors import Error, os_cause
+from symserver.cli.config import load_settings
+from symserver.cli.console import UsageError, warn
+
+# Each is a module of this package with add_arguments(parser) and run(arguments, settings).
+COMMANDS = {
+    "index": "store the ELF files in files, trees and packages, then exit",
+    "serve": "serve the store over HTTP, and keep paths indexed",
+    "symbolize": "turn addresses into functions, lines and inline chains",
+    "status": "show what the store holds",
+    "verify": "check every stored file against its checksum",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        arguments = _parse(list(sys.argv[1:] if argv is None else argv))
+        status: int = arguments.run(arguments, load_settings(arguments))
+        sys.stdout.flush()
+        return status
+    except Error as error:
+        warn(str(error))
+        return 2 if isinstance(error, UsageError) else 1
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except BrokenPipeError:  # as in `| head`; Python would complain again when it exits
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    except OSError as error:
+        warn(f"{error.filename}: {os_cause(error)}" if error.filename else os_cause(error))
+        return 1
+
+
+def _parse(argv: list[str]) -> argparse.Namespace:
+    top = argparse.ArgumentParser(
+        prog="symserver",
+        usage="symserver COMMAND [OPTIONS]",
+        description="A symbol server. `symserver COMMAND --help` explains each command.",
+        epilog="commands:\n" + "\n".join(f"  {name:<11}{what}" for name, what in COMMANDS.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    top.add_argument("--version", action="store_true", help="print the version and exit")
+    top.add_argument("command", nargs="?", choices=COMMANDS, help=argparse.SUPPRESS)
+    # The options that all commands share may also come before the command's name.
+    shared: list[str] = []
+    while len(argv) > 2 and argv[0].partition("=")[0] in ("--config", "--data"):
+        width = 1 if "=" in argv[0] else 2
+        shared, argv = shared + argv[:width], argv[width:]
+    chosen = top.parse_args(argv[:1])
+    if chosen.version:
+        from importlib.metadata import version
+
+        print(f"symserver {version('symserver')}")
+        top.exit()
+    if chosen.command is None:
+        top.exit(2, top.format_help())
+    command = importlib.import_module(f"symserver.cli.{chosen.command}")
+    parser = argparse.ArgumentParser(
+        prog=f"symserver {chosen.command}",
+        description=command.__doc__,
+        allow_abbrev=False,  # an abbreviation would break when a later flag shares it
+        conflict_handler="resolve",
+    )
+    parser.add_argument("--config", metavar="FILE", help="a TOML file of settings")
+    parser.add_argument(
+        "--data", metavar="DIR", help="the store (default: ~/.local/share/symserver)"
+    )
+    command.add_arguments(parser)
+    parser.set_defaults(run=command.run)
+    return parser.parse_intermixed_args(shared + argv[1:])

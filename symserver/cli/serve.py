@@ -1,0 +1,106 @@
+"""Serves the store: debuginfod downloads and /symbolize. Any PATHs are scanned at the start, every
+rescan_interval, and on SIGUSR1."""
+
+import argparse
+import asyncio
+import contextlib
+import logging
+import os
+import resource
+import signal
+
+from aiohttp import web
+
+from indexer.base.errors import Error
+from indexer.scan.scanner import scan
+from symserver.cli import index
+from symserver.cli.config import Settings
+from symserver.cli.console import start_logging
+from symserver.cli.stores import scan_options
+from symserver.symbolize.service import Service, ServiceOptions, open_service
+from symserver.web.app import make_app
+
+# Debuginfod clients give up on a silent server after 90 seconds.
+_FIRST_SCAN_PATIENCE = 60
+
+log = logging.getLogger(__name__)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    index.add_scan_arguments(parser)
+    parser.add_argument("--listen", metavar="HOST:PORT", help="default: 127.0.0.1:8002")
+    parser.add_argument(
+        "--rescan-interval", metavar="TIME", help="the pause between scans (default: 5m; 0: once)"
+    )
+
+
+def run(arguments: argparse.Namespace, settings: Settings) -> int:
+    start_logging(logging.INFO)
+    # Each connection and each mapped table takes a descriptor, and the usual soft limit is 1,024.
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    asyncio.run(_serve(settings))
+    return 0
+
+
+async def _serve(settings: Settings) -> None:
+    loop = asyncio.get_running_loop()
+    stop, rescan = asyncio.Event(), asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN or number != signal.SIGHUP:  # nohup
+            loop.add_signal_handler(number, stop.set)
+    loop.add_signal_handler(signal.SIGUSR1, rescan.set)
+    options = ServiceOptions(settings.data_directory, settings.budgets, settings.limits)
+    async with open_service(options, create=True) as service:
+        await service.pool.preload("indexer.tables.jobs")
+        if settings.paths:
+            service.finder.hold_misses(_FIRST_SCAN_PATIENCE)
+        runner = web.AppRunner(
+            make_app(service), access_log=None, shutdown_timeout=settings.shutdown_timeout / 2
+        )
+        await runner.setup()
+        try:
+            await _listen(runner, *settings.listen)
+            async with asyncio.TaskGroup() as tasks:
+                scanning = tasks.create_task(_keep_indexed(service, settings, rescan))
+                await stop.wait()
+                log.info("stopping")
+                scanning.cancel()
+        finally:
+            await runner.cleanup()
+
+
+async def _listen(runner: web.AppRunner, host: str, port: int) -> None:
+    try:
+        await web.TCPSite(runner, host or None, port, backlog=1024).start()
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+        raise Error(f"cannot listen on {host}:{port}: {cause}") from None
+    for address, bound_port, *_ in runner.addresses:
+        log.info(
+            "listening on http://%s:%d", f"[{address}]" if ":" in address else address, bound_port
+        )
+
+
+async def _keep_indexed(service: Service, settings: Settings, rescan: asyncio.Event) -> None:
+    is_first = True
+    while settings.paths:
+        rescan.clear()
+        try:
+            summary = await scan(
+                service.store, service.background, settings.paths, scan_options(settings)
+            )
+            for problem in index.new_problems(summary):
+                log.warning("%s", problem)
+            if is_first or summary.files_added:
+                log.info("%s", index.describe(summary))
+        except Error as error:
+            log.error("the scan failed: %s", error)
+        except Exception:  # a bug in a scan must not end the downloads
+            log.exception("the scan failed")
+        finally:
+            service.finder.hold_misses(0)
+        is_first = False
+        await service.background.release_idle()
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(rescan.wait(), settings.rescan_interval or None)

@@ -1,0 +1,81 @@
+"""Shows what the store holds, when it was last scanned, and which files failed."""
+
+import argparse
+import asyncio
+import time
+
+import msgspec
+
+from indexer.base.text import path_text
+from indexer.store.records import ScanRecord
+from symserver.cli.config import Settings
+from symserver.cli.console import count, format_size, say, say_json
+from symserver.cli.stores import store_of
+
+
+class _FailedFile(msgspec.Struct):
+    path: str
+    error: str
+
+
+class _Status(msgspec.Struct, kw_only=True):
+    data: str
+    builds: int
+    builds_with_dwarf: int
+    files: int
+    size: int
+    stored_size: int
+    cache_size: int
+    last_scan: ScanRecord | None
+    failed: list[_FailedFile]
+    conflicts: list[str]
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def run(arguments: argparse.Namespace, settings: Settings) -> int:
+    status = asyncio.run(_gather(settings))
+    if arguments.json:
+        say_json(status)
+        return 0
+    share = f" ({status.stored_size / status.size:.0%})" if status.size else ""
+    say(f"Store      {status.data}")
+    say(f"Builds     {status.builds:,}, of which {status.builds_with_dwarf:,} with DWARF")
+    say(
+        f"Files      {status.files:,}: {format_size(status.size)},"
+        f" stored as {format_size(status.stored_size)}{share}"
+    )
+    say(
+        f"Cache      {format_size(status.cache_size)} of {format_size(settings.budgets.cache_size)}"
+    )
+    if scan := status.last_scan:
+        when = time.strftime("%Y-%m-%d %H:%M:%S %Z", time.localtime(scan.finished_at))
+        say(f"Last scan  {when}, took {scan.seconds:.1f} s")
+    if status.failed:
+        say(f"Failed     {count(len(status.failed), 'file')}")
+    for failure in status.failed:
+        say(f"  {failure.path}: {failure.error}")
+    if status.conflicts:
+        say(
+            f"Conflicts  files with different code claim {count(len(status.conflicts), 'build-id')}"
+        )
+    for build_id in status.conflicts:
+        say(f"  {build_id}")
+    return 0
+
+
+async def _gather(settings: Settings) -> _Status:
+    async with store_of(settings) as store:
+        catalog = store.catalog
+        return _Status(
+            data=path_text(str(store.directory)),
+            **msgspec.structs.asdict(await catalog.totals()),
+            cache_size=store.storage.derived.size(),
+            last_scan=await catalog.last_scan(),
+            failed=[
+                _FailedFile(path_text(v.path), v.error or "") for v in await catalog.failures()
+            ],
+            conflicts=await catalog.conflicts(),
+        )

@@ -1,0 +1,31 @@
+"""Opens the store that the settings name, for the commands that work on one directly."""
+
+from contextlib import AbstractAsyncContextManager
+from pathlib import Path
+
+from indexer.base.pool import core_count
+from indexer.scan.options import ScanOptions
+from indexer.store.store import Store, open_store
+from symserver.cli.config import Settings
+
+
+def store_of(settings: Settings, *, create: bool = False) -> AbstractAsyncContextManager[Store]:
+    return open_store(
+        Path(settings.data_directory),
+        cache_size=settings.budgets.cache_size,
+        limits=settings.limits,
+        create=create,
+    )
+
+
+def worker_count(settings: Settings) -> int:
+    return settings.budgets.workers or core_count()
+
+
+def scan_options(settings: Settings) -> ScanOptions:
+    return ScanOptions(
+        compression_level=settings.compression_level,
+        follow_symlinks=settings.follow_symlinks,
+        exclude=settings.exclude,
+        prepare=settings.prepare,
+    )

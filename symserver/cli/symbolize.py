@@ -1,0 +1,125 @@
+"""Prints the inline chain of each address, innermost frame first. Addresses are hex, with or
+without 0x, from the arguments or else from standard input."""
+
+import argparse
+import io
+import re
+import sys
+from collections.abc import Iterator
+from typing import cast
+
+from indexer.base.errors import MalformedError
+from symserver.cli.asking import add_server_argument, build_id_of_file, open_symbolizer
+from symserver.cli.config import Settings
+from symserver.cli.console import UsageError, say, say_json, warn
+from symserver.cli.text_input import arriving_lines
+from symserver.wire.build_id import parse_build_id
+from symserver.wire.errors import RequestError
+from symserver.wire.request import Module
+from symserver.wire.response import Frame, ModuleResult, Response, Result
+
+_ADDRESS = re.compile(r"(?:0[xX])?0*([0-9a-fA-F]{1,16})")
+_SEPARATORS = re.compile(r"[\s,;\x1a\ufeff\u200b]+")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("addresses", nargs="*", metavar="ADDRESS")
+    build = parser.add_mutually_exclusive_group(required=True)
+    build.add_argument("--build-id", metavar="ID")
+    build.add_argument("-e", "--exe", metavar="FILE", help="take the build-id from this file")
+    add_server_argument(parser)
+    kind = parser.add_mutually_exclusive_group()
+    kind.add_argument(
+        "--kind",
+        choices=("virtual", "file_offset", "image_offset"),
+        default="virtual",
+        help="what the addresses count from (default: virtual, as in the ELF file)",
+    )
+    kind.add_argument("--load-bias", metavar="HEX", help="run-time addresses, moved by this much")
+    parser.add_argument("--return-addresses", action="store_true", help="look up one byte earlier")
+    parser.add_argument("--no-demangle", action="store_true", help="print linkage names")
+    parser.add_argument("--json", action="store_true", help="print what POST /symbolize answers")
+
+
+def run(arguments: argparse.Namespace, settings: Settings) -> int:
+    try:
+        build_id = arguments.build_id and parse_build_id(arguments.build_id.strip(), "--build-id")
+        given = [_parse_address(word) for word in arguments.addresses]
+        load_bias = arguments.load_bias and _parse_address(arguments.load_bias)
+    except (RequestError, MalformedError) as error:
+        raise UsageError(str(error)) from None
+    build_id = build_id or build_id_of_file(arguments.exe or "")
+    typed = _Input()
+    batches = iter([given]) if given else typed.batches()
+    if arguments.json:
+        batches = iter([[address for batch in batches for address in batch]])
+    hints: set[str] = set()
+    has_failed = False
+    with open_symbolizer(settings) as symbolizer:
+        for addresses in batches:
+            module = Module(
+                build_id,
+                addresses,
+                kind="runtime" if arguments.load_bias else arguments.kind,
+                load_bias=load_bias,
+                return_addresses=arguments.return_addresses,
+            )
+            [answer] = symbolizer.symbolize([module], demangle=not arguments.no_demangle)
+            has_failed |= answer.status not in ("found", "missing")
+            if arguments.json:
+                say_json(Response(modules=[answer]))
+            else:
+                _print(answer, hints)
+    return int(has_failed or typed.has_failed)
+
+
+def _parse_address(word: str) -> int:
+    match = _ADDRESS.fullmatch(word.strip("\"' "))
+    if not match:
+        raise MalformedError(f"{word[:80]!r} is not a hex address of up to 64 bits")
+    return int(match[1], 16)
+
+
+class _Input:
+    has_failed = False
+
+    def batches(self) -> Iterator[list[int]]:
+        """A bad line is named and skipped. Each result shows its address, so none can shift."""
+        number = 0
+        for lines in arriving_lines(cast(io.BufferedIOBase, sys.stdin.buffer)):
+            addresses = []
+            for line in lines:
+                number += 1
+                try:
+                    words = _SEPARATORS.split(line.partition("#")[0])
+                    addresses += [_parse_address(word) for word in words if word]
+                except MalformedError as error:
+                    warn(f"standard input, line {number}: {error}")
+                    self.has_failed = True
+            if addresses:
+                yield addresses
+
+
+def _print(answer: ModuleResult, hints: set[str]) -> None:
+    for result in answer.results:
+        for line in _lines(result):
+            say(line)
+    sys.stdout.flush()
+    if answer.hint:
+        wanted = [f"{answer.build_id}: {answer.status}: {answer.hint}"]
+    else:
+        wanted = [f"{r.reasons[0]}: {r.hint}" for r in answer.results if r.reasons and r.hint]
+    for hint in wanted:
+        if hint not in hints:
+            hints.add(hint)
+            warn(hint)
+
+
+def _lines(result: Result) -> Iterator[str]:
+    margin = f"{result.address}  "
+    note = f" [{', '.join(result.reasons)}]" if result.reasons else ""
+    for frame in result.frames or [Frame(inlined=False)]:
+        place = ":".join(str(part) for part in (frame.file, frame.line, frame.column) if part)
+        text = (frame.function or "??") + (f" at {place}" if place else "")
+        yield margin + text + (" (inlined)" if frame.inlined else note)
+        margin = " " * len(margin)

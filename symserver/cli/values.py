@@ -1,0 +1,95 @@
+"""Reads one setting's value, from TOML or from the text of a flag or variable.
+
+Each function raises ValueError with the words that follow "must be".
+"""
+
+import os
+import re
+from collections.abc import Callable
+
+_QUANTITY = re.compile(r"\s*([0-9][0-9_]*(?:\.[0-9]+)?)\s*([a-zA-Z]*)\s*")
+_SIZE_UNITS = {"": 1, "b": 1} | {
+    prefix + suffix: base**power
+    for power, prefix in enumerate("kmgt", 1)
+    for suffix, base in (("", 1024), ("ib", 1024), ("b", 1000))
+}
+_TIME_UNITS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 604800}
+_BOOLEANS = {"true": True, "yes": True, "on": True, "1": True}
+_BOOLEANS |= {"false": False, "no": False, "off": False, "0": False}
+
+
+def _quantity(value: object, units: dict[str, float] | dict[str, int], expected: str) -> float:
+    match = _QUANTITY.fullmatch(str(value))
+    if not match or match[2].lower() not in units or len(match[1]) > 18:
+        raise ValueError(expected)
+    return float(match[1].replace("_", "")) * units[match[2].lower()]
+
+
+def size(value: object) -> int:
+    return int(_quantity(value, _SIZE_UNITS, 'a size, such as 4096, "500MB" or "20GiB"'))
+
+
+def duration(value: object) -> float:
+    return _quantity(value, _TIME_UNITS, 'a time, such as 90, "5m" or "30d"')
+
+
+def positive(parse: Callable[[object], float]) -> Callable[[object], float]:
+    def check(value: object) -> float:
+        if not (number := parse(value)):
+            raise ValueError("more than 0")
+        return number
+
+    return check
+
+
+def integer(lowest: int, highest: int = 10**12) -> Callable[[object], int]:
+    def parse(value: object) -> int:
+        digits = str(value).strip().replace("_", "")
+        if not re.fullmatch(r"[0-9]{1,13}", digits) or not lowest <= int(digits) <= highest:
+            upper = f"to {highest}" if highest < 10**12 else "up"
+            raise ValueError(f"a whole number from {lowest} {upper}")
+        return int(digits)
+
+    return parse
+
+
+def boolean(value: object) -> bool:
+    if (word := str(value).strip().lower()) not in _BOOLEANS:
+        raise ValueError("true or false")
+    return _BOOLEANS[word]
+
+
+def text(value: object) -> str:
+    if not isinstance(value, str) or not value.strip() or "\0" in value:
+        raise ValueError("a text in quotes that is not empty")
+    return value
+
+
+def texts(value: object) -> tuple[str, ...]:
+    """A list, or one text for a list of one."""
+    if not isinstance(value, list | tuple | str):
+        raise ValueError('a list of texts, such as ["a", "b"]')
+    return tuple(map(text, [value] if isinstance(value, str) else value))
+
+
+def path(value: object) -> str:
+    return os.path.expanduser(text(value))
+
+
+def paths(value: object) -> tuple[str, ...]:
+    return tuple(map(path, texts(value)))
+
+
+def patterns(value: object) -> tuple[re.Pattern[str], ...]:
+    try:
+        return tuple(map(re.compile, texts(value)))
+    except re.error as error:
+        raise ValueError(f"regular expressions ({error})") from None
+
+
+def address(value: object) -> tuple[str, int]:
+    """An empty host is every interface."""
+    match = re.fullmatch(r"(?:\[([^\]]+)\]|([^:\s\[\]]*)):([0-9]{1,5})", str(value).strip())
+    if not match or int(match[3]) > 65535:
+        raise ValueError('HOST:PORT, such as "127.0.0.1:8002" or "[::]:8002"')
+    return match[1] or match[2], int(match[3])

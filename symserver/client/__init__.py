@@ -1,0 +1,1 @@
+"""Asks a symserver over HTTP."""

@@ -1,0 +1,94 @@
+"""A keep-alive HTTP connection to one server. The standard library's, which imports quickest."""
+
+import contextlib
+import http.client
+import time
+from collections.abc import Iterator, Mapping
+from urllib.parse import urlsplit
+
+import msgspec
+
+from symserver.wire.errors import ErrorBody, RequestError, ServerError
+
+_BUSY_RETRIES = 3
+_LONGEST_PAUSE = 10
+
+
+class Server:
+    def __init__(self, url: str, timeout: float) -> None:
+        try:
+            parts = urlsplit(url if "://" in url else f"http://{url}")
+            self._address = (parts.hostname or "", parts.port)
+        except ValueError as error:
+            raise ServerError(f"{url} is not a server's URL: {error}") from None
+        if parts.scheme not in ("http", "https") or not parts.hostname:
+            raise ServerError(f"{url} is not a server's URL: expected http://HOST:PORT")
+        self._prefix = parts.path.rstrip("/")
+        self.url = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{self._prefix}"
+        self._is_secure = parts.scheme == "https"
+        self._timeout = timeout
+        self._idle: list[http.client.HTTPConnection] = []
+
+    def close(self) -> None:
+        while self._idle:
+            self._idle.pop().close()
+
+    def fetch(self, method: str, path: str, body: bytes | None = None) -> bytes:
+        """The body of a 200 answer. Waits and asks again while the server says it is busy."""
+        headers = {"Content-Type": "application/json"} if body else {}
+        retries = _BUSY_RETRIES
+        while True:
+            with self.request(method, path, body, headers) as response:
+                content = response.read()
+            pause = response.getheader("Retry-After", "")
+            if response.status == 200:
+                return content
+            if response.status != 503 or not pause.isdecimal() or not retries:
+                raise self._refusal(response.status, path, content)
+            retries -= 1
+            time.sleep(min(int(pause), _LONGEST_PAUSE))
+
+    @contextlib.contextmanager
+    def request(
+        self, method: str, path: str, body: bytes | None, headers: Mapping[str, str]
+    ) -> Iterator[http.client.HTTPResponse]:
+        connection = None
+        try:
+            while True:
+                try:
+                    connection, was_idle = self._idle.pop(), True
+                except IndexError:
+                    connection, was_idle = self._connect(), False
+                try:
+                    connection.request(method, self._prefix + path, body, headers)
+                    response = connection.getresponse()
+                    break
+                except ConnectionError:
+                    if not was_idle:  # otherwise the server had merely closed an idle connection
+                        raise
+                    connection.close()
+            yield response
+            if response.isclosed():
+                self._idle.append(connection)
+                connection = None
+        except (OSError, http.client.HTTPException, UnicodeError) as error:
+            cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
+            raise ServerError(f"no answer from {self.url}: {cause}") from error
+        finally:
+            if connection is not None:
+                connection.close()
+
+    def _connect(self) -> http.client.HTTPConnection:
+        kind = http.client.HTTPSConnection if self._is_secure else http.client.HTTPConnection
+        return kind(*self._address, timeout=self._timeout)
+
+    def _refusal(self, status: int, path: str, content: bytes) -> Exception:
+        try:
+            detail = msgspec.json.decode(content, type=ErrorBody).error
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            return ServerError(
+                f"{self.url} answered {path} with status {status}: is it a symserver?"
+            )
+        if status in (400, 413):
+            return RequestError(detail.message, detail.code)
+        return ServerError(f"{self.url}: {detail.message}")

@@ -1,0 +1,218 @@
+"""The tables of the builds in use, and the worker jobs that make them.
+
+Requests share each job. It is a task of its own, so no request that goes away can cancel it.
+"""
+
+import asyncio
+import logging
+from collections import OrderedDict, defaultdict
+from collections.abc import Callable, Coroutine, Iterator, Sequence
+from typing import Any, TypeAlias, TypeVar
+
+from indexer.base.errors import Error
+from indexer.base.limits import Budgets
+from indexer.base.pool import WorkerPool
+from indexer.base.source import Bytes
+from indexer.store.manifest import Manifest
+from indexer.store.storage import Storage
+from indexer.tables import jobs, keys
+from indexer.tables.frames import FrameTable
+from indexer.tables.prepare import prepare
+from indexer.tables.symbols import SymbolTable
+from indexer.tables.unit_map import UnitMap
+from symserver.wire.response import Stats
+
+Value = TypeVar("Value")
+Tables: TypeAlias = dict[int, FrameTable]  # by unit
+
+# Each open build keeps a few descriptors, for its mapped files.
+_OPEN_BUILDS = 512
+# Bytes of .debug_info in one job: enough to outweigh the trip, too few to hog a worker.
+_SMALLEST_JOB, _LARGEST_JOB = 256 * 1024, 16 << 20
+
+log = logging.getLogger(__name__)
+
+
+class OpenBuild:
+    def __init__(self, manifest: Manifest, symbols: SymbolTable, unit_map: UnitMap) -> None:
+        self.manifest = manifest
+        self.symbols = symbols
+        self.unit_map = unit_map
+        self.tables: Tables = {}
+        self.loading: dict[int, asyncio.Task[Tables]] = {}
+        self.size = symbols.size + unit_map.size
+        # Requests answered and units decoded since the last attempt to prepare it.
+        self.use = 0
+        self.has_decoded = False
+        self.is_preparing = False
+
+    def drop_tables(self) -> None:
+        self.tables = {}
+        self.size = self.symbols.size + self.unit_map.size
+        self.has_decoded = False
+
+
+class Builds:
+    def __init__(
+        self,
+        storage: Storage,
+        pool: WorkerPool,
+        background: WorkerPool,
+        budgets: Budgets,
+    ) -> None:
+        self._storage = storage
+        self._pool = pool
+        self._background = background
+        self._memory = budgets.memory_size
+        self._prepare_after = budgets.prepare_after
+        self._open: OrderedDict[str, OpenBuild] = OrderedDict()
+        self._opening: dict[str, asyncio.Task[OpenBuild]] = {}
+        self._tasks: set[asyncio.Task[Any]] = set()
+
+    async def close(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    async def open(self, manifest: Manifest, stats: Stats) -> OpenBuild:
+        revision = manifest.revision
+        if revision in self._open:
+            self._open.move_to_end(revision)
+            return self._open[revision]
+        if revision not in self._opening:
+            self._opening[revision] = self._spawn(self._load(manifest, stats))
+        return await asyncio.shield(self._opening[revision])
+
+    def tables_for(
+        self, build: OpenBuild, units: Sequence[int], stats: Stats
+    ) -> tuple[Tables, dict[asyncio.Task[Tables], list[int]]]:
+        """The tables at hand, and for the other units the tasks that will bring theirs."""
+        ready = {unit: build.tables[unit] for unit in units if unit in build.tables}
+        by_shard = defaultdict(list)
+        for unit in sorted(unit for unit in units if unit not in ready):
+            if unit not in build.loading:
+                by_shard[build.unit_map.shard_of(unit)].append(unit)
+        cold = []
+        for shard, members in by_shard.items():
+            if self._storage.derived.has(keys.shard(build.manifest, shard)):
+                self._start(build, members, self._read_shard(build, shard, members, stats))
+            else:
+                cold += members
+        for members in _split_evenly(build.unit_map, cold, self._pool.size):
+            self._start(build, members, self._decode(build, members, stats))
+        pending = defaultdict(list)
+        for unit in units:
+            if unit not in ready:
+                pending[build.loading[unit]].append(unit)
+        return ready, pending
+
+    def note_use(self, build: OpenBuild, stats: Stats) -> None:
+        """Has the whole table built once a build proves to be in demand."""
+        build.use += 1 + stats.units_decoded
+        if 0 < self._prepare_after <= build.use and build.has_decoded and not build.is_preparing:
+            build.is_preparing = True
+            self._spawn(self._prepare(build))
+
+    def _spawn(self, work: Coroutine[Any, Any, Value]) -> asyncio.Task[Value]:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._finished)
+        return task
+
+    def _finished(self, task: asyncio.Task[Any]) -> None:
+        self._tasks.discard(task)
+        if not task.cancelled():
+            task.exception()  # marks it as seen: whoever waited for it may have gone
+
+    def _start(
+        self, build: OpenBuild, units: Sequence[int], work: Coroutine[Any, Any, Tables]
+    ) -> None:
+        task = self._spawn(work)
+        build.loading.update(dict.fromkeys(units, task))
+
+        def forget(_: object) -> None:
+            for unit in units:
+                del build.loading[unit]
+
+        task.add_done_callback(forget)
+
+    async def _load(self, manifest: Manifest, stats: Stats) -> OpenBuild:
+        async def load(key: str, job: Callable[[Storage, Manifest], jobs.Done[bytes]]) -> Bytes:
+            data: Bytes | None = await asyncio.to_thread(self._storage.derived.read, key)
+            if data is None:
+                timeout = self._storage.limits.decode_timeout
+                data, read = await self._pool.run(job, self._storage, manifest, timeout=timeout)
+                stats.bytes_read += read
+            return data
+
+        try:
+            unit_map, symbols = await asyncio.gather(
+                self._spawn(load(keys.unit_map(manifest), jobs.load_unit_map)),
+                self._spawn(load(keys.symbols(manifest), jobs.load_symbols)),
+            )
+        finally:
+            del self._opening[manifest.revision]
+        build = OpenBuild(manifest, SymbolTable(symbols), UnitMap(unit_map))
+        self._open[manifest.revision] = build
+        self._evict()
+        return build
+
+    async def _read_shard(
+        self, build: OpenBuild, shard: int, units: Sequence[int], stats: Stats
+    ) -> Tables:
+        key = keys.shard(build.manifest, shard)
+        data = await asyncio.to_thread(self._storage.derived.read, key)
+        if data is None:  # damaged, or just trimmed
+            return await self._decode(build, units, stats)
+        return self._keep(build, FrameTable(data))
+
+    async def _decode(self, build: OpenBuild, units: Sequence[int], stats: Stats) -> Tables:
+        timeout = self._storage.limits.decode_timeout
+        data, read = await self._pool.run(
+            jobs.decode_units, self._storage, build.manifest, units, timeout=timeout
+        )
+        stats.units_decoded += len(units)
+        stats.bytes_read += read
+        tables = self._keep(build, FrameTable(data))
+        build.has_decoded = True
+        if build.size > self._memory:
+            build.drop_tables()
+        return tables
+
+    def _keep(self, build: OpenBuild, table: FrameTable) -> Tables:
+        tables = dict.fromkeys(table.units, table)
+        if tables.keys() - build.tables.keys():
+            build.tables |= tables
+            build.size += table.size
+            self._evict()
+        return tables
+
+    def _evict(self) -> None:
+        size = sum(build.size for build in self._open.values())
+        while len(self._open) > 1 and (size > self._memory or len(self._open) > _OPEN_BUILDS):
+            size -= self._open.popitem(last=False)[1].size
+
+    async def _prepare(self, build: OpenBuild) -> None:
+        try:
+            await prepare(self._background, self._storage, build.manifest)
+            build.drop_tables()
+        except Error as error:
+            log.warning("cannot prepare revision %s: %s", build.manifest.revision, error)
+        finally:
+            build.use = 0
+            build.is_preparing = False
+
+
+def _split_evenly(unit_map: UnitMap, units: Sequence[int], workers: int) -> Iterator[list[int]]:
+    share = sum(map(unit_map.unit_size, units)) // (2 * workers)
+    target = min(max(share, _SMALLEST_JOB), _LARGEST_JOB)
+    job: list[int] = []
+    size = 0
+    for unit in units:
+        job.append(unit)
+        size += unit_map.unit_size(unit)
+        if size >= target:
+            yield job
+            job, size = [], 0
+    if job:
+        yield job

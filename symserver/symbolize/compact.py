@@ -1,0 +1,163 @@
+"""Writes results in the compact form, in which each string and each frame appears once.
+
+Here ids count from 1 and 0 is none; on the wire each is one less. They are given out by content,
+so the JSON is the same however the units are spread over tables.
+"""
+
+from collections.abc import Iterator
+
+import cython
+from cython.cimports.libc.stdint import uint64_t
+
+from indexer.base.arrays import IntMap, Sink, Vector
+from indexer.tables.frames import Frame
+from indexer.tables.strings import Strings
+from indexer.tables.symbols import SymbolTable
+from symserver.symbolize.batch import Batch
+from symserver.symbolize.hints import encode_reasons
+
+# About a millisecond of work, which is how long a chunk holds up the event loop.
+_ADDRESSES_PER_CHUNK = cython.declare(uint64_t, 4096)
+_MIX = cython.declare(uint64_t, 0x100000001B3)
+
+
+def _write_index(sink: Sink, number: uint64_t) -> None:
+    if number:
+        sink.decimal(number - 1)
+    else:
+        sink.write(b"-1")
+
+
+class Memo:
+    """What one table's strings and scopes have already become."""
+
+    def __init__(self, strings: Strings) -> None:
+        self.strings = strings
+        self.string_ids = IntMap()
+        self.callers = IntMap()  # the frame that a scope is inlined into
+
+
+class CompactEncoder:
+    def __init__(self, batch: Batch, demangle: cython.bint) -> None:
+        self._batch = batch
+        self._demangle = demangle
+        self._string_ids: dict[bytes, int] = {}
+        self._memos: dict[Strings, Memo] = {}
+        self._frame_ids = IntMap()  # by a hash of the frame
+        self._frames = Vector()  # three words each
+        self._chain = Vector()
+        self._strings_json = Sink()
+        self._frames_json = Sink()
+
+    def members(self) -> Iterator[bytes]:
+        """The `frames`, `strings`, `results` and `reasons` members of a module's object."""
+        batch: Batch = self._batch
+        results: Sink = Sink()
+        reasons: Sink = Sink()
+        self._frames_json.write(b'"frames":[')
+        position: uint64_t
+        for position in range(batch.size):
+            batch.look_up(position, False)
+            if position:
+                results.write(b",")
+            _write_index(results, self._innermost())
+            if batch.gaps:
+                reasons.write(b',"' if reasons.size else b'"')
+                reasons.decimal(position)
+                reasons.write(b'":')
+                reasons.write(encode_reasons(batch.gaps))
+            if (position + 1) % _ADDRESSES_PER_CHUNK == 0:
+                yield self._frames_json.take()
+        yield self._frames_json.take() + b'],"strings":['
+        yield self._strings_json.take()
+        yield b'],"results":[%b],"reasons":{%b}' % (results.take(), reasons.take())
+
+    def _innermost(self) -> uint64_t:
+        batch: Batch = self._batch
+        memo: Memo
+        if not batch.has_row:
+            if not batch.symbol:
+                return 0
+            symbols: SymbolTable = batch.symbols
+            name: uint64_t = self._function(
+                self._memo(symbols.strings),
+                symbols.functions.at(batch.symbol),
+                symbols.linkage_names.at(batch.symbol),
+            )
+            return self._frame(name, 0, 0, 0, 0)
+        # Outwards until a scope whose caller is known, then back inwards to number the frames.
+        memo = self._memo(batch.table.strings)
+        frame: Frame = batch.frame
+        chain: Vector = self._chain
+        chain.size = 0
+        while True:
+            chain.push(frame.scope)
+            chain.push(self._function(memo, frame.function, frame.linkage_name))
+            chain.push(self._string(memo, frame.file))
+            chain.push(frame.line)
+            chain.push(frame.column)
+            outer: uint64_t = memo.callers.get(frame.scope) if frame.caller else 0
+            if outer or not frame.to_caller():
+                break
+        while chain.size:
+            chain.size -= 5
+            link: cython.p_ulonglong = chain.data + chain.size
+            if outer:
+                memo.callers.put(link[0], outer)
+            outer = self._frame(link[1], link[2], link[3], link[4], outer)
+        return outer
+
+    def _memo(self, strings: Strings) -> Memo:
+        memo = self._memos.get(strings)
+        if memo is None:
+            memo = self._memos[strings] = Memo(strings)
+        return memo
+
+    def _function(self, memo: Memo, function: uint64_t, linkage_name: uint64_t) -> uint64_t:
+        return self._string(memo, function if self._demangle else linkage_name or function)
+
+    def _string(self, memo: Memo, index: uint64_t) -> uint64_t:
+        number: uint64_t = memo.string_ids.get(index)
+        if number or not index:
+            return number
+        literal: bytes = memo.strings.literal(index)
+        fresh: uint64_t = len(self._string_ids) + 1
+        number = self._string_ids.setdefault(literal, fresh)
+        if number == fresh:
+            if number > 1:
+                self._strings_json.write(b",")
+            self._strings_json.write(literal)
+        memo.string_ids.put(index, number)
+        return number
+
+    def _frame(
+        self, function: uint64_t, file: uint64_t, line: uint64_t, column: uint64_t, caller: uint64_t
+    ) -> uint64_t:
+        names: uint64_t = function << 32 | file
+        place: uint64_t = line << 32 | column
+        key: uint64_t = ((names * _MIX + place) * _MIX + caller) * _MIX
+        frames: Vector = self._frames
+        number: uint64_t = self._frame_ids.get(key)
+        while number:
+            known: cython.p_ulonglong = frames.data + 3 * (number - 1)
+            if known[0] == names and known[1] == place and known[2] == caller:
+                return number
+            key += 1  # another frame has this hash
+            number = self._frame_ids.get(key)
+        sink: Sink = self._frames_json
+        sink.write(b",[" if frames.size else b"[")
+        _write_index(sink, function)
+        sink.write(b",")
+        _write_index(sink, file)
+        sink.write(b",")
+        sink.decimal(line)
+        sink.write(b",")
+        sink.decimal(column)
+        sink.write(b",")
+        _write_index(sink, caller)
+        sink.write(b"]")
+        frames.push(names)
+        frames.push(place)
+        frames.push(caller)
+        self._frame_ids.put(key, frames.size // 3)
+        return frames.size // 3

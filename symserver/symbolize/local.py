@@ -1,0 +1,54 @@
+"""A blocking Symbolizer on a store, for programs with no server to ask."""
+
+import asyncio
+import atexit
+import contextlib
+import threading
+from collections.abc import Coroutine
+from typing import Any, TypeVar
+
+from indexer.base.errors import Error
+from symserver.symbolize.engine import encode_response, run_all
+from symserver.symbolize.service import ServiceOptions, open_service
+from symserver.wire.request import Request
+from symserver.wire.response import ModuleResult
+from symserver.wire.symbolizer import Symbolizer, decode_response
+
+Value = TypeVar("Value")
+
+
+class LocalSymbolizer(Symbolizer):
+    """Runs the server's own engine on an event loop in a thread of its own."""
+
+    def __init__(self, options: ServiceOptions) -> None:
+        self._loop = asyncio.new_event_loop()
+        # A daemon, like the threads that it starts, so that a forgotten close() is no hang.
+        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
+        self._thread.start()
+        self._exits = contextlib.AsyncExitStack()
+        atexit.register(self.close)
+        try:
+            self._service = self._run(
+                self._exits.enter_async_context(open_service(options, create=False))
+            )
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        atexit.unregister(self.close)
+        if self._thread.is_alive():
+            self._run(self._exits.aclose())
+            self._loop.call_soon_threadsafe(self._loop.stop)
+            self._thread.join()
+            self._loop.close()
+
+    def _answer(self, request: Request) -> list[ModuleResult]:
+        if not self._thread.is_alive():
+            raise Error("the symbolizer is closed")
+        lookups = self._service.engine.plan(request)
+        self._run(run_all(lookups))
+        return decode_response(b"".join(encode_response(lookups, request)))
+
+    def _run(self, work: Coroutine[Any, Any, Value]) -> Value:
+        return asyncio.run_coroutine_threadsafe(work, self._loop).result()

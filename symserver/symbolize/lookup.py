@@ -1,0 +1,100 @@
+"""One module of one request, from its build-id to the tables that answer its addresses."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator
+
+from indexer.base.errors import Error, JobTimeoutError, LimitError, MalformedError
+from indexer.store.manifest import DWO_PREFIX, Manifest
+from symserver.artifacts.finder import BuildFinder
+from symserver.symbolize.batch import Batch
+from symserver.symbolize.builds import Builds, Tables
+from symserver.symbolize.query import Query
+from symserver.wire.response import ModuleHeader, Stats
+
+log = logging.getLogger(__name__)
+
+
+class Lookup:
+    def __init__(self, query: Query, finder: BuildFinder, builds: Builds) -> None:
+        self.batch = Batch(query)
+        self.manifest: Manifest | None = None
+        self._build_id = query.build_id
+        self._finder = finder
+        self._builds = builds
+        self._stats = Stats(0, 0, 0)
+        self._error: Error | None = None
+
+    async def run(self) -> None:
+        async for _ in self.steps():
+            pass
+
+    async def steps(self) -> AsyncIterator[list[int]]:
+        """Yields the units whose addresses can now be answered; unit 0 stands for no unit."""
+        batch = self.batch
+        build = None
+        try:
+            if found := await self._finder.find(self._build_id):
+                self.manifest = found.manifest
+                build = await self._builds.open(found.manifest, self._stats)
+        except Error as error:
+            self._fail(error)
+        if build is None:
+            yield [0]
+            return
+        self._stats.units_total = len(build.unit_map)
+        batch.locate(build.symbols, build.unit_map, _supplement(build.manifest))
+        ready, pending = self._builds.tables_for(build, batch.units, self._stats)
+        self._supply(list(ready), ready)
+        yield [0, *ready]
+        while pending:
+            done, _ = await asyncio.wait(pending, return_when=asyncio.FIRST_COMPLETED)
+            for task in done:
+                units = pending.pop(task)
+                try:
+                    self._supply(units, task.result())
+                except Error as error:
+                    self._fail(error)
+                    batch.give_up(units)
+                yield units
+        self._builds.note_use(build, self._stats)
+
+    def header(self) -> ModuleHeader:
+        status, retryable, hint = "found", False, None
+        if self._error is not None:
+            status, retryable = classify(self._error)
+            hint = str(self._error)
+        elif self.manifest is None:
+            status = "missing"
+            hint = "No file with this build-id is stored. Index its debug file or package."
+        return ModuleHeader(
+            build_id=self._build_id,
+            status=status,
+            revision=self.manifest.revision if self.manifest else None,
+            retryable=retryable,
+            hint=hint,
+            stats=self._stats if self.manifest else None,
+        )
+
+    def _supply(self, units: list[int], tables: Tables) -> None:
+        for unit in units:
+            self.batch.supply(unit, tables[unit])
+
+    def _fail(self, error: Error) -> None:
+        log.warning("build %s: %s", self._build_id, error)
+        self._error = self._error or error
+
+
+def classify(error: Error) -> tuple[str, bool]:
+    """A module's status for this error, and whether asking again may help."""
+    if isinstance(error, MalformedError):
+        return "malformed", False
+    if isinstance(error, LimitError):
+        return "too_large", False
+    return "timeout" if isinstance(error, JobTimeoutError) else "internal_error", True
+
+
+def _supplement(manifest: Manifest) -> str:
+    # The supplementary file, if there is one, is the first that a build needs.
+    key = next(iter(manifest.companions), DWO_PREFIX)
+    return "" if key.startswith(DWO_PREFIX) else f"its id is {key}"

@@ -1,0 +1,84 @@
+"""From the kind of address that was asked to the addresses that symbols and DWARF use."""
+
+from typing import NamedTuple
+
+from indexer.elf.layout import Layout
+from indexer.tables.gaps import Gap, Problem
+from indexer.tables.symbols import SymbolTable
+from symserver.symbolize.query import parse_number
+from symserver.wire.request import Module
+
+SPACE = 1 << 64
+
+
+class Window(NamedTuple):
+    """`size` addresses from `start`, as asked, are those from `target` in the file."""
+
+    start: int
+    size: int
+    target: int
+
+
+def windows_for(module: Module, symbols: SymbolTable) -> list[Window] | Problem:
+    layout: Layout = symbols.layout
+    if module.sections is not None:
+        placed = {name: parse_number(address, "") for name, address in module.sections.items()}
+        return [Window(placed[a.name], a.size, a.address) for a in layout.code if a.name in placed]
+    if module.kind == "file_offset" or module.mapping is not None:
+        return _by_file_offset(module, layout)
+    known = origin_of(layout)  # an address in the file whose place the request states
+    if module.anchor is not None:
+        anchor = find_symbol(symbols, module.anchor.symbol)
+        if isinstance(anchor, Problem):
+            return anchor
+        known = anchor
+        bias = parse_number(module.anchor.address, "") - known
+    elif module.load_bias is not None:
+        bias = parse_number(module.load_bias, "") - known
+    else:
+        bias = -known - (layout.image_base if module.kind == "image_offset" else 0)
+    areas = layout.code
+    if layout.relocatable:
+        # Each section is loaded apart from the others, so one bias places only one of them.
+        areas = [area for area in areas if area.address <= known < area.address + area.size]
+    return [Window((area.address + bias) % SPACE, area.size, area.address) for area in areas]
+
+
+def origin_of(layout: Layout) -> int:
+    """Where virtual address 0 lies. In a kernel module that is the start of `.text`."""
+    if not layout.relocatable or not layout.code:
+        return 0
+    return next((area for area in layout.code if area.name == ".text"), layout.code[0]).address
+
+
+def virtual_address(layout: Layout, address: int) -> int:
+    """The address as `nm` prints it: in a kernel module, from the start of its section."""
+    starts = [area.address for area in layout.code if area.address <= address]
+    return address - max(starts, default=0) if layout.relocatable else address
+
+
+def find_symbol(symbols: SymbolTable, name: str) -> int | Problem:
+    """The symbol's address."""
+    addresses = [symbols.addresses.at(symbol) for symbol in symbols.named(name)]
+    if not addresses:
+        return Problem(Gap.NO_SYMBOL, f"this build has no symbol named {name}")
+    if len(addresses) > 1:
+        listed = ", ".join(hex(virtual_address(symbols.layout, a)) for a in sorted(addresses)[:8])
+        return Problem(Gap.AMBIGUOUS_SYMBOL, f"{len(addresses)} symbols are named {name}: {listed}")
+    return addresses[0]
+
+
+def _by_file_offset(module: Module, layout: Layout) -> list[Window] | Problem:
+    if layout.loads is None:
+        return Problem(Gap.NEEDS_EXECUTABLE, "")
+    start = first = 0
+    if module.mapping is not None:
+        start = parse_number(module.mapping.start, "")
+        first = parse_number(module.mapping.offset, "")
+    windows = []
+    for load in layout.loads:
+        skipped = max(first - load.offset, 0)  # what lies before the mapping is not in it
+        begin = start + load.offset + skipped - first
+        if skipped < load.size and begin < SPACE:
+            windows.append(Window(begin, load.size - skipped, load.address + skipped))
+    return windows

@@ -1,0 +1,52 @@
+"""Turns every failure into a JSON answer with a code and a message."""
+
+import logging
+
+import msgspec
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from indexer.base.errors import Error, LimitError, MalformedError
+from symserver.wire.errors import ErrorBody, ErrorDetail, RequestError
+
+_STATUS_BY_CODE = {"missing": 404, "too_large": 413, "overloaded": 503}
+
+log = logging.getLogger(__name__)
+
+
+def json_response(value: object, status: int = 200) -> web.Response:
+    return web.Response(
+        body=msgspec.json.encode(value), status=status, content_type="application/json"
+    )
+
+
+def error_response(status: int, code: str, message: str) -> web.Response:
+    response = json_response(ErrorBody(ErrorDetail(code, message)), status)
+    if status == 503:
+        response.headers["Retry-After"] = "1"
+    return response
+
+
+@web.middleware
+async def answer_errors(request: web.Request, handler: Handler) -> web.StreamResponse:
+    try:
+        return await handler(request)
+    except RequestError as error:
+        return error_response(_STATUS_BY_CODE.get(error.code, 400), error.code, str(error))
+    except web.HTTPError as error:
+        code = error.reason.lower().replace(" ", "_")
+        response = error_response(error.status, code, f"{request.method}: {error.reason}")
+        if "Allow" in error.headers:
+            response.headers["Allow"] = error.headers["Allow"]
+        return response
+    except ConnectionError:  # the client has gone
+        return web.Response(status=499)
+    except Error as error:
+        log.error("%s %s: %s", request.method, request.raw_path, error)
+        if request.writer.output_size and request.transport is not None:
+            request.transport.abort()  # too late for a status; a cut body at least shows as one
+        if isinstance(error, MalformedError):
+            return error_response(422, "malformed", str(error))
+        if isinstance(error, LimitError):
+            return error_response(413, "too_large", str(error))
+        return error_response(503, "unavailable", str(error))

@@ -1,0 +1,47 @@
+"""The request headers that shape a download: codings, preconditions and ranges (RFC 9110)."""
+
+import re
+from collections.abc import Mapping
+
+_RANGE = re.compile(r"bytes=\s*([0-9]{0,30})-([0-9]{0,30})\s*", re.IGNORECASE)
+_ZERO_WEIGHT = re.compile(r"q=0(\.0*)?")
+_ENTITY_TAG = re.compile(r'(W/)?("[^"]*")')
+
+
+def accepts(header: str, wanted: str) -> bool:
+    """Whether an Accept or Accept-Encoding header names `wanted`. A wildcard does not count."""
+    for item in header.lower().split(","):
+        name, *parameters = map(str.strip, item.split(";"))
+        if name == wanted:
+            return not any(map(_ZERO_WEIGHT.fullmatch, parameters))
+    return False
+
+
+def _names(header: str, etag: str, *, allow_weak: bool) -> bool:
+    tags = _ENTITY_TAG.findall(header)
+    return header.strip() == "*" or any(t == etag and (allow_weak or not weak) for weak, t in tags)
+
+
+def precondition_status(headers: Mapping[str, str], etag: str, modified: str | None) -> int | None:
+    """412 or 304 where the request's conditions call for one."""
+    if "If-Match" in headers and not _names(headers["If-Match"], etag, allow_weak=False):
+        return 412
+    if "If-None-Match" in headers:
+        return 304 if _names(headers["If-None-Match"], etag, allow_weak=True) else None
+    # Only the same date counts: a better file that arrives later may well be older.
+    return 304 if modified and headers.get("If-Modified-Since") == modified else None
+
+
+def requested_range(
+    headers: Mapping[str, str], size: int, etag: str, modified: str
+) -> range | None:
+    """None for the whole; an empty range if it cannot be satisfied. Lists of ranges are ignored."""
+    match = _RANGE.fullmatch(headers.get("Range", ""))
+    if not match or headers.get("If-Range", etag) not in (etag, modified):
+        return None
+    first, last = match.groups()
+    if not first:
+        return range(max(size - int(last), 0), size) if last else None
+    if last and int(last) < int(first):
+        return None
+    return range(int(first), min(int(last) + 1, size) if last else size)

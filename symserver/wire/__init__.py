@@ -1,0 +1,1 @@
+"""The types of the public API, as they travel in JSON, and the Symbolizer interface."""

@@ -1,0 +1,41 @@
+"""The answer of `GET /buildid/ID`: what is held for a build, and from where."""
+
+import msgspec
+
+
+class Origin(msgspec.Struct, omit_defaults=True):
+    path: str
+    member: str | None = None
+
+
+class HeldFile(msgspec.Struct):
+    """`roles` lists those the file was chosen for: debuginfo, executable, dwarf, symbols."""
+
+    sha256: str
+    size: int
+    stored_size: int
+    machine: str
+    trust: str
+    roles: list[str]
+    origins: list[Origin]
+
+
+class Companion(msgspec.Struct):
+    """A file that the build's DWARF refers to: kind `dwz` or `dwo`."""
+
+    kind: str
+    id: str
+    held: bool
+
+
+class Holdings(msgspec.Struct):
+    """`conflict` says that files with different code claim this build-id."""
+
+    build_id: str
+    revision: str
+    has_dwarf: bool
+    has_symbols: bool
+    has_executable: bool
+    conflict: bool
+    files: list[HeldFile]
+    companions: list[Companion]

@@ -1,0 +1,74 @@
+"""The answers of `POST /symbolize`. A field that is not known is None, and left out of the JSON."""
+
+import msgspec
+
+
+class _Answer(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    pass
+
+
+class Symbol(_Answer, frozen=True):
+    """The ELF symbol that covers an address, under its raw name."""
+
+    name: str
+    offset: int
+    size: int | None = None
+
+
+class Frame(_Answer, frozen=True, kw_only=True):
+    function: str | None = None
+    linkage_name: str | None = None
+    file: str | None = None
+    line: int | None = None
+    column: int | None = None
+    inlined: bool
+
+
+class Result(_Answer, frozen=True, kw_only=True):
+    """One address. Frames run innermost first. `reasons` marks an empty or incomplete answer."""
+
+    address: str | None = None
+    symbol: Symbol | None = None
+    frames: list[Frame]
+    reasons: list[str] = []
+    hint: str | None = None
+
+
+class Stats(msgspec.Struct):
+    """The work that this request caused. `bytes_read` counts bytes that were decompressed."""
+
+    units_total: int
+    units_decoded: int
+    bytes_read: int
+
+
+class ModuleHeader(_Answer, frozen=True, kw_only=True):
+    build_id: str
+    status: str
+    revision: str | None = None
+    retryable: bool = False
+    hint: str | None = None
+    stats: Stats | None = None
+
+
+class ModuleResult(ModuleHeader, frozen=True, kw_only=True):
+    """One module, with a result for each of its addresses in the order of the request."""
+
+    results: list[Result]
+
+
+class CompactModuleResult(ModuleHeader, frozen=True, kw_only=True):
+    """A frame is [function, file, line, column, caller]; -1 is none, and line 0 is unknown."""
+
+    strings: list[str]
+    frames: list[tuple[int, int, int, int, int]]
+    results: list[int]
+    reasons: dict[str, list[str]]
+
+
+class Response(_Answer, frozen=True):
+    modules: list[ModuleResult]
+
+
+class CompactResponse(_Answer, frozen=True):
+    modules: list[CompactModuleResult]

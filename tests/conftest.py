@@ -1,0 +1,18 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+# Before any fixture runs: no test may reach the user's servers, settings or store.
+for name in [name for name in os.environ if name.startswith(("SYMSERVER_", "DEBUGINFOD_"))]:
+    del os.environ[name]
+os.environ["DEBUGINFOD_URLS"] = ""
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_home(tmp_path_factory):
+    os.environ["XDG_DATA_HOME"] = str(tmp_path_factory.mktemp("data-home"))
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache-home"))

@@ -1,0 +1,71 @@
+"""Runs the real compilers and binary tools. A missing one fails the test."""
+
+import os
+import re
+import subprocess
+from pathlib import Path
+
+# The first byte of `leaf` is `twice` at h.h:1, inlined into `leaf` at a.c:2.
+SOURCES = {
+    "h.h": "static inline int twice(int x){ extern volatile int v; return v*x; }\n",
+    "a.c": '#include "h.h"\nint leaf(int x){ return twice(x)+1; }\n',
+    "m.c": "volatile int v; int leaf(int);\nint main(int c,char**a){ return leaf(c); }\n",
+}
+
+
+def run(*command, cwd=None, env=None, input=None):
+    """The command's standard output, as text."""
+    done = subprocess.run(
+        [str(word) for word in command],
+        cwd=cwd,
+        env=os.environ | {name: str(value) for name, value in (env or {}).items()},
+        input=input or "",
+        capture_output=True,
+        text=True,
+        errors="surrogateescape",
+        timeout=300,
+    )
+    assert done.returncode == 0, f"{command} exited with {done.returncode}:\n{done.stderr}"
+    return done.stdout
+
+
+def shell(script, cwd):
+    return run("bash", "-euo", "pipefail", "-c", script, cwd=cwd)
+
+
+def write_files(directory, files):
+    for name, content in files.items():
+        path = Path(directory, name)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return Path(directory)
+
+
+def build_program(directory, compiler="gcc -O2 -g", sources=SOURCES):
+    """Compiles and links `sources` into `directory`/prog."""
+    write_files(directory, sources)
+    units = " ".join(name for name in sources if not name.endswith(".h"))
+    shell(f"{compiler} -Wl,--build-id {units} -o prog", directory)
+    return Path(directory, "prog")
+
+
+def split_program(program):
+    """The stripped copy and the debug file, beside the program."""
+    stripped, debug = program.with_suffix(".stripped"), program.with_suffix(".debug")
+    run("objcopy", "--only-keep-debug", program, debug)
+    run("objcopy", "--strip-all", program, stripped)
+    return stripped, debug
+
+
+def build_id(path):
+    return re.search(r"Build ID: (\w+)", run("llvm-readelf-19", "-n", path))[1]
+
+
+def symbols(path):
+    """Address and size by name, as llvm-nm lists them."""
+    rows = map(str.split, run("llvm-nm-19", "--defined-only", "-S", path).splitlines())
+    return {row[3]: (int(row[0], 16), int(row[1], 16)) for row in rows if len(row) == 4}
+
+
+def address_of(path, name):
+    return symbols(path)[name][0]
