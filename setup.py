@@ -15,12 +15,14 @@ DIRECTIVES = {
 }
 
 if __name__ == "__main__":  # cythonize's own worker processes import this file
+    # Python's own -O3 -g would double the build time, and gain nothing.
+    flags = [] if "-O" in os.environ.get("CFLAGS", "") else ["-O2", "-g0"]
     cores = os.cpu_count() or 1
     extensions = [
         Extension(
             ".".join(declarations.with_suffix("").parts),
             [str(declarations.with_suffix(".py"))],
-            extra_compile_args=["-O2", "-g0"],
+            extra_compile_args=flags,
         )
         for package in ("indexer", "symserver")
         for declarations in sorted(Path(package).rglob("*.pxd"))

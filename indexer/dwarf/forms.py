@@ -27,12 +27,14 @@ _LINE_STRING = cython.declare(uint64_t, 9)
 _SUPPLEMENT_STRING = cython.declare(uint64_t, 10)
 _STRING_INDEX = cython.declare(uint64_t, 11)
 _LIST_INDEX = cython.declare(uint64_t, 12)
+_ADDRESS_INDEX_PLUS = cython.declare(uint64_t, 13)  # an index, and in the upper half an offset
 
 # Storage. Up to 16 it is a size in bytes.
 _ULEB = cython.declare(uint64_t, 17)
 _SLEB = cython.declare(uint64_t, 18)
 _TERMINATED = cython.declare(uint64_t, 19)
 _INDIRECT = cython.declare(uint64_t, 20)
+_ULEB_AND_FOUR = cython.declare(uint64_t, 21)
 _BLOCK = cython.declare(uint64_t, 32)  # plus the size of the length before it; 0 is a ULEB128
 
 
@@ -79,6 +81,7 @@ def _form_table(version: int, address: int, offset: int) -> dict[int, tuple[int,
         0x1F02: (_STRING_INDEX, _ULEB),  # GNU_str_index
         0x1F20: (_SUPPLEMENT_REFERENCE, offset),  # GNU_ref_alt
         0x1F21: (_SUPPLEMENT_STRING, offset),  # GNU_strp_alt
+        0x2001: (_ADDRESS_INDEX_PLUS, _ULEB_AND_FOUR),  # LLVM_addrx_offset
     }
 
 
@@ -90,7 +93,7 @@ class Value:
         self.number: uint64_t = 0
 
     def is_address(self) -> cython.bint:
-        return self.kind in (_ADDRESS, _ADDRESS_INDEX)
+        return self.kind in (_ADDRESS, _ADDRESS_INDEX, _ADDRESS_INDEX_PLUS)
 
     def is_list_index(self) -> cython.bint:
         return self.kind == _LIST_INDEX
@@ -152,6 +155,9 @@ class Encoding:
         elif storage == _TERMINATED:
             value.number = cursor.pos
             cursor.skip_string()
+        elif storage == _ULEB_AND_FOUR:
+            value.number = cursor.uleb()
+            value.number |= cursor.uint(4) << 32
         else:
             cursor.skip(storage)
 
@@ -182,6 +188,8 @@ class Pools:
         return self._addresses.uint(self._encoding.address_size)
 
     def address(self, value: Value) -> uint64_t:
+        if value.kind == _ADDRESS_INDEX_PLUS:
+            return self.address_at(value.number << 32 >> 32) + (value.number >> 32)
         return self.address_at(value.number) if value.kind == _ADDRESS_INDEX else value.number
 
     def string(self, origin: Cursor, value: Value) -> bytes:

@@ -81,7 +81,8 @@ class Query:
                 self.addresses.push(parse_number(item.address, f"{field}.address"))
             else:
                 self.symbols[self.addresses.size] = item.symbol
-                self.addresses.push(parse_number(item.offset or 0, f"{field}.offset"))
+                offset = 0 if item.offset is None else item.offset
+                self.addresses.push(parse_number(offset, f"{field}.offset"))
             own = item.return_address
             self.steps_back.push(self.module.return_addresses if own is None else own)
 
