@@ -139,7 +139,8 @@ class DerivedCache:
 
     def _list(self) -> list[tuple[int, int, Path]]:
         files = []
-        for path in self.root.glob("*/*"):
+        # Of any format version, but only ours: `cache` may have been there before the store.
+        for path in self.root.glob("[0-9a-f][0-9a-f]/*.v[0-9]*"):
             with contextlib.suppress(OSError):
                 status = path.stat()
                 files.append((status.st_mtime_ns, status.st_size, path))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import msgspec
 
-from indexer.elf.identity import SymbolLevel
+from indexer.elf.identity import FileFacts, SymbolLevel
 from indexer.store.catalog import Catalog
 from indexer.store.derived import FORMAT_VERSION
 from indexer.store.records import StoredFile
@@ -48,10 +48,8 @@ async def find_build(catalog: Catalog, build_id: str) -> Build | None:
     files = (await catalog.files_for([build_id])).get(build_id)
     if not files:
         return None
-    # Files whose code lies elsewhere than the leader's are another build with a copied id.
     leader = max(files, key=lambda file: (file.trust, file.facts.has_dwarf))
-    layouts = {leader.facts.layout_hash, ""}
-    fitting = [f for f in files if f.facts.layout_hash in layouts or not leader.facts.layout_hash]
+    fitting = [file for file in files if _is_same_build(file.facts, leader.facts)]
 
     def best(
         has_role: Callable[[StoredFile], bool], richness: Callable[[StoredFile], int]
@@ -76,6 +74,12 @@ async def find_build(catalog: Catalog, build_id: str) -> Build | None:
     revision = hash_key(FORMAT_VERSION, primary.digest, chosen, companions)
     manifest = Manifest(primary.digest, chosen[0], chosen[1], chosen[2], companions, revision)
     return Build(files, debuginfo, executable, manifest)
+
+
+def _is_same_build(one: FileFacts, other: FileFacts) -> bool:
+    """A file whose code differs, or lies elsewhere, is another build with a copied id."""
+    pairs = ((one.layout_hash, other.layout_hash), (one.code_hash, other.code_hash))
+    return all(mine == theirs for mine, theirs in pairs if mine and theirs)
 
 
 def _best_companion(key: str, files: Sequence[StoredFile]) -> str | None:

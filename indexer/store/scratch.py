@@ -12,11 +12,14 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
+# The data directory may be one whose `tmp` already holds the user's own work.
+_PREFIX = "symserver-scratch-"
+
 
 @contextlib.contextmanager
 def scratch_directory(root: Path) -> Iterator[Path]:
     while True:
-        path = root / secrets.token_hex(8)
+        path = root / (_PREFIX + secrets.token_hex(8))
         path.mkdir(parents=True)
         try:
             lock = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
@@ -35,7 +38,7 @@ def scratch_directory(root: Path) -> Iterator[Path]:
 
 def sweep(root: Path) -> None:
     """Removes what dead processes left behind."""
-    for path in root.glob("*"):
+    for path in root.glob(f"{_PREFIX}*"):
         with contextlib.suppress(OSError):  # still locked, or already gone
             lock = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
             try:

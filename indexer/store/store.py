@@ -1,6 +1,7 @@
 """Opens a data directory: `catalog.sqlite`, `blobs/`, `cache/` and `tmp/`."""
 
 import contextlib
+import os
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +17,9 @@ from indexer.store.sqlite import SqliteDatabase
 from indexer.store.storage import Storage
 
 CATALOG_NAME = "catalog.sqlite"
+OWN_NAMES = frozenset(
+    ["blobs", "cache", "tmp", *(CATALOG_NAME + end for end in ("", "-wal", "-shm", "-journal"))]
+)
 
 
 @dataclass(frozen=True)
@@ -30,7 +34,7 @@ async def open_store(
     directory: Path, *, cache_size: int, limits: Limits, create: bool
 ) -> AsyncIterator[Store]:
     """Without `create`, a directory that holds no store is an error: it is most likely a typo."""
-    directory = directory.resolve()
+    directory = Path(os.path.realpath(directory))  # resolve() raises on a loop of links
     scratch = directory / "tmp"
     try:
         if not create and not (directory / CATALOG_NAME).exists():
