@@ -87,6 +87,7 @@ class WorkerPool:
         self._slots = asyncio.Semaphore(size)
         self._workers: set[_Worker] = set()
         self._idle: list[_Worker] = []
+        self._is_closed = False
 
     async def run(
         self,
@@ -126,6 +127,7 @@ class WorkerPool:
         await asyncio.gather(*map(self._retire, idle))
 
     async def close(self) -> None:
+        self._is_closed = True
         self._idle.clear()
         await asyncio.gather(*map(self._retire, list(self._workers)))
 
@@ -135,6 +137,8 @@ class WorkerPool:
             if worker.process.returncode is None:
                 return worker
             await self._retire(worker)
+        if self._is_closed:  # a job that was still queued would leave a worker behind
+            raise WorkerError("the workers have been stopped")
         try:
             worker = await _Worker.start(self._memory_limit, self._niceness)
         except OSError as error:
