@@ -8,14 +8,14 @@ from collections.abc import Callable, Coroutine, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from indexer.base.errors import Error, StoreError, os_cause
+from indexer.base.errors import Error, MalformedError, StoreError, os_cause
 from indexer.base.pool import WorkerPool
 from indexer.base.text import path_text
 from indexer.scan.ingest import Ingested, ingest_files
 from indexer.scan.options import ScanOptions
 from indexer.scan.summary import Failure, Progress, Summary
 from indexer.scan.walk import Candidate, Listing, walk
-from indexer.store.manifest import find_build
+from indexer.store.manifest import Build, find_build, hash_key
 from indexer.store.records import ScanRecord, Visit
 from indexer.store.scratch import sweep
 from indexer.store.store import Store
@@ -107,7 +107,7 @@ class _Scan:
                     self._progress.add_work(READING, sum(file.size for file in candidates))
                     await self._start(self._read(candidates))
         except OSError as error:
-            self._summary.failed.append(Failure(path_text(root), os_cause(error), new=True))
+            self._summary.failed.append(_failure(root, os_cause(error), new=True))
             await self._catalog.forget_visits([root])
             return
         await self._catalog.forget_visits(await self._catalog.visits_in(unseen))
@@ -128,9 +128,7 @@ class _Scan:
                 else:
                     self._summary.files_unchanged += 1
                     if visit.error is not None:
-                        self._summary.failed.append(
-                            Failure(path_text(file.path), visit.error, False)
-                        )
+                        self._summary.failed.append(_failure(file.path, visit.error, new=False))
         if all(listing.is_whole for listing in listings):
             await self._catalog.forget_visits(visits)
         return changed
@@ -182,7 +180,7 @@ class _Scan:
         summary.elf_files_without_id += result.without_id
         if visit.error is not None:
             is_new = result.is_our_fault or self._reported.get(visit.path) != visit
-            summary.failed.append(Failure(path_text(visit.path), visit.error, is_new))
+            summary.failed.append(_failure(visit.path, visit.error, is_new))
         for file in result.files:
             if file.digest not in new:
                 continue
@@ -207,10 +205,24 @@ class _Scan:
                 await self._pool.run(jobs.outline, storage, build.manifest, True, timeout=timeout)
         except Error as error:
             if build is not None and self._options.prepare:  # otherwise a lookup will tell
-                path = path_text(build.files[0].origin.path)
+                path = build.files[0].origin.path
                 cause = f"cannot prepare build {build_id}: {error}"
-                self._summary.failed.append(Failure(path, cause, new=True))
+                is_new = not isinstance(error, MalformedError) or self._note_damage(build)
+                self._summary.failed.append(_failure(path, cause, is_new))
         self._progress.advance(PREPARING, 1)
+
+    def _note_damage(self, build: Build) -> bool:
+        """Whether it is news that these files cannot be prepared. Cron should hear it once."""
+        derived = self._store.storage.derived
+        key = hash_key(build.manifest.revision, "cannot prepare")
+        if derived.read(key) is not None:
+            return False
+        derived.put(key, [])
+        return True
+
+
+def _failure(path: str, cause: str, new: bool) -> Failure:
+    return Failure(path_text(path.removesuffix("/.")), cause, new)  # see walk() for the dot
 
 
 def _outermost(paths: Sequence[str]) -> list[str]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from indexer.scan.options import ScanOptions
+from indexer.store.store import OWN_NAMES
 
 
 class Candidate(NamedTuple):
@@ -34,14 +35,16 @@ def walk(root: str, options: ScanOptions, store_directory: str) -> Iterator[List
         yield Listing(os.path.dirname(root), [file], is_whole=False)
         return
     store = os.stat(store_directory)
-    # Links and bind mounts can lead in a circle, or into the store.
-    entered = {(store.st_dev, store.st_ino), (status.st_dev, status.st_ino)}
+    entered = {(status.st_dev, status.st_ino)}  # links and bind mounts can lead in a circle
     pending = [(root, status)]
     while pending:
         directory, directory_status = pending.pop()
+        is_store = os.path.samestat(directory_status, store)
         files = []
         try:
             for path, status in _entries(directory, options):
+                if is_store and os.path.basename(path) in OWN_NAMES:
+                    continue
                 if stat.S_ISREG(status.st_mode):
                     files.append(Candidate(path, status.st_size, fingerprint(status)))
                 elif stat.S_ISDIR(status.st_mode) and (status.st_dev, status.st_ino) not in entered:

@@ -1,0 +1,1 @@
+from tests.store.support import indexer, sample, tree, workers  # noqa: F401
