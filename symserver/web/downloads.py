@@ -9,7 +9,6 @@ import contextlib
 import os
 from collections.abc import Iterator
 from email.utils import formatdate
-from itertools import islice
 from urllib.parse import quote
 
 from aiohttp import web
@@ -24,7 +23,6 @@ routes = web.RouteTableDef()
 
 # Below this, one read costs less than sendfile or a hop to a thread.
 _SMALL = 64 * 1024
-_FRAMES_PER_WRITE = 4
 _HEADER_SAFE = "".join(chr(code) for code in range(0x20, 0x7F) if chr(code) != "%")
 
 
@@ -68,6 +66,8 @@ async def send(request: web.Request, artifact: Artifact | None) -> web.StreamRes
         return web.Response(status=416, headers={"Content-Range": f"bytes */{artifact.size}"})
     blobs = request.app[SERVICE].store.storage.blobs
     with contextlib.closing(blobs.open(artifact.file.digest)) as reader:
+        # Also for a blob that is sent as it lies: clients would not notice that it is cut short.
+        content = SeekableSource(reader, artifact.file.digest)
         if as_stored:
             return await _send_stored(request, reader, headers | {"Content-Encoding": "zstd"})
         response = web.StreamResponse(status=206 if wanted else 200, headers=headers)
@@ -75,7 +75,6 @@ async def send(request: web.Request, artifact: Artifact | None) -> web.StreamRes
             response.headers["Content-Range"] = f"bytes {wanted[0]}-{wanted[-1]}/{artifact.size}"
         wanted = wanted or range(artifact.size)
         response.content_length = len(wanted)
-        content = SeekableSource(reader, artifact.file.digest)
         frames = content.stream(artifact.offset + wanted.start, len(wanted))
         return await _send_decompressed(request, response, frames, content.size <= _SMALL)
 
@@ -123,13 +122,14 @@ async def _send_stored(
 async def _send_decompressed(
     request: web.Request, response: web.StreamResponse, frames: Iterator[memoryview], is_small: bool
 ) -> web.StreamResponse:
-    def read() -> bytes:
-        return b"".join(islice(frames, _FRAMES_PER_WRITE))
+    # One frame at a time: a reader that stalls holds this much, and a copy in the transport.
+    def read() -> memoryview | None:
+        return next(frames, None)
 
-    async def next_chunk() -> bytes:
+    async def next_chunk() -> memoryview | None:
         return read() if is_small else await asyncio.to_thread(read)
 
-    chunk = b"" if request.method == "HEAD" else await next_chunk()
+    chunk = None if request.method == "HEAD" else await next_chunk()
     await response.prepare(request)
     while chunk:
         await response.write(chunk)
