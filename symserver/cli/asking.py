@@ -6,7 +6,7 @@ import dataclasses
 import os
 
 import symserver
-from indexer.base.errors import MalformedError
+from indexer.base.errors import Error, MalformedError
 from symserver.cli.config import Settings
 from symserver.wire.symbolizer import Symbolizer
 
@@ -30,6 +30,10 @@ def open_symbolizer(settings: Settings) -> Symbolizer:
         from symserver.client.remote import ChainedSymbolizer
 
         return ChainedSymbolizer([symserver.connect(url) for url in urls])
+    if not settings.data and not os.path.exists(settings.data_directory):
+        raise Error(
+            "there is nothing to ask: give --server URL or --data DIR, or set DEBUGINFOD_URLS"
+        )
     from symserver.symbolize.local import LocalSymbolizer
     from symserver.symbolize.service import ServiceOptions
 

@@ -32,7 +32,7 @@ PARSERS: dict[str, Callable[[object], Any]] = {
     "prepare_after": values.integer(0),
     "max_file_size": values.positive(values.size),
     "max_archive_depth": values.integer(1, 64),
-    "max_worker_memory": values.positive(values.size),
+    "max_worker_memory": values.size_from("64MiB"),  # with less, a worker cannot even start
     "decode_timeout": values.positive(values.duration),
     "index_timeout": values.positive(values.duration),
     "max_addresses": values.integer(1),
@@ -108,8 +108,8 @@ def _from_environment() -> dict[str, Any]:
     for variable, value in os.environ.items():
         if variable in names and value:
             name = names[variable]
-            listed = value.split(os.pathsep) if PARSERS[name] is values.paths else value
-            found[name] = _parse(name, listed, variable)
+            parts = [part for part in value.split(os.pathsep) if part]  # as in "$MORE:/srv"
+            found[name] = _parse(name, parts if PARSERS[name] is values.paths else value, variable)
         elif variable.startswith(_PREFIX) and variable not in names:
             _warn_if_mistyped(variable, names)
     return found
@@ -138,9 +138,9 @@ def _from_file(file: str) -> dict[str, Any]:
     found = {}
     directory = os.path.dirname(os.path.abspath(file))
     for name, value in document.items():
+        if isinstance(value, dict):
+            raise UsageError(f"{file}: there is no table [{name}]; settings stand at the top")
         if name not in PARSERS:
-            if isinstance(value, dict):
-                raise UsageError(f"{file}: there is no table [{name}]; settings stand at the top")
             raise UsageError(f"{file}: unknown setting {name}; {_suggest(name.lower(), PARSERS)}")
         found[name] = _parse(name, value, f"{file}: {name}")
         # Paths in a file are relative to the file: cron and systemd start in other directories.
@@ -157,4 +157,6 @@ def _as_toml_text(raw: bytes) -> str:
     # A stray Latin-1 byte is harmless in a comment, and in a path it is what the disk has.
     text = raw.decode(encoding, "surrogateescape" if encoding.startswith("utf-8") else "strict")
     text = re.sub(r"\r+\n?", "\n", text).rstrip("\x1a\0")
-    return re.sub(r"(?m)^[ \t\xa0]+|[ \t\xa0]+$", "", text)
+    blanks = r"[ \t\xa0\udca0]*"  # with the no-break space, in Unicode and in Latin-1
+    text = re.sub(rf"(?m)^{blanks}|{blanks}$", "", text)
+    return re.sub(rf"(?m)^(\w+){blanks}={blanks}", r"\1 = ", text)

@@ -1,5 +1,5 @@
 """Stores every ELF file with a build-id that is found in the given files, trees and packages.
-Unchanged files are not opened. Without a terminal, a pass that finds nothing new prints nothing."""
+Unchanged files are not opened. From cron, a pass that adds nothing prints only new problems."""
 
 import argparse
 import asyncio
@@ -49,7 +49,7 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
     has_failed = any(failure.new for failure in summary.failed)
     if arguments.json:
         say_json(summary)
-    elif not arguments.quiet and (sys.stdout.isatty() or summary.files_read > len(summary.failed)):
+    elif not arguments.quiet and (sys.stdout.isatty() or summary.files_added):
         say(describe(summary))
     return int(has_failed)
 
@@ -70,7 +70,7 @@ def new_problems(summary: Summary) -> Iterator[str]:
         if failure.new:
             yield f"{failure.path}: {failure.error}"
     for build_id in summary.conflicts:
-        yield f"files with different code claim build-id {build_id}; the first seen is used"
+        yield f"files with different code claim build-id {build_id}; only one is served"
 
 
 def describe(summary: Summary) -> str:

@@ -23,6 +23,7 @@ COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    _replace_closed_streams()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -43,6 +44,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 1
 
 
+def _replace_closed_streams() -> None:
+    """Some crontabs say `2>&-` for `2>/dev/null`."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115 - open until the exit
+
+
 def _parse(argv: list[str]) -> argparse.Namespace:
     top = argparse.ArgumentParser(
         prog="symserver",
@@ -55,7 +63,7 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     top.add_argument("command", nargs="?", choices=COMMANDS, help=argparse.SUPPRESS)
     # The options that all commands share may also come before the command's name.
     shared: list[str] = []
-    while len(argv) > 2 and argv[0].partition("=")[0] in ("--config", "--data"):
+    while len(argv) > 1 and argv[0].partition("=")[0] in ("--config", "--data"):
         width = 1 if "=" in argv[0] else 2
         shared, argv = shared + argv[:width], argv[width:]
     chosen = top.parse_args(argv[:1])

@@ -10,6 +10,7 @@ import resource
 import signal
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 
 from indexer.base.errors import Error
 from indexer.scan.scanner import scan
@@ -36,11 +37,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace, settings: Settings) -> int:
     start_logging(logging.INFO)
+    logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
     # Each connection and each mapped table takes a descriptor, and the usual soft limit is 1,024.
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     asyncio.run(_serve(settings))
     return 0
+
+
+def _is_our_fault(record: logging.LogRecord) -> bool:
+    """aiohttp logs a traceback for a request that is not HTTP. Its client has been told why."""
+    return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
 
 
 async def _serve(settings: Settings) -> None:
@@ -76,6 +83,8 @@ async def _listen(runner: web.AppRunner, host: str, port: int) -> None:
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
         raise Error(f"cannot listen on {host}:{port}: {cause}") from None
+    except UnicodeError:
+        raise Error(f"cannot listen on {host}:{port}: that is not a host name") from None
     for address, bound_port, *_ in runner.addresses:
         log.info(
             "listening on http://%s:%d", f"[{address}]" if ":" in address else address, bound_port

@@ -19,6 +19,8 @@ from symserver.wire.request import Module
 from symserver.wire.response import Frame, ModuleResult, Response, Result
 
 _ADDRESS = re.compile(r"(?:0[xX])?0*([0-9a-fA-F]{1,16})")
+# "#0 0x4011d6 in main" is a pasted backtrace, and must not vanish without a word.
+_COMMENT = re.compile(r"#(?![0-9]).*")
 _SEPARATORS = re.compile(r"[\s,;\x1a\ufeff\u200b]+")
 
 
@@ -42,13 +44,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace, settings: Settings) -> int:
+    build_id = load_bias = None
     try:
-        build_id = arguments.build_id and parse_build_id(arguments.build_id.strip(), "--build-id")
-        given = [_parse_address(word) for word in arguments.addresses]
-        load_bias = arguments.load_bias and _parse_address(arguments.load_bias)
+        if arguments.build_id is not None:
+            build_id = parse_build_id(arguments.build_id.strip(), "--build-id")
+        if arguments.load_bias is not None:
+            load_bias = _parse_address(arguments.load_bias)
+        # "$(cat addresses)" is one argument. An empty one is an error, not a wish to read stdin.
+        given = [
+            a for word in arguments.addresses for a in _parse_line(word) or [_parse_address(word)]
+        ]
     except (RequestError, MalformedError) as error:
         raise UsageError(str(error)) from None
-    build_id = build_id or build_id_of_file(arguments.exe or "")
+    if arguments.exe == "":
+        raise UsageError("-e needs the name of a file")
+    build_id = build_id or build_id_of_file(arguments.exe)
     typed = _Input()
     batches = iter([given]) if given else typed.batches()
     if arguments.json:
@@ -60,7 +70,7 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
             module = Module(
                 build_id,
                 addresses,
-                kind="runtime" if arguments.load_bias else arguments.kind,
+                kind=arguments.kind if load_bias is None else "runtime",
                 load_bias=load_bias,
                 return_addresses=arguments.return_addresses,
             )
@@ -80,6 +90,10 @@ def _parse_address(word: str) -> int:
     return int(match[1], 16)
 
 
+def _parse_line(line: str) -> list[int]:
+    return [_parse_address(word) for word in _SEPARATORS.split(_COMMENT.sub("", line)) if word]
+
+
 class _Input:
     has_failed = False
 
@@ -91,8 +105,7 @@ class _Input:
             for line in lines:
                 number += 1
                 try:
-                    words = _SEPARATORS.split(line.partition("#")[0])
-                    addresses += [_parse_address(word) for word in words if word]
+                    addresses += _parse_line(line)
                 except MalformedError as error:
                     warn(f"standard input, line {number}: {error}")
                     self.has_failed = True

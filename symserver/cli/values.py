@@ -42,6 +42,15 @@ def positive(parse: Callable[[object], float]) -> Callable[[object], float]:
     return check
 
 
+def size_from(least: str) -> Callable[[object], int]:
+    def check(value: object) -> int:
+        if (number := size(value)) < size(least):
+            raise ValueError(f'at least "{least}"')
+        return number
+
+    return check
+
+
 def integer(lowest: int, highest: int = 10**12) -> Callable[[object], int]:
     def parse(value: object) -> int:
         digits = str(value).strip().replace("_", "")

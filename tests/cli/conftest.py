@@ -1,0 +1,1 @@
+from tests.store.support import sample, tree  # noqa: F401
