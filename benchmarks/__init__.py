@@ -1,0 +1,1 @@
+"""Measures symserver beside its peers, on real Debian packages: `python -m benchmarks --help`."""

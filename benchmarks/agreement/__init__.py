@@ -1,0 +1,1 @@
+"""Compares whole inline chains with llvm-symbolizer, and asks witnesses who is right."""

@@ -1,0 +1,1 @@
+"""Times each job beside the peer that does it today."""

@@ -1,0 +1,68 @@
+"""Everything that can be asked for by name."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+from benchmarks.agreement.suite import agreement
+from benchmarks.bench import Bench
+from benchmarks.errors import BenchmarkError
+from benchmarks.lazy import lazy
+from benchmarks.report import Row, Table
+from benchmarks.speed import downloads, growth, indexing, latency, lookups, sizes, startup
+
+_Part = TypeVar("_Part", Row, Table)
+
+_SPEED_ROWS: dict[str, Callable[[Bench], Iterator[Row]]] = {
+    "first-stack": lookups.first_stack,
+    "restart": lookups.stack_after_restart,
+    "compact-batch": lookups.compact_batch,
+    "full-batch": lookups.full_batch,
+    "prepare": lookups.whole_table,
+    "index": indexing.index_packages,
+    "rescan": indexing.rescan,
+    "first-download": downloads.first_download,
+    "small-requests": downloads.small_requests,
+    "repeated-download": downloads.repeated_download,
+}
+_SPEED_TABLES: dict[str, Callable[[Bench], Iterator[Table]]] = {
+    "latency": latency.latency,
+    "sizes": sizes.sizes,
+    "startup": startup.startup,
+    "memory-budget": growth.memory_budget,
+    "growth-addresses": growth.more_addresses,
+    "growth-files": growth.more_files,
+    "growth-builds": growth.more_builds,
+}
+_TABLES = {"agreement": agreement, "lazy": lazy, **_SPEED_TABLES}
+
+SPEED = [*_SPEED_ROWS, *_SPEED_TABLES]
+ALL = ["agreement", "lazy", *SPEED]
+WITH_DEBUGINFOD = {"index", "rescan", "first-download", "small-requests", "repeated-download"}
+
+_SPEED_NOTE = (
+    "Times are medians, and the ratio is ours over the peer's. A request is timed until its last"
+    " byte is read, without the client's parsing or decompression; an LLVM tool, from its start to"
+    " its exit. Memory is the peak sum of resident sets in the process tree, sampled. Files are in"
+    " the page cache."
+)
+
+
+def run(bench: Bench, names: list[str], failures: list[str]) -> Iterator[Table]:
+    """One that fails is added to `failures`, and does not cost the others their figures."""
+
+    def attempt(name: str, parts: Iterator[_Part]) -> Iterator[_Part]:
+        print(f"{time.strftime('%X')} {name}", file=sys.stderr)
+        try:
+            yield from parts
+        except (BenchmarkError, OSError) as error:
+            failures.append(f"{name}: {error}")
+            print(failures[-1], file=sys.stderr)
+
+    chosen = [name for name in _SPEED_ROWS if name in names]
+    if rows := [row for name in chosen for row in attempt(name, _SPEED_ROWS[name](bench))]:
+        yield Table("Speed", rows, _SPEED_NOTE)
+    for name, tables in _TABLES.items():
+        if name in names:
+            yield from attempt(name, tables(bench))
