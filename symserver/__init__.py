@@ -7,6 +7,7 @@ in `__all__` are the whole public interface. Submodules and the `indexer` packag
 import os
 
 from indexer.base.errors import Error
+from indexer.dwarf.variable_records import Location, Piece, Variable
 from symserver.wire.errors import RequestError, ServerError
 from symserver.wire.request import Address, Anchor, Mapping, Module
 from symserver.wire.response import Frame, ModuleResult, Result, Stats, Symbol
@@ -17,15 +18,18 @@ __all__ = [
     "Anchor",
     "Error",
     "Frame",
+    "Location",
     "Mapping",
     "Module",
     "ModuleResult",
+    "Piece",
     "RequestError",
     "Result",
     "ServerError",
     "Stats",
     "Symbol",
     "Symbolizer",
+    "Variable",
     "connect",
     "open_store",
 ]

@@ -22,6 +22,8 @@ class DebugSections:
     rnglists: Source = EMPTY
     # The .debug_str of the supplementary (dwz) file, if that is at hand.
     supplementary_str: Source | None = None
+    # Whether `info` is DWARF 4's .debug_types, whose units have a longer header.
+    info_is_types: bool = False
 
 
 SECTION_FIELDS = (

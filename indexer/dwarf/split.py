@@ -7,18 +7,20 @@ and then two tables with each unit's offset and size in those sections.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import TypeAlias
 
 from indexer.base.cursor import Cursor
 from indexer.base.source import SliceSource, Source
 from indexer.dwarf import constants as dw
-from indexer.dwarf.abbrev import Abbreviations
-from indexer.dwarf.forms import shared_encoding
-from indexer.dwarf.info import DebugInfo, unit_offsets
-from indexer.dwarf.sections import DebugSections
+from indexer.dwarf.info import DebugInfo, abbreviation_tables, unit_offsets
+from indexer.dwarf.sections import SECTION_FIELDS, DebugSections
 from indexer.dwarf.unit import Unit
 
-_GNU_COLUMNS = {1: "info", 3: "abbrev", 6: "str_offsets"}
-_COLUMNS = _GNU_COLUMNS | {8: "rnglists"}
+_GNU_COLUMNS = {1: "info", 2: "types", 3: "abbrev", 5: "loc", 6: "str_offsets"}
+_COLUMNS = {1: "info", 3: "abbrev", 5: "loclists", 6: "str_offsets", 8: "rnglists"}
+
+# One unit's part of a package: an offset and a size in each `.debug_<key>.dwo`.
+Share: TypeAlias = dict[str, tuple[int, int]]
 
 
 def wanted_ids(sections: DebugSections) -> list[int]:
@@ -32,21 +34,50 @@ def wanted_ids(sections: DebugSections) -> list[int]:
 
 def _has_skeletons(sections: DebugSections) -> bool:
     # The abbreviations tell, at a fraction of the size of .debug_info.
-    cursor = Cursor(sections.abbrev, ".debug_abbrev")
-    while cursor.pos < cursor.end:
-        table = Abbreviations(cursor, shared_encoding(5, 8, 4))
-        if any(table.having((dw.AT_DWO_NAME, dw.AT_GNU_DWO_NAME)).freeze(4).buffer):
-            return True
-    return False
+    names = (dw.AT_DWO_NAME, dw.AT_GNU_DWO_NAME)
+    return any(any(table.having(names).freeze(4).buffer) for table in abbreviation_tables(sections))
+
+
+def read_index(cursor: Cursor) -> Iterator[tuple[int, Share]]:
+    """The shares in `.debug_cu_index` by DWO id, or in `.debug_tu_index` by signature."""
+    is_gnu = cursor.uint(4) == 2
+    if not is_gnu and cursor.fork(0).uint(2) != 5:
+        raise cursor.error("the version is neither 2 nor 5")
+    column_count, row_count, slot_count = (cursor.uint(4) for _ in range(3))
+    ids = [cursor.uint(8) for _ in range(slot_count)]
+    rows = [cursor.uint(4) for _ in range(slot_count)]
+    fields = _GNU_COLUMNS if is_gnu else _COLUMNS
+    columns = [fields.get(cursor.uint(4)) for _ in range(column_count)]
+    cells = row_count * column_count
+    offsets = [cursor.uint(4) for _ in range(cells)]
+    sizes = [cursor.uint(4) for _ in range(cells)]
+    for unit_id, row in zip(ids, rows, strict=True):
+        if row > row_count:
+            raise cursor.error(f"row {row} does not exist")
+        if row:
+            numbered = enumerate(columns, (row - 1) * column_count)
+            yield unit_id, {field: (offsets[at], sizes[at]) for at, field in numbered if field}
+
+
+def narrow_to(sections: DebugSections, share: Share) -> DebugSections:
+    parts = {
+        field: SliceSource(getattr(sections, field), *span)
+        for field, span in share.items()
+        if field in SECTION_FIELDS
+    }
+    return replace(sections, **parts)  # type: ignore[arg-type]
 
 
 class SplitFile:
     def __init__(self, sections: DebugSections, infos: Sequence[Source], index: Source) -> None:
         """`infos` are all `.debug_info.dwo` sections: gcc writes one for each type unit."""
-        self._sections = sections
+        self.sections = sections
         self._units: dict[int, tuple[DebugSections, int]] = {}
+        self.shares: dict[int, Share] = {}
         if index.size:
-            self._units = {dwo_id: (part, 0) for dwo_id, part in self._read_index(index)}
+            self.shares = dict(read_index(Cursor(index, ".debug_cu_index", sections.big_endian)))
+            for dwo_id, share in self.shares.items():
+                self._units[dwo_id] = (narrow_to(sections, share), 0)
             return
         for info in infos:
             part = replace(sections, info=info)
@@ -68,27 +99,3 @@ class SplitFile:
         unit = info.open_unit(offset)
         unit.adopt(skeleton)
         return info, unit
-
-    def _read_index(self, index: Source) -> Iterator[tuple[int, DebugSections]]:
-        cursor = Cursor(index, ".debug_cu_index", self._sections.big_endian)
-        is_gnu = cursor.uint(4) == 2
-        if not is_gnu and cursor.fork(0).uint(2) != 5:
-            raise cursor.error("the version is neither 2 nor 5")
-        column_count, row_count, slot_count = (cursor.uint(4) for _ in range(3))
-        ids = [cursor.uint(8) for _ in range(slot_count)]
-        rows = [cursor.uint(4) for _ in range(slot_count)]
-        fields = _GNU_COLUMNS if is_gnu else _COLUMNS
-        columns = [fields.get(cursor.uint(4)) for _ in range(column_count)]
-        cells = row_count * column_count
-        offsets = [cursor.uint(4) for _ in range(cells)]
-        sizes = [cursor.uint(4) for _ in range(cells)]
-        for dwo_id, row in zip(ids, rows, strict=True):
-            if row > row_count:
-                raise cursor.error(f"row {row} does not exist")
-            if row:
-                parts = {
-                    field: SliceSource(getattr(self._sections, field), offsets[cell], sizes[cell])
-                    for cell, field in enumerate(columns, (row - 1) * column_count)
-                    if field
-                }
-                yield dwo_id, replace(self._sections, **parts)  # type: ignore[arg-type]

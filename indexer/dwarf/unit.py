@@ -54,6 +54,8 @@ class Unit:
         else:
             table_offset = cursor.uint(offset_size)
             address_size = cursor.u8()
+            if self.sections.info_is_types:
+                cursor.skip(8 + offset_size)
         self.encoding: Encoding = shared_encoding(version, address_size, offset_size)
         self.root_offset: uint64_t = cursor.pos
         self.end: uint64_t = cursor.end

@@ -1,11 +1,13 @@
 """Answers whole requests, as chunks of JSON."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Iterator, Sequence
+from collections.abc import AsyncGenerator, Callable, Iterator, Mapping, Sequence
 
 import msgspec
 
 from symserver.artifacts.finder import BuildFinder
+from symserver.symbolize import variables
+from symserver.symbolize.annotations import Annotator
 from symserver.symbolize.builds import Builds
 from symserver.symbolize.compact import CompactEncoder
 from symserver.symbolize.full import FullEncoder
@@ -19,7 +21,15 @@ _MODULES_AT_ONCE = 16
 
 
 class Engine:
-    def __init__(self, finder: BuildFinder, builds: Builds, max_addresses: int) -> None:
+    def __init__(
+        self,
+        finder: BuildFinder,
+        builds: Builds,
+        max_addresses: int,
+        annotators: Mapping[str, Callable[[Request], Annotator]],
+    ) -> None:
+        """`annotators` are keyed by the option of a request that turns each on."""
+        self._annotators = annotators
         self._finder = finder
         self._builds = builds
         self._max_addresses = max_addresses
@@ -32,8 +42,18 @@ class Engine:
                 f"the request has {count} addresses, and max_addresses is {self._max_addresses}",
                 "too_large",
             )
+        options = [option for option in self._annotators if getattr(request, option)]
+        if options and request.format != "full":
+            raise RequestError(f"{options[0]}: this is for the full format only")
+        if request.variables and count > variables.MAX_ADDRESSES:
+            raise RequestError(
+                f"variables: the request has {count} addresses,"
+                f" and with this option the limit is {variables.MAX_ADDRESSES}",
+                "too_large",
+            )
+        annotators = [self._annotators[option](request) for option in options]
         return [
-            Lookup(Query(module, f"modules[{index}]"), self._finder, self._builds)
+            Lookup(Query(module, f"modules[{index}]"), self._finder, self._builds, annotators)
             for index, module in enumerate(request.modules)
         ]
 
@@ -54,9 +74,11 @@ async def run_all(lookups: Sequence[Lookup]) -> None:
 
 
 def encode_module(lookup: Lookup, request: Request) -> Iterator[bytes]:
-    encoder = CompactEncoder if request.format == "compact" else FullEncoder
     yield msgspec.json.encode(lookup.header())[:-1] + b","
-    yield from encoder(lookup.batch, request.demangle).members()
+    if request.format == "compact":
+        yield from CompactEncoder(lookup.batch, request.demangle).members()
+    else:
+        yield from FullEncoder(lookup.batch, request.demangle, lookup.extras).members()
     yield b"}"
 
 
@@ -100,9 +122,8 @@ async def stream_response(
                 yield b'{"type":"module","module":%d,%b\n' % (index, header[1:])
                 unfinished -= 1
                 continue
-            for chunk in FullEncoder(batch, request.demangle).lines(
-                index, batch.positions_in(units)
-            ):
+            encoder = FullEncoder(batch, request.demangle, lookups[index].extras)
+            for chunk in encoder.lines(index, batch.positions_in(units)):
                 yield chunk
         yield b'{"type":"done"}\n'
     finally:

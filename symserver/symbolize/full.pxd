@@ -13,9 +13,10 @@ cdef class FullEncoder:
     cdef Batch _batch
     cdef Sink _sink
     cdef bint _demangle
-    cdef object _extras
+    cdef dict _extras
 
     cdef object _result(self, uint64_t position)
     cdef object _symbol(self, uint64_t position)
     cdef object _frames(self, uint64_t position)
+    cdef object _end_frame(self, uint64_t position, uint64_t depth, bint inlined)
     cdef object _names(self, Strings strings, uint64_t function, uint64_t linkage_name)

@@ -16,8 +16,24 @@ from symserver.symbolize.hints import encode_explanation
 _CHUNK_SIZE = cython.declare(uint64_t, 256 * 1024)
 
 
+def frame_places(batch: Batch, position: uint64_t) -> list[tuple[int, int]]:
+    """Of each frame that is written for this position: the file in `batch.table`, and the line."""
+    batch.look_up(position, False)
+    if not batch.has_row:
+        return [(0, 0)] if batch.symbol else []
+    frame: Frame = batch.frame
+    places = [(frame.file, frame.line)]
+    while frame.to_caller():
+        places.append((frame.file, frame.line))
+    return places
+
+
 class FullEncoder:
-    def __init__(self, batch: Batch, demangle: cython.bint) -> None:
+    def __init__(
+        self, batch: Batch, demangle: cython.bint, extras: dict[int, list[bytes]] | None = None
+    ) -> None:
+        """`extras` has, by position, more JSON members for each frame, each with its comma."""
+        self._extras = extras or {}
         self._batch = batch
         self._sink = Sink()
         self._demangle = demangle
@@ -69,7 +85,7 @@ class FullEncoder:
             function: uint64_t = symbols.functions.at(batch.symbol)
             sink.write(b"{")
             self._names(symbols.strings, function, symbols.linkage_names.at(batch.symbol))
-            sink.write(b'"inlined":false}')
+            self._end_frame(position, 0, False)
         sink.write(b"]")
         if batch.gaps:
             sink.write(encode_explanation(batch.gaps, batch.detail))
@@ -93,6 +109,7 @@ class FullEncoder:
         sink: Sink = self._sink
         frame: Frame = self._batch.frame
         strings: Strings = self._batch.table.strings
+        depth: uint64_t = 0
         while True:
             sink.write(b"{")
             self._names(strings, frame.function, frame.linkage_name)
@@ -106,10 +123,16 @@ class FullEncoder:
                     sink.write(b',"column":')
                     sink.decimal(frame.column)
                 sink.write(b",")
-            if not frame.to_caller():
-                sink.write(b'"inlined":false}')
+            inlined: cython.bint = frame.to_caller()
+            self._end_frame(position, depth, inlined)
+            if not inlined:
                 return
-            sink.write(b'"inlined":true},')
+            depth += 1
+
+    def _end_frame(self, position: uint64_t, depth: uint64_t, inlined: cython.bint) -> None:
+        if self._extras and position in self._extras:
+            self._sink.write(self._extras[position][depth])
+        self._sink.write(b'"inlined":true},' if inlined else b'"inlined":false}')
 
     def _names(self, strings: Strings, function: uint64_t, linkage_name: uint64_t) -> None:
         sink: Sink = self._sink

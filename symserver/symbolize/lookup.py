@@ -2,13 +2,14 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 
 from indexer.base.errors import Error, JobTimeoutError, LimitError, MalformedError
 from indexer.store.manifest import DWO_PREFIX, Manifest
 from symserver.artifacts.finder import BuildFinder
+from symserver.symbolize.annotations import Annotator
 from symserver.symbolize.batch import Batch
-from symserver.symbolize.builds import Builds, Tables
+from symserver.symbolize.builds import Builds, OpenBuild, Tables
 from symserver.symbolize.query import Query
 from symserver.wire.response import ModuleHeader, Stats
 
@@ -16,8 +17,16 @@ log = logging.getLogger(__name__)
 
 
 class Lookup:
-    def __init__(self, query: Query, finder: BuildFinder, builds: Builds) -> None:
+    def __init__(
+        self,
+        query: Query,
+        finder: BuildFinder,
+        builds: Builds,
+        annotators: Sequence[Annotator] = (),
+    ) -> None:
         self.batch = Batch(query)
+        self.extras: dict[int, list[bytes]] = {}  # for FullEncoder
+        self._annotators = annotators
         self.manifest: Manifest | None = None
         self._build_id = query.build_id
         self._finder = finder
@@ -46,6 +55,7 @@ class Lookup:
         batch.locate(build.symbols, build.unit_map, _supplement(build.manifest))
         ready, pending = self._builds.tables_for(build, batch.units, self._stats)
         self._supply(list(ready), ready)
+        await self._annotate(build, [0, *ready])
         yield [0, *ready]
         while pending:
             done, _ = await asyncio.wait(pending, return_when=asyncio.FIRST_COMPLETED)
@@ -56,6 +66,7 @@ class Lookup:
                 except Error as error:
                     self._fail(error)
                     batch.give_up(units)
+                await self._annotate(build, units)
                 yield units
         self._builds.note_use(build, self._stats)
 
@@ -75,6 +86,17 @@ class Lookup:
             hint=hint,
             stats=self._stats if self.manifest else None,
         )
+
+    async def _annotate(self, build: OpenBuild, units: list[int]) -> None:
+        for annotator in self._annotators:
+            positions = self.batch.positions_in(units)
+            found = await annotator.annotate(build, self.batch, positions, self._stats)
+            for position, members in found.items():
+                before = self.extras.get(position) or [b""] * len(members)
+                self.extras[position] = [
+                    old + new + b"," if new else old
+                    for old, new in zip(before, members, strict=True)
+                ]
 
     def _supply(self, units: list[int], tables: Tables) -> None:
         for unit in units:

@@ -12,6 +12,7 @@ from symserver.artifacts.files import Artifacts
 from symserver.artifacts.finder import BuildFinder
 from symserver.symbolize.builds import Builds
 from symserver.symbolize.engine import Engine
+from symserver.symbolize.variables import VariableAnnotator
 
 _BACKGROUND_NICENESS = 10
 
@@ -51,5 +52,6 @@ async def open_service(options: ServiceOptions, *, create: bool) -> AsyncIterato
             stack.push_async_callback(resource.close)
         finder = BuildFinder(store.catalog)
         artifacts = Artifacts(finder, store.storage, pool)
-        engine = Engine(finder, builds, limits.max_addresses)
+        variables = VariableAnnotator(store.storage, pool)
+        engine = Engine(finder, builds, limits.max_addresses, {"variables": lambda _: variables})
         yield Service(store, pool, background, finder, artifacts, engine)

@@ -2,6 +2,8 @@
 
 import msgspec
 
+from indexer.dwarf.variable_records import Variable
+
 
 class _Answer(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     pass
@@ -22,6 +24,10 @@ class Frame(_Answer, frozen=True, kw_only=True):
     line: int | None = None
     column: int | None = None
     inlined: bool
+    # Only if asked for. A reason marks variables that are unknown or incomplete.
+    variables: list[Variable] | None = None
+    variables_reason: str | None = None
+    variables_hint: str | None = None
 
 
 class Result(_Answer, frozen=True, kw_only=True):

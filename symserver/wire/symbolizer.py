@@ -21,12 +21,14 @@ def decode_response(body: bytes) -> list[ModuleResult]:
 class Symbolizer(ABC):
     """Resolves addresses. Threads may share one. Use it in a `with` block, or call `close`."""
 
-    def symbolize(self, modules: Iterable[Module], *, demangle: bool = True) -> list[ModuleResult]:
+    def symbolize(
+        self, modules: Iterable[Module], *, demangle: bool = True, variables: bool = False
+    ) -> list[ModuleResult]:
         """One result for each module, in order, also for a module that is missing.
 
         Raises RequestError for a malformed module, and another Error if there is no answer at all.
         """
-        return self._answer(Request(list(modules), demangle=demangle))
+        return self._answer(Request(list(modules), demangle=demangle, variables=variables))
 
     @abstractmethod
     def _answer(self, request: Request) -> list[ModuleResult]: ...

@@ -1,0 +1,167 @@
+"""The worker job that reads variables. They are too many and too seldom asked for to tabulate."""
+
+from collections.abc import Mapping, Sequence
+from functools import cache, partial
+from typing import Literal
+
+import msgspec
+
+from indexer.base.errors import Error, JobTimeoutError, LimitError, MalformedError
+from indexer.base.source import EMPTY, SliceSource, Source
+from indexer.dwarf.info import DebugInfo
+from indexer.dwarf.location_lists import LocationLists
+from indexer.dwarf.locations import OPTIMIZED_OUT, Target
+from indexer.dwarf.nodes import Forest, MissingSupplementError
+from indexer.dwarf.ranges import Ranges
+from indexer.dwarf.scopes import Scopes
+from indexer.dwarf.split import Share
+from indexer.dwarf.type_units import TypeUnits
+from indexer.dwarf.variable_records import Location
+from indexer.dwarf.variables import INPUT_ERRORS, FrameVariables, UnitVariables
+from indexer.elf.file import ET_REL, SHF_ALLOC, ElfFile
+from indexer.elf.layout import section_addresses
+from indexer.store.manifest import Manifest, dwo_key
+from indexer.store.storage import Storage
+from indexer.tables.build_reader import BuildReader
+from indexer.tables.debug_file import DebugFile
+from indexer.tables.jobs import Done, with_reader
+
+_REASONS = {
+    MalformedError: "malformed",
+    LimitError: "too_large",
+    MissingSupplementError: "missing_dwz",
+    JobTimeoutError: "timeout",
+}
+
+
+def encode_reason(reason: str, hint: str) -> bytes:
+    """The members of a frame whose variables are unknown or incomplete."""
+    return msgspec.json.encode({"variables_reason": reason, "variables_hint": hint})[1:-1]
+
+
+def encode_failure(error: Error) -> bytes:
+    reason = next((r for kind, r in _REASONS.items() if isinstance(error, kind)), "internal_error")
+    return encode_reason(reason, str(error).encode(errors="backslashreplace").decode())
+
+
+NOT_DESCRIBED = encode_reason(
+    "no_variable_info", "No DWARF describes this function's variables. Index a build made with -g."
+)
+MISSING_SPLIT_DWARF = encode_reason(
+    "missing_split_dwarf", "The variables are in a .dwo or .dwp file. Index that too."
+)
+
+
+def read_variables(
+    storage: Storage, manifest: Manifest, asked: Mapping[int, Mapping[int, int]]
+) -> Done[dict[int, list[bytes]]]:
+    """`asked` has, by unit and address, the number of frames. Gives JSON members for each frame."""
+
+    def work(reader: BuildReader) -> dict[int, list[bytes]]:
+        answers = {}
+        units = _Units(reader)
+        for number, depths in asked.items():
+            try:
+                answers.update(units.describe(number, depths))
+            except INPUT_ERRORS as error:
+                answers.update({at: [encode_failure(error)] * n for at, n in depths.items()})
+        return answers
+
+    return with_reader(storage, manifest, work)
+
+
+class _Sections:
+    """Those that only variables need, and that are therefore not opened until now."""
+
+    def __init__(self, file: DebugFile, suffix: str, share: Share) -> None:
+        self._file = file
+        self._suffix = suffix
+        self._share = share
+        self._found: dict[str, list[Source]] = {}
+
+    def every(self, name: str) -> Sequence[Source]:
+        if name not in self._found:
+            tail = f"debug_{name}{'' if name == 'tu_index' else self._suffix}"
+            self._found[name] = [
+                self._file.content(section)
+                for section in self._file.elf.sections
+                if section.name in (f".{tail}", f".z{tail}") and section.has_content
+            ]
+        return self._found[name]
+
+    def of_unit(self, name: str) -> Source:
+        whole = next(iter(self.every(name)), EMPTY)
+        return SliceSource(whole, *self._share[name]) if name in self._share else whole
+
+
+class _Units:
+    def __init__(self, reader: BuildReader) -> None:
+        self._reader = reader
+        self._info: DebugInfo = reader.open_info()
+        file = reader.file(reader.manifest.primary)
+        self._sections = _Sections(file, "", {})
+        self._type_units = TypeUnits(self._info.sections, self._sections.every)
+        elf = file.elf
+        static = cache(partial(_static_location, elf, section_addresses(elf)))
+        order: Literal["big", "little"] = "big" if elf.big_endian else "little"
+        self._target = Target(elf.machine, order, elf.type == ET_REL, static)
+
+    def describe(self, number: int, depths: Mapping[int, int]) -> dict[int, list[bytes]]:
+        reader = self._reader
+        info, sections, type_units = self._info, self._sections, self._type_units
+        unit = info.open_unit(reader.unit_map.offset(number))
+        ranges = Ranges(unit, reader.symbols.code)
+        ranges.of_unit()
+        dwo_id = unit.dwo_id
+        if dwo_id is not None:
+            split = reader.open_split_unit(unit)
+            digest = reader.manifest.companions.get(dwo_key(dwo_id))
+            if split is None or digest is None:
+                return {address: [MISSING_SPLIT_DWARF] * n for address, n in depths.items()}
+            info, unit = split
+            file = reader.file(digest)
+            sections = _Sections(file, ".dwo", file.split.shares.get(dwo_id, {}))
+            type_units = TypeUnits(file.split.sections, sections.every)
+        scopes = Scopes(unit, reader.symbols.code, reader.symbols.spans, ranges.doubtful_below())
+        root = Forest(type_units).root(info, unit)
+        lists = LocationLists(root, sections.of_unit, dwo_id is not None)
+        variables = UnitVariables(root, reader.symbols.code, lists, self._target)
+        answers = {}
+        for address, depth in depths.items():
+            chain = _chain(scopes, address)
+            if len(chain) == depth:
+                answers[address] = list(map(_encode, variables.at(address, chain)))
+            else:  # the frames do not come from a function's entries
+                answers[address] = [NOT_DESCRIBED] * depth
+        return answers
+
+
+def _chain(scopes: Scopes, address: int) -> list[int]:
+    offsets = []
+    scope = scopes.spans.find(address)
+    while scope:
+        offsets.append(scopes.offsets.at(scope))
+        scope = scopes.parents.at(scope)
+    return offsets
+
+
+def _encode(frame: FrameVariables) -> bytes:
+    members = []
+    if frame.variables is not None:
+        members.append(b'"variables":' + msgspec.json.encode(frame.variables))
+    if frame.error is not None:
+        members.append(encode_failure(frame.error))
+    return b",".join(members) or NOT_DESCRIBED
+
+
+def _static_location(elf: ElfFile, starts: Sequence[int], address: int) -> Location:
+    for section in elf.sections:
+        offset = address - starts[section.number]
+        # An empty variable may lie at the very end.
+        if section.flags & SHF_ALLOC and section.size and 0 <= offset <= section.size:
+            if elf.type == ET_REL:
+                return Location(kind="static", section=section.name, offset=offset)
+            return Location(kind="static", address=hex(address))
+    if elf.type != ET_REL and address in (0, (1 << (64 if elf.is_64 else 32)) - 1):
+        return OPTIMIZED_OUT  # what linkers leave for data that they discard
+    return Location(kind="unknown", hint="its address is in no section of this file")

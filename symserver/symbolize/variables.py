@@ -1,0 +1,94 @@
+"""Has workers read the variables of the frames that a lookup has found."""
+
+import asyncio
+import logging
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TypeAlias
+
+from indexer.base.errors import Error, MalformedError
+from indexer.base.pool import WorkerPool
+from indexer.store.storage import Storage
+from indexer.tables import variables
+from indexer.tables.gaps import Gap
+from symserver.symbolize.batch import Batch
+from symserver.symbolize.builds import OpenBuild
+from symserver.symbolize.full import frame_places
+from symserver.wire.response import Stats
+
+# By unit and address, the number of frames.
+_Asked: TypeAlias = dict[int, dict[int, int]]
+
+# In one request. Each answer takes kilobytes, and all are held until they are sent.
+MAX_ADDRESSES = 100_000
+# A job this large takes about a second, which is how long other lookups may wait for its worker.
+_JOB_ADDRESSES, _JOB_UNITS = 1000, 16
+
+log = logging.getLogger(__name__)
+
+
+class VariableAnnotator:
+    def __init__(self, storage: Storage, pool: WorkerPool) -> None:
+        self._storage = storage
+        self._pool = pool
+
+    async def annotate(
+        self, build: OpenBuild, batch: Batch, positions: Sequence[int], stats: Stats
+    ) -> Mapping[int, Sequence[bytes]]:
+        asked: _Asked = defaultdict(dict)
+        addresses = {}
+        found: dict[int, list[bytes]] = {}
+        for position in positions:
+            if depth := len(frame_places(batch, position)):
+                address = addresses[position] = batch.targets.at(position)
+                unit = build.unit_map.spans.find(address)
+                if batch.has_row and build.unit_map.go_unit(unit) is None:
+                    asked[unit][address] = depth
+                else:
+                    found[address] = [_why_undescribed(batch)] * depth
+        jobs = _split(asked)
+
+        async def work() -> None:
+            for job in jobs:
+                found.update(await self._run(build, job, stats))
+
+        async with asyncio.TaskGroup() as tasks:
+            for _ in range(self._pool.size):
+                tasks.create_task(work())
+        return {position: found[address] for position, address in addresses.items()}
+
+    async def _run(self, build: OpenBuild, job: _Asked, stats: Stats) -> dict[int, list[bytes]]:
+        storage, manifest = self._storage, build.manifest
+        timeout = storage.limits.decode_timeout
+        try:
+            found, read = await self._pool.run(
+                variables.read_variables, storage, manifest, job, timeout=timeout
+            )
+        except Error as error:
+            log.warning("variables of revision %s: %s", manifest.revision, error)
+            failure = variables.encode_failure(error)
+            return {at: [failure] * n for depths in job.values() for at, n in depths.items()}
+        stats.bytes_read += read
+        return found
+
+
+def _why_undescribed(batch: Batch) -> bytes:
+    if batch.gaps & Gap.MISSING_SPLIT_DWARF:
+        return variables.MISSING_SPLIT_DWARF
+    if batch.gaps & Gap.MALFORMED:
+        return variables.encode_failure(MalformedError(batch.detail))
+    return variables.NOT_DESCRIBED
+
+
+def _split(asked: _Asked) -> Iterator[_Asked]:
+    job: _Asked = {}
+    size = 0
+    for unit in sorted(asked):
+        for address, depth in sorted(asked[unit].items()):
+            if size == _JOB_ADDRESSES or (unit not in job and len(job) == _JOB_UNITS):
+                yield job
+                job, size = {}, 0
+            job.setdefault(unit, {})[address] = depth
+            size += 1
+    if job:
+        yield job
