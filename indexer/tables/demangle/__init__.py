@@ -1,0 +1,5 @@
+"""From the name that a linker sees to the one in the source."""
+
+from indexer.tables.demangle.namer import Dialect, FunctionName, Namer, find_dialect
+
+__all__ = ["Dialect", "FunctionName", "Namer", "find_dialect"]
