@@ -1,13 +1,16 @@
 """What a file is and what it can answer: the facts that the catalog keeps about it."""
 
 import hashlib
+from contextlib import suppress
 from enum import IntEnum
 
 import msgspec
 from isal import isal_zlib
 
 from indexer.base.errors import MalformedError
+from indexer.elf import mini_debug_info
 from indexer.elf.compression import debug_section
+from indexer.elf.dynamic import count_dynamic_symbols
 from indexer.elf.file import (
     PT_LOAD,
     SHF_ALLOC,
@@ -26,6 +29,7 @@ LONGEST_BUILD_ID = 128  # bytes
 class SymbolLevel(IntEnum):
     NONE = 0
     DYNAMIC = 1
+    MINI = 2  # the dynamic ones, and MiniDebugInfo for the other functions
     FULL = 3
 
 
@@ -43,6 +47,8 @@ class FileFacts(msgspec.Struct, frozen=True):
     code_hash: str
     aliases: tuple[str, ...] = ()  # other keys that lead to this file
     needs: tuple[str, ...] = ()  # the keys of its companions
+    has_go_code: bool = False
+    is_kallsyms: bool = False  # the one kind of stored file that is not ELF
 
 
 def read_build_id(elf: ElfFile) -> str | None:
@@ -57,9 +63,7 @@ def read_build_id(elf: ElfFile) -> str | None:
 
 
 def read_facts(elf: ElfFile) -> FileFacts:
-    symtab = elf.section_of_type(SHT_SYMTAB)
-    symbols = symtab or elf.section_of_type(SHT_DYNSYM)
-    level = SymbolLevel.FULL if symtab else SymbolLevel.DYNAMIC if symbols else SymbolLevel.NONE
+    level, symbol_count = _symbols(elf)
     is_executable = _is_executable(elf)
     has_debug_sections = any(
         section.has_content
@@ -72,13 +76,28 @@ def read_facts(elf: ElfFile) -> FileFacts:
         build_id=read_build_id(elf),
         machine=elf.machine,
         is_executable=is_executable,
-        is_debuginfo=has_debug_sections or (symtab is not None and not is_executable),
+        is_debuginfo=has_debug_sections or (level == SymbolLevel.FULL and not is_executable),
         has_dwarf=debug_section(elf, ".debug_info") is not None,
         symbol_level=int(level),
-        symbol_count=symbols.size // (24 if elf.is_64 else 16) if symbols else 0,
+        symbol_count=symbol_count,
         layout_hash=_layout_hash(elf),
         code_hash=_code_hash(elf) if is_executable else "",
     )
+
+
+def _symbols(elf: ElfFile) -> tuple[SymbolLevel, int]:
+    entry_size = 24 if elf.is_64 else 16
+    if table := elf.section_of_type(SHT_SYMTAB):
+        return SymbolLevel.FULL, table.size // entry_size
+    count = 0
+    if table := elf.section_of_type(SHT_DYNSYM):
+        count = table.size // entry_size
+    elif not elf.sections:
+        with suppress(MalformedError):  # the file can still be served
+            count = count_dynamic_symbols(elf)
+    if elf.section(mini_debug_info.SECTION):
+        return SymbolLevel.MINI, count
+    return SymbolLevel.DYNAMIC if count else SymbolLevel.NONE, count
 
 
 def _is_executable(elf: ElfFile) -> bool:

@@ -5,6 +5,7 @@ from isal.isal_zlib import crc32
 from indexer.base.source import Bytes
 from indexer.base.spans import SpanBuilder, SpanMap
 from indexer.elf.layout import Layout
+from indexer.tables.demangle import Dialect, Namer
 from indexer.tables.pack import unpack
 from indexer.tables.strings import Strings
 
@@ -26,7 +27,8 @@ class SymbolTable:
 
     def __init__(self, data: Bytes) -> None:
         self.size = len(data)
-        (self.layout, self.problem), columns = unpack(data, tuple[Layout, str])
+        (self.layout, self.problem, dialect), columns = unpack(data, tuple[Layout, str, Dialect])
+        self.namer = Namer(dialect)
         self.code = code_map(self.layout)
         self.spans = SpanMap(columns["span_starts"], columns["span_symbols"])
         self.strings = Strings(columns)

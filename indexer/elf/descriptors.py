@@ -1,0 +1,29 @@
+"""PowerPC64's ELFv1, where a function's symbol is the address of a descriptor, not of its code."""
+
+from indexer.elf.file import ET_REL, ElfFile
+from indexer.elf.symbols import Symbol
+
+_EM_PPC64 = 21
+
+
+def follow_descriptors(symbols: list[Symbol], executable: ElfFile) -> list[Symbol]:
+    """Moves each symbol in `.opd` to the code that its descriptor's first word points to."""
+    table = executable.section(".opd")
+    if executable.machine != _EM_PPC64 or executable.type == ET_REL or table is None:
+        return symbols
+    content = executable.stored(table).read(0, table.size)
+    word = executable.layout("Q", "Q")
+    code = [range(s.address, s.address + s.size) for s in executable.sections if s.is_code]
+    # Old compilers name the code `.f`, and give `f` the size of the descriptor.
+    dotted_sizes = {(s[0][1:], s[1]): s[2] for s in symbols if s[0].startswith(b".")}
+
+    def follow(symbol: Symbol) -> Symbol:
+        name, address, size, info, _ = symbol
+        if not 0 <= address - table.address <= table.size - word.size:
+            return symbol
+        [entry] = word.unpack_from(content, address - table.address)
+        home = next((area for area in code if entry in area), None)
+        size = dotted_sizes.get((name, entry), size)
+        return (name, entry, size, info, home.stop) if home else symbol
+
+    return list(map(follow, symbols))

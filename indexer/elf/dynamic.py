@@ -1,0 +1,100 @@
+"""What the dynamic linker reads, which is all that is left in a file without section headers."""
+
+from indexer.base.errors import MalformedError
+from indexer.base.source import SliceSource, Source
+from indexer.elf.file import PT_LOAD, ElfFile, Segment
+from indexer.elf.symbols import Symbol
+
+_PT_DYNAMIC = 2
+DT_PLTGOT = 3
+_DT_HASH, _DT_STRTAB, _DT_SYMTAB, _DT_STRSZ, _DT_GNU_HASH = 4, 5, 6, 10, 0x6FFFFEF5
+_STT_FUNC, _STT_GNU_IFUNC = 2, 10
+_SHN_LORESERVE = 0xFF00
+_EM_S390, _EM_ARM, _EM_ALPHA = 22, 40, 0x9026
+
+
+def read_tags(elf: ElfFile) -> dict[int, int]:
+    tags: dict[int, int] = {}
+    entry = elf.layout("II", "QQ")
+    segment = next((s for s in elf.segments if s.type == _PT_DYNAMIC), None)
+    if segment is not None:
+        data = elf.source.read(segment.offset, segment.file_size // entry.size * entry.size)
+        for tag, value in entry.iter_unpack(data):
+            if not tag:
+                break
+            tags[tag] = value
+    return tags
+
+
+def loaded_at(elf: ElfFile, address: int) -> Source:
+    """The file's bytes from that address to the end of its segment."""
+    segment = _segment_at(elf, address)
+    if segment is None or address >= segment.address + segment.file_size:
+        raise MalformedError(f"the file has no content for the address {address:#x}")
+    skipped = address - segment.address
+    return SliceSource(elf.source, segment.offset + skipped, segment.file_size - skipped)
+
+
+def read_word(elf: ElfFile, address: int) -> int:
+    word = elf.layout("I", "Q")
+    return int(word.unpack(loaded_at(elf, address).read(0, word.size))[0])
+
+
+def string_at(strings: bytes, offset: int) -> bytes:
+    end = strings.find(b"\0", offset)
+    if end < 0:
+        raise MalformedError("a dynamic symbol's name lies outside its string table")
+    return strings[offset:end]
+
+
+def count_dynamic_symbols(elf: ElfFile) -> int:
+    """Nothing states the table's size, but each hash table implies it."""
+    tags = read_tags(elf)
+    if not tags.keys() >= {_DT_SYMTAB, _DT_STRTAB, _DT_STRSZ}:
+        return 0
+    if _DT_GNU_HASH in tags:
+        return _count_by_gnu_hash(elf, loaded_at(elf, tags[_DT_GNU_HASH]))
+    if _DT_HASH not in tags:
+        return 0
+    header = elf.layout("II", "QQ" if elf.machine in (_EM_S390, _EM_ALPHA) else "II")
+    return int(header.unpack(loaded_at(elf, tags[_DT_HASH]).read(0, header.size))[1])
+
+
+def read_dynamic_symbols(elf: ElfFile) -> list[Symbol]:
+    count = count_dynamic_symbols(elf)
+    if not count:
+        return []
+    tags = read_tags(elf)
+    strings = loaded_at(elf, tags[_DT_STRTAB]).read(0, tags[_DT_STRSZ])
+    entry = elf.layout("IIIBxH", "IBxHQQ")
+    order = (0, 3, 4, 1, 2) if elf.is_64 else range(5)
+    symbols = []
+    for row in entry.iter_unpack(loaded_at(elf, tags[_DT_SYMTAB]).read(0, count * entry.size)):
+        name, address, size, info, section = (row[field] for field in order)
+        kind = info & 15
+        if not (name and 0 < section < _SHN_LORESERVE):
+            continue
+        if elf.machine == _EM_ARM and kind >= _STT_FUNC:
+            address &= ~1  # the mark of Thumb code
+        if (kind <= _STT_FUNC or kind == _STT_GNU_IFUNC) and (home := _segment_at(elf, address)):
+            end = home.address + home.memory_size
+            symbols.append((string_at(strings, name), address, size, info, end))
+    return symbols
+
+
+def _segment_at(elf: ElfFile, address: int) -> Segment | None:
+    loads = (segment for segment in elf.segments if segment.type == PT_LOAD)
+    return next((s for s in loads if s.address <= address < s.address + s.memory_size), None)
+
+
+def _count_by_gnu_hash(elf: ElfFile, table: Source) -> int:
+    header, word = elf.layout("4I", "4I"), elf.layout("I", "I")
+    bucket_count, first, bloom_count, _ = header.unpack(table.read(0, header.size))
+    buckets_at = header.size + bloom_count * (8 if elf.is_64 else 4)
+    chains_at = buckets_at + 4 * bucket_count
+    last: int = max(word.iter_unpack(table.read(buckets_at, 4 * bucket_count)), default=(0,))[0]
+    if not last or last < first:
+        return int(first)
+    while not word.unpack(table.read(chains_at + 4 * (last - first), 4))[0] & 1:  # a chain's end
+        last += 1
+    return last + 1
