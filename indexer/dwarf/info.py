@@ -7,7 +7,7 @@ from functools import cached_property
 from indexer.base.cursor import Cursor
 from indexer.base.errors import MalformedError
 from indexer.dwarf.abbrev import Abbreviations
-from indexer.dwarf.forms import Encoding
+from indexer.dwarf.forms import Encoding, shared_encoding
 from indexer.dwarf.sections import DebugSections
 from indexer.dwarf.unit import Unit
 
@@ -23,6 +23,15 @@ def unit_offsets(sections: DebugSections) -> Iterator[int]:
         cursor.skip(cursor.uint(8) if length == 0xFFFFFFFF else length)
         if length:  # zeros are padding
             yield start
+
+
+def abbreviation_tables(sections: DebugSections) -> Iterator[Abbreviations]:
+    """All that are not empty. Good for their attributes, not for reading entries."""
+    cursor = Cursor(sections.abbrev, ".debug_abbrev")
+    while (start := cursor.pos) < cursor.end:
+        table = Abbreviations(cursor, shared_encoding(5, 8, 4))
+        if cursor.pos > start + 1:
+            yield table
 
 
 class DebugInfo:

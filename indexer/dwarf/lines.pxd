@@ -11,7 +11,8 @@ from indexer.dwarf.unit cimport Unit
 @cython.final
 cdef class LineTable:
     cdef readonly FileTable files
-    cdef readonly Vector addresses, file_numbers, lines, columns, sequences
+    cdef readonly Vector addresses, file_numbers, lines, columns
+    cdef readonly Vector starts, ends, first_rows
     cdef SpanMap _code
     cdef uint64_t _first_row, _instruction_size, _line_range, _opcode_base
     cdef int64_t _line_base

@@ -13,9 +13,9 @@ from indexer.dwarf.unit import Unit
 class LineTable:
     """Rows in four parallel vectors, and the live sequences that they form.
 
-    `sequences` holds triples: first row, the row after the last, and the end address. Addresses
-    rise strictly within one. Of several rows at one address the last is kept, since the earlier
-    ones mark statements that left no instruction.
+    A sequence has a start and an end address, and the rows from its `first_rows` entry to the
+    next one's, whose addresses rise strictly. Of several rows at one address the last is kept,
+    since the earlier ones mark statements that left no instruction.
     """
 
     def __init__(self, code: SpanMap) -> None:
@@ -24,7 +24,9 @@ class LineTable:
         self.file_numbers = Vector()
         self.lines = Vector()
         self.columns = Vector()
-        self.sequences = Vector()
+        self.starts = Vector()
+        self.ends = Vector()
+        self.first_rows = Vector((0,))
         self._first_row: uint64_t = 0
         self._has_files = False
 
@@ -61,8 +63,8 @@ class LineTable:
 
     def row_at(self, sequence: uint64_t, address: uint64_t) -> uint64_t:
         """The row that covers an address inside that sequence."""
-        row: uint64_t = self.sequences.at(3 * sequence)
-        count: uint64_t = self.sequences.at(3 * sequence + 1) - row
+        row: uint64_t = self.first_rows.at(sequence)
+        count: uint64_t = self.first_rows.at(sequence + 1) - row
         while count > 1:
             half: uint64_t = count >> 1
             row += half if self.addresses.data[row + half] <= address else 0
@@ -137,9 +139,9 @@ class LineTable:
         while size > self._first_row and self.addresses.data[size - 1] >= end:
             size -= 1
         if size > self._first_row and self._code.find(self.addresses.data[self._first_row]):
-            self.sequences.push(self._first_row)
-            self.sequences.push(size)
-            self.sequences.push(end)
+            self.starts.push(self.addresses.data[self._first_row])
+            self.ends.push(end)
+            self.first_rows.push(size)
             self._first_row = size
         self._truncate(self._first_row)
 

@@ -11,11 +11,15 @@ from indexer.dwarf.unit cimport Unit
 @cython.final
 cdef class Ranges:
     cdef readonly Vector found
+    cdef bint _has_zero
+    cdef uint64_t _total
     cdef Unit _unit
     cdef SpanMap _code
     cdef Cursor _lists
 
     cpdef Vector of(self, Value low_pc, Value high_pc, Value ranges)
+    cpdef Vector of_unit(self)
+    cpdef uint64_t doubtful_below(self)
     cdef object _add(self, uint64_t low, uint64_t high)
     cdef object _read_pairs(self)
     cdef object _read_list(self)

@@ -9,6 +9,8 @@ from indexer.base.spans import SpanMap
 from indexer.dwarf.forms import Value
 from indexer.dwarf.unit import Unit
 
+_ALIGNMENT = cython.declare(uint64_t, 64)  # the most padding that follows a function
+
 
 class Ranges:
     """Reads one unit's ranges, less those of code that the linker discarded.
@@ -21,6 +23,8 @@ class Ranges:
         self._unit = unit
         self._code = code
         self.found = Vector()
+        self._has_zero = False
+        self._total: uint64_t = 0
         sections = unit.sections
         if unit.encoding.version == 5:
             self._lists = Cursor(sections.rnglists, ".debug_rnglists", sections.big_endian)
@@ -47,7 +51,20 @@ class Ranges:
             self._add(low, high if high_pc.is_address() else low + high)
         return self.found
 
+    def of_unit(self) -> Vector:
+        return self.of(self._unit.low_pc, self._unit.high_pc, self._unit.ranges)
+
+    def doubtful_below(self) -> uint64_t:
+        """After `of_unit`: below this address, a range may be dead although it starts in code.
+
+        gold leaves each function of a discarded section at its offset in that section. And where
+        real code lies at 0, as in firmware, every linker's dead code lies on top of it.
+        """
+        return self._total if self._has_zero else 0
+
     def _add(self, low: uint64_t, high: uint64_t) -> None:
+        self._has_zero |= low == 0 and high != 0
+        self._total += high - low + _ALIGNMENT if low < high else 0
         if low < high and self._code.find(low):
             self.found.push(low)
             self.found.push(high)
@@ -85,7 +102,7 @@ class Ranges:
             elif kind == 4:  # offset_pair
                 low = lists.uleb()
                 high = lists.uleb()
-                if base_is_live:
+                if base_is_live or base + low == 0:
                     self._add(base + low, base + high)
             elif kind == 2:  # startx_endx
                 low = unit.pools.address_at(lists.uleb())

@@ -15,6 +15,9 @@ cdef class Scopes:
     cdef readonly Vector parents, offsets, origins, entry_points
     cdef readonly Vector call_files, call_lines, call_columns
     cdef readonly SpanMap spans
+    cdef readonly bint has_discarded
+    cdef SpanMap _symbols
+    cdef uint64_t _doubtful_below
     cdef Unit _unit
     cdef Ranges _ranges
     cdef SpanBuilder _claims
@@ -22,4 +25,5 @@ cdef class Scopes:
     cdef Value _low_pc, _high_pc, _range_list, _origin, _file, _line, _column
 
     cdef object _walk(self)
+    cdef bint _is_live(self, Vector ranges)
     cdef uint64_t _add(self, uint64_t offset, uint64_t parent)

@@ -22,9 +22,15 @@ class Scopes:
     `origins` are references (see `Value.reference`) to the entries that their names start from.
     """
 
-    def __init__(self, unit: Unit, code: SpanMap) -> None:
+    def __init__(
+        self, unit: Unit, code: SpanMap, symbols: SpanMap, doubtful_below: uint64_t
+    ) -> None:
+        """Functions below `doubtful_below` (see `Ranges`) are checked against `symbols`."""
         self._unit = unit
+        self._symbols = symbols
         self._ranges = Ranges(unit, code)
+        self._doubtful_below = doubtful_below
+        self.has_discarded = False
         self._claims = SpanBuilder()
         self.parents = Vector((0,))
         self.offsets = Vector((0,))
@@ -74,9 +80,23 @@ class Scopes:
                 enclosing.push(current)
                 current = inner
 
+    def _is_live(self, ranges: Vector) -> cython.bint:
+        if ranges.size == 0:
+            return False
+        low: uint64_t = ranges.data[0]
+        if low >= self._doubtful_below:
+            return True
+        # Dead code that lies on top of real code cuts across its symbols.
+        high: uint64_t = ranges.data[1]
+        at: uint64_t = self._symbols.position(low)
+        if not self._symbols.owner(at):
+            return high <= self._symbols.end(at)
+        return self._symbols.starts.at(at) == low and self._symbols.end(at) == high
+
     def _add(self, offset: uint64_t, parent: uint64_t) -> uint64_t:
         ranges: Vector = self._ranges.of(self._low_pc, self._high_pc, self._range_list)
-        if parent == 0 and ranges.size == 0:
+        if parent == 0 and not self._is_live(ranges):
+            self.has_discarded = True
             return 0  # discarded, and so are the calls inside, wherever their ranges point
         scope: uint64_t = self.parents.size
         origin: uint64_t = self._origin.reference(self._unit.offset) if parent else 0

@@ -22,8 +22,12 @@ class DebugSections:
     rnglists: Source = EMPTY
     # The .debug_str of the supplementary (dwz) file, if that is at hand.
     supplementary_str: Source | None = None
-    # Whether `info` is DWARF 4's .debug_types, whose units have a longer header.
-    info_is_types: bool = False
+    # Set only while `info` stands for DWARF 4's .debug_types, whose units have a longer header.
+    types: Source | None = None
+
+    @property
+    def info_is_types(self) -> bool:
+        return self.info is self.types
 
 
 SECTION_FIELDS = (

@@ -76,8 +76,7 @@ class SplitFile:
         self.shares: dict[int, Share] = {}
         if index.size:
             self.shares = dict(read_index(Cursor(index, ".debug_cu_index", sections.big_endian)))
-            for dwo_id, share in self.shares.items():
-                self._units[dwo_id] = (narrow_to(sections, share), 0)
+            self._units = {key: (narrow_to(sections, s), 0) for key, s in self.shares.items()}
             return
         for info in infos:
             part = replace(sections, info=info)

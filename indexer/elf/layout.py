@@ -30,6 +30,8 @@ class Layout(msgspec.Struct, frozen=True):
     image_base: int
     # None without the executable: a separate debug file's offsets are rewritten.
     loads: list[Load] | None
+    # The addresses are those of one boot of a kernel, and mean nothing without an anchor.
+    is_run_time: bool = False
 
 
 def section_addresses(elf: ElfFile) -> list[int]:

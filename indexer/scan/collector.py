@@ -8,14 +8,15 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from indexer.base.errors import Error, StoreError, os_cause
+from indexer.base.errors import Error, MalformedError, StoreError, os_cause
 from indexer.base.source import FileReader, ReaderSource
 from indexer.base.text import path_text
 from indexer.base.worker import report_progress
 from indexer.elf.file import MAGIC, ElfFile
 from indexer.elf.identity import FileFacts
+from indexer.elf.kallsyms import looks_like_kallsyms
 from indexer.packages import Member, unpack
-from indexer.scan.examine import examine, has_identity
+from indexer.scan.examine import examine, examine_kallsyms, has_identity, kallsyms_id
 from indexer.store.blobs import StagedBlob, stage
 from indexer.store.records import Origin, StoredFile, Trust
 from indexer.store.scratch import scratch_directory
@@ -47,9 +48,10 @@ class Collector:
         self._threads = threads
         self._pool = pool if threads > 1 else None
 
-    def read(self, file: "io.BufferedReader[Any]", name: str) -> None:
+    def read(self, file: "io.BufferedReader[Any]", path: str) -> None:
         """Starts afresh with this file. Raises if the file as a whole is unsound."""
         self.found, self.problems, self.without_id = [], [], 0
+        self._path = path
         # Object files and cores are common and large. Their headers spare compressing them.
         if file.peek(len(MAGIC)).startswith(MAGIC):
             with contextlib.closing(FileReader(os.dup(file.fileno()))) as reader:
@@ -57,7 +59,7 @@ class Collector:
                     self.without_id = 1
                     return
         unpack(
-            *(file, name, self),
+            *(file, os.path.basename(path), self),
             limits=self._storage.limits,
             scratch=self._directory,
             threads=self._threads,
@@ -65,28 +67,49 @@ class Collector:
         )
 
     def visit(self, member: Member) -> None:
-        if not member.head.startswith(MAGIC):
+        is_elf = member.head.startswith(MAGIC)
+        kernel_id = None if is_elf else self._kernel_id(member)
+        if not is_elf and not kernel_id:
             return
         path = self._directory / os.urandom(8).hex()
         blob = stage(member.chunks, path, self._level, self._pool)
         with contextlib.closing(FileReader(path)) as reader:
-            facts = examine(ElfFile(SeekableSource(reader, blob.digest)), self._storage.limits)
+            content = SeekableSource(reader, blob.digest)
+            facts: FileFacts | None
+            if kernel_id:
+                facts = examine_kallsyms(content, kernel_id)
+            else:
+                facts = examine(ElfFile(content), self._storage.limits)
         if facts is None:
             self.without_id += 1
             path.unlink()
         else:
             self.found.append(_Found(member.path, member.mtime, blob, facts))
 
+    def _kernel_id(self, member: Member) -> str | None:
+        """For a copy of /proc/kallsyms."""
+        path = member.path[-1] if member.path else self._path
+        if "kallsyms" not in path:
+            return None
+        build_id = kallsyms_id(path)
+        if (
+            not build_id
+            and os.path.basename(path) == "kallsyms"
+            and looks_like_kallsyms(member.head)
+        ):
+            raise MalformedError("to say which kernel it is of, name it BUILD-ID.kallsyms")
+        return build_id
+
     def discard(self, path: tuple[str, ...], error: Error) -> None:
         self.found = [entry for entry in self.found if entry.path[: len(path)] != path]
         self.problems.append((path, error))
 
-    def publish(self, path: str, mtime: int, trust: Trust) -> list[StoredFile]:
+    def publish(self, mtime: int, trust: Trust) -> list[StoredFile]:
         self._storage.blobs.publish([entry.blob for entry in self.found])
         return [
             StoredFile(
                 *(blob.digest, blob.size, blob.stored_size, int(trust), facts),
-                Origin(path, "!".join(member), _sane_time(member_time, mtime)),
+                Origin(self._path, "!".join(member), _sane_time(member_time, mtime)),
             )
             for member, member_time, blob, facts in self.found
         ]

@@ -67,7 +67,7 @@ def _ingest(collector: Collector, candidate: Candidate) -> Ingested:
             time.sleep((_CLOCK_TICK_NS - age) / 1e9)
         failure = None
         try:
-            collector.read(buffered, os.path.basename(path))
+            collector.read(buffered, path)
         except (MalformedError, LimitError, _InputError) as error:
             failure = Visit(path, mark, str(error), retry=not isinstance(error, MalformedError))
         except OSError as error:
@@ -76,7 +76,7 @@ def _ingest(collector: Collector, candidate: Candidate) -> Ingested:
             return Ingested(None)
     if failure is not None:
         return Ingested(failure)
-    files = collector.publish(path, int(before.st_mtime), Trust.SCANNED)
+    files = collector.publish(int(before.st_mtime), Trust.SCANNED)
     # A limit may have been raised by the next pass.
     retry = any(isinstance(error, LimitError) for _, error in collector.problems)
     return Ingested(

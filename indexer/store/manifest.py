@@ -30,6 +30,8 @@ class Manifest(msgspec.Struct, frozen=True):
     symbols: str | None
     companions: dict[str, str | None]  # by the keys that the DWARF file needs
     revision: str
+    has_go_code: bool = False  # in the executable
+    is_kallsyms: bool = False  # the primary file is, and no other is used
 
 
 class Build(msgspec.Struct, frozen=True):
@@ -48,7 +50,7 @@ async def find_build(catalog: Catalog, build_id: str) -> Build | None:
     files = (await catalog.files_for([build_id])).get(build_id)
     if not files:
         return None
-    leader = max(files, key=lambda file: (file.trust, file.facts.has_dwarf))
+    leader = max(files, key=lambda f: (not f.facts.is_kallsyms, f.trust, f.facts.has_dwarf))
     fitting = [file for file in files if _is_same_build(file.facts, leader.facts)]
 
     def best(
@@ -69,10 +71,18 @@ async def find_build(catalog: Catalog, build_id: str) -> Build | None:
     needs = dwarf.facts.needs if dwarf else ()
     offers = await catalog.files_for(needs)
     companions = {key: _best_companion(key, offers.get(key, [])) for key in needs}
+    kallsyms = best(lambda f: f.facts.is_kallsyms, lambda f: 0)
+    if kallsyms and not dwarf and level != SymbolLevel.FULL:
+        revision = hash_key(FORMAT_VERSION, kallsyms.digest)
+        manifest = Manifest(kallsyms.digest, None, None, None, {}, revision, is_kallsyms=True)
+        return Build(files, debuginfo, executable, manifest)
     primary = dwarf or symbols or executable or leader
     chosen = [file.digest if file else None for file in (executable, dwarf, symbols)]
     revision = hash_key(FORMAT_VERSION, primary.digest, chosen, companions)
-    manifest = Manifest(primary.digest, chosen[0], chosen[1], chosen[2], companions, revision)
+    has_go_code = executable is not None and executable.facts.has_go_code
+    manifest = Manifest(
+        primary.digest, chosen[0], chosen[1], chosen[2], companions, revision, has_go_code
+    )
     return Build(files, debuginfo, executable, manifest)
 
 

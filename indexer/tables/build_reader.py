@@ -1,5 +1,6 @@
 """One build's files, opened in a worker, and the tables made from them."""
 
+import contextlib
 from collections import OrderedDict
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -7,27 +8,35 @@ from functools import cached_property
 
 from indexer.base.errors import MalformedError
 from indexer.base.source import Bytes, RangeReader
+from indexer.base.spans import SpanBuilder
 from indexer.base.text import to_text
 from indexer.dwarf.info import DebugInfo
 from indexer.dwarf.lines import LineTable
 from indexer.dwarf.names import Declaration
+from indexer.dwarf.ranges import Ranges
 from indexer.dwarf.scopes import Scopes
 from indexer.dwarf.sections import DebugSections
 from indexer.dwarf.unit import Unit
 from indexer.elf.file import ElfFile
+from indexer.elf.kallsyms import read_kallsyms
 from indexer.elf.layout import read_layout
+from indexer.elf.pclntab import Pclntab, open_pclntab
 from indexer.store.blobs import open_content
 from indexer.store.manifest import DWO_PREFIX, Manifest, dwo_key
 from indexer.store.seekable import FrameCache
 from indexer.store.storage import Storage
 from indexer.tables import keys
 from indexer.tables.debug_file import DebugFile
-from indexer.tables.demangle import Namer
 from indexer.tables.frame_builder import FrameBuilder
+from indexer.tables.frame_writer import FrameWriter
 from indexer.tables.gaps import Gap, Problem
+from indexer.tables.go_frames import GoFrameBuilder, go_symbols
+from indexer.tables.kernel_symbols import build_kallsyms_table
 from indexer.tables.symbol_builder import build_symbol_table
+from indexer.tables.symbol_sources import gather_symbols
 from indexer.tables.symbols import SymbolTable, code_map
-from indexer.tables.unit_map import UnitMap, build_unit_map
+from indexer.tables.unit_map import UnitMap
+from indexer.tables.unit_map_builder import build_unit_map
 
 # A build may have thousands of .dwo files, and each is needed for one unit.
 _OPEN_SPLIT_FILES = 4
@@ -41,7 +50,6 @@ class BuildReader:
         self._files: dict[str, tuple[DebugFile, RangeReader]] = {}
         self._split_files: OrderedDict[str, None] = OrderedDict()
         self._inflated_by_closed = 0
-        self._namer = Namer()
 
     def close(self) -> None:
         for _, reader in self._files.values():
@@ -88,14 +96,19 @@ class BuildReader:
 
     def decode(self, units: Iterable[int]) -> bytes:
         """The frame table of these units. A damaged one costs only its own answers."""
-        builder = FrameBuilder(self.symbols, self._namer)
+        writer = FrameWriter()
+        builder = FrameBuilder(writer, self.symbols, self.symbols.namer)
         info = self.open_info()
         for number in units:
             try:
-                self._decode_unit(builder, info, number)
+                if (go_unit := self.unit_map.go_unit(number)) is None:
+                    writer.end_unit(number, self._decode_unit(builder, info, number))
+                else:
+                    GoFrameBuilder(writer, self._pclntab, self.symbols.namer).add_unit(go_unit)
+                    writer.end_unit(number, None)
             except MalformedError as error:
-                builder.add_unusable_unit(number, Problem(int(Gap.MALFORMED), str(error)))
-        return builder.finish()
+                writer.abandon_unit(number, Problem(int(Gap.MALFORMED), str(error)))
+        return writer.finish()
 
     def open_split_unit(self, skeleton: Unit) -> tuple[DebugInfo, Unit] | None:
         digest = self.manifest.companions.get(dwo_key(skeleton.dwo_id or 0))
@@ -111,7 +124,7 @@ class BuildReader:
             reader.close()
         return opened
 
-    def _decode_unit(self, builder: FrameBuilder, info: DebugInfo, number: int) -> None:
+    def _decode_unit(self, builder: FrameBuilder, info: DebugInfo, number: int) -> Problem | None:
         code = self.symbols.code
         unit = info.open_unit(self.unit_map.offset(number))
         problem = Problem(int(Gap.MISSING_DWZ), "") if unit.lacks_directory() else None
@@ -120,17 +133,17 @@ class BuildReader:
             lines.read(unit)
         except MalformedError as error:
             problem = Problem(int(Gap.MALFORMED), str(error))
+        ranges = Ranges(unit, code)
+        ranges.of_unit()
         if unit.dwo_id is not None:
             split = self.open_split_unit(unit)
             if split is None:
                 wanted = f"{to_text(unit.dwo_name())} (DWO id {unit.dwo_id:016x})"
-                builder.add_unusable_unit(number, Problem(int(Gap.MISSING_SPLIT_DWARF), wanted))
-                return
+                return Problem(int(Gap.MISSING_SPLIT_DWARF), wanted)
             info, unit = split
-        ranges = self.unit_map.ranges[number]
-        builder.add_unit(
-            number, ranges, Scopes(unit, code), lines, Declaration(info, unit), problem
-        )
+        scopes = Scopes(unit, code, self.symbols.spans, ranges.doubtful_below())
+        builder.add_unit(self.unit_map.ranges[number], scopes, lines, Declaration(info, unit))
+        return problem
 
     def _derive(self, key: str, build: Callable[[], bytes]) -> Bytes:
         data: Bytes | None = self._storage.derived.read(key)
@@ -139,18 +152,32 @@ class BuildReader:
             self._storage.derived.put(key, [data])
         return data
 
+    @cached_property
+    def _pclntab(self) -> Pclntab:
+        return open_pclntab(self.file(self.manifest.executable or "").elf)
+
     def _elf(self, digest: str | None) -> ElfFile | None:
         return self.file(digest).elf if digest else None
 
     def _build_symbols(self) -> bytes:
         manifest = self.manifest
+        if manifest.is_kallsyms:
+            content = open_content(self._storage.blobs, manifest.primary, self._frames)
+            with contextlib.closing(content.reader):
+                return build_kallsyms_table(read_kallsyms(content))
         layout = read_layout(self.file(manifest.primary).elf, self._elf(manifest.executable))
-        return build_symbol_table(layout, self._elf(manifest.symbols), self._namer)
+        found = gather_symbols(self._elf(manifest.symbols), self._elf(manifest.executable))
+        if manifest.has_go_code and not found.go_code:  # stripped
+            with contextlib.suppress(MalformedError):  # the unit map reports it
+                table = self._pclntab
+                found.symbols += list(go_symbols(table))
+                found.go_code = range(table.entry(0), table.entry(table.count))
+        return build_symbol_table(layout, found)
 
     def _build_unit_map(self) -> bytes:
+        if self.manifest.is_kallsyms:
+            return build_unit_map(DebugSections(big_endian=False), SpanBuilder().build())
         file = self.file(self.manifest.primary)
-        code = code_map(read_layout(file.elf, None))
-        if self.manifest.dwarf is None:
-            return build_unit_map(DebugSections(file.elf.big_endian), code)
         file.prepare_all()
-        return build_unit_map(file.sections, code)
+        open_go = (lambda: self._pclntab) if self.manifest.has_go_code else None
+        return build_unit_map(file.sections, code_map(read_layout(file.elf, None)), open_go)

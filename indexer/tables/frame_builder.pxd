@@ -6,7 +6,7 @@ from indexer.base.spans cimport SpanBuilder, SpanMap
 from indexer.dwarf.lines cimport LineTable
 from indexer.dwarf.names cimport Declaration
 from indexer.dwarf.scopes cimport Scopes
-from indexer.tables.strings cimport StringPool
+from indexer.tables.frame_writer cimport FrameWriter
 from indexer.tables.symbols cimport SymbolTable
 
 
@@ -14,9 +14,8 @@ from indexer.tables.symbols cimport SymbolTable
 cdef class FrameBuilder:
     cdef SymbolTable _symbols
     cdef object _namer
-    cdef StringPool _strings
-    cdef Vector _addresses, _rows, _scopes, _functions
-    cdef dict _units, _function_ids
+    cdef FrameWriter _writer
+    cdef dict _function_ids
     cdef IntMap _symbol_scopes
     cdef Scopes _source
     cdef LineTable _lines
@@ -24,18 +23,13 @@ cdef class FrameBuilder:
     cdef SpanMap _sequences
     cdef Vector _scope_ids, _file_ids, _chain
     cdef IntMap _origin_functions
-    cdef uint64_t _first_row
 
     cdef SpanMap _map_sequences(self)
+    cdef uint64_t _misfit(self, uint64_t sequence)
     cdef object _add_range(self, uint64_t low, uint64_t high)
     cdef object _add_lines(self, uint64_t low, uint64_t high, uint64_t scope, uint64_t sequence)
-    cdef object _add_row(
-        self, uint64_t address, uint64_t scope, uint64_t file, uint64_t line, uint64_t column
-    )
     cdef uint64_t _file(self, uint64_t number)
     cdef uint64_t _scope(self, uint64_t source)
-    cdef uint64_t _new_scope(self, uint64_t function, uint64_t caller)
     cdef uint64_t _symbol_scope(self, uint64_t symbol)
-    cdef uint64_t _new_function(self, str name, str linkage_name, uint64_t gaps)
     cdef uint64_t _declared_function(self, uint64_t origin)
     cdef uint64_t _outermost_function(self, uint64_t source)

@@ -17,6 +17,7 @@ class Gap(IntFlag):
     MISSING_SPLIT_DWARF = 64
     NO_SYMBOL = 128
     NO_LINE_INFO = 256
+    NEEDS_ANCHOR = 512
 
 
 class Problem(msgspec.Struct, frozen=True, array_like=True):

@@ -4,7 +4,7 @@ from indexer.store.manifest import Manifest, hash_key
 
 
 def unit_map(manifest: Manifest) -> str:
-    return f"{manifest.primary[:32]}-units"
+    return f"{hash_key(manifest.primary, manifest.has_go_code and manifest.executable)}-units"
 
 
 def symbols(manifest: Manifest) -> str:

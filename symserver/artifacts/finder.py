@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from indexer.store.catalog import Catalog
 from indexer.store.manifest import Build, find_build
+from symserver.wire.build_id import catalog_key
 
 _REMEMBERED = 20_000
 _POLL_SECONDS = 0.1
@@ -47,7 +48,7 @@ class BuildFinder:
         if build_id in self._known:
             self._known.move_to_end(build_id)
             return self._known[build_id]
-        build = await find_build(self._catalog, build_id)
+        build = await find_build(self._catalog, catalog_key(build_id))
         if generation == self._generation:  # otherwise the answer may be older than the others
             self._known[build_id] = build
             if len(self._known) > _REMEMBERED:

@@ -4,11 +4,16 @@ import argparse
 import contextlib
 import dataclasses
 import os
+from typing import TYPE_CHECKING
 
 import symserver
 from indexer.base.errors import Error, MalformedError
 from symserver.cli.config import Settings
+from symserver.cli.text_input import arriving_lines
 from symserver.wire.symbolizer import Symbolizer
+
+if TYPE_CHECKING:
+    from indexer.elf.kallsyms import Kallsyms
 
 
 def add_server_argument(parser: argparse.ArgumentParser) -> None:
@@ -45,13 +50,23 @@ def open_symbolizer(settings: Settings) -> Symbolizer:
 def build_id_of_file(path: str) -> str:
     from indexer.base.source import FileReader, ReaderSource
     from indexer.elf.file import ElfFile
-    from indexer.elf.identity import read_build_id
+    from indexer.elf.ids import read_ids
 
     try:
         with contextlib.closing(FileReader(path)) as reader:
-            build_id = read_build_id(ElfFile(ReaderSource(reader)))
+            ids = read_ids(ElfFile(ReaderSource(reader)))
     except MalformedError as error:
         raise MalformedError(f"{path}: {error}") from None
-    if build_id is None:
+    if not ids:
         raise MalformedError(f"{path} has no build-id: link it with -Wl,--build-id")
-    return build_id
+    return ids[0]
+
+
+def read_kallsyms_file(path: str) -> "Kallsyms":
+    from indexer.elf.kallsyms import Kallsyms
+
+    try:
+        with open(path, "rb") as file:
+            return Kallsyms(line for lines in arriving_lines(file) for line in lines)
+    except MalformedError as error:
+        raise MalformedError(f"{path}: {error}") from None

@@ -2,6 +2,7 @@
 without 0x, from the arguments or else from standard input."""
 
 import argparse
+import contextlib
 import io
 import re
 import sys
@@ -9,7 +10,12 @@ from collections.abc import Iterator
 from typing import cast
 
 from indexer.base.errors import MalformedError
-from symserver.cli.asking import add_server_argument, build_id_of_file, open_symbolizer
+from symserver.cli.asking import (
+    add_server_argument,
+    build_id_of_file,
+    open_symbolizer,
+    read_kallsyms_file,
+)
 from symserver.cli.config import Settings
 from symserver.cli.console import UsageError, say, say_json, warn
 from symserver.cli.text_input import arriving_lines
@@ -26,7 +32,7 @@ _SEPARATORS = re.compile(r"[\s,;\x1a\ufeff\u200b]+")
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("addresses", nargs="*", metavar="ADDRESS")
-    build = parser.add_mutually_exclusive_group(required=True)
+    build = parser.add_mutually_exclusive_group()
     build.add_argument("--build-id", metavar="ID")
     build.add_argument("-e", "--exe", metavar="FILE", help="take the build-id from this file")
     add_server_argument(parser)
@@ -38,6 +44,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="what the addresses count from (default: virtual, as in the ELF file)",
     )
     kind.add_argument("--load-bias", metavar="HEX", help="run-time addresses, moved by this much")
+    kind.add_argument(
+        "--kallsyms",
+        metavar="FILE",
+        help="kernel addresses, with a copy of that boot's /proc/kallsyms; the build is optional",
+    )
     parser.add_argument("--return-addresses", action="store_true", help="look up one byte earlier")
     parser.add_argument("--no-demangle", action="store_true", help="print linkage names")
     parser.add_argument("--json", action="store_true", help="print what POST /symbolize answers")
@@ -58,14 +69,23 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
         raise UsageError(str(error)) from None
     if arguments.exe == "":
         raise UsageError("-e needs the name of a file")
-    build_id = build_id or build_id_of_file(arguments.exe)
+    if build_id is None and arguments.exe is None and arguments.kallsyms is None:
+        raise UsageError("say which build the addresses are in, with --build-id ID or -e FILE")
+    build_id = build_id or (build_id_of_file(arguments.exe) if arguments.exe else "")
+    kallsyms = read_kallsyms_file(arguments.kallsyms) if arguments.kallsyms else None
     typed = _Input()
     batches = iter([given]) if given else typed.batches()
     if arguments.json:
         batches = iter([[address for batch in batches for address in batch]])
     hints: set[str] = set()
     has_failed = False
-    with open_symbolizer(settings) as symbolizer:
+    with contextlib.ExitStack() as stack:
+        symbolizer = stack.enter_context(open_symbolizer(settings)) if build_id else None
+        if kallsyms is not None:
+            from symserver.traces.kernel import KernelSymbolizer
+
+            symbolizer = KernelSymbolizer(kallsyms, symbolizer)
+        assert symbolizer is not None
         for addresses in batches:
             module = Module(
                 build_id,

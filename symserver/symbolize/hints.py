@@ -12,6 +12,8 @@ _HINTS = {
     " of address: one from a running process needs kind runtime.",
     Gap.NEEDS_EXECUTABLE: "File offsets need the executable's segments, and only a debug file is"
     " stored. Index the executable, stripped or not, or ask by virtual address.",
+    Gap.NEEDS_ANCHOR: "Only a copy of /proc/kallsyms is stored, and each boot has other addresses."
+    " Give this boot's _stext as the anchor, ask by symbol, or index the vmlinux.",
     Gap.AMBIGUOUS_SYMBOL: "Ask by address instead.",
     Gap.MALFORMED: "The debug information is damaged.",
     Gap.MISSING_DWZ: "Names are in a supplementary (dwz) file that is not stored. Index it:"

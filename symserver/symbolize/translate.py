@@ -21,6 +21,8 @@ class Window(NamedTuple):
 
 def windows_for(module: Module, symbols: SymbolTable) -> list[Window] | Problem:
     layout: Layout = symbols.layout
+    if layout.is_run_time and module.anchor is None and module.kind != "image_offset":
+        return Problem(Gap.NEEDS_ANCHOR, "")
     if module.sections is not None:
         placed = {name: parse_number(address, "") for name, address in module.sections.items()}
         return [Window(placed[a.name], a.size, a.address) for a in layout.code if a.name in placed]

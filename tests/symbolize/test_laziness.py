@@ -18,7 +18,7 @@ LAZY = {"SYMSERVER_PREPARE_AFTER": 0}
 
 def unit_source(number):
     # Types make the bulk of real DWARF too.
-    fields = "".join(f"int field_{n};" for n in range(7000))
+    fields = "".join(f"int field_{n};" for n in range(12000))
     return (
         f'#include "h.h"\nstruct big {{ {fields} }} *keep{number};\n'
         f"int f{number}(int x) {{ return twice(x) + {number}; }}\n"
@@ -45,8 +45,6 @@ def expected(number):
 def test_one_address_costs_one_unit_once(program, tmp_path):
     index(tmp_path, program)
     table, build = symbols(program), build_id(program)
-    with serving(tmp_path, env=LAZY) as server:
-        server.symbolize(build, [table["f0"][0]])
     with serving(tmp_path, env=LAZY) as server:
         first = server.symbolize(build, [table["f7"][0]])
         again = server.symbolize(build, [table["f7"][0] + 1])

@@ -17,6 +17,8 @@ _CLONE_SUFFIX = re.compile(
     r"\.(?:(?:cold|localalias)(?:\.\d+)?"
     r"|(?:constprop|isra|part|lto_priv|llvm|__uniq|specialized|__part)\.\d+)"
 )
+# Not NASM's local labels, such as ..@5.loop.
+_VERSION = re.compile(r"(?<=[^.@])@@?[^@]*$")
 
 
 class FunctionName(NamedTuple):
@@ -58,7 +60,7 @@ class Namer:
 
     def from_symbol(self, symbol: str) -> FunctionName:
         """The function that a symbol is part of: `main` for `main.cold` and for `main@@V2`."""
-        name = _without_clone_suffixes(symbol.partition("@")[0] or symbol)
+        name = _without_clone_suffixes(_VERSION.sub("", symbol) if "@" in symbol else symbol)
         function = self._demangle(name) or name
         if symbol.endswith(PLT_SUFFIX) and symbol != PLT_SUFFIX:
             return _pair(function + PLT_SUFFIX, name + PLT_SUFFIX)

@@ -1,0 +1,105 @@
+"""Frames from Go's pclntab, for the code that DWARF does not cover.
+
+The table has no units of its own, so each run of a few functions stands in for one.
+"""
+
+from bisect import bisect_right
+from collections.abc import Iterator
+
+from indexer.base.errors import MalformedError
+from indexer.base.text import to_text
+from indexer.dwarf.files import normalise
+from indexer.elf.pclntab import Function, Pclntab
+from indexer.elf.symbols import Symbol
+from indexer.tables.demangle import Namer
+from indexer.tables.frame_writer import FrameWriter
+
+_FUNCTIONS_PER_UNIT = 32
+_DEEPEST_INLINING = 256
+_GLOBAL_FUNCTION = 0x12  # as st_info
+
+
+def _functions_of(table: Pclntab, unit: int) -> range:
+    return range(unit * _FUNCTIONS_PER_UNIT, min((unit + 1) * _FUNCTIONS_PER_UNIT, table.count))
+
+
+def _extent(table: Pclntab, index: int) -> tuple[Function, int]:
+    """The function and its size. Padding or C code may follow it, so its line table tells."""
+    function = table.function(index)
+    ends, _ = table.values(function.line_table)
+    return function, min(ends[-1] if ends else 0, table.entry(index + 1) - function.entry)
+
+
+def go_units(table: Pclntab) -> Iterator[list[int]]:
+    """For each unit the entries of its functions, and then where the last one ends."""
+    for unit in range(-(-table.count // _FUNCTIONS_PER_UNIT)):
+        functions = _functions_of(table, unit)
+        yield [table.entry(index) for index in range(functions.start, functions.stop + 1)]
+
+
+def go_symbols(table: Pclntab) -> Iterator[Symbol]:
+    for index in range(table.count):
+        function, size = _extent(table, index)
+        if size > 0 and (name := table.name(function.name)):
+            yield name, function.entry, size, _GLOBAL_FUNCTION, function.entry + size
+
+
+class GoFrameBuilder:
+    def __init__(self, writer: FrameWriter, table: Pclntab, namer: Namer) -> None:
+        self._writer = writer
+        self._table = table
+        self._namer = namer
+        self._function_ids: dict[int, int] = {}
+        self._file_ids: dict[tuple[int, int], int] = {}
+
+    def add_unit(self, unit: int) -> None:
+        for index in _functions_of(self._table, unit):
+            self._add_function(self._table.function(index), self._table.entry(index + 1))
+
+    def _add_function(self, function: Function, limit: int) -> None:
+        tables = (function.file_table, function.line_table, function.inline_table)
+        files, lines, calls = map(self._table.values, tables)
+        scopes = {-1: self._writer.add_scope(self._function(function.name), 0, 0, 0, 0)}
+
+        def place(pc: int, depth: int) -> tuple[int, int, int]:
+            """The scope, file and line at an offset from the entry."""
+            index = max(_value_at(calls, pc), -1)
+            if index not in scopes:
+                if depth > _DEEPEST_INLINING:
+                    raise MalformedError(".gopclntab: inlined calls form a circle")
+                call = self._table.call(function, index)
+                caller = place(call.parent_pc, depth + 1)
+                scopes[index] = self._writer.add_scope(self._function(call.name), *caller, 0)
+            line = _value_at(lines, pc)
+            file = self._file(function.unit, _value_at(files, pc))
+            return scopes[index], file, line if 0 < line < 1 << 32 else 0
+
+        if limit < function.entry:
+            raise MalformedError(".gopclntab: the functions are out of order")
+        size = min(lines[0][-1] if lines[0] else 0, limit - function.entry)
+        for pc in sorted({0, *files[0], *lines[0], *calls[0]}):
+            if pc < size:
+                self._writer.add_row(function.entry + pc, *place(pc, 0), 0)
+        if size < limit - function.entry:
+            self._writer.add_row(function.entry + size, 0, 0, 0, 0)
+
+    def _function(self, name: int) -> int:
+        if name not in self._function_ids:
+            names = self._namer.from_go(to_text(self._table.name(name)))
+            self._function_ids[name] = self._writer.add_function(*names, 0)
+        return self._function_ids[name]
+
+    def _file(self, unit: int, number: int) -> int:
+        if number < 0:
+            return 0
+        if (unit, number) not in self._file_ids:
+            path = self._table.file(unit, number)
+            text = to_text(normalise(path)) if path else ""
+            self._file_ids[unit, number] = self._writer.strings.add(text)
+        return self._file_ids[unit, number]
+
+
+def _value_at(table: tuple[list[int], list[int]], pc: int) -> int:
+    ends, values = table
+    run = bisect_right(ends, pc)
+    return values[run] if run < len(values) else -1

@@ -1,0 +1,1 @@
+"""What users have in hand, turned into questions for a Symbolizer."""
