@@ -96,5 +96,6 @@ def _tagged_items(cursor: Cursor, tree: Tree) -> Iterator[_Item]:
             low, high = cursor.uint(size), cursor.uint(size)
         else:  # startx_length, start_length
             low = tree.address_at(cursor.uleb()) if kind == 3 else cursor.uint(size)
-            high = low + (cursor.uint(4) if is_gnu else cursor.uleb())
+            # gcc understates some of GNU's lengths by 2, which turns a length of 1 into -1.
+            high = low + (cursor.sint(4) if is_gnu else cursor.uleb())
         yield low, high, cursor.take(cursor.uint(2) if is_gnu else cursor.uleb())

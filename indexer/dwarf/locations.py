@@ -109,6 +109,8 @@ class Locator:
                 match self._frame_base():
                     case [("call_frame_cfa", _, _)]:
                         return Location(kind="frame", base="cfa", offset=offset)
+                    case [("call_frame_cfa", _, _), ("const", (more,), _), ("plus", _, _)]:
+                        return Location(kind="frame", base="cfa", offset=offset + more)
                     case [("reg", (number,), _)]:
                         return self._at_register("frame", number, offset, "register")
                     case [("breg", (number, more), _)]:
@@ -154,6 +156,8 @@ class Locator:
             words = [hex(number) if name == "addr" else str(number) for number in numbers]
             if name in ("reg", "breg", "regval_type"):
                 words[0] = self._register(numbers[0]) or words[0]
+            elif name == "implicit_pointer":
+                del words[0]  # the offset of an entry, which tells a reader nothing
             if name == "entry_value" and not is_nested:
                 words.append(self._spell(parse_operations(block, tree), tree, True))
             elif block:

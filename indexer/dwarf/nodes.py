@@ -65,6 +65,10 @@ class Node:
         """Another entry of the same section."""
         return self._forest.node(self._info, offset, self.tree)
 
+    def reference_from(self, other: "Node") -> int:
+        """How an entry of the other's file refers to this one; see `Value.reference`."""
+        return self.offset << 1 | (self._info is not other._info)
+
     def children(self, tags: Container[int]) -> list["Node"]:
         if tags not in self._children:
             self._children[tags] = list(map(self.at, self.tree.children(self.offset, tags)))

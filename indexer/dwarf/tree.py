@@ -105,21 +105,28 @@ class Tree:
                 break
         return found
 
-    def having(self, names: Iterable[int], tags: Container[int], most: uint64_t) -> list[int]:
-        """The first entries, at any depth, that have one of these attributes and tags."""
+    def having(
+        self,
+        names: Iterable[int],
+        tags: Container[int],
+        without: Iterable[int] = (),
+        only_first: cython.bint = False,
+    ) -> list[int]:
+        """The entries, at any depth, that have one of these attributes and one of these tags."""
         cursor: Cursor = self._cursor
         table: Abbreviations = self.unit.abbreviations
         wanted: Vector = table.having(names)
+        unwanted: Vector = table.having(without)
         found: list[int] = []
         cursor.seek(self.root)
-        while cursor.pos < cursor.end and most:
+        while cursor.pos < cursor.end and not (only_first and found):
             offset: uint64_t = cursor.pos
             code: uint64_t = cursor.uleb()
             if code:
                 abbreviation: uint64_t = table.find(cursor, code)
-                if wanted.data[abbreviation] and table.tags.data[abbreviation] in tags:
+                fits: cython.bint = wanted.data[abbreviation] > unwanted.data[abbreviation]
+                if fits and table.tags.data[abbreviation] in tags:
                     found.append(offset)
-                    most -= 1
                 table.skip(cursor, abbreviation)
         return found
 

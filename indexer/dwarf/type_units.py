@@ -42,7 +42,8 @@ class TypeUnits:
         part = narrow_to(self._sections, share)
         if "types" in share:
             for types in self._named("types"):
-                part = replace(part, info=SliceSource(types, *share["types"]), info_is_types=True)
+                unit = SliceSource(types, *share["types"])
+                part = replace(part, info=unit, types=unit)
         return dict(_signatures(part))
 
     @cached_property
@@ -50,7 +51,9 @@ class TypeUnits:
         places: dict[int, tuple[DebugInfo, int]] = {}
         for name in ("types", "info"):
             for source in self._named(name):
-                part = replace(self._sections, info=source, info_is_types=name == "types")
+                part = replace(
+                    self._sections, info=source, types=source if name == "types" else None
+                )
                 places.update(_signatures(part))
         return places
 

@@ -1,7 +1,6 @@
 """Describes the variables of the frames at an address."""
 
-from collections.abc import Callable, Sequence
-from functools import cached_property
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from indexer.base.errors import Error, LimitError, MalformedError
@@ -9,6 +8,7 @@ from indexer.base.spans import SpanMap
 from indexer.dwarf import constants as dw
 from indexer.dwarf.location_lists import LocationLists
 from indexer.dwarf.locations import OPTIMIZED_OUT, Locator, Shape, Target, shape_of
+from indexer.dwarf.lto_statics import is_partition
 from indexer.dwarf.nodes import MissingSupplementError, Node
 from indexer.dwarf.operations import Operation, parse_operations
 from indexer.dwarf.tree import Tree
@@ -30,7 +30,15 @@ class FrameVariables(NamedTuple):
 
 
 class UnitVariables:
-    def __init__(self, root: Node, code: SpanMap, lists: LocationLists, target: Target) -> None:
+    def __init__(
+        self,
+        root: Node,
+        code: SpanMap,
+        lists: LocationLists,
+        target: Target,
+        lto_statics: Callable[[], Mapping[int, Sequence[int]]],
+    ) -> None:
+        self._lto_statics = lto_statics
         self._root = root
         self._lists = lists
         self._target = target
@@ -90,7 +98,8 @@ class UnitVariables:
         if function.root.number(dw.AT_LANGUAGE) == dw.LANG_MIPS_ASSEMBLER:
             return False
         if tree not in self._has_types:
-            self._has_types[tree] = bool(tree.having((dw.AT_TYPE, dw.AT_PROTOTYPED), _TYPED, 1))
+            typed = tree.having((dw.AT_TYPE, dw.AT_PROTOTYPED), _TYPED, only_first=True)
+            self._has_types[tree] = bool(typed)
         return self._has_types[tree]
 
     def _type(self, node: Node, report: Callable[[Error], None]) -> str | None:
@@ -118,8 +127,8 @@ class UnitVariables:
                     return location
             if broken:
                 raise broken
-            if chain[-1].tree is not self._root.tree and (static := self._statics.get(chain[-1])):
-                return self._stated_location(static, address, locator) or OPTIMIZED_OUT
+            if node.tag == dw.TAG_VARIABLE and is_partition(self._root.tree.unit):
+                return self._lto_location(chain[-1], address, locator) or OPTIMIZED_OUT
         except INPUT_ERRORS as error:
             report(error)
             return Location(kind="unknown", hint=str(error))
@@ -140,11 +149,12 @@ class UnitVariables:
         text = node.tree.string(constant.stored)  # gcc's form for an array of char
         return locator.constant(text + b"\0" if text else constant.number, shape)
 
-    @cached_property
-    def _statics(self) -> dict[Node, Node]:
-        """By their declarations, the static locals that gcc's LTO defines outside the function."""
-        defined = self._root.children((dw.TAG_VARIABLE,))
-        return {node.lineage[0][-1]: node for node in defined}
+    def _lto_location(self, declared: Node, address: int, locator: Locator) -> Location | None:
+        offsets = self._lto_statics().get(declared.reference_from(self._root), ())
+        places = [self._stated_location(self._root.at(at), address, locator) for at in offsets]
+        if any(place != places[0] for place in places):
+            return Location(kind="unknown", hint="several static variables share its declaration")
+        return places[0] if places else None
 
 
 def _name(node: Node, report: Callable[[Error], None]) -> str | None:

@@ -11,7 +11,7 @@ from indexer.base.errors import Error, LimitError
 from indexer.base.spans import SpanMap
 from indexer.dwarf import constants as dw
 from indexer.dwarf.forms import Value
-from indexer.dwarf.nodes import Node
+from indexer.dwarf.nodes import MissingSupplementError, Node
 from indexer.dwarf.ranges import Ranges
 
 _VARIABLES = (dw.TAG_FORMAL_PARAMETER, dw.TAG_VARIABLE, dw.TAG_CONSTANT)
@@ -112,6 +112,8 @@ def _merge(
         for model in reversed(_models(block)):
             for node in _own_variables(model):
                 declared = node.lineage[0][-1]
+                if declared not in found:
+                    declared = next((other for other in found if _twins(declared, other)), declared)
                 instance = found[declared].node if declared in found else instances.get(declared)
                 known = listed.get(declared)
                 if known is None or (instance is None and _has_value(node)):
@@ -122,6 +124,18 @@ def _merge(
         (item for declared, item in listed.items() if not _is_extern(declared, item.node)),
         key=lambda item: (item.depth, item.node.tag != dw.TAG_FORMAL_PARAMETER),
     )
+
+
+def _twins(one: Node, other: Node) -> bool:
+    """gcc's LTO may mix a function and its variables from two units' copies of a header."""
+    if one.tree is other.tree or one.tag != other.tag:
+        return False
+    if one.number(dw.AT_DECL_LINE) != other.number(dw.AT_DECL_LINE):
+        return False
+    try:
+        return one.name() == other.name() != ""
+    except MissingSupplementError:
+        return False
 
 
 def _has_value(node: Node) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from functools import cache, partial
 from typing import Literal
+from weakref import WeakKeyDictionary
 
 import msgspec
 
@@ -11,6 +12,7 @@ from indexer.base.source import EMPTY, SliceSource, Source
 from indexer.dwarf.info import DebugInfo
 from indexer.dwarf.location_lists import LocationLists
 from indexer.dwarf.locations import OPTIMIZED_OUT, Target
+from indexer.dwarf.lto_statics import find_statics
 from indexer.dwarf.nodes import Forest, MissingSupplementError
 from indexer.dwarf.ranges import Ranges
 from indexer.dwarf.scopes import Scopes
@@ -32,6 +34,8 @@ _REASONS = {
     MissingSupplementError: "missing_dwz",
     JobTimeoutError: "timeout",
 }
+# Finding them walks every partition, so they are kept for as long as the build is open.
+_lto_statics: WeakKeyDictionary[BuildReader, dict[int, list[int]]] = WeakKeyDictionary()
 
 
 def encode_reason(reason: str, hint: str) -> bytes:
@@ -106,6 +110,11 @@ class _Units:
         order: Literal["big", "little"] = "big" if elf.big_endian else "little"
         self._target = Target(elf.machine, order, elf.type == ET_REL, static)
 
+    def _statics(self) -> dict[int, list[int]]:
+        if self._reader not in _lto_statics:
+            _lto_statics[self._reader] = find_statics(self._info)
+        return _lto_statics[self._reader]
+
     def describe(self, number: int, depths: Mapping[int, int]) -> dict[int, list[bytes]]:
         reader = self._reader
         info, sections, type_units = self._info, self._sections, self._type_units
@@ -125,7 +134,7 @@ class _Units:
         scopes = Scopes(unit, reader.symbols.code, reader.symbols.spans, ranges.doubtful_below())
         root = Forest(type_units).root(info, unit)
         lists = LocationLists(root, sections.of_unit, dwo_id is not None)
-        variables = UnitVariables(root, reader.symbols.code, lists, self._target)
+        variables = UnitVariables(root, reader.symbols.code, lists, self._target, self._statics)
         answers = {}
         for address, depth in depths.items():
             chain = _chain(scopes, address)
