@@ -57,7 +57,7 @@ BUILDS = [
     ("gcc -O2 -gdwarf-5 -fdebug-types-section", ""),
     (f"gcc -O2 -gdwarf-4 {SPLIT}", ""),
     (f"gcc -O2 -gdwarf-4 {SPLIT}", "dwp -o prog.dwp *.dwo; rm *.dwo"),
-    ("gcc -Og -g -m32 -nostdlib -static -Wl,-e,main", ""),
+    ("clang-19 -O2 -g -m32 -fno-omit-frame-pointer -nostdlib -static -Wl,-e,main", ""),
 ]
 # These must answer as the same code does when it is described plainly, as above.
 VARIANTS = [
