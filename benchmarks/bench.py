@@ -23,7 +23,9 @@ class Bench:
     seed: int
     address_count: int
     most_builds: int
-    _stores: dict[tuple[str, bool], Store] = dataclasses.field(default_factory=dict)
+    _stores: dict[tuple[str, bool], tuple[Store, set[Path]]] = dataclasses.field(
+        default_factory=dict
+    )
 
     @property
     def package_names(self) -> tuple[str, ...]:
@@ -47,11 +49,15 @@ class Bench:
         return Store(self.new_directory())
 
     def store_of(self, binary: Binary, prepared: bool = False) -> Store:
-        """Holds only this build. Unless `prepared`, it has nothing derived from it."""
+        """Holds only this build. It is as `index` left it, before any lookup."""
         key = binary.name, prepared
         if key not in self._stores:
-            self._stores[key] = self.new_store()
-            self._stores[key].index(*binary.files, prepare=prepared)
-        if not prepared:
-            self._stores[key].drop_derived_files()
-        return self._stores[key]
+            store = self.new_store()
+            store.index(*binary.files, prepare=prepared)
+            self._stores[key] = store, store.derived_files()
+        store, from_indexing = self._stores[key]
+        if not from_indexing <= store.derived_files():
+            del self._stores[key]
+            return self.store_of(binary, prepared)
+        store.drop_derived_files(keep=from_indexing)
+        return store

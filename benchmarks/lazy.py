@@ -14,7 +14,9 @@ def lazy(bench: Bench) -> Iterator[Table]:
     file_size = binary.debug_file.stat().st_size
     rows: list[Row] = []
     for address in binary.addresses(2 if bench.quick else 10, bench.chance("lazy")):
-        with bench.store_of(binary).serving() as server:
+        store = bench.store_of(binary)
+        store.drop_derived_files()
+        with store.serving() as server:
             cost, module = server.symbolize(binary.build_id, [address])
         stats, frames = module["stats"], module["results"][0]["frames"]
         read = share(stats["bytes_read"], file_size)

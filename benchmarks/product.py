@@ -6,7 +6,7 @@ import json
 import re
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from pathlib import Path
 from typing import Any
 
@@ -57,10 +57,12 @@ class Store:
     def status(self) -> dict[str, Any]:
         return dict(json.loads(measure([COMMAND, "status", "--data", self.directory, "--json"])[1]))
 
-    def drop_derived_files(self) -> None:
-        """Leaves the store as `index` left it, before any lookup."""
-        if (cache := self.directory / "cache").exists():
-            shutil.rmtree(cache)
+    def derived_files(self) -> set[Path]:
+        return set(self.directory.glob("cache/*/*"))
+
+    def drop_derived_files(self, keep: Set[Path] = frozenset()) -> None:
+        for path in self.derived_files() - keep:
+            path.unlink()
 
     @contextlib.contextmanager
     def serving(self, **settings: object) -> Iterator[Server]:

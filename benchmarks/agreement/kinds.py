@@ -34,6 +34,7 @@ NAMELESS_IN_LLVM = Kind("llvm has no name for an inlined frame")
 INLINED_NAME = Kind("an inlined frame's name differs")
 OUTERMOST_NAME = Kind("outermost name differs, and llvm's symbol is not at the address")
 NAME_OF_SYMBOL = Kind("outermost name is neither an alias nor a copy of llvm's symbol")
+PLT_STUB = Kind("we name a PLT stub; llvm nothing, or a symbol of another section")
 NAME_KINDS = (NAMELESS_IN_LLVM, INLINED_NAME, OUTERMOST_NAME, NAME_OF_SYMBOL)
 
 
@@ -56,6 +57,8 @@ def differences(address: int, ours: Chain, theirs: Chain, symbols: SymbolTable) 
 
 
 def _length_kind(address: int, ours: Chain, theirs: Chain, symbols: SymbolTable) -> Kind:
+    if not theirs and ours[0].function.endswith("@plt"):
+        return PLT_STUB
     if ours or len(theirs) > 1 or theirs[0].line:
         return Kind("the number of frames differs")
     what = "only llvm answers, with a bare symbol"
@@ -70,6 +73,8 @@ def _length_kind(address: int, ours: Chain, theirs: Chain, symbols: SymbolTable)
 def _outermost_kind(address: int, ours: str, theirs: str, symbols: SymbolTable) -> Kind:
     if symbols.are_one_function(ours, theirs, address):
         return SPELLING
+    if ours.endswith("@plt") and not symbols.covering(theirs, address):
+        return PLT_STUB
     our_symbol, their_symbol = symbols.covering(ours, address), symbols.covering(theirs, address)
     if our_symbol and our_symbol.size and their_symbol and not their_symbol.size:
         return Kind(
@@ -111,6 +116,15 @@ def judge_by_witness(difference: Difference, witness: str, names: list[str]) -> 
             return difference._replace(kind=Kind(what, BOTH, evidence))
         if len(sides) == 1:
             return difference._replace(kind=Kind(what, sides[0], f"{witness} gives {how}"))
+    return difference
+
+
+def judge_stub(difference: Difference, label: str) -> Difference:
+    if difference.ours and difference.ours.function == label:
+        return difference._replace(kind=Kind(PLT_STUB.what, OURS, "objdump gives the same name"))
+    if label.startswith("*ABS*"):
+        evidence = "objdump: the stub of an indirect function, for which it has no name"
+        return difference._replace(kind=Kind(PLT_STUB.what, OURS, evidence))
     return difference
 
 

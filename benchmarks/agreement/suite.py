@@ -66,7 +66,10 @@ def _hear_witnesses(
             each: kinds.judge_by_witness(each, witness, names[each.address]) for each in undecided
         }
         found = [[judged.get(each, each) for each in group] for group in found]
-    return found
+    stubs = {each for group in found for each in group if each.kind == kinds.PLT_STUB}
+    labels = witnesses.ask_objdump(binary, [each.address for each in stubs])
+    judged = {each: kinds.judge_stub(each, labels[each.address]) for each in stubs}
+    return [[judged.get(each, each) for each in group] for group in found]
 
 
 def _shares(
@@ -146,5 +149,5 @@ def _nameless(
         "Of these, between functions": len(padding),
         "llvm's frames": sum(map(len, theirs)),
         "llvm's without a name": count(theirs),
-        "Target 0": verdict(count(ours) == 0),
+        "Target: none in a function": verdict(count(ours) == len(padding)),
     }

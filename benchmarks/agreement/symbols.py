@@ -3,6 +3,7 @@
 import bisect
 import re
 from collections import defaultdict
+from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
 
@@ -41,6 +42,11 @@ class SymbolTable:
                     symbol = Symbol(entry.name, entry["st_value"], entry["st_size"], section)
                     self._by_stem[stem(entry.name)].append(symbol)
         self._starts = sorted({each.start for group in self._by_stem.values() for each in group})
+        sized = sorted(
+            (s.start, s.start + s.size) for group in self._by_stem.values() for s in group
+        )
+        self._sized_starts = [start for start, _ in sized]
+        self._reaches = list(accumulate((end for _, end in sized), max))
 
     def named(self, name: str) -> list[Symbol]:
         return [symbol for symbol in self._by_stem.get(stem(name), ()) if symbol.name == name]
@@ -49,8 +55,8 @@ class SymbolTable:
         return next((each for each in self.named(name) if self._covers(each, address)), None)
 
     def is_in_a_symbol(self, address: int) -> bool:
-        groups = self._by_stem.values()
-        return any(0 <= address - each.start < each.size for group in groups for each in group)
+        position = bisect.bisect_right(self._sized_starts, address)
+        return position > 0 and address < self._reaches[position - 1]
 
     def _covers(self, symbol: Symbol, address: int) -> bool:
         if symbol.size:

@@ -1,7 +1,8 @@
-"""What two more DWARF readers, elfutils and gdb, call the functions at an address."""
+"""What elfutils, gdb and objdump call the functions at an address."""
 
 import json
 import re
+from bisect import bisect_right
 from pathlib import Path
 
 from benchmarks.binaries import Binary, build_id_of, build_id_path
@@ -41,6 +42,16 @@ def ask_elfutils(binary: Binary, debug_directory: Path, addresses: list[int]) ->
         address: [line.partition(" inlined at ")[0] for line in answer.splitlines()[::2]]
         for address, answer in zip(addresses, answers, strict=True)
     }
+
+
+def ask_objdump(binary: Binary, addresses: list[int]) -> dict[int, str]:
+    """The label of the PLT stub at each address."""
+    if not addresses:
+        return {}
+    sections = [f"--section=.plt{suffix}" for suffix in ("", ".got", ".sec")]
+    text = output_of(["objdump", "--disassemble", *sections, binary.executable])
+    labels = sorted((int(at, 16), name) for at, name in re.findall(r"(?m)^(\w+) <(.*)>:$", text))
+    return {at: labels[bisect_right(labels, (at, "\x7f")) - 1][1] for at in addresses}
 
 
 def ask_gdb(binary: Binary, debug_directory: Path, addresses: list[int]) -> Names:

@@ -124,6 +124,12 @@ class BuildReader:
             reader.close()
         return opened
 
+    def read_scopes(self, linked: Unit, unit: Unit) -> Scopes:
+        """`linked` is the unit's skeleton, or if it has none the unit itself."""
+        ranges = Ranges(linked, self.symbols.code)
+        ranges.of_unit()
+        return Scopes(unit, self.symbols.code, self.symbols.spans, ranges.doubtful_below())
+
     def _decode_unit(self, builder: FrameBuilder, info: DebugInfo, number: int) -> Problem | None:
         code = self.symbols.code
         unit = info.open_unit(self.unit_map.offset(number))
@@ -133,15 +139,14 @@ class BuildReader:
             lines.read(unit)
         except MalformedError as error:
             problem = Problem(int(Gap.MALFORMED), str(error))
-        ranges = Ranges(unit, code)
-        ranges.of_unit()
+        linked = unit
         if unit.dwo_id is not None:
             split = self.open_split_unit(unit)
             if split is None:
                 wanted = f"{to_text(unit.dwo_name())} (DWO id {unit.dwo_id:016x})"
                 return Problem(int(Gap.MISSING_SPLIT_DWARF), wanted)
             info, unit = split
-        scopes = Scopes(unit, code, self.symbols.spans, ranges.doubtful_below())
+        scopes = self.read_scopes(linked, unit)
         builder.add_unit(self.unit_map.ranges[number], scopes, lines, Declaration(info, unit))
         return problem
 

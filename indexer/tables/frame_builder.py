@@ -97,13 +97,11 @@ class FrameBuilder:
             scope: uint64_t = scopes.owner(scope_at)
             if scope:
                 scope = self._scope(scope)
-            else:  # assembly, or padding
+            else:  # assembly; or padding, which keeps the line before it but gets no name
                 symbol_at: uint64_t = symbols.position(low)
                 end = min(end, symbols.end(symbol_at))
                 scope = self._symbol_scope(symbols.owner(symbol_at))
-            # A function's last row runs on over the padding after it, which has no line.
-            is_padding: cython.bint = not scope and self._source.parents.size > 1
-            self._add_lines(low, end, scope, 0 if is_padding else sequences.owner(sequence_at))
+            self._add_lines(low, end, scope, sequences.owner(sequence_at))
             low = end
             scope_at += low == scopes.end(scope_at)
             sequence_at += low == sequences.end(sequence_at)

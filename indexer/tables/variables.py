@@ -14,7 +14,6 @@ from indexer.dwarf.location_lists import LocationLists
 from indexer.dwarf.locations import OPTIMIZED_OUT, Target
 from indexer.dwarf.lto_statics import find_statics
 from indexer.dwarf.nodes import Forest, MissingSupplementError
-from indexer.dwarf.ranges import Ranges
 from indexer.dwarf.scopes import Scopes
 from indexer.dwarf.split import Share
 from indexer.dwarf.type_units import TypeUnits
@@ -118,9 +117,7 @@ class _Units:
     def describe(self, number: int, depths: Mapping[int, int]) -> dict[int, list[bytes]]:
         reader = self._reader
         info, sections, type_units = self._info, self._sections, self._type_units
-        unit = info.open_unit(reader.unit_map.offset(number))
-        ranges = Ranges(unit, reader.symbols.code)
-        ranges.of_unit()
+        unit = linked = info.open_unit(reader.unit_map.offset(number))
         dwo_id = unit.dwo_id
         if dwo_id is not None:
             split = reader.open_split_unit(unit)
@@ -131,7 +128,7 @@ class _Units:
             file = reader.file(digest)
             sections = _Sections(file, ".dwo", file.split.shares.get(dwo_id, {}))
             type_units = TypeUnits(file.split.sections, sections.every)
-        scopes = Scopes(unit, reader.symbols.code, reader.symbols.spans, ranges.doubtful_below())
+        scopes = reader.read_scopes(linked, unit)
         root = Forest(type_units).root(info, unit)
         lists = LocationLists(root, sections.of_unit, dwo_id is not None)
         variables = UnitVariables(root, reader.symbols.code, lists, self._target, self._statics)
