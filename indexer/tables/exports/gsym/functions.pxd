@@ -1,0 +1,33 @@
+cimport cython
+from libc.stdint cimport int64_t, uint64_t
+
+from indexer.base.arrays cimport IntMap, Vector
+from indexer.tables.exports.encoder cimport Encoder
+from indexer.tables.frames cimport Frame, FrameTable
+
+
+@cython.final
+cdef class FunctionEncoder:
+    cdef readonly Encoder output
+    cdef readonly Vector addresses, offsets
+    cdef readonly uint64_t gaps
+    cdef object _names
+    cdef bint _demangle, _is_open
+    cdef FrameTable _table
+    cdef Frame _frame
+    cdef IntMap _name_offsets, _file_numbers, _nodes
+    cdef Encoder _lines
+    cdef Vector _chain, _tree, _ranges
+    cdef uint64_t _scope, _start, _end, _address, _file, _line
+
+    cdef object _add_row(self, uint64_t row, uint64_t low, uint64_t high)
+    cdef uint64_t _name(self)
+    cdef uint64_t _file_number(self, uint64_t string)
+    cdef object _open(self, uint64_t scope, uint64_t low)
+    cdef object _add_line(self, uint64_t address, uint64_t file, uint64_t line)
+    cdef uint64_t _new_node(self, uint64_t link, uint64_t parent)
+    cdef object _cover(self, uint64_t node, uint64_t low, uint64_t high)
+    cdef object _begin(self, uint64_t low, uint64_t high, uint64_t name)
+    cdef object _close(self)
+    cdef object _write_tree(self)
+    cdef object _write_node(self, uint64_t node)

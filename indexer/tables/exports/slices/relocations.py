@@ -1,0 +1,49 @@
+"""Turns the addresses in a kernel module's slice back into relocations.
+
+Our tables give its sections addresses of their own, which mean nothing to other tools.
+"""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+
+from indexer.base.errors import MalformedError
+from indexer.elf.file import SHT_REL, SHT_RELA, ElfFile
+from indexer.elf.relocation_types import BY_MACHINE, EM_MIPS, SET
+from indexer.tables.exports.encoder import Encoder
+
+
+def relocation_section_type(elf: ElfFile) -> int:
+    return SHT_REL if elf.section_of_type(SHT_REL) else SHT_RELA
+
+
+def take_relocations(elf: ElfFile, content: Encoder, starts: Sequence[int]) -> bytes:
+    """The table for `content`, which it patches. Symbol n + 1 is the section at `starts[n]`."""
+    has_addend = relocation_section_type(elf) == SHT_RELA
+    word = 8 if elf.is_64 else 4
+    table = Encoder(elf.big_endian)
+    for offset, width in content.address_sites:
+        field = content.data[offset : offset + width]
+        address = int.from_bytes(field, "big" if elf.big_endian else "little")
+        symbol = bisect_right(starts, address)
+        if not symbol:
+            continue
+        addend = address - starts[symbol - 1]
+        # Even where the table has it too: LLVM reads .debug_aranges without relocating it.
+        content.patch(offset, addend, width)
+        kind = _absolute_type(elf.machine, width)
+        table.uint(offset, word)
+        if elf.is_64 and elf.machine == EM_MIPS:  # a symbol, then the type in the last byte
+            table.uint(symbol, 4)
+            table.write(bytes((0, 0, 0, kind)))
+        else:
+            table.uint(symbol << (32 if elf.is_64 else 8) | kind, word)
+        if has_addend:
+            table.uint(addend, word)
+    return table.take()
+
+
+def _absolute_type(machine: int, width: int) -> int:
+    for kind, rule in BY_MACHINE.get(machine, {}).items():
+        if rule == (SET, width):
+            return kind
+    raise MalformedError(f"no relocation of {width} bytes is known for machine {machine}")

@@ -1,0 +1,192 @@
+"""Puts a slice together."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import msgspec
+
+from indexer.base.errors import MalformedError
+from indexer.elf.file import (
+    ET_REL,
+    SHF_ALLOC,
+    SHF_EXECINSTR,
+    SHT_NOBITS,
+    SHT_NOTE,
+    SHT_PROGBITS,
+    SHT_REL,
+    SHT_SYMTAB,
+    ElfFile,
+    Section,
+)
+from indexer.elf.layout import section_addresses
+from indexer.tables.build_reader import BuildReader
+from indexer.tables.exports.encoder import Encoder
+from indexer.tables.exports.export import Export, Shortfall
+from indexer.tables.exports.slices.container import SHT_STRTAB, NewSection, encode_note, write_elf
+from indexer.tables.exports.slices.output import Output
+from indexer.tables.exports.slices.relocations import relocation_section_type, take_relocations
+from indexer.tables.exports.slices.selection import Selection
+from indexer.tables.exports.slices.symbols import (
+    STT_SECTION,
+    Symbol,
+    choose_symbols,
+    derived_symbols,
+    encode_symbols,
+)
+from indexer.tables.exports.slices.units import UnitWriter
+from indexer.tables.gaps import Gap
+from indexer.tables.unit_map import Range, UnitMap
+from indexer.tables.unit_map_builder import build_unit_map
+
+# The indexer refuses a file with this note, so that a slice never passes for the whole build.
+_NOTE_OWNER, _NOTE_TYPE = b"symserver", 1
+_BUILD_ID_SECTION = ".note.gnu.build-id"
+_NT_GNU_BUILD_ID = 3
+_LARGEST_NOTES = 4096
+# Write, alloc, execute and thread-local. The others speak of content, or of other sections.
+_KEPT_FLAGS = 0x407
+_SHF_INFO_LINK = 0x40
+
+
+class SliceOptions(NamedTuple):
+    addresses: Sequence[int]  # as the tables have them
+    landmarks: Sequence[int]  # where further symbols to include lie
+    gaps: Mapping[int, str]  # why other addresses that were asked for are not among these
+
+
+def write_slice(reader: BuildReader, options: SliceOptions) -> Export:
+    elf = reader.file(reader.manifest.primary).elf
+    shortfall = Shortfall()
+    for gap, detail in options.gaps.items():
+        shortfall.add(gap, detail)
+    wanted = _units_for(reader, options.addresses, shortfall)
+    output = Output(elf.big_endian, shortfall)
+    if wanted:
+        UnitWriter(output, reader.symbols.code).write(Selection(reader, wanted, output).parts)
+
+    originals = [s for s in elf.sections if s.flags & SHF_ALLOC or s.name == _BUILD_ID_SECTION]
+    sections = [_stand_in(elf, section) for section in originals]
+    ranges = [pair for pairs in wanted.values() for pair in pairs]
+    ranges += [(address, address + 1) for address in (*options.addresses, *options.landmarks)]
+    symbols = []
+    try:
+        symbols = _symbols_for(reader, ranges, originals)
+    except MalformedError as error:
+        shortfall.add(Gap.MALFORMED, str(error))
+    symbols += derived_symbols(elf, reader.symbols, options.addresses, originals, symbols)
+    _add_tables(elf, originals, sections, symbols, output.finish())
+    sections += _notes(elf, sections, reader.manifest.revision, shortfall)
+    return Export(write_elf(elf, sections), shortfall.details)
+
+
+def _units_for(
+    reader: BuildReader, addresses: Sequence[int], shortfall: Shortfall
+) -> dict[int, list[Range]]:
+    unit_map, symbols = reader.unit_map, reader.symbols
+    if reader.manifest.has_go_code:  # there the map prefers Go's own table, which is no DWARF
+        unit_map = UnitMap(build_unit_map(reader.open_info().sections, symbols.code))
+    numbers = set()
+    for address in addresses:
+        if number := unit_map.spans.find(address):
+            numbers.add(number)
+            continue
+        if unit_map.problem:
+            shortfall.add(Gap.MALFORMED, unit_map.problem)
+        shortfall.add(Gap.NO_LINE_INFO | (0 if symbols.spans.find(address) else Gap.NO_SYMBOL))
+    return {unit_map.offset(number): unit_map.ranges[number] for number in sorted(numbers)}
+
+
+def _stand_in(elf: ElfFile, section: Section) -> NewSection:
+    """A section's header without its content, as in a debug file. Notes, the ids, stay whole."""
+    flags = section.flags & _KEPT_FLAGS
+    new = NewSection(section.name, SHT_NOBITS, b"", flags, section.address, section.size)
+    if section.type == SHT_NOTE and section.size <= _LARGEST_NOTES:
+        new = new._replace(type=SHT_NOTE, content=elf.stored(section).read(0, section.size))
+    return new._replace(alignment=section.alignment)
+
+
+def _symbols_for(
+    reader: BuildReader, ranges: Sequence[Range], originals: Sequence[Section]
+) -> list[Symbol]:
+    if reader.manifest.symbols is None:
+        return []
+    # A symbol without a size covers addresses that lie well after it.
+    table = reader.symbols
+    covering = {table.spans.find(low) for low, _ in ranges} - {0}
+    starts = [(table.addresses[symbol], table.addresses[symbol] + 1) for symbol in covering]
+    # The symbols may be those of another file of the build, which numbers its sections otherwise.
+    elf = reader.file(reader.manifest.symbols).elf
+    by_name = defaultdict(list)
+    for number, section in enumerate(originals, 1):
+        by_name[section.name].append(number)
+    numbers = {s.number: by_name[s.name].pop(0) for s in elf.sections if by_name[s.name]}
+    return choose_symbols(elf, [*ranges, *starts], numbers)
+
+
+def _add_tables(
+    elf: ElfFile,
+    originals: Sequence[Section],
+    sections: list[NewSection],
+    symbols: Sequence[Symbol],
+    dwarf: Mapping[str, Encoder],
+) -> None:
+    placed = []  # each section that relocations refer to: our address for it, and its number
+    if elf.type == ET_REL:
+        addresses = section_addresses(elf)
+        placed = sorted(
+            (addresses[section.number], number)
+            for number, section in enumerate(originals, 1)
+            if section.flags & SHF_EXECINSTR and section.size
+        )
+    # ELF wants the local ones first. Markers go before any file that would claim them.
+    symbols = [Symbol(b"", 0, 0, STT_SECTION, 0, number) for _, number in placed] + sorted(
+        symbols, key=lambda symbol: (not symbol.is_local, not symbol.is_marker)
+    )
+    table, strings = encode_symbols(elf, symbols)
+    word = 8 if elf.is_64 else 4
+    symtab = len(sections) + 1
+    sections.append(
+        NewSection(
+            ".symtab",
+            SHT_SYMTAB,
+            table,
+            link=symtab + 1,
+            info=1 + sum(symbol.is_local for symbol in symbols),
+            alignment=word,
+            entry_size=len(table) // (1 + len(symbols)),
+        )
+    )
+    sections.append(NewSection(".strtab", SHT_STRTAB, strings))
+    kind = relocation_section_type(elf)
+    starts = [start for start, _ in placed]
+    for name, content in dwarf.items():
+        relocations = take_relocations(elf, content, starts) if starts else b""
+        sections.append(NewSection(name, SHT_PROGBITS, content.data))
+        if relocations:
+            sections.append(
+                NewSection(
+                    (".rel" if kind == SHT_REL else ".rela") + name,
+                    kind,
+                    relocations,
+                    flags=_SHF_INFO_LINK,
+                    link=symtab,
+                    info=len(sections),
+                    alignment=word,
+                    entry_size=word * (2 if kind == SHT_REL else 3),
+                )
+            )
+
+
+def _notes(
+    elf: ElfFile, sections: Sequence[NewSection], revision: str, shortfall: Shortfall
+) -> Iterator[NewSection]:
+    copied = b"".join(section.content for section in sections if section.type == SHT_NOTE)
+    for note in elf.notes():
+        is_id = (note.owner, note.type) == (b"GNU", _NT_GNU_BUILD_ID)
+        if is_id and note.content not in copied:
+            yield NewSection(_BUILD_ID_SECTION, SHT_NOTE, encode_note(elf, *note), alignment=4)
+    reasons = [str(Gap(gap).name).lower() for gap in sorted(shortfall.details)]
+    facts = msgspec.json.encode({"revision": revision, "reasons": reasons})
+    content = encode_note(elf, _NOTE_OWNER, _NOTE_TYPE, facts)
+    yield NewSection(".note.symserver", SHT_NOTE, content, alignment=4)
