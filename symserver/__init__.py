@@ -9,6 +9,7 @@ import os
 from indexer.base.errors import Error
 from indexer.dwarf.variable_records import Location, Piece, Variable
 from symserver.wire.errors import RequestError, ServerError
+from symserver.wire.exports import Slice
 from symserver.wire.request import Address, Anchor, Mapping, Module
 from symserver.wire.response import Frame, ModuleResult, Result, Stats, Symbol
 from symserver.wire.symbolizer import Symbolizer
@@ -26,11 +27,13 @@ __all__ = [
     "RequestError",
     "Result",
     "ServerError",
+    "Slice",
     "Stats",
     "Symbol",
     "Symbolizer",
     "Variable",
     "connect",
+    "fetch_slice",
     "open_store",
 ]
 
@@ -41,6 +44,16 @@ def connect(url: str, *, timeout: float = 600) -> Symbolizer:
     from symserver.client.remote import RemoteSymbolizer
 
     return RemoteSymbolizer(url, timeout)
+
+
+def fetch_slice(url: str, module: Module, *, timeout: float = 600) -> Slice:
+    """A small ELF file with the DWARF for the module's addresses, from the symserver at `url`.
+
+    Raises RequestError with the code "missing" if the server does not have the build.
+    """
+    from symserver.client import slices
+
+    return slices.fetch_slice(url, module, timeout)
 
 
 def open_store(directory: str | os.PathLike[str]) -> Symbolizer:

@@ -17,6 +17,7 @@ COMMANDS = {
     "index": "store the ELF files in files, trees and packages, then exit",
     "serve": "serve the store over HTTP, and keep paths indexed",
     "symbolize": "turn addresses into functions, lines and inline chains",
+    "slice": "save a small ELF file with only the DWARF that some addresses need",
     "status": "show what the store holds",
     "verify": "check every stored file against its checksum",
 }

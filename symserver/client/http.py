@@ -34,15 +34,21 @@ class Server:
             self._idle.pop().close()
 
     def fetch(self, method: str, path: str, body: bytes | None = None) -> bytes:
-        """The body of a 200 answer. Waits and asks again while the server says it is busy."""
-        headers = {"Content-Type": "application/json"} if body else {}
+        return self.exchange(method, path, body, {})[1]
+
+    def exchange(
+        self, method: str, path: str, body: bytes | None, headers: Mapping[str, str]
+    ) -> tuple[http.client.HTTPMessage, bytes]:
+        """A 200 answer. Waits and asks again while the server says it is busy."""
+        if body:
+            headers = {"Content-Type": "application/json", **headers}
         retries = _BUSY_RETRIES
         while True:
             with self.request(method, path, body, headers) as response:
                 content = response.read()
             pause = response.getheader("Retry-After", "")
             if response.status == 200:
-                return content
+                return response.headers, content
             if response.status != 503 or not pause.isdecimal() or not retries:
                 raise self._refusal(response.status, path, content)
             retries -= 1
@@ -89,6 +95,6 @@ class Server:
             return ServerError(
                 f"{self.url} answered {path} with status {status}: is it a symserver?"
             )
-        if status in (400, 413):
+        if status in (400, 413) or detail.code == "missing":
             return RequestError(detail.message, detail.code)
         return ServerError(f"{self.url}: {detail.message}")

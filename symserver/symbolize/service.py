@@ -12,6 +12,7 @@ from symserver.artifacts.files import Artifacts
 from symserver.artifacts.finder import BuildFinder
 from symserver.symbolize.builds import Builds
 from symserver.symbolize.engine import Engine
+from symserver.symbolize.exports import Exporter
 from symserver.symbolize.variables import VariableAnnotator
 
 _BACKGROUND_NICENESS = 10
@@ -33,6 +34,7 @@ class Service:
     finder: BuildFinder
     artifacts: Artifacts
     engine: Engine
+    exporter: Exporter
 
 
 @contextlib.asynccontextmanager
@@ -54,4 +56,6 @@ async def open_service(options: ServiceOptions, *, create: bool) -> AsyncIterato
         artifacts = Artifacts(finder, store.storage, pool)
         variables = VariableAnnotator(store.storage, pool)
         engine = Engine(finder, builds, limits.max_addresses, {"variables": lambda _: variables})
-        yield Service(store, pool, background, finder, artifacts, engine)
+        exporter = Exporter(finder, builds, store.storage, pool, background)
+        stack.push_async_callback(exporter.close)
+        yield Service(store, pool, background, finder, artifacts, engine, exporter)

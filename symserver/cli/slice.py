@@ -1,0 +1,108 @@
+"""Saves a small ELF file with only the DWARF that these addresses need. eu-addr2line,
+llvm-symbolizer and addr2line answer from it as from the whole debug file. Addresses are hex, with
+or without 0x, from the arguments or else from standard input."""
+
+import argparse
+import asyncio
+import sys
+from pathlib import Path
+
+import symserver
+from indexer.base.errors import Error, MalformedError
+from symserver.cli.asking import add_server_argument, build_id_of_file, server_urls
+from symserver.cli.config import Settings
+from symserver.cli.console import UsageError, warn
+from symserver.cli.symbolize import _Input, _parse_address, _parse_line
+from symserver.wire.build_id import parse_build_id
+from symserver.wire.errors import RequestError, ServerError
+from symserver.wire.exports import Slice
+from symserver.wire.request import Module
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("addresses", nargs="*", metavar="ADDRESS")
+    build = parser.add_mutually_exclusive_group(required=True)
+    build.add_argument("--build-id", metavar="ID")
+    build.add_argument("-e", "--exe", metavar="FILE", help="take the build-id from this file")
+    parser.add_argument(
+        "-o", "--output", metavar="FILE", required=True, help="where to save it; - is stdout"
+    )
+    add_server_argument(parser)
+    kind = parser.add_mutually_exclusive_group()
+    kind.add_argument(
+        "--kind",
+        choices=("virtual", "file_offset", "image_offset"),
+        default="virtual",
+        help="what the addresses count from (default: virtual, as in the ELF file)",
+    )
+    kind.add_argument("--load-bias", metavar="HEX", help="run-time addresses, moved by this much")
+    parser.add_argument("--return-addresses", action="store_true", help="look up one byte earlier")
+
+
+def run(arguments: argparse.Namespace, settings: Settings) -> int:
+    _check_output(arguments.output, arguments.exe)
+    build_id = load_bias = None
+    try:
+        if arguments.build_id is not None:
+            build_id = parse_build_id(arguments.build_id.strip(), "--build-id")
+        if arguments.load_bias is not None:
+            load_bias = _parse_address(arguments.load_bias)
+        addresses = [address for word in arguments.addresses for address in _parse_line(word)]
+    except (RequestError, MalformedError) as error:
+        raise UsageError(str(error)) from None
+    build_id = build_id or build_id_of_file(arguments.exe)
+    typed = _Input()
+    if not arguments.addresses:
+        addresses = [address for batch in typed.batches() for address in batch]
+    if not addresses:
+        raise UsageError("give at least one ADDRESS")
+    module = Module(
+        build_id,
+        addresses,
+        kind=arguments.kind if load_bias is None else "runtime",
+        load_bias=load_bias,
+        return_addresses=arguments.return_addresses,
+    )
+    urls = server_urls(settings)
+    made = _from_servers(urls, module) if urls else asyncio.run(_from_store(settings, module))
+    if arguments.output == "-":
+        sys.stdout.buffer.write(made.data)
+    else:
+        Path(arguments.output).write_bytes(made.data)
+    if made.reasons:
+        warn(f"the slice is incomplete: {', '.join(made.reasons)}: {made.hint}")
+    return int(typed.has_failed)
+
+
+def _check_output(output: str, program: str | None) -> None:
+    if "" in (output, program):
+        raise UsageError("-o and -e need the name of a file")
+    if output == "-" and sys.stdout.isatty():
+        raise UsageError("a slice is not text: redirect standard output, or give -o FILE")
+    if program and Path(output).exists() and Path(output).samefile(program):
+        raise UsageError(f"-o would overwrite {program}")
+
+
+def _from_servers(urls: list[str], module: Module) -> Slice:
+    failures: list[Error] = []
+    for url in urls:
+        try:
+            return symserver.fetch_slice(url, module)
+        except (RequestError, ServerError) as error:
+            failures.append(error)
+    # While one server cannot be asked, "missing" would be a guess.
+    raise next((error for error in failures if isinstance(error, ServerError)), failures[0])
+
+
+async def _from_store(settings: Settings, module: Module) -> Slice:
+    # Imported here, so that asking a server starts faster.
+    from symserver.symbolize.exports import explain
+    from symserver.symbolize.service import ServiceOptions, open_service
+
+    options = ServiceOptions(settings.data_directory, settings.budgets, settings.limits)
+    async with open_service(options, create=False) as service:
+        query = service.exporter.plan(module)
+        manifest = await service.exporter.find(query.build_id)
+        data, gaps = await service.exporter.slice(manifest, query)
+    reasons, hint = explain(gaps)
+    return Slice(bytes(data), manifest.revision, tuple(reasons), hint)

@@ -1,0 +1,141 @@
+"""Has workers write a build's slices and its GSYM file."""
+
+import asyncio
+from collections.abc import Mapping
+
+import msgspec
+
+from indexer.base.pool import WorkerPool
+from indexer.store.manifest import Manifest
+from indexer.store.storage import Storage
+from indexer.tables.exports import jobs
+from indexer.tables.exports.export import Export, Shortfall
+from indexer.tables.exports.gsym.writer import GsymOptions
+from indexer.tables.exports.slices.writer import SliceOptions
+from indexer.tables.gaps import Gap, Problem
+from indexer.tables.prepare import prepare
+from symserver.artifacts.finder import BuildFinder
+from symserver.symbolize import hints, translate
+from symserver.symbolize.batch import Batch
+from symserver.symbolize.builds import Builds, OpenBuild
+from symserver.symbolize.query import Query
+from symserver.wire.errors import RequestError
+from symserver.wire.request import Module
+from symserver.wire.response import Stats
+
+
+class Exporter:
+    def __init__(
+        self,
+        finder: BuildFinder,
+        builds: Builds,
+        storage: Storage,
+        pool: WorkerPool,
+        background: WorkerPool,
+    ) -> None:
+        self._finder = finder
+        self._builds = builds
+        self._storage = storage
+        self._pool = pool
+        self._background = background
+        self._writing: dict[str, asyncio.Task[Export]] = {}
+
+    async def close(self) -> None:
+        for task in self._writing.values():
+            task.cancel()
+        await asyncio.gather(*self._writing.values(), return_exceptions=True)
+
+    def plan(self, module: Module) -> Query:
+        """Checks a request for a slice."""
+        count, limit = len(module.addresses), self._storage.limits.max_addresses
+        if not count:
+            raise RequestError("addresses: give at least one")
+        if count > limit:
+            message = f"the request has {count} addresses, and max_addresses is {limit}"
+            raise RequestError(message, "too_large")
+        return Query(module, "module")
+
+    async def find(self, build_id: str) -> Manifest:
+        build = await self._finder.find(build_id)
+        if build is None:
+            raise RequestError(f"no file with build-id {build_id} is stored", "missing")
+        if build.manifest.is_kallsyms:  # its addresses are those of one boot
+            raise RequestError(
+                f"only a copy of /proc/kallsyms is stored for {build_id}: index the vmlinux",
+                "missing",
+            )
+        return build.manifest
+
+    async def slice(self, manifest: Manifest, query: Query) -> Export:
+        build = await self._builds.open(manifest, Stats(0, 0, 0))
+        options = await asyncio.to_thread(_place, build, query)
+        timeout = self._storage.limits.decode_timeout
+        return await self._pool.run(
+            jobs.make_slice, self._storage, manifest, options, timeout=timeout
+        )
+
+    async def gsym(self, manifest: Manifest, build_id: str, demangle: bool) -> Export:
+        """Requests share the work. It is a task of its own, so none of them can cancel it."""
+        key = jobs.gsym_key(manifest, _uuid(build_id), demangle)
+        if key not in self._writing:
+
+            def forget(task: asyncio.Task[Export]) -> None:
+                del self._writing[key]
+                if not task.cancelled():
+                    task.exception()  # marks it as seen: whoever waited for it may have gone
+
+            self._writing[key] = asyncio.create_task(self._gsym(key, manifest, build_id, demangle))
+            self._writing[key].add_done_callback(forget)
+        return await asyncio.shield(self._writing[key])
+
+    async def _gsym(self, key: str, manifest: Manifest, build_id: str, demangle: bool) -> Export:
+        storage = self._storage
+        if cached := await asyncio.to_thread(jobs.cached_gsym, storage, key):
+            return cached
+        symbols = (await self._builds.open(manifest, Stats(0, 0, 0))).symbols
+        # The file answers for the addresses of kind `virtual`.
+        windows = translate.windows_for(Module(build_id, ()), symbols)
+        assert not isinstance(windows, Problem)
+        code = [(window.target, window.target + window.size) for window in windows]
+        options = GsymOptions(_uuid(build_id), demangle, code, translate.origin_of(symbols.layout))
+        await prepare(self._background, storage, manifest)
+        timeout = storage.limits.decode_timeout
+        return await self._background.run(
+            jobs.make_gsym, storage, manifest, options, timeout=timeout
+        )
+
+
+def explain(gaps: Mapping[int, str]) -> tuple[list[str], str | None]:
+    """An export's `reasons`, and the hint for the first."""
+    if not gaps:
+        return [], None
+    members = hints.encode_explanation(sum(gaps), gaps[min(gaps)])
+    explanation = msgspec.json.decode(b"{%b}" % members.removeprefix(b","))
+    return explanation["reasons"], explanation["hint"]
+
+
+def _uuid(build_id: str) -> bytes:
+    try:
+        return bytes.fromhex(build_id)
+    except ValueError:  # Go's own id is text, and too long for the field
+        return b""
+
+
+def _place(build: OpenBuild, query: Query) -> SliceOptions:
+    batch = Batch(query)
+    batch.locate(build.symbols, build.unit_map, "")
+    addresses = set()
+    unplaced = Shortfall()
+    for position in range(batch.size):
+        batch.look_up(position, False)
+        # The batch has been given no tables, so this is all that a placed address can lack.
+        if batch.gaps & (Gap.NO_LINE_INFO | Gap.MALFORMED):
+            addresses.add(batch.targets.at(position))
+        else:
+            unplaced.add(batch.gaps, batch.detail)
+    # The client needs these to turn its own addresses into those of the file.
+    names = set(query.symbols.values())
+    if query.module.anchor is not None:
+        names.add(query.module.anchor.symbol)
+    landmarks = [build.symbols.addresses[s] for name in names for s in build.symbols.named(name)]
+    return SliceOptions(sorted(addresses), landmarks, unplaced.details)

@@ -1,0 +1,116 @@
+"""`/buildid/ID/units` and `/buildid/ID/gsym`."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from urllib.parse import quote
+
+import msgspec
+import zstandard
+from aiohttp import web
+from isal import igzip
+
+from indexer.base.source import Bytes
+from indexer.store.manifest import Manifest
+from indexer.tables.exports.export import Export
+from symserver.symbolize.exports import explain
+from symserver.web.bodies import read_body
+from symserver.web.context import SERVICE, build_id_of
+from symserver.web.errors import error_response
+from symserver.web.negotiation import accepts, precondition_status
+from symserver.web.symbolize import admitted, request_from_query
+from symserver.wire.build_id import parse_build_id
+from symserver.wire.errors import RequestError
+from symserver.wire.exports import HINT_HEADER, REASONS_HEADER
+from symserver.wire.request import Module
+
+routes = web.RouteTableDef()
+
+_CODINGS: dict[str, Callable[[Bytes], bytes]] = {"zstd": zstandard.compress, "gzip": igzip.compress}
+_CHUNK_SIZE = 1 << 20
+# Clients and proxies refuse a header of more than a few kilobytes.
+_LONGEST_HINT = 400
+_SLICE_PARAMETERS = {"address", "kind", "load_bias", "return_addresses"}
+
+
+@routes.get("/buildid/{id}/units")
+async def slice_by_query(request: web.Request) -> web.StreamResponse:
+    _check_parameters(request, _SLICE_PARAMETERS)
+    with admitted(request):
+        return await _send_slice(request, request_from_query(request).modules[0])
+
+
+@routes.post("/buildid/{id}/units")
+async def slice_by_body(request: web.Request) -> web.StreamResponse:
+    _check_parameters(request, set())
+    limit = request.app[SERVICE].store.storage.limits.max_request_size
+    with admitted(request):
+        body = await read_body(request, limit, "max_request_size")
+        return await _send_slice(request, _decode_module(body, build_id_of(request)))
+
+
+@routes.get("/buildid/{id}/gsym")
+async def gsym(request: web.Request) -> web.StreamResponse:
+    _check_parameters(request, {"demangle"})
+    try:
+        demangle = msgspec.convert(request.query.get("demangle", True), bool, strict=False)
+    except (msgspec.ValidationError, UnicodeError):
+        raise RequestError("demangle: give true or false") from None
+    exporter = request.app[SERVICE].exporter
+    build_id = build_id_of(request)
+    with admitted(request):
+        manifest = await exporter.find(build_id)
+        return await _send(request, manifest, lambda: exporter.gsym(manifest, build_id, demangle))
+
+
+def _check_parameters(request: web.Request, known: set[str]) -> None:
+    if unknown := sorted(set(request.query) - known):
+        raise RequestError(f"{unknown[0][:80]!r}: not a parameter of this route")
+
+
+def _decode_module(body: bytes, build_id: str) -> Module:
+    """The body may leave out the build-id, which the path states."""
+    try:
+        fields = msgspec.json.decode(body.removeprefix(b"\xef\xbb\xbf"), type=dict[str, object])
+        module = msgspec.convert({"build_id": build_id, **fields}, Module)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise RequestError(str(error)) from None
+    if parse_build_id(module.build_id, "build_id") != build_id:
+        raise RequestError("build_id: the body names another build than the path")
+    return module
+
+
+async def _send_slice(request: web.Request, module: Module) -> web.StreamResponse:
+    exporter = request.app[SERVICE].exporter
+    query = exporter.plan(module)
+    manifest = await exporter.find(query.build_id)
+    return await _send(request, manifest, lambda: exporter.slice(manifest, query))
+
+
+async def _send(
+    request: web.Request, manifest: Manifest, make: Callable[[], Awaitable[Export]]
+) -> web.StreamResponse:
+    etag = f'"{manifest.revision}"'
+    headers = {"ETag": etag, "Cache-Control": "no-cache", "Vary": "Accept-Encoding"}
+    status = precondition_status(request.headers, etag, None)
+    if status == 304 and request.method != "POST":
+        return web.Response(status=304, headers=headers)
+    if status:
+        return error_response(412, "precondition_failed", f"the revision is {manifest.revision}")
+    data, gaps = await make()
+    headers["Content-Type"] = "application/octet-stream"
+    reasons, hint = explain(gaps)
+    if hint:
+        headers[REASONS_HEADER] = ", ".join(reasons)
+        headers[HINT_HEADER] = quote(hint[:_LONGEST_HINT], safe=" ,:()/'")
+    accepted = request.headers.get("Accept-Encoding", "")
+    if coding := next((name for name in _CODINGS if accepts(accepted, name)), None):
+        headers["Content-Encoding"] = coding
+        data = await asyncio.to_thread(_CODINGS[coding], data)
+    response = web.StreamResponse(headers=headers)
+    response.content_length = len(data)
+    await response.prepare(request)
+    if request.method != "HEAD":
+        for start in range(0, len(data), _CHUNK_SIZE):
+            await response.write(data[start : start + _CHUNK_SIZE])
+    await response.write_eof()
+    return response
