@@ -196,8 +196,8 @@ def test_a_kernel_module_stays_relocatable(bench, tmp_path, compiler):
         piece = save(bench, module, placed, tmp_path, kind="runtime", sections={section: 0x7000})
         assert len(unit_names(piece)) == 1
         assert "twice" in llvm_symbolizer(piece, addresses)
-        for tool in (eu_addr2line, gnu_addr2line):
+        # The host's binutils cannot apply another machine's relocations.
+        for tool in (eu_addr2line,) if "powerpc" in compiler else (eu_addr2line, gnu_addr2line):
             answer = tool(piece, addresses, "-j", section)
             assert "twice" in answer and name in answer
-            if tool is eu_addr2line or "powerpc" not in compiler:  # binutils knows only x86 here
-                assert answer == tool(module, addresses, "-j", section)
+            assert answer == tool(module, addresses, "-j", section)
