@@ -21,6 +21,10 @@ class DamagedError(StoreError):
     """Stored bytes are missing or no longer match their checksum."""
 
 
+class UpstreamError(Error):
+    """An upstream server could not say whether it has a file. That is not the same as a miss."""
+
+
 class WorkerError(Error):
     """A worker process died, or hit a bug, while it ran a job."""
 

@@ -17,6 +17,8 @@ class Budgets:
 class Limits:
     # Browser and database debug files reach 10 GB. Counts decompressed bytes.
     max_file_size: int = 32 * GIB
+    # Generated parsers and amalgamations reach 10 MB.
+    max_source_size: int = 64 << 20
     # A CI artifact is already four deep: zip, tar, deb, compressed kernel module.
     max_archive_depth: int = 6
     # Private memory of one worker. Mapped files do not count.

@@ -17,8 +17,9 @@ from indexer.elf.identity import FileFacts
 from indexer.elf.kallsyms import looks_like_kallsyms
 from indexer.packages import Member, unpack
 from indexer.scan.examine import examine, examine_kallsyms, has_identity, kallsyms_id
+from indexer.scan.options import ScanOptions
 from indexer.store.blobs import StagedBlob, stage
-from indexer.store.records import Origin, StoredFile, Trust
+from indexer.store.records import Origin, StoredFile, StoredSource, Trust
 from indexer.store.scratch import scratch_directory
 from indexer.store.seekable import SeekableSource
 from indexer.store.storage import Storage
@@ -37,14 +38,14 @@ class Collector:
     """Stages each ELF file of one package. None is published until the whole has proved sound."""
 
     def __init__(
-        self, storage: Storage, directory: Path, level: int, threads: int, pool: Executor
+        self, storage: Storage, directory: Path, options: ScanOptions, threads: int, pool: Executor
     ) -> None:
         self.found: list[_Found] = []
         self.problems: list[tuple[tuple[str, ...], Error]] = []
         self.without_id = 0
         self._storage = storage
         self._directory = directory
-        self._level = level
+        self._options = options
         self._threads = threads
         self._pool = pool if threads > 1 else None
 
@@ -72,7 +73,7 @@ class Collector:
         if not is_elf and not kernel_id:
             return
         path = self._directory / os.urandom(8).hex()
-        blob = stage(member.chunks, path, self._level, self._pool)
+        blob = stage(member.chunks, path, self._options.compression_level, self._pool)
         with contextlib.closing(FileReader(path)) as reader:
             content = SeekableSource(reader, blob.digest)
             facts: FileFacts | None
@@ -104,7 +105,7 @@ class Collector:
         self.found = [entry for entry in self.found if entry.path[: len(path)] != path]
         self.problems.append((path, error))
 
-    def publish(self, mtime: int, trust: Trust) -> list[StoredFile]:
+    def publish(self, mtime: int, trust: Trust) -> tuple[list[StoredFile], list[StoredSource]]:
         self._storage.blobs.publish([entry.blob for entry in self.found])
         return [
             StoredFile(
@@ -112,7 +113,11 @@ class Collector:
                 Origin(self._path, "!".join(member), _sane_time(member_time, mtime)),
             )
             for member, member_time, blob, facts in self.found
-        ]
+        ], []
+
+    def is_one_file_with(self, key: str) -> bool:
+        keys = [(e.path, (e.facts.build_id, *e.facts.aliases)) for e in self.found]
+        return len(keys) == 1 and keys[0][0] == () and key in keys[0][1]
 
     def describe_problems(self) -> str | None:
         named = [f"{path_text('!'.join(path))}: {error}" for path, error in self.problems]
@@ -127,10 +132,10 @@ def _sane_time(stated: int | None, fallback: int) -> int:
 
 
 @contextlib.contextmanager
-def open_collector(storage: Storage, level: int, threads: int) -> Iterator[Collector]:
+def open_collector(storage: Storage, options: ScanOptions, threads: int) -> Iterator[Collector]:
     try:
         with scratch_directory(storage.scratch) as directory, ThreadPoolExecutor(threads) as pool:
-            yield Collector(storage, directory, level, threads, pool)
+            yield Collector(storage, directory, options, threads, pool)
     except OSError as error:
         raise StoreError(store_fault(error)) from error
 

@@ -11,8 +11,9 @@ import msgspec
 
 from indexer.base.errors import Error, LimitError, MalformedError, os_cause
 from indexer.scan.collector import Collector, open_collector, store_fault
+from indexer.scan.options import ScanOptions
 from indexer.scan.walk import Candidate, fingerprint
-from indexer.store.records import StoredFile, Trust, Visit
+from indexer.store.records import StoredFile, StoredSource, Trust, Visit
 from indexer.store.storage import Storage
 
 # File times advance in ticks. A write in the same tick as the last would leave no trace.
@@ -24,6 +25,7 @@ class Ingested(msgspec.Struct):
 
     visit: Visit | None  # None if the file vanished or is still being written
     files: list[StoredFile] = []
+    sources: list[StoredSource] = []
     without_id: int = 0
     is_our_fault: bool = False
 
@@ -43,9 +45,9 @@ class _Input(io.FileIO):
 
 
 def ingest_files(
-    storage: Storage, candidates: Sequence[Candidate], level: int, threads: int
+    storage: Storage, candidates: Sequence[Candidate], options: ScanOptions, threads: int
 ) -> list[Ingested]:
-    with open_collector(storage, level, threads) as collector:
+    with open_collector(storage, options, threads) as collector:
         return [_ingest(collector, candidate) for candidate in candidates]
 
 
@@ -76,9 +78,12 @@ def _ingest(collector: Collector, candidate: Candidate) -> Ingested:
             return Ingested(None)
     if failure is not None:
         return Ingested(failure)
-    files = collector.publish(int(before.st_mtime), Trust.SCANNED)
+    files, sources = collector.publish(int(before.st_mtime), Trust.SCANNED)
     # A limit may have been raised by the next pass.
     retry = any(isinstance(error, LimitError) for _, error in collector.problems)
     return Ingested(
-        Visit(path, mark, collector.describe_problems(), retry), files, collector.without_id
+        Visit(path, mark, collector.describe_problems(), retry),
+        files,
+        sources,
+        collector.without_id,
     )

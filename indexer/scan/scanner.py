@@ -15,6 +15,7 @@ from indexer.scan.ingest import Ingested, ingest_files
 from indexer.scan.options import ScanOptions
 from indexer.scan.summary import Failure, Progress, Summary
 from indexer.scan.walk import Candidate, Listing, walk
+from indexer.store.catalog import SweptError
 from indexer.store.manifest import Build, find_build, hash_key
 from indexer.store.records import ScanRecord, Visit
 from indexer.store.scratch import sweep
@@ -120,7 +121,7 @@ class _Scan:
             self._summary.files_seen += len(listing.files)
             for file in listing.files:
                 visit = visits.pop(file.path, None)
-                if visit is None or visit.fingerprint != file.fingerprint:
+                if visit is None or visit.fingerprint != file.fingerprint or self._options.force:
                     changed.append(file)
                 elif visit.retry:
                     self._reported[file.path] = visit
@@ -141,10 +142,14 @@ class _Scan:
             self._progress.advance(READING, done - shown)
             shown = done
 
-        results = await self._ingest(candidates, show)
-        files = [file for result in results for file in result.files]
-        visits = [result.visit for result in results if result.visit is not None]
-        new = await self._catalog.record(files, visits)
+        while True:
+            results = await self._ingest(candidates, show)
+            files = [file for result in results for file in result.files]
+            sources = [source for result in results for source in result.sources]
+            visits = [result.visit for result in results if result.visit is not None]
+            with contextlib.suppress(SweptError):
+                new = await self._catalog.record(files, visits, sources)
+                break
         show(sum(file.size for file in candidates))
         for result in results:
             self._count(result, new)
@@ -159,7 +164,7 @@ class _Scan:
             async with self._large_room if is_large else contextlib.nullcontext():
                 return await self._pool.run(
                     ingest_files,
-                    *(storage, candidates, self._options.compression_level, threads),
+                    *(storage, candidates, self._options, threads),
                     timeout=storage.limits.index_timeout,
                     on_progress=show,
                 )

@@ -32,6 +32,8 @@ class Blobs(Protocol):
     def open(self, digest: str) -> RangeReader:
         """The blob's compressed bytes. Raises DamagedError if there is no such blob."""
 
+    def has_all(self, digests: Iterable[str]) -> bool: ...
+
 
 def stage(chunks: Iterable[Bytes], path: Path, level: int, threads: Executor | None) -> StagedBlob:
     digest = hashlib.sha256()
@@ -81,6 +83,9 @@ class DirectoryBlobs:
             raise DamagedError(f"stored file {digest} is missing") from None
         except OSError as error:
             raise StoreError(f"cannot read stored file {digest}: {os_cause(error)}") from error
+
+    def has_all(self, digests: Iterable[str]) -> bool:
+        return all(os.path.exists(self._path(digest)) for digest in digests)
 
     def _path(self, digest: str) -> str:
         return f"{self.root}/{digest[:2]}/{digest}.zst"

@@ -1,49 +1,256 @@
-"""What the rest of symserver asks of a catalog. `sql_catalog.py` answers it."""
+"""The catalog's queries about files and scans."""
 
-from collections.abc import Collection, Sequence
-from typing import Protocol
+import asyncio
+import contextlib
+import os
+import time
+from collections import defaultdict
+from collections.abc import AsyncIterator, Collection, Sequence
+from typing import Any
 
-from indexer.store.records import Origin, ScanRecord, StoredFile, Totals, Visit
+import msgspec
+
+from indexer.base.errors import StoreError
+from indexer.elf.identity import FileFacts
+from indexer.store.blobs import Blobs
+from indexer.store.database import Database, Transaction, in_batches
+from indexer.store.records import Origin, ScanRecord, StoredFile, StoredSource, Totals, Visit
+
+_FILE_COLUMNS = "f.digest, f.size, f.stored_size, f.trust, f.facts, o.path, o.member, o.mtime"
+_FIRST_ORIGIN = "JOIN origins o ON o.id = (SELECT min(id) FROM origins WHERE file = f.id)"
+_VISIT_COLUMNS = "directory, name, fingerprint, error, retry"
+_CONFLICTS = (
+    "SELECT build_id FROM files WHERE build_id {} GROUP BY build_id"
+    " HAVING min(layout_hash) <> max(layout_hash) OR min(code_hash) <> max(code_hash)"
+)
+_facts = msgspec.json.Decoder(FileFacts)
 
 
-class Catalog(Protocol):
-    """Shared by any number of processes. Every method may raise StoreError."""
+class SweptError(StoreError):
+    """A blob was collected between its writing and its row's. Writing it again will do."""
+
+
+class Catalog:
+    def __init__(self, database: Database, blobs: Blobs) -> None:
+        self._blobs = blobs
+        self.database = database
 
     def generation(self) -> int:
-        """A number that changes with any process's write. Cheap enough for every request."""
+        return self.database.generation()
 
     async def files_for(self, keys: Collection[str]) -> dict[str, list[StoredFile]]:
         """The files under each build-id or alias that has any, first seen first."""
+        found = defaultdict(list)
+        for marks, batch in in_batches(keys):
+            rows = await self.database.fetch(
+                f"SELECT k.name, {_FILE_COLUMNS} FROM ("
+                f" SELECT build_id AS name, id AS file FROM files WHERE build_id IN ({marks})"
+                f" UNION ALL SELECT alias, file FROM aliases WHERE alias IN ({marks})"
+                f") k JOIN files f ON f.id = k.file {_FIRST_ORIGIN} ORDER BY f.id",
+                *batch,
+                *batch,
+            )
+            for key, *row in rows:
+                found[key].append(_stored_file(row))
+        return dict(found)
 
-    async def origins(self, digest: str) -> list[Origin]: ...
+    async def origins(self, digest: str) -> list[Origin]:
+        rows = await self.database.fetch(
+            "SELECT o.path, o.member, o.mtime FROM origins o JOIN files f ON f.id = o.file"
+            " WHERE f.digest = ? ORDER BY o.id",
+            digest,
+        )
+        return [origin_of_row(*row) for row in rows]
 
     async def builds_from(self, root: str) -> list[str]:
         """The build-ids that were found at or below `root`."""
+        rows = await self.database.fetch(
+            "SELECT DISTINCT f.build_id FROM origins o JOIN files f ON f.id = o.file"
+            f" WHERE f.build_id IS NOT NULL AND {at_or_below('o.path')}",
+            *bounds_of(root),
+        )
+        return [build_id for (build_id,) in rows]
 
     async def files_after(self, digest: str, count: int) -> list[StoredFile]:
         """A page of all files, in the order of their digests."""
+        rows = await self.database.fetch(
+            f"SELECT {_FILE_COLUMNS} FROM files f {_FIRST_ORIGIN}"
+            " WHERE f.digest > ? ORDER BY f.digest LIMIT ?",
+            digest,
+            count,
+        )
+        return [_stored_file(row) for row in rows]
 
-    async def record(self, files: Sequence[StoredFile], visits: Sequence[Visit]) -> set[str]:
-        """Commits both or neither; the blobs must be durable. Returns the new files' digests."""
+    @contextlib.asynccontextmanager
+    async def referring_to(self, digests: Collection[str]) -> AsyncIterator[Transaction]:
+        """A transaction in which these published blobs are sure to exist.
+
+        A blob is only ever removed inside a transaction that has found no row for it. So one that
+        is there now stays until the rows commit, on whichever machine `gc` runs.
+        """
+        async with self.database.transaction() as transaction:
+            if digests and not await asyncio.to_thread(self._blobs.has_all, digests):
+                raise SweptError("a file was collected while it was being stored")
+            yield transaction
+
+    async def record(
+        self,
+        files: Sequence[StoredFile],
+        visits: Sequence[Visit],
+        sources: Sequence[StoredSource] = (),
+    ) -> set[str]:
+        """Commits all or nothing. Returns the digests of the files that are new."""
+        digests = {file.digest for file in files} | {source.digest for source in sources}
+        async with self.referring_to(digests) as transaction:
+            new = {file.digest for file in files}
+            for marks, batch in in_batches(new):
+                query = f"SELECT digest FROM files WHERE digest IN ({marks})"
+                new -= {digest for (digest,) in await transaction.fetch(query, *batch)}
+            if files:
+                await _insert_files(transaction, files)
+            if sources:
+                await _insert_offers(transaction, sources)
+            await transaction.execute_many(
+                f"INSERT INTO visits ({_VISIT_COLUMNS}) VALUES (?, ?, ?, ?, ?)"
+                " ON CONFLICT (directory, name) DO UPDATE SET fingerprint = excluded.fingerprint,"
+                " error = excluded.error, retry = excluded.retry",
+                [(*_split(v.path), v.fingerprint, v.error, int(v.retry)) for v in visits],
+            )
+        return new
 
     async def visits_in(self, directories: Collection[str]) -> dict[str, Visit]:
         """By path, for the files directly inside these directories."""
+        rows = []
+        for marks, batch in in_batches(map(os.fsencode, directories)):
+            query = f"SELECT {_VISIT_COLUMNS} FROM visits WHERE directory IN ({marks})"
+            rows += await self.database.fetch(query, *batch)
+        return {visit.path: visit for visit in map(_visit, rows)}
 
     async def visited_directories(self, root: str) -> set[str]:
-        """Those at or below `root`."""
+        query = f"SELECT DISTINCT directory FROM visits WHERE {at_or_below('directory')}"
+        rows = await self.database.fetch(query, *bounds_of(root))
+        return {os.fsdecode(directory) for (directory,) in rows}
 
     async def forget_visits(self, paths: Collection[str]) -> None:
         """The next scan reads these paths again. What came from them stays."""
+        if paths:
+            async with self.database.transaction() as transaction:
+                await transaction.execute_many(
+                    "DELETE FROM visits WHERE directory = ? AND name = ?", map(_split, paths)
+                )
 
-    async def failures(self) -> list[Visit]: ...
+    async def failures(self) -> list[Visit]:
+        rows = await self.database.fetch(
+            f"SELECT {_VISIT_COLUMNS} FROM visits WHERE error IS NOT NULL ORDER BY directory, name"
+        )
+        return [_visit(row) for row in rows]
 
     async def conflicts(self, build_ids: Collection[str] | None = None) -> list[str]:
         """The build-ids, of these or of all, that files with different code claim."""
+        rows = []
+        if build_ids is None:
+            rows = await self.database.fetch(_CONFLICTS.format("IS NOT NULL"))
+        for marks, batch in in_batches(build_ids or ()):
+            rows += await self.database.fetch(_CONFLICTS.format(f"IN ({marks})"), *batch)
+        return sorted(build_id for (build_id,) in rows)
 
-    async def record_scan(self, scan: ScanRecord) -> None: ...
+    async def record_scan(self, scan: ScanRecord) -> None:
+        async with self.database.transaction() as transaction:
+            await transaction.fetch(
+                "INSERT INTO properties (name, value) VALUES ('last_scan', ?)"
+                " ON CONFLICT (name) DO UPDATE SET value = excluded.value",
+                msgspec.json.encode(scan).decode(),
+            )
 
-    async def last_scan(self) -> ScanRecord | None: ...
+    async def last_scan(self) -> ScanRecord | None:
+        rows = await self.database.fetch("SELECT value FROM properties WHERE name = 'last_scan'")
+        return msgspec.json.decode(rows[0][0], type=ScanRecord) if rows else None
 
-    async def totals(self) -> Totals: ...
+    async def totals(self) -> Totals:
+        [row] = await self.database.fetch(
+            "SELECT count(DISTINCT build_id),"
+            " count(DISTINCT CASE WHEN has_dwarf = 1 THEN build_id END),"
+            " count(*), coalesce(sum(size), 0), coalesce(sum(stored_size), 0) FROM files"
+        )
+        return Totals(*map(int, row))
 
-    async def close(self) -> None: ...
+    async def close(self) -> None:
+        await self.database.close()
+
+
+async def _insert_files(transaction: Transaction, files: Sequence[StoredFile]) -> None:
+    now = int(time.time())
+    await transaction.execute_many(
+        "INSERT INTO files (digest, build_id, size, stored_size, trust, added_at, facts,"
+        " has_dwarf, layout_hash, code_hash, awaits_sources)"
+        " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+        " ON CONFLICT (digest) DO UPDATE SET stored_size = excluded.stored_size,"
+        " awaits_sources = excluded.awaits_sources,"
+        " trust = CASE WHEN excluded.trust > files.trust THEN excluded.trust ELSE files.trust END",
+        [
+            (
+                *(file.digest, file.facts.build_id, file.size, file.stored_size, file.trust, now),
+                *(msgspec.json.encode(file.facts).decode(), int(file.facts.has_dwarf)),
+                *(file.facts.layout_hash or None, file.facts.code_hash or None),
+                int(file.facts.has_dwarf and file.facts.build_id is not None),
+            )
+            for file in files
+        ],
+    )
+    await transaction.execute_many(
+        "INSERT INTO aliases (alias, file) SELECT ?, id FROM files WHERE digest = ?"
+        " ON CONFLICT DO NOTHING",
+        [(alias, file.digest) for file in files for alias in file.facts.aliases],
+    )
+    await transaction.execute_many(
+        "INSERT INTO needs (companion, file) SELECT ?, id FROM files WHERE digest = ?"
+        " ON CONFLICT DO NOTHING",
+        [(key, file.digest) for file in files for key in file.facts.needs],
+    )
+    await transaction.execute_many(
+        "INSERT INTO origins (file, path, member, mtime)"
+        " SELECT id, ?, ?, ? FROM files WHERE digest = ? ON CONFLICT DO NOTHING",
+        [
+            (os.fsencode(f.origin.path), os.fsencode(f.origin.member), f.origin.mtime, f.digest)
+            for f in files
+        ],
+    )
+
+
+async def _insert_offers(transaction: Transaction, sources: Sequence[StoredSource]) -> None:
+    now = int(time.time())
+    await transaction.execute_many(
+        "INSERT INTO offered_sources (digest, size, stored_size, trust, path, member, mtime, name,"
+        " added_at) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
+        [(*source.as_row(), now) for source in sources],
+    )
+
+
+def at_or_below(column: str) -> str:
+    """A condition on a path, whose parameters `bounds_of` gives."""
+    return f"{column} >= ? AND {column} < ? AND ({column} = ? OR {column} >= ?)"
+
+
+def bounds_of(root: str) -> tuple[bytes, ...]:
+    stem = os.fsencode(root).rstrip(b"/")
+    return stem, stem + b"0", stem, stem + b"/"  # "0" is the character after "/"
+
+
+def _split(path: str) -> tuple[bytes, bytes]:
+    return os.path.split(os.fsencode(path))
+
+
+def origin_of_row(path: bytes, member: bytes, mtime: int) -> Origin:
+    return Origin(os.fsdecode(path), os.fsdecode(member), mtime)
+
+
+def _stored_file(row: Sequence[Any]) -> StoredFile:
+    digest, size, stored_size, trust, facts, *origin = row
+    return StoredFile(
+        digest, size, stored_size, trust, _facts.decode(facts), origin_of_row(*origin)
+    )
+
+
+def _visit(row: Sequence[Any]) -> Visit:
+    directory, name, fingerprint, error, retry = row
+    return Visit(os.fsdecode(directory.rstrip(b"/") + b"/" + name), fingerprint, error, bool(retry))

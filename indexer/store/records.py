@@ -1,5 +1,6 @@
 """The rows of the catalog."""
 
+import os
 from enum import IntEnum
 
 import msgspec
@@ -28,6 +29,20 @@ class StoredFile(msgspec.Struct, frozen=True):
     trust: int
     facts: FileFacts
     origin: Origin  # read back, it is the first of the file's origins
+
+
+class StoredSource(msgspec.Struct, frozen=True):
+    digest: str
+    size: int
+    stored_size: int
+    trust: int
+    origin: Origin
+    name: str  # as `source_key` spells it
+
+    def as_row(self) -> tuple[object, ...]:
+        path, member = os.fsencode(self.origin.path), os.fsencode(self.origin.member)
+        sizes = self.size, self.stored_size
+        return self.digest, *sizes, self.trust, path, member, self.origin.mtime, self.name
 
 
 class Visit(msgspec.Struct, frozen=True):

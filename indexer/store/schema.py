@@ -4,6 +4,15 @@ A catalog's version is the number of migrations applied to it. A released migrat
 edited: append another. Paths are bytes, since file names need not be UTF-8.
 """
 
+_SOURCE_COLUMNS = """name TEXT NOT NULL,
+    digest TEXT NOT NULL,
+    size BIGINT NOT NULL,
+    stored_size BIGINT NOT NULL,
+    trust SMALLINT NOT NULL,
+    path BLOB NOT NULL,
+    member BLOB NOT NULL,
+    mtime BIGINT NOT NULL"""
+
 MIGRATIONS: tuple[tuple[str, ...], ...] = (
     (
         """CREATE TABLE files (
@@ -17,8 +26,10 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             facts TEXT NOT NULL,  -- FileFacts as JSON; the next three repeat what queries need
             has_dwarf SMALLINT NOT NULL,
             layout_hash TEXT,
-            code_hash TEXT
+            code_hash TEXT,
+            awaits_sources SMALLINT NOT NULL  -- no scan has looked for them yet
         )""",
+        "CREATE INDEX files_awaiting_sources ON files (id) WHERE awaits_sources = 1",
         "CREATE INDEX files_by_build_id ON files (build_id)",
         """CREATE TABLE aliases (
             alias TEXT NOT NULL,
@@ -26,6 +37,12 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             PRIMARY KEY (alias, file)
         )""",
         "CREATE INDEX aliases_by_file ON aliases (file)",
+        """CREATE TABLE needs (
+            companion TEXT NOT NULL,  -- a build-id or an alias
+            file BIGINT NOT NULL REFERENCES files ON DELETE CASCADE,
+            PRIMARY KEY (companion, file)
+        )""",
+        "CREATE INDEX needs_by_file ON needs (file)",
         """CREATE TABLE origins (
             id INTEGER PRIMARY KEY,
             file BIGINT NOT NULL REFERENCES files ON DELETE CASCADE,
@@ -35,6 +52,29 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             UNIQUE (file, path, member)
         )""",
         "CREATE INDEX origins_by_path ON origins (path)",
+        "CREATE INDEX origins_by_member ON origins (member)",
+        f"""CREATE TABLE sources (
+            file BIGINT NOT NULL REFERENCES files ON DELETE CASCADE,  -- whose DWARF names it
+            {_SOURCE_COLUMNS},
+            PRIMARY KEY (file, name)
+        )""",
+        "CREATE INDEX sources_by_digest ON sources (digest)",
+        "CREATE INDEX sources_by_package ON sources (path)",
+        f"""CREATE TABLE offered_sources (
+            added_at BIGINT NOT NULL,
+            {_SOURCE_COLUMNS},
+            PRIMARY KEY (name, path, digest)
+        )""",
+        "CREATE INDEX offered_sources_by_digest ON offered_sources (digest)",
+        "CREATE INDEX offered_sources_by_package ON offered_sources (path)",
+        "CREATE TABLE uses (build_id TEXT PRIMARY KEY, used_at BIGINT NOT NULL)",
+        "CREATE TABLE pins (build_id TEXT PRIMARY KEY)",
+        """CREATE TABLE tokens (
+            name TEXT PRIMARY KEY,
+            hash TEXT NOT NULL UNIQUE,
+            scopes TEXT NOT NULL,
+            created_at BIGINT NOT NULL
+        )""",
         """CREATE TABLE visits (
             directory BLOB NOT NULL,
             name BLOB NOT NULL,

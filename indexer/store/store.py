@@ -12,7 +12,7 @@ from indexer.store.blobs import DirectoryBlobs
 from indexer.store.catalog import Catalog
 from indexer.store.derived import DerivedCache
 from indexer.store.scratch import sweep
-from indexer.store.sql_catalog import SqlCatalog
+from indexer.store.source_catalog import SourceCatalog
 from indexer.store.sqlite import SqliteDatabase
 from indexer.store.storage import Storage
 
@@ -26,6 +26,7 @@ OWN_NAMES = frozenset(
 class Store:
     directory: Path
     catalog: Catalog
+    sources: SourceCatalog
     storage: Storage
 
 
@@ -43,10 +44,11 @@ async def open_store(
         sweep(scratch)
     except OSError as error:
         raise StoreError(f"cannot use {directory} as a store: {os_cause(error)}") from error
-    catalog = SqlCatalog(await SqliteDatabase.open(directory / CATALOG_NAME))
+    blobs = DirectoryBlobs(directory / "blobs")
+    catalog = Catalog(await SqliteDatabase.open(directory / CATALOG_NAME), blobs)
     derived = DerivedCache(directory / "cache", scratch, cache_size)
-    storage = Storage(DirectoryBlobs(directory / "blobs"), derived, scratch, limits)
+    storage = Storage(blobs, derived, scratch, limits)
     try:
-        yield Store(directory, catalog, storage)
+        yield Store(directory, catalog, SourceCatalog(catalog), storage)
     finally:
         await catalog.close()

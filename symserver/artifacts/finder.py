@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from indexer.store.catalog import Catalog
 from indexer.store.manifest import Build, find_build
+from symserver.artifacts.usage import Usage
 from symserver.wire.build_id import catalog_key
 
 _REMEMBERED = 20_000
@@ -16,7 +17,8 @@ _POLL_SECONDS = 0.1
 class BuildFinder:
     """Remembers hits and misses alike, until any process writes to the catalog."""
 
-    def __init__(self, catalog: Catalog) -> None:
+    def __init__(self, catalog: Catalog, usage: Usage) -> None:
+        self._usage = usage
         self._catalog = catalog
         self._generation = -1
         self._known: OrderedDict[str, Build | None] = OrderedDict()
@@ -36,6 +38,8 @@ class BuildFinder:
         while True:
             is_patient = time.monotonic() < self._patient_until
             build = await self._find_now(build_id)
+            if build is not None:
+                self._usage.note(build.files[0].facts.build_id or build_id)
             if not is_patient or (build is not None and is_enough(build)):
                 return build
             await asyncio.sleep(_POLL_SECONDS)

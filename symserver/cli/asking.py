@@ -4,11 +4,13 @@ import argparse
 import contextlib
 import dataclasses
 import os
+import re
 from typing import TYPE_CHECKING
 
 import symserver
 from indexer.base.errors import Error, MalformedError
 from symserver.cli.config import Settings
+from symserver.cli.console import UsageError
 from symserver.cli.text_input import arriving_lines
 from symserver.wire.symbolizer import Symbolizer
 
@@ -28,6 +30,20 @@ def server_urls(settings: Settings) -> list[str]:
         return [settings.server] if settings.server else []
     # Beside URLs the variable may hold policies, such as ima:enforcing.
     return [word for word in os.environ.get("DEBUGINFOD_URLS", "").split() if word[:4] != "ima:"]
+
+
+def credentials(settings: Settings) -> dict[str, str]:
+    """The headers to send: those in DEBUGINFOD_HEADERS_FILE, as other clients do, and the token."""
+    headers = {}
+    if path := os.environ.get("DEBUGINFOD_HEADERS_FILE"):
+        with open(path, "rb") as file:
+            fields = [line.partition(":") for lines in arriving_lines(file) for line in lines]
+        headers = {name.strip().title(): value.strip() for name, colon, value in fields if colon}
+    if settings.token:
+        headers["Authorization"] = f"Bearer {settings.token.strip()}"
+    if not all(re.fullmatch(r"[\w-]+:[ -~]*", f"{k}:{v}", re.ASCII) for k, v in headers.items()):
+        raise UsageError("the token and DEBUGINFOD_HEADERS_FILE must be printable ASCII")
+    return headers
 
 
 def open_symbolizer(settings: Settings) -> Symbolizer:

@@ -9,11 +9,14 @@ from typing import Any
 
 from indexer.base.errors import os_cause
 from indexer.base.limits import Budgets, Limits
+from indexer.scan.options import Retention, ScanOptions
 from symserver.cli import values
 from symserver.cli.console import UsageError, warn
 from symserver.cli.text_input import detect_encoding
+from symserver.options import Federation, WebOptions
 
 _PREFIX = "SYMSERVER_"
+_SECRETS = ("token", "upstreams")
 
 PARSERS: dict[str, Callable[[object], Any]] = {
     "data": values.path,
@@ -23,6 +26,27 @@ PARSERS: dict[str, Callable[[object], Any]] = {
     "follow_symlinks": values.boolean,
     "prepare": values.boolean,
     "compression_level": values.integer(1, 19),
+    "index_sources": values.boolean,
+    "source_roots": values.paths,
+    "source_maps": values.prefix_maps,
+    "token": values.text,
+    "upstreams": values.upstreams,
+    "upstream_timeout": values.positive(values.duration),
+    "upstream_miss_time": values.duration,
+    "max_upstream_size": values.positive(values.size),
+    "max_forwards": values.integer(1),
+    "require_read_token": values.boolean,
+    "tls_certificate": values.path,
+    "tls_key": values.path,
+    "max_upload_size": values.positive(values.size),
+    "cors": values.boolean,
+    "access_log": values.one_of("off", "text", "json"),
+    "metadata_timeout": values.duration,
+    "home_redirect": values.text,
+    "home_html": values.path,
+    "max_age": values.duration,
+    "max_store_size": values.size,
+    "gc_interval": values.duration,
     "listen": values.address,
     "rescan_interval": values.duration,
     "shutdown_timeout": values.duration,
@@ -31,6 +55,7 @@ PARSERS: dict[str, Callable[[object], Any]] = {
     "memory_size": values.size,
     "prepare_after": values.integer(0),
     "max_file_size": values.positive(values.size),
+    "max_source_size": values.positive(values.size),
     "max_archive_depth": values.integer(1, 64),
     "max_worker_memory": values.size_from("64MiB"),  # with less, a worker cannot even start
     "decode_timeout": values.positive(values.duration),
@@ -48,13 +73,14 @@ class Settings:
     data: str | None = None
     server: str | None = None
     paths: tuple[str, ...] = ()
-    exclude: tuple[re.Pattern[str], ...] = ()
-    follow_symlinks: bool = False
-    prepare: bool = False
-    compression_level: int = 3
+    token: str | None = dataclasses.field(default=None, repr=False)
     listen: tuple[str, int] = ("127.0.0.1", 8002)
     rescan_interval: float = 300
     shutdown_timeout: float = 30
+    scan: ScanOptions = dataclasses.field(default_factory=ScanOptions)
+    retention: Retention = dataclasses.field(default_factory=Retention)
+    federation: Federation = dataclasses.field(default_factory=Federation)
+    web: WebOptions = dataclasses.field(default_factory=WebOptions)
     budgets: Budgets = dataclasses.field(default_factory=Budgets)
     limits: Limits = dataclasses.field(default_factory=Limits)
 
@@ -76,14 +102,20 @@ def load_settings(arguments: argparse.Namespace) -> Settings:
         names = [field.name for field in dataclasses.fields(group)]
         return group(**{name: chosen.pop(name) for name in names if name in chosen})
 
-    return Settings(budgets=take(Budgets), limits=take(Limits), **chosen)
+    groups = {
+        field.name: take(type(field.default_factory()))
+        for field in dataclasses.fields(Settings)
+        if field.default_factory is not dataclasses.MISSING
+    }
+    return Settings(**groups, **chosen)
 
 
 def _parse(name: str, value: object, where: str) -> Any:
     try:
         return PARSERS[name](value)
     except ValueError as error:
-        raise UsageError(f"{where} must be {error}, not {value!r}") from None
+        given = "" if name in _SECRETS else f", not {value!r}"
+        raise UsageError(f"{where} must be {error}{given}") from None
 
 
 def _suggest(name: str, known: Iterable[str]) -> str:

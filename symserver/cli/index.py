@@ -13,7 +13,7 @@ from indexer.scan.summary import Progress, Summary
 from symserver.cli.config import Settings
 from symserver.cli.console import UsageError, count, format_size, say, say_json, warn
 from symserver.cli.progress import show_progress
-from symserver.cli.stores import scan_options, store_of, worker_count
+from symserver.cli.stores import store_of, worker_count
 
 
 def add_scan_arguments(parser: argparse.ArgumentParser) -> None:
@@ -60,7 +60,7 @@ async def _index(settings: Settings, progress: Progress) -> Summary:
     pool = WorkerPool(worker_count(settings), settings.limits.max_worker_memory)
     async with store_of(settings, create=True) as store:
         try:
-            return await scan(store, pool, settings.paths, scan_options(settings), progress)
+            return await scan(store, pool, settings.paths, settings.scan, progress)
         finally:
             await pool.close()
 

@@ -18,6 +18,11 @@ COMMANDS = {
     "serve": "serve the store over HTTP, and keep paths indexed",
     "symbolize": "turn addresses into functions, lines and inline chains",
     "slice": "save a small ELF file with only the DWARF that some addresses need",
+    "debuginfod": "the same server, started with elfutils' flags",
+    "upload": "send files, trees and packages to a server",
+    "token": "make, list and revoke access tokens",
+    "gc": "delete the builds that retention no longer keeps",
+    "pin": "keep builds from being deleted",
     "status": "show what the store holds",
     "verify": "check every stored file against its checksum",
 }

@@ -8,6 +8,7 @@ import logging
 import os
 import resource
 import signal
+import ssl
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
@@ -17,9 +18,10 @@ from indexer.scan.scanner import scan
 from symserver.cli import index
 from symserver.cli.config import Settings
 from symserver.cli.console import start_logging
-from symserver.cli.stores import scan_options
+from symserver.cli.gc import keep_collected
 from symserver.symbolize.service import Service, ServiceOptions, open_service
 from symserver.web.app import make_app
+from symserver.web.tls import ssl_context
 
 # Debuginfod clients give up on a silent server after 90 seconds.
 _FIRST_SCAN_PATIENCE = 60
@@ -57,38 +59,48 @@ async def _serve(settings: Settings) -> None:
         if signal.getsignal(number) != signal.SIG_IGN or number != signal.SIGHUP:  # nohup
             loop.add_signal_handler(number, stop.set)
     loop.add_signal_handler(signal.SIGUSR1, rescan.set)
-    options = ServiceOptions(settings.data_directory, settings.budgets, settings.limits)
+    options = ServiceOptions(
+        settings.data_directory,
+        settings.budgets,
+        settings.limits,
+        settings.scan,
+        settings.federation,
+        settings.retention,
+    )
     async with open_service(options, create=True) as service:
         await service.pool.preload("indexer.tables.jobs")
         if settings.paths:
             service.finder.hold_misses(_FIRST_SCAN_PATIENCE)
         runner = web.AppRunner(
-            make_app(service), access_log=None, shutdown_timeout=settings.shutdown_timeout / 2
+            make_app(service, settings.web),
+            access_log=None,
+            shutdown_timeout=settings.shutdown_timeout / 2,
         )
         await runner.setup()
         try:
-            await _listen(runner, *settings.listen)
+            await _listen(runner, *settings.listen, ssl_context(settings.web))
             async with asyncio.TaskGroup() as tasks:
                 scanning = tasks.create_task(_keep_indexed(service, settings, rescan))
+                collecting = tasks.create_task(keep_collected(service, settings))
                 await stop.wait()
                 log.info("stopping")
                 scanning.cancel()
+                collecting.cancel()
         finally:
             await runner.cleanup()
 
 
-async def _listen(runner: web.AppRunner, host: str, port: int) -> None:
+async def _listen(runner: web.AppRunner, host: str, port: int, tls: ssl.SSLContext | None) -> None:
     try:
-        await web.TCPSite(runner, host or None, port, backlog=1024).start()
+        await web.TCPSite(runner, host or None, port, backlog=1024, ssl_context=tls).start()
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
         raise Error(f"cannot listen on {host}:{port}: {cause}") from None
     except UnicodeError:
         raise Error(f"cannot listen on {host}:{port}: that is not a host name") from None
     for address, bound_port, *_ in runner.addresses:
-        log.info(
-            "listening on http://%s:%d", f"[{address}]" if ":" in address else address, bound_port
-        )
+        shown = f"[{address}]" if ":" in address else address
+        log.info("listening on %s://%s:%d", "https" if tls else "http", shown, bound_port)
 
 
 async def _keep_indexed(service: Service, settings: Settings, rescan: asyncio.Event) -> None:
@@ -96,9 +108,7 @@ async def _keep_indexed(service: Service, settings: Settings, rescan: asyncio.Ev
     while settings.paths:
         rescan.clear()
         try:
-            summary = await scan(
-                service.store, service.background, settings.paths, scan_options(settings)
-            )
+            summary = await scan(service.store, service.background, settings.paths, settings.scan)
             for problem in index.new_problems(summary):
                 log.warning("%s", problem)
             if is_first or summary.files_added:

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import symserver
 from indexer.base.errors import Error, MalformedError
+from symserver.cli.addresses import AddressInput, parse_address, parse_line
 from symserver.cli.asking import add_server_argument, build_id_of_file, server_urls
 from symserver.cli.config import Settings
 from symserver.cli.console import UsageError, warn
-from symserver.cli.symbolize import _Input, _parse_address, _parse_line
 from symserver.wire.build_id import parse_build_id
 from symserver.wire.errors import RequestError, ServerError
 from symserver.wire.exports import Slice
@@ -46,12 +46,12 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
         if arguments.build_id is not None:
             build_id = parse_build_id(arguments.build_id.strip(), "--build-id")
         if arguments.load_bias is not None:
-            load_bias = _parse_address(arguments.load_bias)
-        addresses = [address for word in arguments.addresses for address in _parse_line(word)]
+            load_bias = parse_address(arguments.load_bias)
+        addresses = [address for word in arguments.addresses for address in parse_line(word)]
     except (RequestError, MalformedError) as error:
         raise UsageError(str(error)) from None
     build_id = build_id or build_id_of_file(arguments.exe)
-    typed = _Input()
+    typed = AddressInput()
     if not arguments.addresses:
         addresses = [address for batch in typed.batches() for address in batch]
     if not addresses:

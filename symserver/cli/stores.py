@@ -4,7 +4,6 @@ from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 
 from indexer.base.pool import core_count
-from indexer.scan.options import ScanOptions
 from indexer.store.store import Store, open_store
 from symserver.cli.config import Settings
 
@@ -20,12 +19,3 @@ def store_of(settings: Settings, *, create: bool = False) -> AbstractAsyncContex
 
 def worker_count(settings: Settings) -> int:
     return settings.budgets.workers or core_count()
-
-
-def scan_options(settings: Settings) -> ScanOptions:
-    return ScanOptions(
-        compression_level=settings.compression_level,
-        follow_symlinks=settings.follow_symlinks,
-        exclude=settings.exclude,
-        prepare=settings.prepare,
-    )

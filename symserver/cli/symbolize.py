@@ -3,13 +3,11 @@ without 0x, from the arguments or else from standard input."""
 
 import argparse
 import contextlib
-import io
-import re
 import sys
 from collections.abc import Iterator
-from typing import cast
 
 from indexer.base.errors import MalformedError
+from symserver.cli.addresses import AddressInput, parse_address, parse_line
 from symserver.cli.asking import (
     add_server_argument,
     build_id_of_file,
@@ -18,16 +16,10 @@ from symserver.cli.asking import (
 )
 from symserver.cli.config import Settings
 from symserver.cli.console import UsageError, say, say_json, warn
-from symserver.cli.text_input import arriving_lines
 from symserver.wire.build_id import parse_build_id
 from symserver.wire.errors import RequestError
 from symserver.wire.request import Module
 from symserver.wire.response import Frame, ModuleResult, Response, Result
-
-_ADDRESS = re.compile(r"(?:0[xX])?0*([0-9a-fA-F]{1,16})")
-# "#0 0x4011d6 in main" is a pasted backtrace, and must not vanish without a word.
-_COMMENT = re.compile(r"#(?![0-9]).*")
-_SEPARATORS = re.compile(r"[\s,;\x1a\ufeff\u200b]+")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -60,10 +52,10 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
         if arguments.build_id is not None:
             build_id = parse_build_id(arguments.build_id.strip(), "--build-id")
         if arguments.load_bias is not None:
-            load_bias = _parse_address(arguments.load_bias)
+            load_bias = parse_address(arguments.load_bias)
         # "$(cat addresses)" is one argument. An empty one is an error, not a wish to read stdin.
         given = [
-            a for word in arguments.addresses for a in _parse_line(word) or [_parse_address(word)]
+            a for word in arguments.addresses for a in parse_line(word) or [parse_address(word)]
         ]
     except (RequestError, MalformedError) as error:
         raise UsageError(str(error)) from None
@@ -73,7 +65,7 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
         raise UsageError("say which build the addresses are in, with --build-id ID or -e FILE")
     build_id = build_id or (build_id_of_file(arguments.exe) if arguments.exe else "")
     kallsyms = read_kallsyms_file(arguments.kallsyms) if arguments.kallsyms else None
-    typed = _Input()
+    typed = AddressInput()
     batches = iter([given]) if given else typed.batches()
     if arguments.json:
         batches = iter([[address for batch in batches for address in batch]])
@@ -101,36 +93,6 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
             else:
                 _print(answer, hints)
     return int(has_failed or typed.has_failed)
-
-
-def _parse_address(word: str) -> int:
-    match = _ADDRESS.fullmatch(word.strip("\"' "))
-    if not match:
-        raise MalformedError(f"{word[:80]!r} is not a hex address of up to 64 bits")
-    return int(match[1], 16)
-
-
-def _parse_line(line: str) -> list[int]:
-    return [_parse_address(word) for word in _SEPARATORS.split(_COMMENT.sub("", line)) if word]
-
-
-class _Input:
-    has_failed = False
-
-    def batches(self) -> Iterator[list[int]]:
-        """A bad line is named and skipped. Each result shows its address, so none can shift."""
-        number = 0
-        for lines in arriving_lines(cast(io.BufferedIOBase, sys.stdin.buffer)):
-            addresses = []
-            for line in lines:
-                number += 1
-                try:
-                    addresses += _parse_line(line)
-                except MalformedError as error:
-                    warn(f"standard input, line {number}: {error}")
-                    self.has_failed = True
-            if addresses:
-                yield addresses
 
 
 def _print(answer: ModuleResult, hints: set[str]) -> None:

@@ -7,6 +7,8 @@ import os
 import re
 from collections.abc import Callable
 
+from symserver.options import Upstream
+
 _QUANTITY = re.compile(r"\s*([0-9][0-9_]*(?:\.[0-9]+)?)\s*([a-zA-Z]*)\s*")
 _SIZE_UNITS = {"": 1, "b": 1} | {
     prefix + suffix: base**power
@@ -102,3 +104,42 @@ def address(value: object) -> tuple[str, int]:
     if not match or int(match[3]) > 65535:
         raise ValueError('HOST:PORT, such as "127.0.0.1:8002" or "[::]:8002"')
     return match[1] or match[2], int(match[3])
+
+
+def one_of(*words: str) -> Callable[[object], str]:
+    def parse(value: object) -> str:
+        if (word := str(value).strip().lower()) not in words:
+            raise ValueError(f"one of {', '.join(words)}")
+        return word
+
+    return parse
+
+
+def prefix_maps(value: object) -> tuple[tuple[str, str], ...]:
+    pairs = [item.partition("=") for item in texts(value)]
+    if not all(equals and os.path.isabs(path(target or ".")) for _, equals, target in pairs):
+        raise ValueError('like "/build/src=/srv/sources/app", with an absolute path after the =')
+    return tuple((prefix, path(target)) for prefix, _, target in pairs)
+
+
+def upstreams(value: object) -> tuple[Upstream, ...]:
+    """URLs, or tables with a url and a token or headers. One text may hold several URLs."""
+    listed = value.split() if isinstance(value, str) else value
+    if not isinstance(listed, list):
+        raise ValueError('a list, such as ["https://debuginfod.example.org"]')
+    return tuple(_upstream(item if isinstance(item, dict) else {"url": item}) for item in listed)
+
+
+def _upstream(table: dict[str, object]) -> Upstream:
+    url, headers = table.get("url"), table.get("headers", {})
+    if unknown := table.keys() - {"url", "token", "headers"}:
+        raise ValueError(f"tables of url, token and headers, which {min(unknown)} is not")
+    if not isinstance(url, str) or not re.fullmatch(r"https?://[^/?#\s]+[^?#\s]*", url):
+        raise ValueError("URLs that start with http:// or https://")
+    if not isinstance(headers, dict):
+        raise ValueError('tables whose headers are like { X-Api-Key = "secret" }')
+    if "token" in table:
+        headers = headers | {"Authorization": f"Bearer {table['token']}"}
+    if not all(re.fullmatch(r"[\w-]+:[ -~]+", f"{k}:{v}", re.ASCII) for k, v in headers.items()):
+        raise ValueError("tables whose token and headers are printable ASCII")
+    return Upstream(url.rstrip("/"), tuple((name, str(text)) for name, text in headers.items()))

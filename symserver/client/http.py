@@ -15,7 +15,9 @@ _LONGEST_PAUSE = 10
 
 
 class Server:
-    def __init__(self, url: str, timeout: float) -> None:
+    def __init__(self, url: str, timeout: float, headers: Mapping[str, str] | None = None) -> None:
+        """`headers`, such as credentials, go with every request."""
+        self._headers = dict(headers or {})
         try:
             parts = urlsplit(url if "://" in url else f"http://{url}")
             self._address = (parts.hostname or "", parts.port)
@@ -66,7 +68,9 @@ class Server:
                 except IndexError:
                     connection, was_idle = self._connect(), False
                 try:
-                    connection.request(method, self._prefix + path, body, headers)
+                    connection.request(
+                        method, self._prefix + path, body, {**self._headers, **headers}
+                    )
                     response = connection.getresponse()
                     break
                 except ConnectionError:

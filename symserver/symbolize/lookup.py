@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Sequence
 
-from indexer.base.errors import Error, JobTimeoutError, LimitError, MalformedError
+from indexer.base.errors import Error, JobTimeoutError, LimitError, MalformedError, UpstreamError
 from indexer.store.manifest import DWO_PREFIX, Manifest
 from symserver.artifacts.finder import BuildFinder
 from symserver.symbolize.annotations import Annotator
@@ -111,6 +111,8 @@ def classify(error: Error) -> tuple[str, bool]:
     """A module's status for this error, and whether asking again may help."""
     if isinstance(error, MalformedError):
         return "malformed", False
+    if isinstance(error, UpstreamError):
+        return "upstream_failed", True
     if isinstance(error, LimitError):
         return "too_large", False
     return "timeout" if isinstance(error, JobTimeoutError) else "internal_error", True

@@ -1,19 +1,27 @@
 """Opens a store with everything that answers from it."""
 
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from indexer.base.limits import Budgets, Limits
 from indexer.base.pool import WorkerPool, core_count
+from indexer.scan.options import Retention, ScanOptions
 from indexer.store.store import Store, open_store
 from symserver.artifacts.files import Artifacts
 from symserver.artifacts.finder import BuildFinder
+from symserver.artifacts.sources import Sources
+from symserver.artifacts.upstreams import Upstreams
+from symserver.artifacts.usage import Usage
+from symserver.options import Federation
+from symserver.symbolize.annotations import Annotator
 from symserver.symbolize.builds import Builds
 from symserver.symbolize.engine import Engine
 from symserver.symbolize.exports import Exporter
+from symserver.symbolize.source_lines import SourceLines
 from symserver.symbolize.variables import VariableAnnotator
+from symserver.wire.request import Request
 
 _BACKGROUND_NICENESS = 10
 
@@ -23,10 +31,14 @@ class ServiceOptions:
     data: str
     budgets: Budgets = field(default_factory=Budgets)
     limits: Limits = field(default_factory=Limits)
+    scan: ScanOptions = field(default_factory=ScanOptions)
+    federation: Federation = field(default_factory=Federation)
+    retention: Retention = field(default_factory=Retention)
 
 
 @dataclass(frozen=True)
 class Service:
+    options: ServiceOptions
     store: Store
     pool: WorkerPool
     # For scans and whole tables, so that a lookup never queues behind one.
@@ -35,6 +47,9 @@ class Service:
     artifacts: Artifacts
     engine: Engine
     exporter: Exporter
+    sources: Sources
+    upstreams: Upstreams
+    usage: Usage
 
 
 @contextlib.asynccontextmanager
@@ -52,10 +67,31 @@ async def open_service(options: ServiceOptions, *, create: bool) -> AsyncIterato
         builds = Builds(store.storage, pool, background, budgets)
         for resource in (pool, background, builds):
             stack.push_async_callback(resource.close)
-        finder = BuildFinder(store.catalog)
+        usage = Usage(store.catalog.database, options.retention.max_age)
+        upstreams = Upstreams(options.federation, store, background, options.scan)
+        stack.push_async_callback(usage.close)
+        stack.push_async_callback(upstreams.close)
+        finder = BuildFinder(store.catalog, usage)
+        sources = Sources(finder, store, pool, options.scan, upstreams)
         artifacts = Artifacts(finder, store.storage, pool)
         variables = VariableAnnotator(store.storage, pool)
-        engine = Engine(finder, builds, limits.max_addresses, {"variables": lambda _: variables})
+        annotators: dict[str, Callable[[Request], Annotator]] = {
+            "variables": lambda _: variables,
+            "source_lines": lambda request: SourceLines(sources, request.source_lines),
+        }
+        engine = Engine(finder, builds, limits.max_addresses, annotators)
         exporter = Exporter(finder, builds, store.storage, pool, background)
         stack.push_async_callback(exporter.close)
-        yield Service(store, pool, background, finder, artifacts, engine, exporter)
+        yield Service(
+            options,
+            store,
+            pool,
+            background,
+            finder,
+            artifacts,
+            engine,
+            exporter,
+            sources,
+            upstreams,
+            usage,
+        )

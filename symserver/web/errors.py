@@ -6,10 +6,16 @@ import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from indexer.base.errors import Error, LimitError, MalformedError
+from indexer.base.errors import Error, LimitError, MalformedError, UpstreamError
 from symserver.wire.errors import ErrorBody, ErrorDetail, RequestError
 
-_STATUS_BY_CODE = {"missing": 404, "too_large": 413, "overloaded": 503}
+_STATUS_BY_CODE = {
+    "unauthorized": 401,
+    "forbidden": 403,
+    "missing": 404,
+    "too_large": 413,
+    "overloaded": 503,
+}
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +30,8 @@ def error_response(status: int, code: str, message: str) -> web.Response:
     response = json_response(ErrorBody(ErrorDetail(code, message)), status)
     if status == 503:
         response.headers["Retry-After"] = "1"
+    if status == 401:
+        response.headers["WWW-Authenticate"] = "Bearer"
     return response
 
 
@@ -47,6 +55,8 @@ async def answer_errors(request: web.Request, handler: Handler) -> web.StreamRes
             request.transport.abort()  # too late for a status; a cut body at least shows as one
         if isinstance(error, MalformedError):
             return error_response(422, "malformed", str(error))
+        if isinstance(error, UpstreamError):
+            return error_response(503, "upstream_failed", str(error))
         if isinstance(error, LimitError):
             return error_response(413, "too_large", str(error))
         return error_response(503, "unavailable", str(error))

@@ -23,16 +23,16 @@ def load(tmp_path):
 
 def test_the_example_explains_every_setting():
     explained = re.findall(r"(?m)^# .+\n#(\w+) = ", EXAMPLE)
-    defaults = Settings()
-    fields = {*vars(defaults), *vars(defaults.budgets), *vars(defaults.limits)}
-    assert sorted(explained) == sorted(PARSERS) == sorted(fields - {"budgets", "limits"})
+    groups = filter(dataclasses.is_dataclass, [Settings(), *vars(Settings()).values()])
+    assert sorted(explained) == sorted(PARSERS)
+    assert PARSERS.keys() <= {name for group in groups for name in vars(group)}
 
 
 def test_the_example_shows_the_real_defaults(load, monkeypatch):
     monkeypatch.delenv("XDG_DATA_HOME")
-    shown = load(re.sub(r"(?m)^#(?=\w+ = )", "", EXAMPLE))
+    shown = load(re.sub(r"(?m)(?<!no default\.\n)^#(?=\w+ = )", "", EXAMPLE))
     assert shown.data == Settings().data_directory
-    assert dataclasses.replace(shown, data=None, server=None) == Settings() == load(EXAMPLE)
+    assert dataclasses.replace(shown, data=None) == Settings() == load(EXAMPLE)
 
 
 def test_a_flag_beats_a_variable_which_beats_the_file(load, monkeypatch):

@@ -1,0 +1,38 @@
+"""All that the catalog's queries need of a database. Parameters are marked with `?`."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractAsyncContextManager
+from typing import Any, Protocol, TypeVar
+
+Key = TypeVar("Key")
+
+_KEYS_PER_QUERY = 500
+
+
+class Reader(Protocol):
+    async def fetch(self, query: str, *parameters: object) -> list[Any]:
+        """Runs one statement, and returns its rows as tuples."""
+
+
+class Transaction(Reader, Protocol):
+    async def execute_many(self, query: str, rows: Iterable[Sequence[object]]) -> None: ...
+
+
+class Database(Reader, Protocol):
+    """Shared by any number of processes. Every method may raise StoreError."""
+
+    def generation(self) -> int:
+        """A number that changes with any process's write. Cheap enough for every request."""
+
+    def transaction(self) -> AbstractAsyncContextManager[Transaction]:
+        """Only one is open at a time, among all processes."""
+
+    async def close(self) -> None: ...
+
+
+def in_batches(keys: Iterable[Key]) -> Iterator[tuple[str, list[Key]]]:
+    """The keys in groups that one IN clause can take, each with its placeholders."""
+    listed = list(keys)
+    for start in range(0, len(listed), _KEYS_PER_QUERY):
+        batch = listed[start : start + _KEYS_PER_QUERY]
+        yield ", ".join("?" * len(batch)), batch

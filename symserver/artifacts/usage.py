@@ -1,0 +1,62 @@
+"""Tells the catalog which builds are in use, for retention, without a write for each request."""
+
+import asyncio
+import contextlib
+import logging
+import time
+
+from indexer.base.errors import StoreError
+from indexer.store.database import Database
+
+_SECONDS_BEFORE_WRITING = 1
+# Each write empties every server's memory of the catalog, so a build's use is noted only so often.
+_SECONDS_BETWEEN_NOTES = 600
+
+log = logging.getLogger(__name__)
+
+
+class Usage:
+    def __init__(self, database: Database, max_age: float) -> None:
+        self._database = database
+        self._interval = min(_SECONDS_BETWEEN_NOTES, max_age / 10 or _SECONDS_BETWEEN_NOTES)
+        self._noted: set[str] = set()
+        self._noted_since = time.monotonic()
+        self._unwritten: set[str] = set()
+        self._writer: asyncio.Task[None] | None = None
+
+    def note(self, build_id: str) -> None:
+        if time.monotonic() - self._noted_since > self._interval:
+            self._noted, self._noted_since = set(), time.monotonic()
+        if build_id not in self._noted:
+            self._noted.add(build_id)
+            self._unwritten.add(build_id)
+            if self._writer is None or self._writer.done():
+                self._writer = asyncio.create_task(self._write_soon())
+
+    async def flush(self) -> None:
+        build_ids = list(self._unwritten)
+        if not build_ids:
+            return
+        try:
+            async with self._database.transaction() as transaction:
+                await transaction.execute_many(
+                    "INSERT INTO uses (build_id, used_at) VALUES (?, ?)"
+                    " ON CONFLICT (build_id) DO UPDATE SET used_at = excluded.used_at",
+                    [(build_id, int(time.time())) for build_id in build_ids],
+                )
+        except StoreError as error:
+            log.warning("cannot note which builds are in use: %s", error)
+            self._noted.difference_update(build_ids)
+        self._unwritten.difference_update(build_ids)
+
+    async def close(self) -> None:
+        if self._writer is not None:
+            self._writer.cancel()
+            with contextlib.suppress(asyncio.CancelledError):
+                await self._writer
+        await self.flush()
+
+    async def _write_soon(self) -> None:
+        while self._unwritten:
+            await asyncio.sleep(_SECONDS_BEFORE_WRITING)
+            await self.flush()
