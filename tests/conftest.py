@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 from hypothesis import settings
@@ -10,6 +11,8 @@ settings.load_profile("seeded")
 for name in [name for name in os.environ if name.startswith(("SYMSERVER_", "DEBUGINFOD_"))]:
     del os.environ[name]
 os.environ["DEBUGINFOD_URLS"] = ""
+# A run in the background inherits SIGINT as ignored, and would pass that on to the commands.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session", autouse=True)

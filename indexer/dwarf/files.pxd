@@ -1,7 +1,7 @@
 cimport cython
 from libc.stdint cimport uint64_t
 
-from indexer.base.arrays cimport Vector
+from indexer.base.arrays cimport IntMap, Vector
 from indexer.base.cursor cimport Cursor
 from indexer.dwarf.forms cimport Encoding, Value
 from indexer.dwarf.unit cimport Unit
@@ -12,6 +12,7 @@ cdef class FileTable:
     cdef Unit _unit
     cdef Cursor _cursor
     cdef Vector _directories, _files
+    cdef IntMap _md5_offsets
     cdef Value _value
     cdef bytes _base
 

@@ -5,7 +5,7 @@ import posixpath
 import cython
 from cython.cimports.libc.stdint import uint64_t
 
-from indexer.base.arrays import Vector
+from indexer.base.arrays import IntMap, Vector
 from indexer.base.cursor import Cursor
 from indexer.dwarf import constants as dw
 from indexer.dwarf.forms import Encoding, Value
@@ -14,6 +14,7 @@ from indexer.dwarf.unit import Unit
 _DW_FORM_STRING = cython.declare(uint64_t, 0x08)
 _LNCT_PATH = cython.declare(uint64_t, dw.LNCT_PATH)
 _LNCT_DIRECTORY_INDEX = cython.declare(uint64_t, dw.LNCT_DIRECTORY_INDEX)
+_LNCT_MD5 = cython.declare(uint64_t, 5)
 
 
 def normalise(path: bytes) -> bytes:
@@ -32,6 +33,7 @@ class FileTable:
         # Triples: the kind and number of the name's value, and the directory's index.
         self._directories = Vector()
         self._files = Vector()
+        self._md5_offsets = IntMap()
         self._base = unit.directory()
         self._cursor.seek(cursor.pos)
         if encoding.version == 5:
@@ -86,6 +88,8 @@ class FileTable:
         at: uint64_t = 0
         while at < entries.size:
             for field in range(codes.size):
+                if contents.at(field) == _LNCT_MD5 and entries is self._files:
+                    self._md5_offsets.put(at // 3, cursor.pos)
                 encoding.read(cursor, codes.at(field), self._value)
                 if contents.at(field) == _LNCT_PATH:
                     entries.put(at, self._value.kind)
@@ -101,6 +105,12 @@ class FileTable:
 
     def count(self) -> uint64_t:
         return self._files.size // 3
+
+    def md5(self, index: uint64_t) -> bytes:
+        """Empty if the compiler gave none."""
+        offset: uint64_t = self._md5_offsets.get(index)
+        digest: bytes = self._cursor.fork(offset).take(16) if offset else b""
+        return digest if any(digest) else b""
 
     def path(self, index: uint64_t) -> bytes:
         """The file joined with its directories. Empty if the table has no such file."""

@@ -32,10 +32,13 @@ class LineTable:
 
     def read(self, unit: Unit) -> None:
         """Fills the table. If the program is damaged, the sequences before the damage stay."""
-        if unit.line_offset is None:
-            return
+        if unit.line_offset is not None:
+            self._run(self.read_header(unit))
+
+    def read_header(self, unit: Unit) -> Cursor:
+        """Fills only `files`, and returns a cursor on the program."""
         cursor: Cursor = Cursor(unit.sections.line, ".debug_line", unit.sections.big_endian)
-        cursor.seek(unit.line_offset)
+        cursor.seek(unit.line_offset or 0)
         offset_size: uint64_t = cursor.enter_unit()
         version: uint64_t = cursor.uint(2)
         if not 2 <= version <= 5:
@@ -56,7 +59,7 @@ class LineTable:
         encoding = shared_encoding(version, unit.encoding.address_size, offset_size)
         self.files = FileTable(unit, cursor, encoding)
         self._has_files = True
-        self._run(program)
+        return program
 
     def file_count(self) -> uint64_t:
         return self.files.count() if self._has_files else 0

@@ -1,4 +1,4 @@
-"""Takes the ELF files out of one file or package, and into blobs."""
+"""Takes the ELF files and sources out of one file or package, and into blobs."""
 
 import contextlib
 import io
@@ -18,11 +18,13 @@ from indexer.elf.kallsyms import looks_like_kallsyms
 from indexer.packages import Member, unpack
 from indexer.scan.examine import examine, examine_kallsyms, has_identity, kallsyms_id
 from indexer.scan.options import ScanOptions
+from indexer.scan.package_sources import is_source
 from indexer.store.blobs import StagedBlob, stage
-from indexer.store.records import Origin, StoredFile, StoredSource, Trust
+from indexer.store.records import Offer, Origin, StoredFile, StoredSource, Trust
 from indexer.store.scratch import scratch_directory
 from indexer.store.seekable import SeekableSource
 from indexer.store.storage import Storage
+from indexer.tables.source_names import source_key
 
 _PROBLEMS_NAMED = 5
 
@@ -41,6 +43,7 @@ class Collector:
         self, storage: Storage, directory: Path, options: ScanOptions, threads: int, pool: Executor
     ) -> None:
         self.found: list[_Found] = []
+        self._sources: list[tuple[tuple[str, ...], int | None, StagedBlob]] = []
         self.problems: list[tuple[tuple[str, ...], Error]] = []
         self.without_id = 0
         self._storage = storage
@@ -52,6 +55,7 @@ class Collector:
     def read(self, file: "io.BufferedReader[Any]", path: str) -> None:
         """Starts afresh with this file. Raises if the file as a whole is unsound."""
         self.found, self.problems, self.without_id = [], [], 0
+        self._sources = []
         self._path = path
         # Object files and cores are common and large. Their headers spare compressing them.
         if file.peek(len(MAGIC)).startswith(MAGIC):
@@ -71,6 +75,7 @@ class Collector:
         is_elf = member.head.startswith(MAGIC)
         kernel_id = None if is_elf else self._kernel_id(member)
         if not is_elf and not kernel_id:
+            self._offer(member)
             return
         path = self._directory / os.urandom(8).hex()
         blob = stage(member.chunks, path, self._options.compression_level, self._pool)
@@ -86,6 +91,20 @@ class Collector:
             path.unlink()
         else:
             self.found.append(_Found(member.path, member.mtime, blob, facts))
+
+    def _offer(self, member: Member) -> None:
+        if not member.path or not self._options.index_sources:
+            return
+        if not is_source(self._path, member.path[-1], member.head):
+            return
+        content = bytearray()
+        for chunk in member.chunks:
+            content += chunk
+            if len(content) > self._storage.limits.max_source_size:
+                return
+        path = self._directory / os.urandom(8).hex()
+        blob = stage([content], path, self._options.compression_level, None)
+        self._sources.append((member.path, member.mtime, blob))
 
     def _kernel_id(self, member: Member) -> str | None:
         """For a copy of /proc/kallsyms."""
@@ -103,17 +122,31 @@ class Collector:
 
     def discard(self, path: tuple[str, ...], error: Error) -> None:
         self.found = [entry for entry in self.found if entry.path[: len(path)] != path]
+        self._sources = [entry for entry in self._sources if entry[0][: len(path)] != path]
         self.problems.append((path, error))
 
-    def publish(self, mtime: int, trust: Trust) -> tuple[list[StoredFile], list[StoredSource]]:
-        self._storage.blobs.publish([entry.blob for entry in self.found])
-        return [
+    def publish(self, mtime: int, trust: Trust) -> tuple[list[StoredFile], list[Offer]]:
+        self._storage.blobs.publish([e.blob for e in self.found] + [e[2] for e in self._sources])
+
+        def origin(member: tuple[str, ...], member_time: int | None) -> Origin:
+            return Origin(self._path, "!".join(member), _sane_time(member_time, mtime))
+
+        files = [
             StoredFile(
-                *(blob.digest, blob.size, blob.stored_size, int(trust), facts),
-                Origin(self._path, "!".join(member), _sane_time(member_time, mtime)),
+                blob.digest, blob.size, blob.stored_size, int(trust), facts, origin(member, when)
             )
-            for member, member_time, blob, facts in self.found
-        ], []
+            for member, when, blob, facts in self.found
+        ]
+        has_builds = any(entry.facts.has_dwarf for entry in self.found)
+        offers = []
+        for member, member_time, blob in self._sources:
+            name = source_key(os.fsencode(member[-1]))
+            sizes = blob.size, blob.stored_size
+            source = StoredSource(
+                blob.digest, *sizes, int(trust), origin(member, member_time), name
+            )
+            offers.append(Offer(source, has_builds and not name.startswith("/usr/")))
+        return files, offers
 
     def is_one_file_with(self, key: str) -> bool:
         keys = [(e.path, (e.facts.build_id, *e.facts.aliases)) for e in self.found]

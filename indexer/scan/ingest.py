@@ -13,7 +13,7 @@ from indexer.base.errors import Error, LimitError, MalformedError, os_cause
 from indexer.scan.collector import Collector, open_collector, store_fault
 from indexer.scan.options import ScanOptions
 from indexer.scan.walk import Candidate, fingerprint
-from indexer.store.records import StoredFile, StoredSource, Trust, Visit
+from indexer.store.records import Offer, StoredFile, Trust, Visit
 from indexer.store.storage import Storage
 
 # File times advance in ticks. A write in the same tick as the last would leave no trace.
@@ -25,7 +25,7 @@ class Ingested(msgspec.Struct):
 
     visit: Visit | None  # None if the file vanished or is still being written
     files: list[StoredFile] = []
-    sources: list[StoredSource] = []
+    offers: list[Offer] = []
     without_id: int = 0
     is_our_fault: bool = False
 
@@ -78,12 +78,12 @@ def _ingest(collector: Collector, candidate: Candidate) -> Ingested:
             return Ingested(None)
     if failure is not None:
         return Ingested(failure)
-    files, sources = collector.publish(int(before.st_mtime), Trust.SCANNED)
+    files, offers = collector.publish(int(before.st_mtime), Trust.SCANNED)
     # A limit may have been raised by the next pass.
     retry = any(isinstance(error, LimitError) for _, error in collector.problems)
     return Ingested(
         Visit(path, mark, collector.describe_problems(), retry),
         files,
-        sources,
+        offers,
         collector.without_id,
     )

@@ -1,6 +1,8 @@
 """Takes in a file that came over the network. Nothing in it can lead to a path on this machine."""
 
 import asyncio
+import contextlib
+import os
 import time
 from pathlib import Path
 
@@ -9,10 +11,12 @@ import msgspec
 from indexer.base.errors import MalformedError
 from indexer.base.pool import WorkerPool
 from indexer.scan.collector import open_collector
+from indexer.scan.link_sources import match_offers
 from indexer.scan.options import ScanOptions
 from indexer.store.blobs import stage
 from indexer.store.catalog import SweptError
-from indexer.store.records import Origin, StoredFile, StoredSource, Trust
+from indexer.store.manifest import find_build
+from indexer.store.records import Offer, Origin, StoredFile, StoredSource, Trust, family_of
 from indexer.store.scratch import scratch_directory
 from indexer.store.storage import Storage
 from indexer.store.store import Store
@@ -23,7 +27,7 @@ _MOST_THREADS = 4
 
 class Received(msgspec.Struct):
     files: list[StoredFile]
-    sources: list[StoredSource]
+    sources: list[Offer]
     problems: str | None  # with members that were left out
     new: set[str] = set()  # the digests of those files that the store did not have
 
@@ -50,9 +54,27 @@ async def receive(
         )
         try:
             received.new = await store.catalog.record(received.files, [], received.sources)
+            await _link_sources(store, pool, received, origin, options)
             return received
         except SweptError:
             continue
+
+
+async def _link_sources(
+    store: Store, pool: WorkerPool, received: Received, origin: str, options: ScanOptions
+) -> None:
+    if not received.sources and not any(file.origin.member for file in received.files):
+        return
+    own = {file.facts.build_id for file in received.files if file.facts.has_dwarf}
+    # Of a family, either the debug package or its sources may come first.
+    related = await store.sources.builds_with_offers(origin)
+    for build_id in related if family_of(origin) != os.fsencode(origin) else filter(None, own):
+        build = await find_build(store.catalog, build_id)
+        if build is not None and build.manifest.dwarf and (related or received.sources):
+            with contextlib.suppress(MalformedError):
+                offers = received.sources if build_id in own else ()
+                sources = await match_offers(store, pool, build, options, offers)
+                await store.sources.link(build.manifest.dwarf, sources)
 
 
 def _collect(

@@ -13,17 +13,19 @@ from indexer.base.pool import WorkerPool
 from indexer.base.text import path_text
 from indexer.scan.ingest import Ingested, ingest_files
 from indexer.scan.options import ScanOptions
+from indexer.scan.source_pass import SourcePass
 from indexer.scan.summary import Failure, Progress, Summary
 from indexer.scan.walk import Candidate, Listing, walk
 from indexer.store.catalog import SweptError
 from indexer.store.manifest import Build, find_build, hash_key
 from indexer.store.records import ScanRecord, Visit
 from indexer.store.scratch import sweep
+from indexer.store.source_catalog import Awaiting
 from indexer.store.store import Store
 from indexer.tables import jobs
 from indexer.tables.prepare import prepare
 
-READING, PREPARING = "Reading", "Preparing"
+READING, LINKING, PREPARING = "Reading", "Sources", "Preparing"
 
 _FILES_PER_QUERY = 4000
 # Small files travel to a worker together. A large one goes alone, and gets threads.
@@ -75,6 +77,12 @@ class _Scan:
         async with asyncio.TaskGroup() as self._tasks:
             for root in roots:
                 await self._scan_root(root)
+        source_pass = SourcePass(self._store, self._pool, roots, self._options)
+        awaiting = await source_pass.plan()
+        self._progress.add_work(LINKING, len(awaiting))
+        async with asyncio.TaskGroup() as self._tasks:
+            for file in awaiting:
+                await self._start(self._link(source_pass, file))
         builds = self._large_builds
         if self._options.prepare:
             builds = {build for root in roots for build in await self._catalog.builds_from(root)}
@@ -145,10 +153,10 @@ class _Scan:
         while True:
             results = await self._ingest(candidates, show)
             files = [file for result in results for file in result.files]
-            sources = [source for result in results for source in result.sources]
+            offers = [offer for result in results for offer in result.offers]
             visits = [result.visit for result in results if result.visit is not None]
             with contextlib.suppress(SweptError):
-                new = await self._catalog.record(files, visits, sources)
+                new = await self._catalog.record(files, visits, offers)
                 break
         show(sum(file.size for file in candidates))
         for result in results:
@@ -197,6 +205,15 @@ class _Scan:
                 self._added[file.facts.build_id] = None
                 if file.facts.has_dwarf and file.size >= _WORTH_OUTLINING:
                     self._large_builds.add(file.facts.build_id)
+
+    async def _link(self, source_pass: SourcePass, file: Awaiting) -> None:
+        try:
+            found = await source_pass.link(file)
+            self._summary.sources_found += found
+        except Error as error:
+            cause = f"cannot store its sources: {error}"
+            self._summary.failed.append(_failure(file.path, cause, new=True))
+        self._progress.advance(LINKING, 1)
 
     async def _derive(self, build_id: str) -> None:
         storage = self._store.storage

@@ -21,6 +21,7 @@ class Summary(msgspec.Struct):
     bytes_added: int = 0
     bytes_stored: int = 0
     build_ids: list[str] = []  # of the files that were added
+    sources_found: int = 0
     builds_prepared: int = 0
     conflicts: list[str] = []
     failed: list[Failure] = []

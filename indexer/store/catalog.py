@@ -14,7 +14,16 @@ from indexer.base.errors import StoreError
 from indexer.elf.identity import FileFacts
 from indexer.store.blobs import Blobs
 from indexer.store.database import Database, Transaction, in_batches
-from indexer.store.records import Origin, ScanRecord, StoredFile, StoredSource, Totals, Visit
+from indexer.store.records import (
+    Offer,
+    Origin,
+    ScanRecord,
+    StoredFile,
+    Totals,
+    Trust,
+    Visit,
+    family_of,
+)
 
 _FILE_COLUMNS = "f.digest, f.size, f.stored_size, f.trust, f.facts, o.path, o.member, o.mtime"
 _FIRST_ORIGIN = "JOIN origins o ON o.id = (SELECT min(id) FROM origins WHERE file = f.id)"
@@ -23,6 +32,7 @@ _CONFLICTS = (
     "SELECT build_id FROM files WHERE build_id {} GROUP BY build_id"
     " HAVING min(layout_hash) <> max(layout_hash) OR min(code_hash) <> max(code_hash)"
 )
+_SHARED = ("/usr/include/", "/usr/share/", "/usr/lib/")
 _facts = msgspec.json.Decoder(FileFacts)
 
 
@@ -97,10 +107,10 @@ class Catalog:
         self,
         files: Sequence[StoredFile],
         visits: Sequence[Visit],
-        sources: Sequence[StoredSource] = (),
+        offers: Sequence[Offer] = (),
     ) -> set[str]:
         """Commits all or nothing. Returns the digests of the files that are new."""
-        digests = {file.digest for file in files} | {source.digest for source in sources}
+        digests = {file.digest for file in files} | {offer.source.digest for offer in offers}
         async with self.referring_to(digests) as transaction:
             new = {file.digest for file in files}
             for marks, batch in in_batches(new):
@@ -108,8 +118,8 @@ class Catalog:
                 new -= {digest for (digest,) in await transaction.fetch(query, *batch)}
             if files:
                 await _insert_files(transaction, files)
-            if sources:
-                await _insert_offers(transaction, sources)
+            if offers:
+                await _insert_offers(transaction, offers)
             await transaction.execute_many(
                 f"INSERT INTO visits ({_VISIT_COLUMNS}) VALUES (?, ?, ?, ?, ?)"
                 " ON CONFLICT (directory, name) DO UPDATE SET fingerprint = excluded.fingerprint,"
@@ -185,14 +195,18 @@ async def _insert_files(transaction: Transaction, files: Sequence[StoredFile]) -
         " has_dwarf, layout_hash, code_hash, awaits_sources)"
         " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
         " ON CONFLICT (digest) DO UPDATE SET stored_size = excluded.stored_size,"
-        " awaits_sources = excluded.awaits_sources,"
+        " awaits_sources = files.awaits_sources | excluded.awaits_sources,"
         " trust = CASE WHEN excluded.trust > files.trust THEN excluded.trust ELSE files.trust END",
         [
             (
                 *(file.digest, file.facts.build_id, file.size, file.stored_size, file.trust, now),
                 *(msgspec.json.encode(file.facts).decode(), int(file.facts.has_dwarf)),
                 *(file.facts.layout_hash or None, file.facts.code_hash or None),
-                int(file.facts.has_dwarf and file.facts.build_id is not None),
+                int(
+                    file.facts.has_dwarf
+                    and bool(file.facts.build_id)
+                    and file.trust == Trust.SCANNED
+                ),
             )
             for file in files
         ],
@@ -208,21 +222,42 @@ async def _insert_files(transaction: Transaction, files: Sequence[StoredFile]) -
         [(key, file.digest) for file in files for key in file.facts.needs],
     )
     await transaction.execute_many(
-        "INSERT INTO origins (file, path, member, mtime)"
-        " SELECT id, ?, ?, ? FROM files WHERE digest = ? ON CONFLICT DO NOTHING",
+        "INSERT INTO origins (file, path, member, mtime, family)"
+        " SELECT id, ?, ?, ?, ? FROM files WHERE digest = ? ON CONFLICT DO NOTHING",
         [
-            (os.fsencode(f.origin.path), os.fsencode(f.origin.member), f.origin.mtime, f.digest)
+            (
+                *(os.fsencode(f.origin.path), os.fsencode(f.origin.member), f.origin.mtime),
+                *(family_of(f.origin.path) if f.origin.member else None, f.digest),
+            )
             for f in files
         ],
     )
 
 
-async def _insert_offers(transaction: Transaction, sources: Sequence[StoredSource]) -> None:
+async def _insert_offers(transaction: Transaction, offers: Sequence[Offer]) -> None:
+    """They replace what their packages offered before. What was linked stays."""
     now = int(time.time())
+    packages = {offer.source.origin.path: family_of(offer.source.origin.path) for offer in offers}
+    await transaction.execute_many(
+        "DELETE FROM offered_sources WHERE path = ?", [(os.fsencode(path),) for path in packages]
+    )
+    rows = [
+        (
+            *(*offer.source.as_row(), now, int(offer.is_private)),
+            None if offer.source.name.startswith(_SHARED) else packages[offer.source.origin.path],
+        )
+        for offer in offers
+    ]
     await transaction.execute_many(
         "INSERT INTO offered_sources (digest, size, stored_size, trust, path, member, mtime, name,"
-        " added_at) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
-        [(*source.as_row(), now) for source in sources],
+        " added_at, is_private, family) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+        " ON CONFLICT DO NOTHING",
+        rows,
+    )
+    await transaction.execute_many(
+        f"UPDATE files SET awaits_sources = 1 WHERE has_dwarf = 1 AND trust = {int(Trust.SCANNED)}"
+        " AND build_id IS NOT NULL AND id IN (SELECT file FROM origins WHERE family = ?)",
+        [(family,) for family in {row[-1] for row in rows} if family],
     )
 
 

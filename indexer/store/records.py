@@ -1,6 +1,7 @@
 """The rows of the catalog."""
 
 import os
+import re
 from enum import IntEnum
 
 import msgspec
@@ -43,6 +44,19 @@ class StoredSource(msgspec.Struct, frozen=True):
         path, member = os.fsencode(self.origin.path), os.fsencode(self.origin.member)
         sizes = self.size, self.stored_size
         return self.digest, *sizes, self.trust, path, member, self.origin.mtime, self.name
+
+
+class Offer(msgspec.Struct, frozen=True):
+    source: StoredSource
+    # It came with a build, from that build's tree. Another build may have had another text there.
+    is_private: bool
+
+
+def family_of(package: str) -> bytes:
+    """The same for a debug package and its sources: `-1.0-1.x86_64.rpm`, or `_1.0-1`."""
+    name = os.path.basename(package)
+    match = re.search(r"-[^-]+-[^-]+\.rpm$|_[^_]+(?=_[^_]+\.d?deb$)|-[^-]+-[^-]+-[^-]+\.pkg", name)
+    return os.fsencode(match[0] if match else package)
 
 
 class Visit(msgspec.Struct, frozen=True):

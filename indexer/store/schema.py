@@ -49,9 +49,11 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             path BLOB NOT NULL,
             member BLOB NOT NULL,
             mtime BIGINT NOT NULL,
+            family BLOB,  -- NULL for a loose file
             UNIQUE (file, path, member)
         )""",
         "CREATE INDEX origins_by_path ON origins (path)",
+        "CREATE INDEX origins_by_family ON origins (family) WHERE family IS NOT NULL",
         "CREATE INDEX origins_by_member ON origins (member)",
         f"""CREATE TABLE sources (
             file BIGINT NOT NULL REFERENCES files ON DELETE CASCADE,  -- whose DWARF names it
@@ -62,11 +64,14 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         "CREATE INDEX sources_by_package ON sources (path)",
         f"""CREATE TABLE offered_sources (
             added_at BIGINT NOT NULL,
+            is_private SMALLINT NOT NULL DEFAULT 0,
+            family BLOB,  -- NULL for headers and the like, which are linked only on request
             {_SOURCE_COLUMNS},
             PRIMARY KEY (name, path, digest)
         )""",
         "CREATE INDEX offered_sources_by_digest ON offered_sources (digest)",
         "CREATE INDEX offered_sources_by_package ON offered_sources (path)",
+        "CREATE INDEX offered_sources_by_family ON offered_sources (family)",
         "CREATE TABLE uses (build_id TEXT PRIMARY KEY, used_at BIGINT NOT NULL)",
         "CREATE TABLE pins (build_id TEXT PRIMARY KEY)",
         """CREATE TABLE tokens (

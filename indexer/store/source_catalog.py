@@ -6,13 +6,24 @@ name it; snapshots from disk and answers from upstream are linked from the start
 
 import os
 from collections.abc import Collection, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from indexer.store.catalog import Catalog, at_or_below, bounds_of, origin_of_row
 from indexer.store.database import in_batches
-from indexer.store.records import StoredSource
+from indexer.store.records import Offer, StoredSource, family_of
 
 _COLUMNS = "s.digest, s.size, s.stored_size, s.trust, s.path, s.member, s.mtime, s.name"
+_OFFERS = f"SELECT {_COLUMNS}, s.is_private FROM offered_sources s"
+
+
+class Awaiting(NamedTuple):
+    """A DWARF file whose sources no scan has looked for, and one place where it was found."""
+
+    build_id: str
+    digest: str
+    path: str
+    is_loose: bool
+    has_offers: bool  # from its own package, or from one of that family
 
 
 class SourceCatalog:
@@ -20,32 +31,37 @@ class SourceCatalog:
         self._catalog = catalog
         self._database = catalog.database
 
-    async def linked(self, dwarf_digest: str, name: str) -> StoredSource | None:
-        rows = await self._database.fetch(
-            f"SELECT {_COLUMNS} FROM sources s JOIN files f ON f.id = s.file"
-            " WHERE f.digest = ? AND s.name = ?",
-            *(dwarf_digest, name),
-        )
-        return _source(rows[0]) if rows else None
+    async def linked(self, digests: Sequence[str], names: Sequence[str]) -> list[StoredSource]:
+        rows = []
+        for marks, batch in in_batches(digests):
+            rows += await self._database.fetch(
+                f"SELECT {_COLUMNS} FROM files f JOIN sources s ON s.file = f.id"
+                f" WHERE f.digest IN ({marks}) AND s.name IN ({', '.join('?' * len(names))})",
+                *batch,
+                *names,
+            )
+        return list(map(_source, rows))
 
-    async def count_linked(self, dwarf_digest: str) -> int:
+    async def count_linked(self, build_id: str) -> int:
         [(count,)] = await self._database.fetch(
-            "SELECT count(*) FROM sources s JOIN files f ON f.id = s.file WHERE f.digest = ?",
-            dwarf_digest,
+            "SELECT count(DISTINCT s.name) FROM files f JOIN sources s ON s.file = f.id"
+            " WHERE f.build_id = ?",
+            build_id,
         )
         return int(count)
 
-    async def offered(self, names: Collection[str]) -> list[StoredSource]:
+    async def offered(self, names: Collection[str]) -> list[Offer]:
         rows = []
         for marks, batch in in_batches(names):
-            query = f"SELECT {_COLUMNS} FROM offered_sources s WHERE s.name IN ({marks})"
-            rows += await self._database.fetch(query, *batch)
-        return list(map(_source, rows))
+            rows += await self._database.fetch(f"{_OFFERS} WHERE s.name IN ({marks})", *batch)
+        return list(map(_offer, rows))
 
-    async def link(
-        self, dwarf_digest: str, sources: Sequence[StoredSource], *, is_final: bool = False
-    ) -> None:
-        """Only a more trusted source replaces a linked one. `is_final` ends the file's wait."""
+    async def offered_by(self, package: str) -> list[Offer]:
+        rows = await self._database.fetch(f"{_OFFERS} WHERE s.path = ?", os.fsencode(package))
+        return list(map(_offer, rows))
+
+    async def link(self, dwarf_digest: str, sources: Sequence[StoredSource]) -> None:
+        """Only a more trusted source replaces a linked one."""
         async with self._catalog.referring_to({source.digest for source in sources}) as transaction:
             await transaction.execute_many(
                 "INSERT INTO sources (file, digest, size, stored_size, trust, path, member, mtime,"
@@ -56,24 +72,63 @@ class SourceCatalog:
                 " WHERE excluded.trust > sources.trust",
                 [(*source.as_row(), dwarf_digest) for source in sources],
             )
-            if is_final:
-                query = "UPDATE files SET awaits_sources = 0 WHERE digest = ?"
-                await transaction.fetch(query, dwarf_digest)
 
-    async def awaiting(self, root: str) -> list[tuple[str, str, str, bool]]:
-        """Build-id, digest, path and "is loose" of the files at or below `root` whose sources
-        have yet to be looked for."""
+    async def awaiting(self, root: str) -> list[Awaiting]:
+        """Of the files found at or below `root`."""
         rows = await self._database.fetch(
-            "SELECT f.build_id, f.digest, o.path, o.member FROM files f"
-            f" CROSS JOIN origins o WHERE f.awaits_sources = 1 AND o.file = f.id AND {at_or_below('o.path')}",
+            "SELECT f.build_id, f.digest, o.path, o.member,"
+            " EXISTS (SELECT 1 FROM offered_sources s WHERE s.family = o.family)"
+            " FROM files f CROSS JOIN origins o"
+            f" WHERE f.awaits_sources = 1 AND o.file = f.id AND {at_or_below('o.path')}",
             *bounds_of(root),
         )
         return [
-            (build_id, digest, os.fsdecode(path), not member)
-            for build_id, digest, path, member in rows
+            Awaiting(build_id, digest, os.fsdecode(path), not member, bool(has_offers))
+            for build_id, digest, path, member, has_offers in rows
         ]
+
+    async def stop_waiting(self, digests: Collection[str]) -> None:
+        if digests:
+            async with self._database.transaction() as transaction:
+                await transaction.execute_many(
+                    "UPDATE files SET awaits_sources = 0 WHERE digest = ?", [(d,) for d in digests]
+                )
+
+    async def builds_with_offers(self, package: str) -> list[str]:
+        """Those with DWARF from this package's family, if that offers sources."""
+        rows = await self._database.fetch(
+            "SELECT DISTINCT f.build_id FROM origins o JOIN files f ON f.id = o.file"
+            " WHERE o.family = ? AND f.has_dwarf = 1 AND f.build_id IS NOT NULL"
+            " AND EXISTS (SELECT 1 FROM offered_sources s WHERE s.family = o.family)",
+            family_of(package),
+        )
+        return [build_id for (build_id,) in rows]
+
+    async def sources_after(self, digest: str, count: int) -> list[StoredSource]:
+        """A page of the distinct source files, linked or offered, in the order of their digests."""
+        pages = [
+            await self._database.fetch(
+                f"SELECT {_COLUMNS} FROM {table} s WHERE s.digest > ? ORDER BY s.digest LIMIT ?",
+                *(digest, count),
+            )
+            for table in ("sources", "offered_sources")
+        ]
+        rows = sorted(pages[0] + pages[1], key=lambda row: row[0])[:count]
+        return list({row[0]: _source(row) for row in rows}.values())
+
+    async def builds_using(self, digest: str) -> list[tuple[str | None, str]]:
+        """The build-id and digest of each DWARF file that this source is linked to."""
+        return await self._database.fetch(
+            "SELECT DISTINCT f.build_id, f.digest FROM sources s JOIN files f ON f.id = s.file"
+            " WHERE s.digest = ?",
+            digest,
+        )
 
 
 def _source(row: Sequence[Any]) -> StoredSource:
     digest, size, stored_size, trust, path, member, mtime, name = row
     return StoredSource(digest, size, stored_size, trust, origin_of_row(path, member, mtime), name)
+
+
+def _offer(row: Sequence[Any]) -> Offer:
+    return Offer(_source(row[:-1]), bool(row[-1]))

@@ -84,15 +84,16 @@ class BuildReader:
     def unit_map(self) -> UnitMap:
         return UnitMap(self.unit_map_data)
 
-    def open_info(self) -> DebugInfo:
+    def open_info(self, with_unit_map: bool = True) -> DebugInfo:
         """The build's units, joined with those of its supplementary file."""
         sections = self.file(self.manifest.primary).sections
+        offsets = self.unit_map.offsets if with_unit_map else None
         for key, digest in self.manifest.companions.items():
             if digest and not key.startswith(DWO_PREFIX):
                 supplement = self.file(digest).sections
                 sections = replace(sections, supplementary_str=supplement.str)
-                return DebugInfo(sections, self.unit_map.offsets, DebugInfo(supplement))
-        return DebugInfo(sections, self.unit_map.offsets)
+                return DebugInfo(sections, offsets, DebugInfo(supplement))
+        return DebugInfo(sections, offsets)
 
     def decode(self, units: Iterable[int]) -> bytes:
         """The frame table of these units. A damaged one costs only its own answers."""

@@ -13,3 +13,7 @@ def symbols(manifest: Manifest) -> str:
 
 def shard(manifest: Manifest, number: int) -> str:
     return f"{manifest.revision}-frames-{number}"
+
+
+def source_names(manifest: Manifest) -> str:
+    return f"{manifest.revision}-sources"

@@ -7,12 +7,14 @@ from indexer.elf.identity import SymbolLevel
 from indexer.store.catalog import Catalog
 from indexer.store.manifest import DWO_PREFIX, Build
 from indexer.store.records import StoredFile, Trust
+from indexer.store.source_catalog import SourceCatalog
 from symserver.wire.holdings import Companion, HeldFile, Holdings, Origin
 
 _MACHINES = {number: name.removeprefix("EM_").lower() for name, number in ENUM_E_MACHINE.items()}
 
 
 async def describe(catalog: Catalog, build_id: str, build: Build) -> Holdings:
+    own_id = build.files[0].facts.build_id or build_id
     manifest = build.manifest
     return Holdings(
         build_id=build_id,
@@ -20,7 +22,8 @@ async def describe(catalog: Catalog, build_id: str, build: Build) -> Holdings:
         has_dwarf=manifest.dwarf is not None,
         has_symbols=any(f.facts.symbol_level > SymbolLevel.DYNAMIC for f in build.chosen_files()),
         has_executable=manifest.executable is not None,
-        conflict=bool(await catalog.conflicts([build_id])),
+        conflict=bool(await catalog.conflicts([own_id])),
+        sources=await SourceCatalog(catalog).count_linked(own_id),
         files=[await _describe_file(catalog, build, file) for file in build.files],
         companions=[
             Companion(

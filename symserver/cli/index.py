@@ -6,6 +6,7 @@ import asyncio
 import signal
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
 
 from indexer.base.pool import WorkerPool
 from indexer.scan.scanner import scan
@@ -27,11 +28,19 @@ def add_scan_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--follow-symlinks", action="store_true", default=None, help="follow links inside trees"
     )
+    parser.add_argument(
+        "--source-root",
+        action="append",
+        dest="source_roots",
+        metavar="DIR",
+        help="a further directory from which sources may be copied",
+    )
     parser.add_argument("--workers", metavar="N", help="worker processes (default: one a core)")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_scan_arguments(parser)
+    parser.add_argument("--force", action="store_true", help="read unchanged files too")
     parser.add_argument("--json", action="store_true", help="print the summary as JSON")
     parser.add_argument("-q", "--quiet", action="store_true", help="print only new problems")
 
@@ -39,6 +48,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace, settings: Settings) -> int:
     if not settings.paths:
         raise UsageError("index needs a PATH, or `paths` in the configuration")
+    settings = replace(settings, scan=replace(settings.scan, force=arguments.force))
     try:
         with show_progress(not arguments.quiet) as progress:
             summary = asyncio.run(_index(settings, progress))
@@ -87,6 +97,7 @@ def describe(summary: Summary) -> str:
     else:
         parts.append("added nothing")
     optional = {
+        f"found {count(summary.sources_found, 'source')}": summary.sources_found,
         f"prepared {count(summary.builds_prepared, 'build')}": summary.builds_prepared,
         f"skipped {count(summary.elf_files_without_id, 'ELF file')} with no build-id": (
             summary.elf_files_without_id

@@ -37,5 +37,6 @@ class Holdings(msgspec.Struct):
     has_symbols: bool
     has_executable: bool
     conflict: bool
+    sources: int
     files: list[HeldFile]
     companions: list[Companion]

@@ -4,7 +4,7 @@ Unknown fields are refused: a mistyped `return_addresses` would give wrong answe
 """
 
 from collections.abc import Sequence
-from typing import Literal, TypeAlias
+from typing import Annotated, Literal, TypeAlias
 
 import msgspec
 
@@ -13,6 +13,8 @@ from symserver.wire.errors import RequestError
 # Unsigned, 64 bits: an integer, or a string that starts with "0x".
 Number: TypeAlias = int | str
 Kind: TypeAlias = Literal["virtual", "file_offset", "image_offset", "runtime"]
+
+MOST_SOURCE_LINES = 1000
 
 
 class _Strict(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
@@ -58,7 +60,7 @@ class Module(_Strict):
 class Request(_Strict):
     modules: Sequence[Module]
     demangle: bool = True
-    source_lines: Literal[0] = 0
+    source_lines: Annotated[int, msgspec.Meta(ge=0, le=MOST_SOURCE_LINES)] = 0
     variables: bool = False
     format: Literal["full", "compact"] = "full"
 

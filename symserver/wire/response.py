@@ -17,6 +17,13 @@ class Symbol(_Answer, frozen=True):
     size: int | None = None
 
 
+class Source(_Answer, frozen=True):
+    """The text around a frame's line, without line ends."""
+
+    first_line: int
+    lines: list[str]
+
+
 class Frame(_Answer, frozen=True, kw_only=True):
     function: str | None = None
     linkage_name: str | None = None
@@ -24,6 +31,7 @@ class Frame(_Answer, frozen=True, kw_only=True):
     line: int | None = None
     column: int | None = None
     inlined: bool
+    source: Source | None = None  # if it was asked for, and the file is stored
     # Only if asked for. A reason marks variables that are unknown or incomplete.
     variables: list[Variable] | None = None
     variables_reason: str | None = None

@@ -6,8 +6,8 @@ from typing import Self
 
 import msgspec
 
-from symserver.wire.errors import ServerError
-from symserver.wire.request import Module, Request
+from symserver.wire.errors import RequestError, ServerError
+from symserver.wire.request import MOST_SOURCE_LINES, Module, Request
 from symserver.wire.response import ModuleResult, Response
 
 
@@ -22,13 +22,20 @@ class Symbolizer(ABC):
     """Resolves addresses. Threads may share one. Use it in a `with` block, or call `close`."""
 
     def symbolize(
-        self, modules: Iterable[Module], *, demangle: bool = True, variables: bool = False
+        self,
+        modules: Iterable[Module],
+        *,
+        demangle: bool = True,
+        variables: bool = False,
+        source_lines: int = 0,
     ) -> list[ModuleResult]:
         """One result for each module, in order, also for a module that is missing.
 
         Raises RequestError for a malformed module, and another Error if there is no answer at all.
         """
-        return self._answer(Request(list(modules), demangle=demangle, variables=variables))
+        if not 0 <= source_lines <= MOST_SOURCE_LINES:
+            raise RequestError(f"source_lines: give a number from 0 to {MOST_SOURCE_LINES}")
+        return self._answer(Request(list(modules), demangle, source_lines, variables))
 
     @abstractmethod
     def _answer(self, request: Request) -> list[ModuleResult]: ...

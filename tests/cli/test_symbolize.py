@@ -115,8 +115,8 @@ def test_what_is_unresolved_is_explained_once_and_is_no_failure(symbolize):
 @pytest.mark.parametrize(
     ("arguments", "status", "message"),
     [
-        (["--build-id", "abc", "1"], 2, "--build-id: 'abc' is not"),
-        (["--build-id", "", "1"], 2, "--build-id: '' is not"),
+        (["--build-id", "abc", "1"], 2, "--build-id: 'abc' is neither"),
+        (["--build-id", "", "1"], 2, "--build-id: '' is neither"),
         (["--build-id", "ab", "main"], 2, "'main' is not a hex address"),
         (["--build-id", "ab", ""], 2, "'' is not a hex address"),
         (["--build-id", "ab", "--load-bias", "", "1"], 2, "'' is not a hex address"),
