@@ -11,7 +11,7 @@ from indexer.dwarf.variable_records import Location, Piece, Variable
 from symserver.wire.errors import RequestError, ServerError
 from symserver.wire.exports import Slice
 from symserver.wire.request import Address, Anchor, Mapping, Module
-from symserver.wire.response import Frame, ModuleResult, Result, Stats, Symbol
+from symserver.wire.response import Frame, ModuleResult, Result, Source, Stats, Symbol
 from symserver.wire.symbolizer import Symbolizer
 
 __all__ = [
@@ -28,6 +28,7 @@ __all__ = [
     "Result",
     "ServerError",
     "Slice",
+    "Source",
     "Stats",
     "Symbol",
     "Symbolizer",
@@ -39,21 +40,29 @@ __all__ = [
 
 
 # Each imports what it needs when it is called: scripts that only ask a server start faster so.
-def connect(url: str, *, timeout: float = 600) -> Symbolizer:
-    """A Symbolizer that asks the symserver at `url`, and waits `timeout` seconds for an answer."""
+def connect(url: str, *, timeout: float = 600, token: str | None = None) -> Symbolizer:
+    """A Symbolizer that asks the symserver at `url`, and waits `timeout` seconds for an answer.
+
+    From a plain debuginfod server it fetches the files into the user's cache, and resolves here.
+    """
+    from symserver.client.http import bearer
     from symserver.client.remote import RemoteSymbolizer
 
-    return RemoteSymbolizer(url, timeout)
+    return RemoteSymbolizer(url, timeout, bearer(token))
 
 
-def fetch_slice(url: str, module: Module, *, timeout: float = 600) -> Slice:
-    """A small ELF file with the DWARF for the module's addresses, from the symserver at `url`.
+def fetch_slice(
+    url: str, module: Module, *, timeout: float = 600, token: str | None = None
+) -> Slice:
+    """A small ELF file with the DWARF for the module's addresses, from the server at `url`.
 
     Raises RequestError with the code "missing" if the server does not have the build.
     """
-    from symserver.client import slices
+    from symserver.client.http import bearer
+    from symserver.client.remote import RemoteSymbolizer
 
-    return slices.fetch_slice(url, module, timeout)
+    with RemoteSymbolizer(url, timeout, bearer(token)) as remote:
+        return remote.slice(module)
 
 
 def open_store(directory: str | os.PathLike[str]) -> Symbolizer:

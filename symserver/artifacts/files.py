@@ -4,12 +4,15 @@ import contextlib
 from collections import OrderedDict
 from typing import NamedTuple
 
+from indexer.base.errors import LimitError, UpstreamError
 from indexer.base.pool import WorkerPool
 from indexer.elf.file import ElfFile
 from indexer.store.blobs import Blobs, open_content
-from indexer.store.records import StoredFile
+from indexer.store.manifest import Build
+from indexer.store.records import StoredFile, StoredSource
 from indexer.store.storage import Storage
 from symserver.artifacts.finder import BuildFinder
+from symserver.artifacts.roles import Role, file_in_role
 
 _REMEMBERED_FILES = 256
 
@@ -17,7 +20,7 @@ _REMEMBERED_FILES = 256
 class Artifact(NamedTuple):
     """A stored file, or a part of one."""
 
-    file: StoredFile
+    file: StoredFile | StoredSource
     offset: int
     size: int
 
@@ -34,16 +37,30 @@ class Artifacts:
         self._sections: OrderedDict[str, dict[str, tuple[int, int]]] = OrderedDict()
 
     async def debuginfo(self, build_id: str) -> Artifact | None:
-        build = await self._finder.find(build_id, lambda build: build.debuginfo)
+        build = await self._finder.find_with(build_id, "debuginfo")
         return _whole(build.debuginfo if build else None)
 
     async def executable(self, build_id: str) -> Artifact | None:
-        build = await self._finder.find(build_id, lambda build: build.executable)
+        build = await self._finder.find_with(build_id, "executable")
         return _whole(build.executable if build else None)
 
     async def section(self, build_id: str, name: str) -> Artifact | None:
         """The section as it is stored, from the first file that has content for it."""
         build = await self._finder.find(build_id)
+        found = await self._section_in(build, name)
+        failure = None
+        for role in _roles_with(name):
+            if found is None and not file_in_role(build, role):
+                try:
+                    build = await self._finder.find_with(build_id, role)
+                except (UpstreamError, LimitError) as error:
+                    failure = failure or error
+                found = await self._section_in(build, name)
+        if found is None and failure is not None:
+            raise failure
+        return found
+
+    async def _section_in(self, build: Build | None, name: str) -> Artifact | None:
         for file in build.chosen_files() if build else ():
             if place := (await self._sections_of(file)).get(name):
                 return Artifact(file, *place)
@@ -59,6 +76,15 @@ class Artifacts:
         if len(self._sections) > _REMEMBERED_FILES:
             self._sections.popitem(last=False)
         return sections
+
+
+def _roles_with(section: str) -> tuple[Role, ...]:
+    """The files that may have it, the likelier first."""
+    if section.startswith((".debug_", ".zdebug_", ".gdb_index")):
+        return ("debuginfo",)
+    if section in (".symtab", ".strtab"):
+        return ("debuginfo", "executable")
+    return ("executable", "debuginfo")
 
 
 def _whole(file: StoredFile | None) -> Artifact | None:

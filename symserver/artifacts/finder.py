@@ -4,9 +4,13 @@ import asyncio
 import time
 from collections import OrderedDict
 from collections.abc import Callable
+from typing import NamedTuple
 
+from indexer.base.errors import Error
 from indexer.store.catalog import Catalog
 from indexer.store.manifest import Build, find_build
+from symserver.artifacts.roles import Role, file_in_role
+from symserver.artifacts.upstreams import Upstreams
 from symserver.artifacts.usage import Usage
 from symserver.wire.build_id import catalog_key
 
@@ -14,10 +18,16 @@ _REMEMBERED = 20_000
 _POLL_SECONDS = 0.1
 
 
+class Gathered(NamedTuple):
+    build: Build | None
+    failure: Error | None  # why the build may lack a file that an upstream has
+
+
 class BuildFinder:
     """Remembers hits and misses alike, until any process writes to the catalog."""
 
-    def __init__(self, catalog: Catalog, usage: Usage) -> None:
+    def __init__(self, catalog: Catalog, usage: Usage, upstreams: Upstreams) -> None:
+        self._upstreams = upstreams
         self._usage = usage
         self._catalog = catalog
         self._generation = -1
@@ -35,6 +45,7 @@ class BuildFinder:
     async def find(
         self, build_id: str, is_enough: Callable[[Build], object] = bool
     ) -> Build | None:
+        """What the store holds. No upstream is asked."""
         while True:
             is_patient = time.monotonic() < self._patient_until
             build = await self._find_now(build_id)
@@ -43,6 +54,40 @@ class BuildFinder:
             if not is_patient or (build is not None and is_enough(build)):
                 return build
             await asyncio.sleep(_POLL_SECONDS)
+
+    async def find_with(self, build_id: str, role: Role) -> Build | None:
+        """The build, after asking the upstreams if the store has no file in that role."""
+        build = await self.find(build_id, lambda build: file_in_role(build, role))
+        if not file_in_role(build, role) and await self._upstreams.fetch_file(build_id, role):
+            return await self.find(build_id)
+        return build
+
+    async def gather(self, build_id: str, needs_executable: bool = False) -> Gathered:
+        """The build with the files that lookups need. A failed fetch raises only if nothing at
+        all is held."""
+        build = await self.find(build_id)
+        failures: list[Error] = []
+
+        async def add(key: str, role: Role) -> Build | None:
+            is_optional = build is not None or bool(failures)
+            try:
+                if await self._upstreams.fetch_file(key, role, is_optional=is_optional):
+                    return await self.find(build_id)
+            except Error as error:
+                failures.append(error)
+            return build
+
+        if build is None or build.debuginfo is None:
+            build = await add(build_id, "debuginfo")
+        if build is None or (needs_executable and build.executable is None):
+            build = await add(build_id, "executable")
+        for key, held in build.manifest.companions.items() if build else ():
+            # A key with a prefix is not a build-id, and the protocol cannot ask for it.
+            if held is None and key and ":" not in key:
+                build = await add(key, "debuginfo")
+        if build is None and failures:
+            raise failures[0]
+        return Gathered(build, failures[0] if failures else None)
 
     async def _find_now(self, build_id: str) -> Build | None:
         generation = self._catalog.generation()

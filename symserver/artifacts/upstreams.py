@@ -1,27 +1,170 @@
 """Asks upstream servers for what the store lacks."""
 
+import asyncio
+import contextlib
+import io
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from urllib.parse import quote, urlencode
+
+import msgspec
+
+from indexer.base.errors import Error, StoreError, os_cause
 from indexer.base.pool import WorkerPool
 from indexer.scan.options import ScanOptions
-from indexer.store.records import StoredSource
+from indexer.scan.receive import receive, receive_source
+from indexer.store.records import StoredSource, Trust
+from indexer.store.scratch import scratch_directory
 from indexer.store.store import Store
+from symserver.artifacts.download import Bounds, Downloader, UnreachableError
+from symserver.artifacts.forwarded import FORWARDED_FOR
+from symserver.artifacts.peer import Fetch, Peer
+from symserver.artifacts.roles import Role, check_role, has_role
 from symserver.options import Federation
+from symserver.wire.build_id import catalog_key
+
+_METADATA_BOUNDS = Bounds(32 << 20, "the limit for metadata")
+_METADATA_PAUSE = 30
+
+
+class _Metadata(msgspec.Struct):
+    results: list[dict[str, object]]
+    complete: bool
 
 
 class Upstreams:
+    """A fetch raises UpstreamError, or LimitError, if none had the file and one of them failed."""
+
     def __init__(
         self, federation: Federation, store: Store, pool: WorkerPool, scan: ScanOptions
     ) -> None:
         self._federation = federation
+        self._store = store
+        self._pool = pool
+        self._scan = scan
+        self._peers = [
+            Peer(Downloader(upstream, federation.upstream_timeout), federation.upstream_miss_time)
+            for upstream in federation.upstreams
+        ]
+
+    async def fetch_file(self, build_id: str, role: Role, *, is_optional: bool = False) -> bool:
+        """Puts the file in the store. False for a miss.
+
+        With `is_optional` the caller has some answer without it, and so will not wait for an
+        upstream that has failed before.
+        """
+        path = f"/buildid/{_in_url(build_id)}/{role}"
+        key = catalog_key(build_id)
+        store = self._store
+        bounds = Bounds(self._federation.max_upstream_size, "max_upstream_size")
+
+        async def fetch(downloader: Downloader) -> bool:
+            # It may have come a moment ago. Or it does not fit a more trusted file, and then
+            # fetching it again would change nothing.
+            held = (await store.catalog.files_for([key])).get(key, [])
+            if any(file.trust == Trust.UPSTREAM and has_role(file.facts, role) for file in held):
+                return True
+            with self._scratch_file() as file:
+                if not await _download(downloader, path, file, bounds):
+                    return False
+                timeout = store.storage.limits.index_timeout
+                await self._pool.run(check_role, file, role, timeout=timeout)
+                origin = downloader.url + path
+                await receive(store, self._pool, file, origin, Trust.UPSTREAM, self._scan, key)
+            return True
+
+        return await self._ask_in_turn(path, fetch, is_optional)
 
     async def fetch_source(
         self, build_id: str, dwarf_digest: str, name: str
     ) -> StoredSource | None:
         """Fetches and links the source of that absolute, normalised name. None for a miss."""
-        return None
+        if not name.startswith("/") or ".." in name.split("/"):
+            return None  # it would lead our credentials to another route
+        path = f"/buildid/{_in_url(build_id)}/source{quote(name, errors='surrogateescape')}"
+        store = self._store
+        bounds = min(
+            Bounds(self._federation.max_upstream_size, "max_upstream_size", True),
+            Bounds(store.storage.limits.max_source_size, "max_source_size", True),
+        )
+
+        async def fetch(downloader: Downloader) -> bool:
+            if await store.sources.linked([dwarf_digest], [name]):
+                return True
+            with self._scratch_file() as file:
+                if not await _download(downloader, path, file, bounds):
+                    return False
+                await receive_source(store, file, dwarf_digest, name, downloader.url + path)
+            return True
+
+        # One lookup may want hundreds of sources, and must not sit out an outage for each.
+        is_optional = any(peer.is_down for peer in self._peers)
+        if not await self._ask_in_turn(path, fetch, is_optional):
+            return None
+        return next(iter(await store.sources.linked([dwarf_digest], [name])), None)
 
     async def metadata(self, key: str, value: str) -> tuple[list[dict[str, object]], bool]:
         """Every upstream's results, and whether they are complete."""
-        return [], True
+        if self._has_come_too_far():
+            return [], not self._peers
+        path = "/metadata?" + urlencode(
+            {"key": key, "value": value}, errors="surrogateescape", quote_via=quote
+        )
+        answers = await asyncio.gather(*(_metadata(peer, path) for peer in self._peers))
+        results = [result for answer in answers for result in answer.results]
+        return results, all(answer.complete for answer in answers)
 
     async def close(self) -> None:
-        pass
+        for peer in self._peers:
+            await peer.close()
+
+    def _has_come_too_far(self) -> bool:
+        # The last entry is the caller's own address, which is ours to add.
+        return len(FORWARDED_FOR.get()) > self._federation.max_forwards
+
+    async def _ask_in_turn(self, path: str, fetch: Fetch, is_optional: bool) -> bool:
+        if self._has_come_too_far():
+            return False
+        failure = None
+        for peer in sorted(self._peers, key=lambda peer: peer.is_down):
+            outcome = await peer.ask(path, fetch, is_optional)
+            if isinstance(outcome, Error):
+                failure = failure or outcome
+            elif outcome:
+                return True
+        if failure is not None:
+            # A copy: the remembered one would gather every caller's traceback.
+            raise type(failure)(str(failure))
+        return False
+
+    @contextlib.contextmanager
+    def _scratch_file(self) -> Iterator[Path]:
+        try:
+            with scratch_directory(self._store.storage.scratch) as directory:
+                yield directory / "download"
+        except OSError as error:
+            raise StoreError(f"cannot write to the store: {os_cause(error)}") from error
+
+
+def _in_url(build_id: str) -> str:
+    """A Go id has slashes, so it goes as the hex of its characters."""
+    return build_id.encode().hex() if "/" in build_id else build_id
+
+
+async def _download(downloader: Downloader, path: str, target: Path, bounds: Bounds) -> bool:
+    with target.open("wb") as file:
+        return await downloader.get(path, file, bounds)
+
+
+async def _metadata(peer: Peer, path: str) -> _Metadata:
+    body = io.BytesIO()
+    with contextlib.suppress(Error, msgspec.DecodeError, UnicodeError, RecursionError):
+        try:
+            is_due = time.monotonic() >= peer.searchable_at
+            if is_due and await peer.downloader.get(path, body, _METADATA_BOUNDS):
+                return msgspec.json.decode(body.getvalue(), type=_Metadata)
+        except (UnreachableError, asyncio.CancelledError):  # or the caller's time ran out
+            peer.searchable_at = time.monotonic() + _METADATA_PAUSE
+            raise
+    return _Metadata([], False)

@@ -7,7 +7,6 @@ import os
 import re
 from typing import TYPE_CHECKING
 
-import symserver
 from indexer.base.errors import Error, MalformedError
 from symserver.cli.config import Settings
 from symserver.cli.console import UsageError
@@ -16,6 +15,10 @@ from symserver.wire.symbolizer import Symbolizer
 
 if TYPE_CHECKING:
     from indexer.elf.kallsyms import Kallsyms
+    from symserver.client.remote import RemoteSymbolizer
+    from symserver.symbolize.local import LocalSymbolizer
+
+_ANSWER_TIMEOUT = 600
 
 
 def add_server_argument(parser: argparse.ArgumentParser) -> None:
@@ -46,15 +49,26 @@ def credentials(settings: Settings) -> dict[str, str]:
     return headers
 
 
+def open_server(url: str, settings: Settings) -> "RemoteSymbolizer":
+    from symserver.client.remote import FetchOptions, RemoteSymbolizer
+
+    fetching = FetchOptions(settings.federation, settings.limits, settings.retention.max_store_size)
+    return RemoteSymbolizer(url, _ANSWER_TIMEOUT, credentials(settings), fetching)
+
+
 def open_symbolizer(settings: Settings) -> Symbolizer:
     if urls := server_urls(settings):
         from symserver.client.remote import ChainedSymbolizer
 
-        return ChainedSymbolizer([symserver.connect(url) for url in urls])
+        return ChainedSymbolizer([open_server(url, settings) for url in urls])
     if not settings.data and not os.path.exists(settings.data_directory):
         raise Error(
             "there is nothing to ask: give --server URL or --data DIR, or set DEBUGINFOD_URLS"
         )
+    return open_local(settings)
+
+
+def open_local(settings: Settings) -> "LocalSymbolizer":
     from symserver.symbolize.local import LocalSymbolizer
     from symserver.symbolize.service import ServiceOptions
 

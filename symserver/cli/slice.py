@@ -3,14 +3,18 @@ llvm-symbolizer and addr2line answer from it as from the whole debug file. Addre
 or without 0x, from the arguments or else from standard input."""
 
 import argparse
-import asyncio
 import sys
 from pathlib import Path
 
-import symserver
-from indexer.base.errors import Error, MalformedError
+from indexer.base.errors import Error, MalformedError, UpstreamError
 from symserver.cli.addresses import AddressInput, parse_address, parse_line
-from symserver.cli.asking import add_server_argument, build_id_of_file, server_urls
+from symserver.cli.asking import (
+    add_server_argument,
+    build_id_of_file,
+    open_local,
+    open_server,
+    server_urls,
+)
 from symserver.cli.config import Settings
 from symserver.cli.console import UsageError, warn
 from symserver.wire.build_id import parse_build_id
@@ -63,8 +67,11 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
         load_bias=load_bias,
         return_addresses=arguments.return_addresses,
     )
-    urls = server_urls(settings)
-    made = _from_servers(urls, module) if urls else asyncio.run(_from_store(settings, module))
+    if urls := server_urls(settings):
+        made = _from_servers(urls, settings, module)
+    else:
+        with open_local(settings) as local:
+            made = local.slice(module)
     if arguments.output == "-":
         sys.stdout.buffer.write(made.data)
     else:
@@ -83,26 +90,13 @@ def _check_output(output: str, program: str | None) -> None:
         raise UsageError(f"-o would overwrite {program}")
 
 
-def _from_servers(urls: list[str], module: Module) -> Slice:
+def _from_servers(urls: list[str], settings: Settings, module: Module) -> Slice:
     failures: list[Error] = []
     for url in urls:
         try:
-            return symserver.fetch_slice(url, module)
-        except (RequestError, ServerError) as error:
+            with open_server(url, settings) as remote:
+                return remote.slice(module)
+        except (RequestError, ServerError, UpstreamError) as error:
             failures.append(error)
     # While one server cannot be asked, "missing" would be a guess.
-    raise next((error for error in failures if isinstance(error, ServerError)), failures[0])
-
-
-async def _from_store(settings: Settings, module: Module) -> Slice:
-    # Imported here, so that asking a server starts faster.
-    from symserver.symbolize.exports import explain
-    from symserver.symbolize.service import ServiceOptions, open_service
-
-    options = ServiceOptions(settings.data_directory, settings.budgets, settings.limits)
-    async with open_service(options, create=False) as service:
-        query = service.exporter.plan(module)
-        manifest = await service.exporter.find(query.build_id)
-        data, gaps = await service.exporter.slice(manifest, query)
-    reasons, hint = explain(gaps)
-    return Slice(bytes(data), manifest.revision, tuple(reasons), hint)
+    raise next((error for error in failures if not isinstance(error, RequestError)), failures[0])

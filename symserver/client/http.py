@@ -1,10 +1,11 @@
 """A keep-alive HTTP connection to one server. The standard library's, which imports quickest."""
 
+import base64
 import contextlib
 import http.client
 import time
 from collections.abc import Iterator, Mapping
-from urllib.parse import urlsplit
+from urllib.parse import unquote_to_bytes, urlsplit
 
 import msgspec
 
@@ -12,19 +13,41 @@ from symserver.wire.errors import ErrorBody, RequestError, ServerError
 
 _BUSY_RETRIES = 3
 _LONGEST_PAUSE = 10
+# How debuginfod servers, file servers and redirectors turn down a POST.
+_NO_SUCH_ROUTE = (301, 302, 303, 307, 308, 400, 403, 404, 405, 501)
+
+
+class NoAnswerError(ServerError):
+    """The connection failed."""
+
+
+class NotSymserverError(ServerError):
+    """The server does not know the route."""
+
+
+def bearer(token: str | None) -> dict[str, str]:
+    """The header for a token, if there is one."""
+    token = (token or "").strip()
+    if not (token.isascii() and token.isprintable()):
+        raise RequestError("token: it must be printable ASCII")
+    return {"Authorization": f"Bearer {token}"} if token else {}
 
 
 class Server:
     def __init__(self, url: str, timeout: float, headers: Mapping[str, str] | None = None) -> None:
         """`headers`, such as credentials, go with every request."""
-        self._headers = dict(headers or {})
+        self.headers = dict(headers or {})
+        shown = url.rpartition("@")[2]  # without any password
         try:
             parts = urlsplit(url if "://" in url else f"http://{url}")
             self._address = (parts.hostname or "", parts.port)
-        except ValueError as error:
-            raise ServerError(f"{url} is not a server's URL: {error}") from None
+        except ValueError:
+            raise ServerError(f"{shown} is not a server's URL: bad host or port") from None
         if parts.scheme not in ("http", "https") or not parts.hostname:
-            raise ServerError(f"{url} is not a server's URL: expected http://HOST:PORT")
+            raise ServerError(f"{shown} is not a server's URL: expected http://HOST:PORT")
+        if parts.username is not None:
+            login = unquote_to_bytes(f"{parts.username}:{parts.password or ''}")
+            self.headers.setdefault("Authorization", f"Basic {base64.b64encode(login).decode()}")
         self._prefix = parts.path.rstrip("/")
         self.url = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{self._prefix}"
         self._is_secure = parts.scheme == "https"
@@ -69,7 +92,7 @@ class Server:
                     connection, was_idle = self._connect(), False
                 try:
                     connection.request(
-                        method, self._prefix + path, body, {**self._headers, **headers}
+                        method, self._prefix + path, body, {**self.headers, **headers}
                     )
                     response = connection.getresponse()
                     break
@@ -83,7 +106,7 @@ class Server:
                 connection = None
         except (OSError, http.client.HTTPException, UnicodeError) as error:
             cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
-            raise ServerError(f"no answer from {self.url}: {cause}") from error
+            raise NoAnswerError(f"no answer from {self.url}: {cause}") from error
         finally:
             if connection is not None:
                 connection.close()
@@ -96,7 +119,9 @@ class Server:
         try:
             detail = msgspec.json.decode(content, type=ErrorBody).error
         except (msgspec.DecodeError, UnicodeDecodeError):
-            return ServerError(
+            if status == 401:
+                return ServerError(f"{self.url} answered with status 401: check the credentials")
+            return (NotSymserverError if status in _NO_SUCH_ROUTE else ServerError)(
                 f"{self.url} answered {path} with status {status}: is it a symserver?"
             )
         if status in (400, 413) or detail.code == "missing":

@@ -1,27 +1,101 @@
 """Symbolizers that ask servers."""
 
-from collections.abc import Sequence
+import dataclasses
+import os
+import threading
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import msgspec
 
-from symserver.client.http import Server
+from indexer.base.errors import Error
+from indexer.base.limits import Limits
+from symserver.client.cache import marker_of
+from symserver.client.http import NoAnswerError, NotSymserverError, Server
+from symserver.options import Federation, Upstream
 from symserver.wire.errors import ServerError
-from symserver.wire.request import Request
+from symserver.wire.exports import Slice
+from symserver.wire.request import Module, Request
 from symserver.wire.response import ModuleResult
 from symserver.wire.symbolizer import Symbolizer, decode_response
 
+if TYPE_CHECKING:
+    from symserver.client.fetching import FetchingSymbolizer
+
+
+@dataclasses.dataclass(frozen=True)
+class FetchOptions:
+    """For a server that turns out to be a plain debuginfod."""
+
+    federation: Federation
+    limits: Limits = dataclasses.field(default_factory=Limits)
+    store_size: int = 0  # 0 is the default
+
 
 class RemoteSymbolizer(Symbolizer):
-    def __init__(self, url: str, timeout: float) -> None:
-        self._server = Server(url, timeout)
+    """Asks a symserver. From a plain debuginfod server it fetches the files, and resolves here."""
+
+    def __init__(
+        self,
+        url: str,
+        timeout: float,
+        headers: Mapping[str, str] | None = None,
+        fetching: FetchOptions | None = None,
+    ) -> None:
+        self._server = Server(url, timeout, headers)
+        self._fetching = fetching or FetchOptions(Federation(upstream_timeout=timeout))
+        self._local: FetchingSymbolizer | None = None
+        self._opening = threading.Lock()
+
+    def slice(self, module: Module) -> Slice:
+        from symserver.client.slices import fetch_slice
+
+        if (local := self._local) is None:
+            try:
+                return fetch_slice(self._server, module)
+            except ServerError as error:
+                local = self._fall_back(error)
+        return local.slice(module)
 
     def _answer(self, request: Request) -> list[ModuleResult]:
-        return decode_response(
-            self._server.fetch("POST", "/symbolize", msgspec.json.encode(request))
-        )
+        if (local := self._local) is None:
+            try:
+                body = self._server.fetch("POST", "/symbolize", msgspec.json.encode(request))
+                return decode_response(body)
+            except ServerError as error:
+                local = self._fall_back(error)
+        return local._answer(request)
 
     def close(self) -> None:
         self._server.close()
+        if self._local is not None:
+            self._local.close()
+
+    def _fall_back(self, error: ServerError) -> "FetchingSymbolizer":
+        if not self._is_plain(error):
+            raise error
+        from symserver.client.fetching import FetchingSymbolizer
+
+        options = self._fetching
+        upstream = Upstream(self._server.url, tuple(self._server.headers.items()))
+        federation = dataclasses.replace(options.federation, upstreams=(upstream,))
+        with self._opening:
+            if self._local is None:
+                self._local = FetchingSymbolizer(federation, options.limits, options.store_size)
+            return self._local
+
+    def _is_plain(self, error: ServerError) -> bool:
+        if not isinstance(error, NoAnswerError):
+            return isinstance(error, NotSymserverError)
+        if os.path.exists(marker_of(self._server.url)):  # what it gave before can still answer
+            return True
+        # elfutils hangs up on a large body before its refusal can be read.
+        if isinstance(error.__cause__, BrokenPipeError | ConnectionResetError):
+            try:
+                self._server.fetch("POST", "/symbolize")
+            except Error as refusal:
+                return isinstance(refusal, NotSymserverError)
+        return False
 
 
 class ChainedSymbolizer(Symbolizer):

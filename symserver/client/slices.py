@@ -1,6 +1,5 @@
 """Fetches a slice from a server."""
 
-import contextlib
 from urllib.parse import quote, unquote
 
 import msgspec
@@ -13,12 +12,11 @@ from symserver.wire.exports import HINT_HEADER, REASONS_HEADER, Slice
 from symserver.wire.request import Module
 
 
-def fetch_slice(url: str, module: Module, timeout: float) -> Slice:
+def fetch_slice(server: Server, module: Module) -> Slice:
     path = f"/buildid/{quote(parse_build_id(module.build_id, 'build_id'), safe='')}/units"
-    with contextlib.closing(Server(url, timeout)) as server:
-        headers, data = server.exchange(
-            "POST", path, msgspec.json.encode(module), {"Accept-Encoding": "zstd"}
-        )
+    headers, data = server.exchange(
+        "POST", path, msgspec.json.encode(module), {"Accept-Encoding": "zstd"}
+    )
     if headers.get("Content-Encoding") == "zstd":
         try:
             data = zstandard.ZstdDecompressor().decompress(data, allow_extra_data=False)

@@ -2,9 +2,11 @@
 
 import asyncio
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import msgspec
 
+from indexer.base.errors import Error
 from indexer.base.pool import WorkerPool
 from indexer.store.manifest import Manifest
 from indexer.store.storage import Storage
@@ -18,10 +20,16 @@ from symserver.artifacts.finder import BuildFinder
 from symserver.symbolize import hints, translate
 from symserver.symbolize.batch import Batch
 from symserver.symbolize.builds import Builds, OpenBuild
+from symserver.symbolize.lookup import classify, needs_executable, partial_hint
 from symserver.symbolize.query import Query
 from symserver.wire.errors import RequestError
 from symserver.wire.request import Module
 from symserver.wire.response import Stats
+
+
+class Found(NamedTuple):
+    manifest: Manifest
+    fetch_failure: Error | None
 
 
 class Exporter:
@@ -55,16 +63,19 @@ class Exporter:
             raise RequestError(message, "too_large")
         return Query(module, "module")
 
-    async def find(self, build_id: str) -> Manifest:
-        build = await self._finder.find(build_id)
+    async def find(self, build_id: str, module: Module | None = None) -> Found:
+        by_offset = module is not None and needs_executable(module)
+        build, failure = await self._finder.gather(build_id, by_offset)
         if build is None:
             raise RequestError(f"no file with build-id {build_id} is stored", "missing")
+        if failure and (build.manifest.is_kallsyms or (by_offset and not build.executable)):
+            raise failure
         if build.manifest.is_kallsyms:  # its addresses are those of one boot
             raise RequestError(
                 f"only a copy of /proc/kallsyms is stored for {build_id}: index the vmlinux",
                 "missing",
             )
-        return build.manifest
+        return Found(build.manifest, failure)
 
     async def slice(self, manifest: Manifest, query: Query) -> Export:
         build = await self._builds.open(manifest, Stats(0, 0, 0))
@@ -105,8 +116,12 @@ class Exporter:
         )
 
 
-def explain(gaps: Mapping[int, str]) -> tuple[list[str], str | None]:
+def explain(
+    gaps: Mapping[int, str], fetch_failure: Error | None = None
+) -> tuple[list[str], str | None]:
     """An export's `reasons`, and the hint for the first."""
+    if fetch_failure is not None:
+        return [classify(fetch_failure)[0], *explain(gaps)[0]], partial_hint(fetch_failure)
     if not gaps:
         return [], None
     members = hints.encode_explanation(sum(gaps), gaps[min(gaps)])

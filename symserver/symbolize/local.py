@@ -9,8 +9,10 @@ from typing import Any, TypeVar
 
 from indexer.base.errors import Error
 from symserver.symbolize.engine import encode_response, run_all
+from symserver.symbolize.exports import explain
 from symserver.symbolize.service import ServiceOptions, open_service
-from symserver.wire.request import Request
+from symserver.wire.exports import Slice
+from symserver.wire.request import Module, Request
 from symserver.wire.response import ModuleResult
 from symserver.wire.symbolizer import Symbolizer, decode_response
 
@@ -20,7 +22,7 @@ Value = TypeVar("Value")
 class LocalSymbolizer(Symbolizer):
     """Runs the server's own engine on an event loop in a thread of its own."""
 
-    def __init__(self, options: ServiceOptions) -> None:
+    def __init__(self, options: ServiceOptions, *, create: bool = False) -> None:
         self._loop = asyncio.new_event_loop()
         # A daemon, like the threads that it starts, so that a forgotten close() is no hang.
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
@@ -29,7 +31,7 @@ class LocalSymbolizer(Symbolizer):
         atexit.register(self.close)
         try:
             self._service = self._run(
-                self._exits.enter_async_context(open_service(options, create=False))
+                self._exits.enter_async_context(open_service(options, create=create))
             )
         except BaseException:
             self.close()
@@ -42,6 +44,14 @@ class LocalSymbolizer(Symbolizer):
             self._loop.call_soon_threadsafe(self._loop.stop)
             self._thread.join()
             self._loop.close()
+
+    def slice(self, module: Module) -> Slice:
+        exporter = self._service.exporter
+        query = exporter.plan(module)
+        manifest, failure = self._run(exporter.find(query.build_id, module))
+        data, gaps = self._run(exporter.slice(manifest, query))
+        reasons, hint = explain(gaps, failure)
+        return Slice(bytes(data), manifest.revision, tuple(reasons), hint)
 
     def _answer(self, request: Request) -> list[ModuleResult]:
         if not self._thread.is_alive():

@@ -11,6 +11,7 @@ from symserver.symbolize.annotations import Annotator
 from symserver.symbolize.batch import Batch
 from symserver.symbolize.builds import Builds, OpenBuild, Tables
 from symserver.symbolize.query import Query
+from symserver.wire.request import Module
 from symserver.wire.response import ModuleHeader, Stats
 
 log = logging.getLogger(__name__)
@@ -33,6 +34,7 @@ class Lookup:
         self._builds = builds
         self._stats = Stats(0, 0, 0)
         self._error: Error | None = None
+        self._fetch_failure: Error | None = None
 
     async def run(self) -> None:
         async for _ in self.steps():
@@ -43,7 +45,10 @@ class Lookup:
         batch = self.batch
         build = None
         try:
-            if found := await self._finder.find(self._build_id):
+            found, self._fetch_failure = await self._finder.gather(
+                self._build_id, needs_executable(batch.query.module)
+            )
+            if found is not None:
                 self.manifest = found.manifest
                 build = await self._builds.open(found.manifest, self._stats)
         except Error as error:
@@ -78,6 +83,9 @@ class Lookup:
         elif self.manifest is None:
             status = "missing"
             hint = "No file with this build-id is stored. Index its debug file or package."
+        elif self._fetch_failure is not None:
+            retryable = classify(self._fetch_failure)[1]
+            hint = partial_hint(self._fetch_failure)
         return ModuleHeader(
             build_id=self._build_id,
             status=status,
@@ -105,6 +113,15 @@ class Lookup:
     def _fail(self, error: Error) -> None:
         log.warning("build %s: %s", self._build_id, error)
         self._error = self._error or error
+
+
+def needs_executable(module: Module) -> bool:
+    """File offsets do: those in a separate debug file are rewritten."""
+    return module.kind == "file_offset" or module.mapping is not None
+
+
+def partial_hint(fetch_failure: Error) -> str:
+    return f"Answered from the files at hand, which are not all: {fetch_failure}"
 
 
 def classify(error: Error) -> tuple[str, bool]:

@@ -71,7 +71,7 @@ async def open_service(options: ServiceOptions, *, create: bool) -> AsyncIterato
         upstreams = Upstreams(options.federation, store, background, options.scan)
         stack.push_async_callback(usage.close)
         stack.push_async_callback(upstreams.close)
-        finder = BuildFinder(store.catalog, usage)
+        finder = BuildFinder(store.catalog, usage, upstreams)
         sources = Sources(finder, store, pool, options.scan, upstreams)
         artifacts = Artifacts(finder, store.storage, pool)
         variables = VariableAnnotator(store.storage, pool)

@@ -10,9 +10,8 @@ from aiohttp import web
 from isal import igzip
 
 from indexer.base.source import Bytes
-from indexer.store.manifest import Manifest
 from indexer.tables.exports.export import Export
-from symserver.symbolize.exports import explain
+from symserver.symbolize.exports import Found, explain
 from symserver.web.bodies import read_body
 from symserver.web.context import SERVICE, build_id_of
 from symserver.web.errors import error_response
@@ -58,8 +57,10 @@ async def gsym(request: web.Request) -> web.StreamResponse:
     exporter = request.app[SERVICE].exporter
     build_id = build_id_of(request)
     with admitted(request):
-        manifest = await exporter.find(build_id)
-        return await _send(request, manifest, lambda: exporter.gsym(manifest, build_id, demangle))
+        found = await exporter.find(build_id)
+        return await _send(
+            request, found, lambda: exporter.gsym(found.manifest, build_id, demangle)
+        )
 
 
 def _check_parameters(request: web.Request, known: set[str]) -> None:
@@ -82,13 +83,14 @@ def _decode_module(body: bytes, build_id: str) -> Module:
 async def _send_slice(request: web.Request, module: Module) -> web.StreamResponse:
     exporter = request.app[SERVICE].exporter
     query = exporter.plan(module)
-    manifest = await exporter.find(query.build_id)
-    return await _send(request, manifest, lambda: exporter.slice(manifest, query))
+    found = await exporter.find(query.build_id, module)
+    return await _send(request, found, lambda: exporter.slice(found.manifest, query))
 
 
 async def _send(
-    request: web.Request, manifest: Manifest, make: Callable[[], Awaitable[Export]]
+    request: web.Request, found: Found, make: Callable[[], Awaitable[Export]]
 ) -> web.StreamResponse:
+    manifest = found.manifest
     etag = f'"{manifest.revision}"'
     headers = {"ETag": etag, "Cache-Control": "no-cache", "Vary": "Accept-Encoding"}
     status = precondition_status(request.headers, etag, None)
@@ -98,7 +100,7 @@ async def _send(
         return error_response(412, "precondition_failed", f"the revision is {manifest.revision}")
     data, gaps = await make()
     headers["Content-Type"] = "application/octet-stream"
-    reasons, hint = explain(gaps)
+    reasons, hint = explain(gaps, found.fetch_failure)
     if hint:
         headers[REASONS_HEADER] = ", ".join(reasons)
         headers[HINT_HEADER] = quote(hint[:_LONGEST_HINT], safe=" ,:()/'")

@@ -1,0 +1,132 @@
+"""HTTP requests to one upstream server.
+
+No message quotes aiohttp's, a response or a redirect's target: each may hold credentials.
+"""
+
+import asyncio
+import base64
+import os
+from typing import BinaryIO, NamedTuple
+from urllib.parse import unquote_to_bytes, urlsplit
+
+import aiohttp
+from yarl import URL
+
+from indexer.base.errors import Error, MalformedError, UpstreamError
+from symserver.artifacts.decoding import ACCEPTED, BodyWriter
+from symserver.artifacts.forwarded import FORWARDED_FOR
+from symserver.options import Upstream
+
+_REDIRECTS = (301, 302, 303, 307, 308)
+_MOST_REDIRECTS = 6
+
+
+class UnreachableError(UpstreamError):
+    """The fault is the server's as a whole, so other files would fare no better."""
+
+
+class Bounds(NamedTuple):
+    size: int
+    setting: str  # that states the size
+    # For content that does not show by itself that it is whole.
+    needs_stated_end: bool = False
+
+
+class Downloader:
+    def __init__(self, upstream: Upstream, timeout: float) -> None:
+        try:
+            parts = urlsplit(upstream.url)
+            login, _, host = parts.netloc.rpartition("@")
+            self.url = f"{parts.scheme}://{host}{parts.path.rstrip('/')}"  # safe to show
+            self._base = URL(self.url)
+            self._origin = _origin_of(self._base)
+        except ValueError:
+            raise Error("upstreams: a URL has an invalid host or port") from None
+        self._credentials = {name.title(): value for name, value in upstream.headers}
+        if login:
+            user, _, password = login.partition(":")
+            basic = base64.b64encode(unquote_to_bytes(f"{user}:{password}")).decode()
+            self._credentials.setdefault("Authorization", f"Basic {basic}")
+        self._timeout = timeout
+        self._session: aiohttp.ClientSession | None = None
+
+    async def close(self) -> None:
+        if self._session is not None:
+            await self._session.close()
+
+    async def get(self, path: str, file: BinaryIO, bounds: Bounds) -> bool:
+        """Writes the body to `file`. False for a miss. `path` is already escaped."""
+        try:
+            async with await self._follow(path) as response:
+                if response.status in (404, 410):
+                    return False
+                if response.status != 200:
+                    advice = ": check its credentials" if response.status in (401, 403) else ""
+                    raise UpstreamError(f"it answered with status {response.status}{advice}")
+                await _save(response, file, bounds)
+                return True
+        except TimeoutError:
+            message = f"it was silent for upstream_timeout, {self._timeout:g} s"
+            raise UnreachableError(message) from None
+        except aiohttp.ClientSSLError:
+            raise UnreachableError("TLS failed: is its certificate trusted here?") from None
+        except aiohttp.ClientConnectorError as error:
+            cause = os.strerror(error.errno) if (error.errno or 0) > 0 and error.errno else None
+            raise UnreachableError(f"cannot connect: {cause or 'no such host'}") from None
+        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, ConnectionError):
+            raise UpstreamError("its answer was cut short, or is not HTTP") from None
+        except ValueError:
+            raise UpstreamError("it redirected to an invalid URL") from None
+
+    async def _follow(self, path: str) -> aiohttp.ClientResponse:
+        # By hand, because aiohttp would take headers such as X-Api-Key to any origin.
+        url = URL(str(self._base).rstrip("/") + path, encoded=True)
+        headers = {"User-Agent": "symserver", "Accept-Encoding": ACCEPTED}
+        if hops := FORWARDED_FOR.get():
+            headers["X-Forwarded-For"] = ", ".join(hops)
+        for _ in range(_MOST_REDIRECTS + 1):
+            credentials = self._credentials if _origin_of(url) == self._origin else {}
+            response = await self._open_session().get(
+                url, headers=headers | credentials, allow_redirects=False
+            )
+            if response.status not in _REDIRECTS or "Location" not in response.headers:
+                return response
+            response.close()
+            # Taken as it is spelled: a signed URL does not survive being escaped anew.
+            url = url.join(URL(response.headers["Location"], encoded=True)).with_user(None)
+            if url.scheme not in ("http", "https"):
+                raise UpstreamError("it redirected to something other than HTTP")
+        raise UpstreamError(f"it redirected more than {_MOST_REDIRECTS} times")
+
+    def _open_session(self) -> aiohttp.ClientSession:
+        if self._session is None:
+            self._session = aiohttp.ClientSession(
+                # With a limit, a request that came back in a loop could queue behind itself.
+                connector=aiohttp.TCPConnector(limit=0),
+                timeout=aiohttp.ClientTimeout(connect=self._timeout, sock_read=self._timeout),
+                cookie_jar=aiohttp.DummyCookieJar(),
+                auto_decompress=False,
+                read_bufsize=1 << 20,
+            )
+        return self._session
+
+
+def _origin_of(url: URL) -> tuple[object, ...]:
+    return url.scheme, url.raw_host, url.port
+
+
+async def _save(response: aiohttp.ClientResponse, file: BinaryIO, bounds: Bounds) -> None:
+    headers = response.headers
+    coding = headers.get("Content-Encoding", "").strip().lower() or "identity"
+    body = BodyWriter(file, coding, bounds.size, bounds.setting)
+    stated = headers.get("X-DEBUGINFOD-SIZE", "")
+    size = int(stated) if stated.isdecimal() and len(stated) < 30 else None
+    body.check_size(size or response.content_length or 0)
+    is_framed = "Content-Length" in headers or "Transfer-Encoding" in headers
+    if bounds.needs_stated_end and not is_framed and size is None and coding == "identity":
+        raise MalformedError("it has no stated length, so it may be cut short")
+    async for chunk in response.content.iter_any():
+        await asyncio.to_thread(body.write, chunk)
+    body.finish()
+    if size is not None and size != body.size:
+        raise MalformedError(f"it has {body.size} bytes, and {size} were announced")

@@ -1,0 +1,34 @@
+"""The two kinds of whole file in the debuginfod protocol."""
+
+import contextlib
+from pathlib import Path
+from typing import Literal
+
+from indexer.base.errors import MalformedError
+from indexer.base.source import FileReader, ReaderSource
+from indexer.elf.file import ElfFile
+from indexer.elf.identity import FileFacts, read_facts
+from indexer.store.manifest import Build
+from indexer.store.records import StoredFile
+
+Role = Literal["debuginfo", "executable"]
+
+
+def file_in_role(build: Build | None, role: Role) -> StoredFile | None:
+    if build is None:
+        return None
+    return build.debuginfo if role == "debuginfo" else build.executable
+
+
+def has_role(facts: FileFacts, role: Role) -> bool:
+    return facts.is_debuginfo if role == "debuginfo" else facts.is_executable
+
+
+def check_role(path: Path, role: Role) -> None:
+    """A job for a worker, since it parses the file."""
+    with contextlib.closing(FileReader(path)) as reader:
+        elf = ElfFile(ReaderSource(reader))
+        elf.check_complete()
+        if not has_role(read_facts(elf), role):
+            lack = "debug information" if role == "debuginfo" else "code"
+            raise MalformedError(f"it was asked for as the {role}, and has no {lack}")

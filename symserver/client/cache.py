@@ -1,0 +1,14 @@
+"""Where the files from plain debuginfod servers are kept."""
+
+import os
+from urllib.parse import quote
+
+
+def cache_directory() -> str:
+    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return os.path.join(home, "symserver")
+
+
+def marker_of(url: str) -> str:
+    """A file that exists once that server has been found to be a plain one."""
+    return os.path.join(cache_directory(), "servers", quote(url, safe="")[:255])

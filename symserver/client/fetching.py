@@ -1,0 +1,64 @@
+"""Resolves here, from the files of a plain debuginfod server. Slow to import."""
+
+import dataclasses
+import logging
+import os
+import time
+from pathlib import Path
+
+from indexer.base.errors import StoreError, os_cause
+from indexer.base.limits import Budgets, Limits
+from indexer.scan.options import Retention
+from indexer.scan.retention import collect
+from symserver.client.cache import cache_directory, marker_of
+from symserver.options import Federation
+from symserver.symbolize.local import LocalSymbolizer
+from symserver.symbolize.service import ServiceOptions
+from symserver.wire.request import Request
+from symserver.wire.response import ModuleResult
+
+_DEFAULT_SIZE = 4 << 30  # for the originals, and again for what is derived from them
+_SECONDS_BETWEEN_TRIMS = 60
+
+log = logging.getLogger(__name__)
+
+
+class FetchingSymbolizer(LocalSymbolizer):
+    def __init__(self, federation: Federation, limits: Limits, store_size: int) -> None:
+        """`federation` has the one server."""
+        self._trim_at: float | None = None  # None while there is no store to trim
+        self._retention = Retention(max_store_size=store_size or _DEFAULT_SIZE)
+        directory = cache_directory()
+        marker = Path(marker_of(federation.upstreams[0].url))
+        try:
+            os.makedirs(directory, 0o700, exist_ok=True)  # the files may have needed a token
+            marker.parent.mkdir(exist_ok=True)
+            marker.touch()
+        except OSError as error:
+            raise StoreError(f"cannot keep files in {directory}: {os_cause(error)}") from None
+        budgets = Budgets(cache_size=self._retention.max_store_size, prepare_after=0)
+        options = ServiceOptions(os.path.join(directory, "store"), budgets, limits)
+        super().__init__(dataclasses.replace(options, federation=federation), create=True)
+        self._trim_at = time.monotonic() + _SECONDS_BETWEEN_TRIMS
+
+    def close(self) -> None:
+        try:
+            if self._trim_at is not None:
+                self._trim_at = None
+                self._run(self._trim())
+        finally:
+            super().close()
+
+    def _answer(self, request: Request) -> list[ModuleResult]:
+        answers = super()._answer(request)
+        if self._trim_at is not None and time.monotonic() > self._trim_at:
+            self._trim_at = time.monotonic() + _SECONDS_BETWEEN_TRIMS
+            self._run(self._trim())
+        return answers
+
+    async def _trim(self) -> None:
+        await self._service.usage.flush()
+        try:
+            await collect(self._service.store, self._retention)
+        except StoreError as error:  # the answers stand all the same
+            log.warning("cannot trim %s: %s", cache_directory(), error)

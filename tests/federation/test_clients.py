@@ -1,0 +1,79 @@
+"""Commands and calls that are given a plain debuginfod server."""
+
+import sys
+
+import pytest
+
+import symserver
+from tests.federation.support import LEAF_CHAIN, chain, scripted
+from tests.support import product, tools
+from tests.support.elfutils import debuginfod, in_private_network
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    return tmp_path / "cache/symserver/store"
+
+
+@in_private_network
+def test_elfutils_on_either_side(program, original, build, tmp_path):
+    tree = tools.write_files(tmp_path / "tree", {"debug": original.debug, "other": build.debug})
+    with debuginfod(tmp_path / "above", "-F", tree) as above:
+        with (
+            product.serving(tmp_path / "data", env={"SYMSERVER_UPSTREAMS": above.url}) as ours,
+            debuginfod(tmp_path / "below", upstreams=[ours.url]) as below,
+        ):
+            assert below.get(build.path("debuginfo")).body == build.debug
+            assert below.get(build.path("executable")).status == 404
+            assert chain(ours.symbolize(original.id, [original.leaf])) == LEAF_CHAIN
+            source = ours.get(original.path(f"source{program.parent}/a.c"))
+            assert source.body.decode() == tools.SOURCES["a.c"]
+        with symserver.connect(above.url) as symbolizer:  # a body that it will not read to the end
+            many = symserver.Module("ab", [1 << 63] * 300_000)
+            assert symbolizer.symbolize([many])[0].status == "missing"
+        asking = ("--build-id", build.id, hex(build.leaf))
+        product.symserver("slice", "--server", above.url, "-o", tmp_path / "slice", *asking)
+    assert "h.h:1" in tools.run("eu-addr2line", "-e", tmp_path / "slice", hex(build.leaf))
+    offline = product.symserver("symbolize", *asking, env={"DEBUGINFOD_URLS": above.url})
+    assert "twice at" in offline.stdout
+
+
+def test_calls_send_their_token_and_share_the_cache(build):
+    module = symserver.Module(build.id, [build.leaf])
+    with scripted() as plain:
+        plain.offer(build)
+        with symserver.connect(plain.url, token="word") as symbolizer:
+            [answer] = symbolizer.symbolize([module])
+        assert [(f.function, f.line) for f in answer.results[0].frames] == LEAF_CHAIN
+        assert symserver.fetch_slice(plain.url, module, token="word").revision == answer.revision
+    assert [headers["Authorization"] for _, headers in plain.seen] == ["Bearer word"]
+
+
+def test_commands_send_credentials_and_bound_the_cache(build, cache, tmp_path):
+    tools.write_files(tmp_path, {"headers": "X-Api-Key: key\n"})
+    env = {
+        "SYMSERVER_TOKEN": "word",
+        "DEBUGINFOD_HEADERS_FILE": tmp_path / "headers",
+        "SYMSERVER_MAX_STORE_SIZE": "100",
+    }
+    with scripted() as plain:
+        plain.offer(build)
+        asking = ("--server", plain.url, "--build-id", build.id, hex(build.leaf))
+        assert "twice at" in product.symserver("symbolize", *asking, env=env).stdout
+    [(_, headers)] = plain.seen
+    assert (headers["Authorization"], headers["X-Api-Key"]) == ("Bearer word", "key")
+    assert (cache / "blobs").is_dir()
+    assert [path for path in (cache / "blobs").rglob("*") if path.is_file()] == []
+
+
+def test_asking_a_symserver_imports_little(server, upstream, build, cache):
+    upstream.offer(build)
+    script = (
+        "import sys; from symserver.cli.main import main; main(sys.argv[1:]); print(*sys.modules)"
+    )
+    asking = ("symbolize", "--server", server.url, "--build-id", build.id, hex(build.leaf))
+    words = tools.run(sys.executable, "-c", script, *asking).split()
+    assert "twice" in words
+    assert not {"aiohttp", "asyncio", "sqlite3", "elftools"} & set(words)
+    assert not cache.exists()
