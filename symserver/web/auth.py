@@ -1,9 +1,80 @@
-"""Middleware."""
+"""Decides which token a request needs. A route that writes needs `admin` unless it is listed."""
+
+from weakref import WeakKeyDictionary
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from indexer.store.tokens import Scope, Tokens
+from symserver.web.context import OPTIONS, SERVICE
+from symserver.web.errors import error_response
+
+_OPEN: tuple[Scope, ...] = ()
+_READ = (Scope.READ,)
+# By method and route: the scopes, of which any one will do.
+_LISTED = {
+    ("GET", "/healthz"): _OPEN,
+    ("GET", "/buildid/{id}"): (Scope.READ, Scope.UPLOAD),
+    ("POST", "/symbolize"): _READ,
+    ("POST", "/buildid/{id}/units"): _READ,
+    ("POST", "/trace"): _READ,
+    ("POST", "/profile"): _READ,
+    ("POST", "/unwind"): _READ,
+    ("POST", "/uploads/missing"): (Scope.UPLOAD,),
+    ("PUT", "/upload/{name}"): (Scope.UPLOAD,),
+}
+
+_tokens: WeakKeyDictionary[web.Application, Tokens] = WeakKeyDictionary()
+
 
 @web.middleware
 async def authorize(request: web.Request, handler: Handler) -> web.StreamResponse:
+    is_private = request.app[OPTIONS].require_read_token
+    if is_private or request.method != "GET":
+        scopes = _sufficient_scopes(request)
+        if scopes and (is_private or Scope.READ not in scopes):
+            if (refusal := await _refusal(request, scopes)) is not None:
+                if request.body_exists:  # the client may now send the body, or may not
+                    refusal.force_close()
+                return refusal
+            if is_private:
+                _keep_out_of_shared_caches(request)
     return await handler(request)
+
+
+def _sufficient_scopes(request: web.Request) -> tuple[Scope, ...]:
+    method = "GET" if request.method == "HEAD" else request.method
+    if method == "OPTIONS":  # browsers send no credentials with it
+        return _OPEN
+    resource = request.match_info.route.resource
+    if resource is None:  # no handler will run: the answer is 404 or 405
+        return _READ
+    return _LISTED.get((method, resource.canonical), _READ if method == "GET" else (Scope.ADMIN,))
+
+
+async def _refusal(request: web.Request, scopes: tuple[Scope, ...]) -> web.Response | None:
+    needed = f"this needs a token with the scope {scopes[0]}"
+    scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
+    if scheme.lower() != "bearer":
+        return error_response(401, "unauthorized", f"{needed}, as `Authorization: Bearer TOKEN`")
+    if request.app not in _tokens:
+        _tokens[request.app] = Tokens(request.app[SERVICE].store.catalog.database)
+    token = await _tokens[request.app].find(secret.strip())
+    if token is None:
+        return error_response(401, "unauthorized", "the token is unknown, or was revoked")
+    if not any(map(token.allows, scopes)):
+        return error_response(403, "forbidden", f"{needed}, which {token.name} lacks")
+    return None
+
+
+def _keep_out_of_shared_caches(request: web.Request) -> None:
+    """A download's headers are sent before its handler returns, so this acts as they go out."""
+    run_signals = request._prepare_hook
+
+    async def prepare(response: web.StreamResponse) -> None:
+        await run_signals(response)
+        said = (word.strip() for word in response.headers.get("Cache-Control", "").split(","))
+        kept = [word for word in said if word not in ("", "public", "private")]
+        response.headers["Cache-Control"] = ", ".join(["private", *kept])
+
+    request._prepare_hook = prepare  # type: ignore[method-assign]

@@ -1,0 +1,196 @@
+"""Uploads files and trees: finds what a server would keep, asks what it lacks, and sends that."""
+
+import os
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from multiprocessing.pool import ThreadPool
+from typing import BinaryIO
+
+import msgspec
+
+from indexer.base.errors import Error, os_cause
+from indexer.base.limits import Limits
+from indexer.base.text import path_text
+from indexer.packages.formats import is_archive_name
+from indexer.scan.options import ScanOptions
+from indexer.scan.source_tree import SourceTree
+from indexer.scan.summary import Progress
+from indexer.scan.walk import walk
+from indexer.store.manifest import DWO_PREFIX
+from symserver.client.upload.bundle import SUFFIX, Bundle
+from symserver.client.upload.survey import Survey, survey
+from symserver.client.upload.transport import Transport
+from symserver.wire.errors import RequestError, ServerError
+
+_AT_A_TIME = 4
+_READING, _SENDING = "Reading", "Sending"
+
+
+class Failure(msgspec.Struct):
+    path: str
+    error: str
+
+
+class Summary(msgspec.Struct):
+    files_seen: int = 0
+    files_sent: int = 0
+    files_held: int = 0  # not sent, since the server had all that is in them
+    bytes_sent: int = 0
+    sources_sent: int = 0
+    build_ids: list[str] = []  # in the files that were sent
+    conflicts: list[str] = []
+    failed: list[Failure] = []
+    seconds: float = 0.0
+
+
+class Batch:
+    """One run. With a `tree`, the sources that it can find go along."""
+
+    def __init__(
+        self,
+        transport: Transport,
+        options: ScanOptions,
+        limits: Limits,
+        tree: SourceTree | None,
+        progress: Progress,
+    ) -> None:
+        self.has_found_sources = False
+        self._transport = transport
+        self._options = options
+        self._limits = limits
+        self._tree = tree
+        self._progress = progress
+        self._summary = Summary()
+        self._counting = threading.Lock()
+        self._wanted: dict[tuple[str, ...], Survey] = {}
+        self._path_by_id: dict[str | None, str] = {}
+        self._missing: set[str] = set()
+        self._outage: ServerError | None = None
+
+    def run(self, roots: Sequence[str], store_directory: str) -> Summary:
+        """Raises ServerError if it cannot begin. A store inside a tree is passed over."""
+        started, summary = time.monotonic(), self._summary
+        self._transport.missing([])  # a wrong token should not cost a read of the whole tree
+        sizes = self._list(roots, store_directory if os.path.isdir(store_directory) else os.devnull)
+        summary.files_seen = len(sizes)
+        self._progress.add_work(_READING, sum(sizes.values()))
+        named = set(roots)
+        self._in_parallel((p, partial(self._read, p, n, p in named)) for p, n in sizes.items())
+        wanted = self._wanted.values()
+        self._missing = self._transport.missing([d for file in wanted for d in file.digests])
+        self._progress.add_work(_SENDING, sum(file.size for file in wanted))
+        self._in_parallel((file.path, partial(self._offer, file)) for file in wanted)
+        summary.build_ids = sorted(set(summary.build_ids))
+        summary.conflicts = sorted(set(summary.conflicts))
+        summary.failed.sort(key=lambda failure: failure.path)
+        summary.seconds = round(time.monotonic() - started, 3)
+        return summary
+
+    def _list(self, roots: Sequence[str], store_directory: str) -> dict[str, int]:
+        sizes: dict[str, int] = {}
+        for root in roots:
+            try:
+                for listing in walk(root, self._options, store_directory):
+                    sizes |= {file.path: file.size for file in listing.files}
+            except OSError as error:
+                self._fail(root, os_cause(error))
+        return sizes
+
+    def _in_parallel(self, jobs: Iterable[tuple[str, Callable[[], None]]]) -> None:
+        def attempt(path: str, job: Callable[[], None]) -> None:
+            try:
+                job()
+            except OSError as error:
+                self._fail(path, os_cause(error))
+            except Error as error:
+                if isinstance(error, ServerError):
+                    self._outage = error
+                self._fail(path, str(error))
+
+        # Unlike an executor's, its threads do not hold up the exit after Ctrl-C.
+        with ThreadPool(_AT_A_TIME) as threads:
+            threads.starmap(attempt, jobs, chunksize=1)
+
+    def _fail(self, path: str, cause: str) -> None:
+        self._summary.failed.append(Failure(path_text(path), path_text(cause)))
+
+    def _read(self, path: str, size: int, was_named: bool) -> None:
+        try:
+            file = survey(path, self._limits, with_facts=self._tree is not None)
+        finally:
+            self._progress.advance(_READING, size)
+        if was_named and file.has_source_text and not file.digests:
+            file.must_send = True  # a tarball that merely lies in a tree may be anybody's
+        if not file.is_wanted:
+            if was_named and not is_archive_name(path):  # `*.deb` also names the documentation
+                raise Error("it holds no ELF file with a build-id")
+            return
+        with self._counting:
+            key = (path,) if file.must_send else tuple(file.digests)
+            if self._wanted.setdefault(key, file) is not file:
+                self._summary.files_held += 1  # a copy of one that this run sends
+            if file.facts and file.facts.is_debuginfo:
+                ids = (file.facts.build_id, *file.facts.aliases)
+                self._path_by_id |= dict.fromkeys(ids, path)
+
+    def _offer(self, file: Survey) -> None:
+        if self._outage is not None:  # otherwise each file would wait through all the retries
+            raise self._outage
+        is_held = not file.must_send and self._missing.isdisjoint(file.digests)
+        if self._send_with_sources(file, is_held):
+            return
+        if is_held:
+            self._progress.advance(_SENDING, file.size)
+            with self._counting:
+                self._summary.files_held += 1
+        else:
+            with open(file.path, "rb") as content:
+                self._send(file, file.name, content)
+
+    def _send_with_sources(self, file: Survey, is_held: bool) -> bool:
+        """False if it has no sources that the server lacks."""
+        facts = file.facts
+        if self._tree is None or facts is None or not facts.has_dwarf or not facts.build_id:
+            return False
+        # Directories' names may lie in the dwz file. It is sought only among the given files.
+        dwz = [self._path_by_id.get(key) for key in facts.needs if not key.startswith(DWO_PREFIX)]
+        bundle = Bundle([file.path, *filter(None, dwz)], self._tree, self._limits)
+        if not (count := bundle.count_sources()):
+            return False
+        self.has_found_sources = True
+        if is_held and self._sources_held(facts.build_id) >= count:
+            return False
+        with tempfile.TemporaryFile() as content:
+            bundle.write(content)
+            self._send(file, file.name + SUFFIX, content)
+        return True
+
+    def _sources_held(self, build_id: str) -> int:
+        try:
+            return self._transport.holdings(build_id).sources
+        except RequestError as error:
+            if error.code != "missing":
+                raise
+            return 0
+
+    def _send(self, file: Survey, name: str, content: BinaryIO) -> None:
+        shown = 0
+
+        def show(fraction: float) -> None:
+            nonlocal shown
+            self._progress.advance(_SENDING, int(fraction * file.size) - shown)
+            shown = int(fraction * file.size)
+
+        answer = self._transport.put(name, content, show)
+        with self._counting:
+            summary = self._summary
+            summary.files_sent += 1
+            summary.bytes_sent += os.fstat(content.fileno()).st_size
+            summary.sources_sent += answer.sources
+            summary.build_ids += answer.build_ids
+            summary.conflicts += answer.conflicts
+        if answer.left_out:
+            self._fail(file.path, answer.left_out)

@@ -1,0 +1,98 @@
+"""Finds out what in a local file the server would keep, by the rules that the server applies."""
+
+import contextlib
+import hashlib
+import os
+import stat
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import BinaryIO
+
+from indexer.base.errors import Error, MalformedError
+from indexer.base.limits import Limits
+from indexer.base.source import FileReader, ReaderSource
+from indexer.elf.file import MAGIC, ElfFile
+from indexer.elf.identity import FileFacts
+from indexer.packages import Member, unpack
+from indexer.scan.examine import examine, has_identity, kallsyms_id
+from indexer.scan.package_sources import is_source
+
+# Where debugsource packages and their like put sources.
+_SOURCE_PLACE = "/usr/src/"
+
+
+@dataclass
+class Survey:
+    path: str
+    name: str  # to upload it under
+    size: int = 0
+    digests: list[str] = field(default_factory=list)  # of its files, as the server would hold them
+    facts: FileFacts | None = None  # of a loose ELF file, if they were asked for
+    # It has sources or broken members, for which no digest can vouch.
+    must_send: bool = False
+    has_source_text: bool = False  # anywhere in the archive
+
+    @property
+    def is_wanted(self) -> bool:
+        return bool(self.digests) or self.must_send
+
+
+@contextlib.contextmanager
+def open_elf(path: str | int) -> Iterator[ElfFile]:
+    with contextlib.closing(FileReader(path)) as reader:
+        yield ElfFile(ReaderSource(reader))
+
+
+def survey(path: str, limits: Limits, with_facts: bool) -> Survey:
+    """Raises OSError, MalformedError or LimitError for a file that cannot be read."""
+    status = os.stat(path)
+    if not stat.S_ISREG(status.st_mode):
+        raise MalformedError("not a regular file or directory")
+    kernel_id = kallsyms_id(os.path.abspath(path))
+    name = f"{kernel_id}.kallsyms" if kernel_id else os.path.basename(path)
+    found = Survey(path, name, status.st_size)
+    with open(path, "rb") as file:
+        if not file.peek(len(MAGIC)).startswith(MAGIC):
+            scratch = Path(tempfile.gettempdir())
+            unpack(file, name, _Members(found), limits=limits, scratch=scratch, threads=1)
+        elif _has_identity(file):
+            found.digests.append(hashlib.file_digest(file, "sha256").hexdigest())
+            if with_facts:
+                with open_elf(path) as elf:
+                    found.facts = examine(elf, limits)
+    return found
+
+
+def _has_identity(file: BinaryIO) -> bool:
+    with open_elf(os.dup(file.fileno())) as elf:
+        return has_identity(elf)
+
+
+class _Members:
+    def __init__(self, found: Survey) -> None:
+        self._found = found
+
+    def visit(self, member: Member) -> None:
+        name = member.path[-1] if member.path else self._found.name
+        digest = hashlib.sha256()
+        if member.head.startswith(MAGIC):
+            with tempfile.TemporaryFile() as copy:  # an ELF file cannot be read front to back
+                for chunk in member.chunks:
+                    digest.update(chunk)
+                    copy.write(chunk)
+                copy.flush()
+                if _has_identity(copy):
+                    self._found.digests.append(digest.hexdigest())
+        elif kallsyms_id(name):
+            for chunk in member.chunks:
+                digest.update(chunk)
+            self._found.digests.append(digest.hexdigest())
+        elif name.startswith(_SOURCE_PLACE):
+            self._found.must_send = True
+        elif member.path and is_source(self._found.name, name, member.head):
+            self._found.has_source_text = True
+
+    def discard(self, path: tuple[str, ...], error: Error) -> None:
+        self._found.must_send = True  # the server keeps the rest, and names this one

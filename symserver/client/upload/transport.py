@@ -1,0 +1,158 @@
+"""The requests of an upload. Each is safe to repeat, and is repeated after a passing failure."""
+
+import os
+import random
+import ssl
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import BinaryIO, TypeVar, cast
+from urllib.parse import quote
+
+import msgspec
+
+from indexer.base.errors import Error, os_cause
+from indexer.base.text import printable
+from symserver.client.http import Server
+from symserver.wire.errors import ErrorBody, RequestError, ServerError
+from symserver.wire.holdings import Holdings
+from symserver.wire.uploads import LONGEST_NAME, MOST_DIGESTS, Missing, MissingQuery, Uploaded
+
+Answer = TypeVar("Answer")
+
+_PAUSES = (0.5, 1, 2, 4, 8, 16)  # together they outlast a restart of the server
+_LONGEST_PAUSE = 60
+_PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
+_QUESTION_TIMEOUT = 60
+_CHUNK_SIZE = 1 << 20
+
+
+class _FileBody:
+    """Starts afresh each time it is iterated, so that a repeated request sends the whole file."""
+
+    def __init__(self, file: BinaryIO, on_progress: Callable[[float], None]) -> None:
+        self.size = os.fstat(file.fileno()).st_size
+        self._file = file
+        self._on_progress = on_progress
+
+    def __iter__(self) -> Iterator[bytes]:
+        offset = 0
+        while offset < self.size:
+            try:
+                chunk = os.pread(self._file.fileno(), min(_CHUNK_SIZE, self.size - offset), offset)
+            except OSError as error:  # it would be taken for a fault of the network
+                raise Error(os_cause(error)) from error
+            if not chunk:
+                raise Error("the file shrank while it was sent")
+            yield chunk
+            offset += len(chunk)
+            self._on_progress(offset / self.size)
+
+
+class Transport:
+    """Threads may share it. ServerError means that no other request would fare better."""
+
+    def __init__(
+        self,
+        url: str,
+        headers: Mapping[str, str],
+        index_timeout: float,
+        on_retry: Callable[[str], None],
+    ) -> None:
+        self._questions = Server(url, _QUESTION_TIMEOUT, headers)
+        # The answer to an upload comes only once the file has been indexed.
+        self._uploads = Server(url, _QUESTION_TIMEOUT + index_timeout, headers)
+        self._on_retry = on_retry
+        self._max_upload_size: int | None = None
+
+    def close(self) -> None:
+        self._questions.close()
+        self._uploads.close()
+
+    def missing(self, digests: Sequence[str]) -> set[str]:
+        """With no digests it still asks, which tries the server and the token."""
+        missing: set[str] = set()
+        for start in range(0, len(digests) or 1, MOST_DIGESTS):
+            body = msgspec.json.encode(MissingQuery(list(digests[start : start + MOST_DIGESTS])))
+            answer = self._ask(self._questions, "POST", "/uploads/missing", Missing, body)
+            missing.update(answer.missing)
+            self._max_upload_size = answer.max_upload_size
+        return missing
+
+    def holdings(self, build_id: str) -> Holdings:
+        return self._ask(self._questions, "GET", f"/buildid/{build_id}", Holdings)
+
+    def put(self, name: str, file: BinaryIO, on_progress: Callable[[float], None]) -> Uploaded:
+        """`on_progress` hears which fraction of the file has been sent."""
+        body = _FileBody(file, on_progress)
+        # The server would hang up in the middle, which looks like a passing failure.
+        if (limit := self._max_upload_size) is not None and body.size > limit:
+            raise RequestError(f"larger than the server's max_upload_size, {limit} bytes")
+        path = "/upload/" + quote(printable(name)[-LONGEST_NAME:], safe="")
+        return self._ask(self._uploads, "PUT", path, Uploaded, body)
+
+    def _ask(
+        self,
+        server: Server,
+        method: str,
+        path: str,
+        kind: type[Answer],
+        body: bytes | _FileBody | None = None,
+    ) -> Answer:
+        pauses = iter(_PAUSES)
+        while True:
+            failure: Error
+            try:
+                status, asked_pause, content = _exchange(server, method, path, body)
+            except ServerError as error:
+                if _is_tls_mismatch(error.__cause__):
+                    raise
+                failure, asked_pause = error, 0
+            else:
+                if status == 200:
+                    return _decode(server, content, kind)
+                failure = _refusal(server, status, content)
+                if status not in _PASSING_STATUSES:
+                    raise failure
+            if (pause := next(pauses, None)) is None:
+                raise failure
+            self._on_retry(f"{failure}; trying again")
+            time.sleep(max(asked_pause, pause * random.uniform(0.5, 1)))
+
+
+def _exchange(
+    server: Server, method: str, path: str, body: bytes | _FileBody | None
+) -> tuple[int, int, bytes]:
+    """The status, the seconds of Retry-After, and the answer's body."""
+    headers = {"Content-Length": str(body.size)} if isinstance(body, _FileBody) else {}
+    # http.client takes any iterable of bytes.
+    with server.request(method, path, cast("bytes | None", body), headers) as response:
+        content = response.read()
+    pause = response.getheader("Retry-After", "")
+    seconds = min(int(pause[:9]), _LONGEST_PAUSE) if pause.isdecimal() else 0
+    return response.status, seconds, content
+
+
+def _is_tls_mismatch(cause: BaseException | None) -> bool:
+    return isinstance(cause, ssl.SSLCertVerificationError) or (
+        isinstance(cause, ssl.SSLError) and getattr(cause, "reason", "") == "WRONG_VERSION_NUMBER"
+    )
+
+
+def _decode(server: Server, content: bytes, kind: type[Answer]) -> Answer:
+    try:
+        return msgspec.json.decode(content, type=kind)
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        raise ServerError(f"{server.url} did not answer as a symserver does") from None
+
+
+def _refusal(server: Server, status: int, content: bytes) -> Error:
+    try:
+        detail = msgspec.json.decode(content, type=ErrorBody).error
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        if status == 413:
+            return RequestError(f"too large for a proxy in front of {server.url}", "too_large")
+        doubt = "" if status in _PASSING_STATUSES else ": is it a symserver?"
+        return ServerError(f"{server.url} answered with status {status}{doubt}")
+    if status in (401, 403):
+        return ServerError(f"{server.url}: {detail.message}")
+    return RequestError(detail.message, detail.code)

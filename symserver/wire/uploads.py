@@ -1,0 +1,30 @@
+"""The bodies of `PUT /upload/NAME` and `POST /uploads/missing`."""
+
+from typing import Annotated
+
+import msgspec
+
+LONGEST_NAME = 255
+MOST_DIGESTS = 10_000
+
+Digest = Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]{64}\Z")]
+
+
+class Uploaded(msgspec.Struct, omit_defaults=True):
+    """`conflicts` are those of `build_ids` that files with different code claim."""
+
+    build_ids: list[str]
+    files: int
+    files_added: int
+    sources: int
+    conflicts: list[str]
+    left_out: str | None = None  # the members that could not be read, and why
+
+
+class MissingQuery(msgspec.Struct):
+    sha256: Annotated[list[Digest], msgspec.Meta(max_length=MOST_DIGESTS)]
+
+
+class Missing(msgspec.Struct):
+    missing: list[str]
+    max_upload_size: int
