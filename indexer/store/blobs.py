@@ -1,9 +1,11 @@
 """Original files, as seekable zstd, named by the SHA-256 of their content."""
 
+import contextlib
 import filecmp
 import hashlib
 import os
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +15,8 @@ from indexer.base.errors import DamagedError, StoreError, os_cause
 from indexer.base.source import Bytes, FileReader, RangeReader
 from indexer.store.seekable import FrameCache, SeekableSource, SeekableWriter
 
+_BLOB_NAME = re.compile(r"[0-9a-f]{64}\.zst")
+
 
 class StagedBlob(NamedTuple):
     """A complete blob in a scratch directory."""
@@ -21,6 +25,12 @@ class StagedBlob(NamedTuple):
     digest: str
     size: int
     stored_size: int
+
+
+class ListedBlob(NamedTuple):
+    digest: str
+    stored_size: int
+    written_at: float
 
 
 class Blobs(Protocol):
@@ -33,6 +43,12 @@ class Blobs(Protocol):
         """The blob's compressed bytes. Raises DamagedError if there is no such blob."""
 
     def has_all(self, digests: Iterable[str]) -> bool: ...
+
+    def pages(self) -> Iterator[list[ListedBlob]]:
+        """Every blob, some at a time."""
+
+    def remove(self, digests: Iterable[str]) -> None:
+        """Only for a transaction that has found no row for them: see `Catalog.referring_to`."""
 
 
 def stage(chunks: Iterable[Bytes], path: Path, level: int, threads: Executor | None) -> StagedBlob:
@@ -86,6 +102,24 @@ class DirectoryBlobs:
 
     def has_all(self, digests: Iterable[str]) -> bool:
         return all(os.path.exists(self._path(digest)) for digest in digests)
+
+    def pages(self) -> Iterator[list[ListedBlob]]:
+        for directory in self.root.glob("[0-9a-f][0-9a-f]/"):
+            page = []
+            for path in directory.glob(f"{directory.name}*.zst"):
+                if _BLOB_NAME.fullmatch(path.name):
+                    with contextlib.suppress(FileNotFoundError):
+                        status = path.stat()
+                        page.append(ListedBlob(path.stem, status.st_size, status.st_mtime))
+            yield page
+
+    def remove(self, digests: Iterable[str]) -> None:
+        for digest in digests:
+            try:
+                Path(self._path(digest)).unlink(missing_ok=True)
+            except OSError as error:
+                cause = os_cause(error)
+                raise StoreError(f"cannot remove stored file {digest}: {cause}") from error
 
     def _path(self, digest: str) -> str:
         return f"{self.root}/{digest[:2]}/{digest}.zst"

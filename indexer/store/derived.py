@@ -134,6 +134,13 @@ class DerivedCache:
                 path.unlink()
             excess -= size
 
+    def discard(self, prefixes: Iterable[str]) -> None:
+        """Removes the files whose keys start with any of these."""
+        for prefix in prefixes:
+            for path in self.root.glob(f"{prefix[:2]}/{prefix}*.v[0-9]*"):
+                with contextlib.suppress(OSError):
+                    path.unlink()
+
     def size(self) -> int:
         return sum(size for _, size, _ in self._list())
 

@@ -1,0 +1,166 @@
+"""Deletes builds, beside running scans and downloads.
+
+Rows go first, each checked again under the catalog's lock. Blobs go once that has committed, in
+another transaction that finds no row for them. A crash in between leaves only stray blobs.
+"""
+
+import asyncio
+import time
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import msgspec
+
+from indexer.base.errors import Error
+from indexer.scan.options import Retention
+from indexer.scan.retention_plan import Plan, plan_retention
+from indexer.store import retention_catalog as queries
+from indexer.store.database import Transaction, in_batches
+from indexer.store.manifest import find_build
+from indexer.store.retention_catalog import Holding, UnusedOffer
+from indexer.store.scratch import sweep
+from indexer.store.store import Store
+from indexer.tables import keys
+
+_STEPS_PER_TRANSACTION = 32
+# A younger blob without a row may be a running scan's, which would have to write it again.
+_STRAY_SECONDS = 86400
+_CATALOG_START = "catalog_start"
+
+
+class KeptError(Error):
+    """A build cannot be deleted, because it is pinned or another needs it."""
+
+
+class DeletedBuild(msgspec.Struct):
+    build_id: str
+    used_at: int
+
+
+class Report(msgspec.Struct):
+    deleted: list[DeletedBuild] = []
+    freed_size: int = 0
+    stored_size: int = 0  # of what is left
+    unknown_files: int = 0  # blobs without a row that are older than the catalog, and are kept
+
+
+async def collect(store: Store, retention: Retention, *, dry_run: bool = False) -> Report:
+    database = store.catalog.database
+    report = Report()
+    await _sweep_strays(store, report, dry_run)
+    size = await queries.stored_size(database)
+    plan = await plan_retention(database, retention, size)
+    if dry_run:
+        report.deleted = _builds_among(plan.steps)
+        report.freed_size += plan.freed_size
+        report.stored_size = size - plan.freed_size
+        return report
+    report.deleted, freed_size = await carry_out(store, plan)
+    report.freed_size += freed_size
+    report.stored_size = await queries.stored_size(database) if plan.steps else size
+    await asyncio.to_thread(sweep, store.storage.scratch)
+    await asyncio.to_thread(store.storage.derived.trim)
+    return report
+
+
+async def delete_build(store: Store, key: str) -> bool:
+    """Deletes it however recently it was used. False if there is no such build."""
+    database = store.catalog.database
+    while True:
+        names = await queries.names_under(database, [key])
+        holding = await queries.find_holding(database, names[0]) if names else None
+        if holding is None:
+            return False
+        if holding.is_pinned:
+            raise KeptError(f"build {key} is pinned: `symserver pin --remove` releases it")
+        if holding.needed_by:
+            raise KeptError(f"{key} is needed by build {min(holding.needed_by)}, and goes with it")
+        plan = Plan(database)
+        await plan.add_holding(holding)
+        deleted, _ = await carry_out(store, plan)
+        if holding.build_id is None or any(build.build_id == holding.name for build in deleted):
+            return True
+
+
+async def carry_out(store: Store, plan: Plan) -> tuple[list[DeletedBuild], int]:
+    """Passes over whatever has changed since it was planned. Also returns the bytes freed."""
+    done = []
+    freed_size = 0
+    for start in range(0, len(plan.steps), _STEPS_PER_TRANSACTION):
+        steps = plan.steps[start : start + _STEPS_PER_TRANSACTION]
+        derived = [await _derived_prefixes(store, step) for step in steps]
+        blobs: dict[str, int] = {}
+        stale = []
+        async with store.catalog.database.transaction() as transaction:
+            for step, prefixes in zip(steps, derived, strict=True):
+                if released := await _delete_rows(transaction, step):
+                    done.append(step)
+                    blobs |= released
+                    stale += prefixes
+        freed_size += await _remove_blobs(store, blobs)
+        await asyncio.to_thread(store.storage.derived.discard, stale)
+    return _builds_among(done), freed_size
+
+
+async def _delete_rows(transaction: Transaction, step: Holding | UnusedOffer) -> dict[str, int]:
+    if isinstance(step, UnusedOffer):
+        is_unchanged = await queries.unlinked_offers(transaction, step.path) == [step]
+        return await queries.delete_offers(transaction, [step.path]) if is_unchanged else {}
+    current = await queries.find_holding(transaction, step.name)
+    if current is None or current.is_pinned or current.needed_by:
+        return {}
+    if current.used_at > step.used_at or current.files.keys() != step.files.keys():
+        return {}
+    return await queries.delete_holding(transaction, current)
+
+
+async def _remove_blobs(store: Store, sizes: Mapping[str, int]) -> int:
+    """Removes those that no row names, and returns their size."""
+    freed_size = 0
+    for _, digests in in_batches(sizes):
+        async with store.catalog.database.transaction() as transaction:
+            unused = set(digests) - (await queries.count_references(transaction, digests)).keys()
+            # Leaving this block waits for the thread, so that even when the task is cancelled
+            # no blob is removed after the lock is given up.
+            with ThreadPoolExecutor(1) as thread:
+                await asyncio.wrap_future(thread.submit(store.storage.blobs.remove, unused))
+        freed_size += sum(sizes[digest] for digest in unused)
+    return freed_size
+
+
+async def _sweep_strays(store: Store, report: Report, dry_run: bool) -> None:
+    database = store.catalog.database
+    now = time.time()
+    # A blob from before this catalog is no leftover. It is a build whose catalog was lost.
+    start = await queries.read_time(database, _CATALOG_START)
+    if start is None:
+        start = await queries.earliest_addition(database) or now
+        if not dry_run:
+            await queries.write_time(database, _CATALOG_START, start)
+    pages = store.storage.blobs.pages()
+    while (page := await asyncio.to_thread(lambda: next(pages, None))) is not None:
+        known = await queries.count_references(database, [blob.digest for blob in page])
+        strays = [blob for blob in page if blob.digest not in known]
+        report.unknown_files += sum(blob.written_at < start for blob in strays)
+        sizes = {
+            blob.digest: blob.stored_size
+            for blob in strays
+            if start <= blob.written_at < now - _STRAY_SECONDS
+        }
+        report.freed_size += sum(sizes.values()) if dry_run else await _remove_blobs(store, sizes)
+
+
+async def _derived_prefixes(store: Store, step: Holding | UnusedOffer) -> list[str]:
+    """GSYM files, and the tables of earlier revisions, are left to the cache's budget."""
+    if isinstance(step, UnusedOffer):
+        return []
+    prefixes = [digest[:32] for digest in step.files]  # inflated sections
+    if step.build_id and (build := await find_build(store.catalog, step.build_id)):
+        manifest = build.manifest
+        prefixes += [manifest.revision, keys.unit_map(manifest), keys.symbols(manifest)]
+    return prefixes
+
+
+def _builds_among(steps: Sequence[Holding | UnusedOffer]) -> list[DeletedBuild]:
+    holdings = (step for step in steps if isinstance(step, Holding))
+    return [DeletedBuild(held.build_id, held.used_at) for held in holdings if held.build_id]
