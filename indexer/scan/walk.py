@@ -5,6 +5,7 @@ import stat
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from indexer.packages.formats import is_archive_name
 from indexer.scan.options import ScanOptions
 from indexer.store.store import OWN_NAMES
 
@@ -18,7 +19,7 @@ class Candidate(NamedTuple):
 class Listing(NamedTuple):
     directory: str
     files: list[Candidate]
-    is_whole: bool  # False when only one file in the directory was asked for
+    is_whole: bool  # False when the directory may hold other files, whose visits must be kept
 
 
 def fingerprint(status: os.stat_result) -> str:
@@ -32,13 +33,21 @@ def walk(root: str, options: ScanOptions, store_directory: str) -> Iterator[List
     status = os.stat(root)
     if not stat.S_ISDIR(status.st_mode):
         file = Candidate(root, status.st_size, fingerprint(status))
-        yield Listing(os.path.dirname(root), [file], is_whole=False)
+        yield Listing(os.path.dirname(root), [file] if _is_wanted(root, options) else [], False)
         return
     store = os.stat(store_directory)
     entered = {(status.st_dev, status.st_ino)}  # links and bind mounts can lead in a circle
-    pending = [(root, status)]
+    device = status.st_dev
+    pending = [(root, status, 0)]
     while pending:
-        directory, directory_status = pending.pop()
+        directory, directory_status, depth = pending.pop()
+        if options.one_file_system and directory_status.st_dev != device:
+            yield Listing(directory, [], is_whole=False)
+            continue
+        if options.max_depth is not None and depth > options.max_depth:
+            # Named all the same: a directory that no listing names is taken to be deleted.
+            yield from (Listing(below, [], is_whole=False) for below, _, _ in os.walk(directory))
+            continue
         is_store = os.path.samestat(directory_status, store)
         files = []
         try:
@@ -49,13 +58,29 @@ def walk(root: str, options: ScanOptions, store_directory: str) -> Iterator[List
                     files.append(Candidate(path, status.st_size, fingerprint(status)))
                 elif stat.S_ISDIR(status.st_mode) and (status.st_dev, status.st_ino) not in entered:
                     entered.add((status.st_dev, status.st_ino))
-                    pending.append((path, status))
+                    pending.append((path, status, depth + 1))
+            wanted = [file for file in files if _is_wanted(file.path, options)]
         except FileNotFoundError:
             continue
         except OSError:
             # Opening this fails in the same way, so it is reported and retried like a file.
-            files = [Candidate(os.path.join(directory, "."), 0, fingerprint(directory_status))]
-        yield Listing(directory, files, is_whole=True)
+            itself = Candidate(os.path.join(directory, "."), 0, fingerprint(directory_status))
+            wanted = files = [itself]
+        yield Listing(directory, wanted, is_whole=len(wanted) == len(files))
+
+
+def _is_wanted(path: str, options: ScanOptions) -> bool:
+    if options.only_paths or options.skip_paths:
+        real = os.path.realpath(path) if options.follow_symlinks else path
+        if options.skip_paths and options.skip_paths.search(real):
+            return False
+        if options.only_paths and not options.only_paths.search(real):
+            return False
+    if options.package_suffixes is None:
+        return options.loose_files or is_archive_name(path)
+    if path.endswith(options.package_suffixes):
+        return True
+    return options.loose_files and not is_archive_name(path)
 
 
 def _entries(directory: str, options: ScanOptions) -> Iterator[tuple[str, os.stat_result]]:

@@ -13,6 +13,7 @@ from symserver.cli.config import load_settings
 from symserver.cli.console import UsageError, warn
 
 # Each is a module of this package with add_arguments(parser) and run(arguments, settings).
+# One whose flags are not in argparse's style also has respell(words).
 COMMANDS = {
     "index": "store the ELF files in files, trees and packages, then exit",
     "serve": "serve the store over HTTP, and keep paths indexed",
@@ -93,4 +94,5 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     )
     command.add_arguments(parser)
     parser.set_defaults(run=command.run)
-    return parser.parse_intermixed_args(shared + argv[1:])
+    respell = getattr(command, "respell", list)
+    return parser.parse_intermixed_args(respell(shared + argv[1:]))

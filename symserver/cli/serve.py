@@ -20,6 +20,8 @@ from symserver.cli.config import Settings
 from symserver.cli.console import start_logging
 from symserver.cli.gc import keep_collected
 from symserver.symbolize.service import Service, ServiceOptions, open_service
+from symserver.web.access_log import recorder_for
+from symserver.web.activity import ACTIVITY, Activity
 from symserver.web.app import make_app
 from symserver.web.tls import ssl_context
 
@@ -34,6 +36,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--listen", metavar="HOST:PORT", help="default: 127.0.0.1:8002")
     parser.add_argument(
         "--rescan-interval", metavar="TIME", help="the pause between scans (default: 5m; 0: once)"
+    )
+    parser.add_argument(
+        "--upstream",
+        action="append",
+        dest="upstreams",
+        metavar="URL",
+        help="a debuginfod server to ask for what the store lacks; repeatable",
     )
 
 
@@ -59,6 +68,7 @@ async def _serve(settings: Settings) -> None:
         if signal.getsignal(number) != signal.SIG_IGN or number != signal.SIGHUP:  # nohup
             loop.add_signal_handler(number, stop.set)
     loop.add_signal_handler(signal.SIGUSR1, rescan.set)
+    loop.add_signal_handler(signal.SIGUSR2, lambda: None)
     options = ServiceOptions(
         settings.data_directory,
         settings.budgets,
@@ -71,16 +81,19 @@ async def _serve(settings: Settings) -> None:
         await service.pool.preload("indexer.tables.jobs")
         if settings.paths:
             service.finder.hold_misses(_FIRST_SCAN_PATIENCE)
+        app = make_app(service, settings.web)
+        activity = app[ACTIVITY]
+        loop.add_signal_handler(signal.SIGUSR2, activity.note_groom)
         runner = web.AppRunner(
-            make_app(service, settings.web),
-            access_log=None,
+            app,
+            access_log_class=recorder_for(app),
             shutdown_timeout=settings.shutdown_timeout / 2,
         )
         await runner.setup()
         try:
             await _listen(runner, *settings.listen, ssl_context(settings.web))
             async with asyncio.TaskGroup() as tasks:
-                scanning = tasks.create_task(_keep_indexed(service, settings, rescan))
+                scanning = tasks.create_task(_keep_indexed(service, settings, rescan, activity))
                 collecting = tasks.create_task(keep_collected(service, settings))
                 await stop.wait()
                 log.info("stopping")
@@ -103,12 +116,18 @@ async def _listen(runner: web.AppRunner, host: str, port: int, tls: ssl.SSLConte
         log.info("listening on %s://%s:%d", "https" if tls else "http", shown, bound_port)
 
 
-async def _keep_indexed(service: Service, settings: Settings, rescan: asyncio.Event) -> None:
+async def _keep_indexed(
+    service: Service, settings: Settings, rescan: asyncio.Event, activity: Activity
+) -> None:
     is_first = True
     while settings.paths:
         rescan.clear()
         try:
-            summary = await scan(service.store, service.background, settings.paths, settings.scan)
+            async with activity.scanning(service.store.catalog.database):
+                summary = await scan(
+                    service.store, service.background, settings.paths, settings.scan
+                )
+                activity.note_summary(summary)
             for problem in index.new_problems(summary):
                 log.warning("%s", problem)
             if is_first or summary.files_added:

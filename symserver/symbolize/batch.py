@@ -19,6 +19,15 @@ _MISSING_DWZ = cython.declare(uint64_t, Gap.MISSING_DWZ)
 _NO_SYMBOL = cython.declare(uint64_t, Gap.NO_SYMBOL)
 _NO_LINE_INFO = cython.declare(uint64_t, Gap.NO_LINE_INFO)
 
+# The answers that this process has written, indexed by their gaps. Whole ones are not counted.
+GAP_COUNTS = Vector([0] * (2 * max(Gap)))
+
+
+def incomplete_answers() -> dict[str, int]:
+    """By reason. An answer with two reasons counts for both."""
+    seen = [(gaps, GAP_COUNTS.at(gaps)) for gaps in range(GAP_COUNTS.size) if GAP_COUNTS.at(gaps)]
+    return {str(gap.name).lower(): sum([n for gaps, n in seen if gaps & gap]) for gap in Gap}
+
 
 class Batch:
     """Every address fails with `module_unavailable` until `locate` has placed it.

@@ -33,6 +33,16 @@ _SMALLEST_JOB, _LARGEST_JOB = 256 * 1024, 16 << 20
 log = logging.getLogger(__name__)
 
 
+class Counts:
+    """The work of all lookups so far, for /metrics."""
+
+    def __init__(self) -> None:
+        self.addresses = 0
+        self.units_in_memory = 0
+        self.units_on_disk = 0
+        self.units_decoded = 0
+
+
 class OpenBuild:
     def __init__(self, manifest: Manifest, symbols: SymbolTable, unit_map: UnitMap) -> None:
         self.manifest = manifest
@@ -60,6 +70,7 @@ class Builds:
         background: WorkerPool,
         budgets: Budgets,
     ) -> None:
+        self.counts = Counts()
         self._storage = storage
         self._pool = pool
         self._background = background
@@ -88,6 +99,7 @@ class Builds:
     ) -> tuple[Tables, dict[asyncio.Task[Tables], list[int]]]:
         """The tables at hand, and for the other units the tasks that will bring theirs."""
         ready = {unit: build.tables[unit] for unit in units if unit in build.tables}
+        self.counts.units_in_memory += len(ready)
         by_shard = defaultdict(list)
         for unit in sorted(unit for unit in units if unit not in ready):
             if unit not in build.loading:
@@ -164,6 +176,7 @@ class Builds:
         data = await asyncio.to_thread(self._storage.derived.read, key)
         if data is None:  # damaged, or just trimmed
             return await self._decode(build, units, stats)
+        self.counts.units_on_disk += len(units)
         return self._keep(build, FrameTable(data))
 
     async def _decode(self, build: OpenBuild, units: Sequence[int], stats: Stats) -> Tables:
@@ -172,6 +185,7 @@ class Builds:
             jobs.decode_units, self._storage, build.manifest, units, timeout=timeout
         )
         stats.units_decoded += len(units)
+        self.counts.units_decoded += len(units)
         stats.bytes_read += read
         tables = self._keep(build, FrameTable(data))
         build.has_decoded = True

@@ -13,12 +13,13 @@ from indexer.base.arrays import IntMap, Sink, Vector
 from indexer.tables.frames import Frame
 from indexer.tables.strings import Strings
 from indexer.tables.symbols import SymbolTable
-from symserver.symbolize.batch import Batch
+from symserver.symbolize.batch import GAP_COUNTS, Batch
 from symserver.symbolize.hints import encode_reasons
 
 # About a millisecond of work, which is how long a chunk holds up the event loop.
 _ADDRESSES_PER_CHUNK = cython.declare(uint64_t, 4096)
 _MIX = cython.declare(uint64_t, 0x100000001B3)
+_GAP_COUNTS = cython.declare(Vector, GAP_COUNTS)
 
 
 def _write_index(sink: Sink, number: uint64_t) -> None:
@@ -62,6 +63,7 @@ class CompactEncoder:
                 results.write(b",")
             _write_index(results, self._innermost())
             if batch.gaps:
+                _GAP_COUNTS.put(batch.gaps, _GAP_COUNTS.at(batch.gaps) + 1)
                 reasons.write(b',"' if reasons.size else b'"')
                 reasons.decimal(position)
                 reasons.write(b'":')

@@ -29,6 +29,7 @@ class Engine:
         annotators: Mapping[str, Callable[[Request], Annotator]],
     ) -> None:
         """`annotators` are keyed by the option of a request that turns each on."""
+        self.counts = builds.counts
         self._annotators = annotators
         self._finder = finder
         self._builds = builds
@@ -52,10 +53,12 @@ class Engine:
                 "too_large",
             )
         annotators = [self._annotators[option](request) for option in options]
-        return [
+        lookups = [
             Lookup(Query(module, f"modules[{index}]"), self._finder, self._builds, annotators)
             for index, module in enumerate(request.modules)
         ]
+        self.counts.addresses += sum(len(module.addresses) for module in request.modules)
+        return lookups
 
 
 async def run_all(lookups: Sequence[Lookup]) -> None:

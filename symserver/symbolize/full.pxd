@@ -1,7 +1,7 @@
 cimport cython
 from libc.stdint cimport uint64_t
 
-from indexer.base.arrays cimport Sink
+from indexer.base.arrays cimport Sink, Vector
 from indexer.tables.frames cimport Frame
 from indexer.tables.strings cimport Strings
 from indexer.tables.symbols cimport SymbolTable

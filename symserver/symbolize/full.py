@@ -5,15 +5,16 @@ from collections.abc import Iterator, Sequence
 import cython
 from cython.cimports.libc.stdint import uint64_t
 
-from indexer.base.arrays import Sink
+from indexer.base.arrays import Sink, Vector
 from indexer.tables.frames import Frame
 from indexer.tables.strings import Strings
 from indexer.tables.symbols import SymbolTable
-from symserver.symbolize.batch import Batch
+from symserver.symbolize.batch import GAP_COUNTS, Batch
 from symserver.symbolize.hints import encode_explanation
 
 # A chunk takes about a millisecond to write, which is how long it holds up the event loop.
 _CHUNK_SIZE = cython.declare(uint64_t, 256 * 1024)
+_GAP_COUNTS = cython.declare(Vector, GAP_COUNTS)
 
 
 def frame_places(batch: Batch, position: uint64_t) -> list[tuple[int, int]]:
@@ -88,6 +89,7 @@ class FullEncoder:
             self._end_frame(position, 0, False)
         sink.write(b"]")
         if batch.gaps:
+            _GAP_COUNTS.put(batch.gaps, _GAP_COUNTS.at(batch.gaps) + 1)
             sink.write(encode_explanation(batch.gaps, batch.detail))
         sink.write(b"}")
 

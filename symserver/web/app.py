@@ -10,13 +10,16 @@ from symserver.web import (
     exports,
     metadata,
     metrics,
+    openapi,
     retention,
     sources,
     symbolize,
     uploads,
 )
+from symserver.web.activity import ACTIVITY, Activity
 from symserver.web.auth import authorize
 from symserver.web.context import OPTIONS, SERVICE
+from symserver.web.cors import allow_other_origins
 from symserver.web.errors import answer_errors
 from symserver.web.forwarding import note_forwarding
 
@@ -26,6 +29,11 @@ def make_app(service: Service, options: WebOptions) -> web.Application:
     app[SERVICE] = service
     app[OPTIONS] = options
     app[symbolize.PENDING] = set()
+    app[ACTIVITY] = Activity(service.options.scan.package_suffixes)
+    app[metrics.FIGURES] = metrics.StoreFigures()
+    app[about.HOME_PAGE] = about.read_home_page(options)
+    if options.cors:
+        allow_other_origins(app)
     for family in (
         downloads,
         sources,
@@ -36,6 +44,7 @@ def make_app(service: Service, options: WebOptions) -> web.Application:
         uploads,
         retention,
         about,
+        openapi,
     ):
         app.add_routes(family.routes)
     return app

@@ -50,7 +50,7 @@ async def answer_errors(request: web.Request, handler: Handler) -> web.StreamRes
     except ConnectionError:  # the client has gone
         return web.Response(status=499)
     except Error as error:
-        log.error("%s %s: %s", request.method, request.raw_path, error)
+        log.error("%s %s: %s", request.method, request.rel_url.raw_path, error)
         if request.writer.output_size and request.transport is not None:
             request.transport.abort()  # too late for a status; a cut body at least shows as one
         if isinstance(error, MalformedError):

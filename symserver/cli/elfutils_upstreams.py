@@ -1,0 +1,49 @@
+"""The upstreams that elfutils' debuginfod would take from its environment."""
+
+import dataclasses
+import os
+import re
+
+from symserver.cli import values
+from symserver.cli.console import UsageError, warn
+from symserver.options import Federation
+
+
+def with_environment(federation: Federation) -> Federation:
+    urls = []
+    for word in os.environ.get("DEBUGINFOD_URLS", "").split():
+        if word == "ima:enforcing":  # serving unchecked files instead would be a silent downgrade
+            raise UsageError("DEBUGINFOD_URLS: symserver cannot check IMA signatures")
+        if word.startswith("file:"):
+            warn(f"DEBUGINFOD_URLS: {word} is left out; give that directory as a PATH, with -F")
+        elif not word.startswith("ima:"):
+            urls.append(word if "://" in word else f"http://{word}")  # as curl takes it
+    if not urls:
+        return federation
+    headers = _headers()
+    try:
+        upstreams = values.upstreams([{"url": url, "headers": headers} for url in urls])
+    except ValueError as error:
+        raise UsageError(f"DEBUGINFOD_URLS and its headers must be {error}") from None
+    configured = {upstream.url for upstream in federation.upstreams}
+    added = dict.fromkeys(each for each in upstreams if each.url not in configured)
+    return dataclasses.replace(
+        federation,
+        upstreams=(*federation.upstreams, *added),
+        upstream_timeout=_positive("DEBUGINFOD_TIMEOUT") or federation.upstream_timeout,
+        max_upstream_size=_positive("DEBUGINFOD_MAXSIZE") or federation.max_upstream_size,
+    )
+
+
+def _headers() -> dict[str, str]:
+    if not (path := os.environ.get("DEBUGINFOD_HEADERS_FILE")):
+        return {}
+    with open(path, encoding="utf-8-sig", errors="replace") as file:
+        pairs = [line.partition(":") for line in file]
+    return {name.strip(): value.strip() for name, _, value in pairs if value.strip()}
+
+
+def _positive(variable: str) -> int:
+    """0 for anything else, which to elfutils means no limit."""
+    text = os.environ.get(variable, "").strip()
+    return int(text) if re.fullmatch(r"[0-9]{1,18}", text) else 0

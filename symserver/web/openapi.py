@@ -1,0 +1,161 @@
+"""`GET /openapi.json`. The routes are listed here; their bodies come from the wire types."""
+
+import functools
+import re
+from collections.abc import Sequence
+from importlib.metadata import version
+from typing import Any, Literal, NamedTuple
+
+import msgspec
+from aiohttp import web
+
+from symserver.web.metadata import Key, Matches
+from symserver.wire.errors import ErrorBody
+from symserver.wire.holdings import Holdings
+from symserver.wire.request import Module, Request
+from symserver.wire.response import CompactModuleResult, CompactResponse, ModuleResult, Response
+from symserver.wire.uploads import Missing, MissingQuery, Uploaded
+
+routes = web.RouteTableDef()
+
+_FILE, _TEXT, _JSON = "application/octet-stream", "text/plain", "application/json"
+_REFERENCE = "#/components/schemas/{name}"
+
+
+class _Operation(NamedTuple):
+    """A body is a media type, or the wire types of which its JSON is one."""
+
+    route: str
+    summary: str
+    answer: str | Sequence[type] = ()
+    body: str | Sequence[type] = ()
+    required: Sequence[tuple[str, object]] = ()  # in the query
+    optional: Sequence[tuple[str, object]] = ()
+    needs_token: bool = False
+
+
+def _fields(struct: type[msgspec.Struct], *names: str) -> list[tuple[str, object]]:
+    types = {field.name: field.type for field in msgspec.structs.fields(struct)}
+    return [(name, types[name]) for name in names]
+
+
+_ADDRESSES = [("address", list[str])]
+_PLACEMENT = _fields(Module, "kind", "load_bias", "return_addresses")
+_OPTIONS = _fields(Request, "demangle", "source_lines", "variables", "format")
+_OPERATIONS = (
+    _Operation("get /", "The server's name and version, or its home page", _TEXT),
+    _Operation("get /healthz", "200 once it can serve", _TEXT),
+    _Operation("get /metrics", "Metrics for Prometheus", _TEXT),
+    _Operation("get /openapi.json", "This document", _JSON),
+    _Operation(
+        "get /metadata",
+        "The build-ids found under a file name",
+        [Matches],
+        required=[("key", Key), ("value", str)],
+    ),
+    _Operation(
+        "post /symbolize",
+        "Functions, lines and inline chains; streamed with Accept: application/x-ndjson",
+        [Response, CompactResponse],
+        [Request],
+    ),
+    _Operation("get /buildid/{id}", "What is held for a build, and from where", [Holdings]),
+    _Operation("delete /buildid/{id}", "Delete a build", needs_token=True),
+    _Operation("get /buildid/{id}/debuginfo", "The file with the DWARF", _FILE),
+    _Operation("get /buildid/{id}/executable", "The program or library", _FILE),
+    _Operation("get /buildid/{id}/section/{name}", "One section, as it is stored", _FILE),
+    _Operation("get /buildid/{id}/source/{path}", "A source file that the DWARF names", _FILE),
+    _Operation(
+        "get /buildid/{id}/symbolize",
+        "One module of POST /symbolize",
+        [ModuleResult, CompactModuleResult],
+        required=_ADDRESSES,
+        optional=_PLACEMENT + _OPTIONS,
+    ),
+    _Operation(
+        "get /buildid/{id}/units",
+        "An ELF file with only the DWARF for these addresses",
+        _FILE,
+        required=_ADDRESSES,
+        optional=_PLACEMENT,
+    ),
+    _Operation("post /buildid/{id}/units", "The same, for many addresses", _FILE, [Module]),
+    _Operation(
+        "get /buildid/{id}/gsym",
+        "The build as a GSYM file",
+        _FILE,
+        optional=_fields(Request, "demangle"),
+    ),
+    _Operation(
+        "put /upload/{name}", "Store an ELF file or package", [Uploaded], _FILE, needs_token=True
+    ),
+    _Operation(
+        "post /uploads/missing",
+        "Which of these files the store lacks",
+        [Missing],
+        [MissingQuery],
+        needs_token=True,
+    ),
+)
+
+
+@routes.get("/openapi.json")
+async def openapi(request: web.Request) -> web.Response:
+    return web.Response(body=_document(), content_type=_JSON)
+
+
+@functools.cache
+def _document() -> bytes:
+    bodies = [body for each in _OPERATIONS for body in (each.answer, each.body)]
+    types = [ErrorBody, *(kind for body in bodies if not isinstance(body, str) for kind in body)]
+    references, schemas = msgspec.json.schema_components(types, ref_template=_REFERENCE)
+    by_type = dict(zip(types, references, strict=True))
+    paths: dict[str, dict[str, object]] = {}
+    for operation in _OPERATIONS:
+        method, path = operation.route.split()
+        paths.setdefault(path, {})[method] = _describe(operation, by_type)
+    token = {"type": "http", "scheme": "bearer"}
+    return msgspec.json.encode(
+        {
+            "openapi": "3.1.0",
+            "info": {"title": "symserver", "version": version("symserver")},
+            "paths": paths,
+            "components": {"schemas": schemas, "securitySchemes": {"token": token}},
+        }
+    )
+
+
+def _describe(operation: _Operation, references: dict[Any, dict[str, Any]]) -> dict[str, object]:
+    def content(body: str | Sequence[type]) -> dict[str, object]:
+        if isinstance(body, str):
+            return {"content": {body: {}}}
+        schemas = [references[kind] for kind in body]
+        return {"content": {_JSON: {"schema": {"anyOf": schemas} if schemas[1:] else schemas[0]}}}
+
+    responses = {"default": {"description": "An error", **content([ErrorBody])}}
+    if operation.answer:
+        responses["200"] = {"description": operation.summary, **content(operation.answer)}
+    else:
+        responses["204"] = {"description": "Done"}
+    if operation.answer == _FILE:
+        responses["404"] = {"description": "Not found; the body may be plain text"}
+    described: dict[str, object] = {
+        "summary": operation.summary,
+        "parameters": [
+            *(_parameter(name, str, "path") for name in re.findall(r"{(\w+)}", operation.route)),
+            *(_parameter(name, kind, "query") for name, kind in operation.required),
+            *(_parameter(name, kind, "query", False) for name, kind in operation.optional),
+        ],
+        "responses": responses,
+        # The empty requirement makes the token optional.
+        "security": [{"token": []}] if operation.needs_token else [{}, {"token": []}],
+    }
+    if operation.body:
+        described["requestBody"] = {"required": True, **content(operation.body)}
+    return described
+
+
+def _parameter(
+    name: str, kind: object, place: Literal["path", "query"], required: bool = True
+) -> dict[str, object]:
+    return {"name": name, "in": place, "required": required, "schema": msgspec.json.schema(kind)}
