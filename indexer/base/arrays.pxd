@@ -8,8 +8,8 @@ cdef class Column:
     cdef readonly uint64_t size, width, length
     cdef void* data
 
-    cpdef uint64_t at(self, uint64_t index)
-    cpdef uint64_t rank(self, uint64_t value, uint64_t first, uint64_t last)
+    cpdef uint64_t at(self, uint64_t index) except? <uint64_t>-1
+    cpdef uint64_t rank(self, uint64_t value, uint64_t first, uint64_t last) except? <uint64_t>-1
 
 
 @cython.final
@@ -20,7 +20,7 @@ cdef class Vector:
 
     cdef object _reserve(self, uint64_t capacity)
     cpdef object push(self, uint64_t value)
-    cpdef uint64_t at(self, uint64_t index)
+    cpdef uint64_t at(self, uint64_t index) except? <uint64_t>-1
     cpdef object put(self, uint64_t index, uint64_t value)
     cpdef object resize(self, uint64_t size)
     cpdef Vector order(self)
@@ -34,7 +34,7 @@ cdef class IntMap:
     cdef uint64_t _bits
 
     cdef uint64_t _slot(self, uint64_t key) noexcept
-    cpdef uint64_t get(self, uint64_t key)
+    cpdef uint64_t get(self, uint64_t key) except? <uint64_t>-1
     cpdef object put(self, uint64_t key, uint64_t value)
 
 

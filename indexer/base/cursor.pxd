@@ -18,12 +18,12 @@ cdef class Cursor:
     cpdef object narrow(self, uint64_t length)
     cpdef object skip(self, uint64_t length)
     cdef object _load(self, uint64_t length)
-    cpdef uint64_t u8(self)
-    cpdef uint64_t uint(self, uint64_t width)
-    cpdef int64_t sint(self, uint64_t width)
-    cpdef uint64_t uleb(self)
-    cpdef int64_t sleb(self)
+    cpdef uint64_t u8(self) except? <uint64_t>-1
+    cpdef uint64_t uint(self, uint64_t width) except? <uint64_t>-1
+    cpdef int64_t sint(self, uint64_t width) except? <int64_t>-1
+    cpdef uint64_t uleb(self) except? <uint64_t>-1
+    cpdef int64_t sleb(self) except? <int64_t>-1
     cpdef bytes take(self, uint64_t length)
     cpdef object skip_string(self)
     cpdef bytes string(self)
-    cpdef uint64_t enter_unit(self)
+    cpdef uint64_t enter_unit(self) except? <uint64_t>-1

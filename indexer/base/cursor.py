@@ -89,7 +89,9 @@ class Cursor:
         self.pos += width
         value: uint64_t = 0
         index: uint64_t
-        if self.big_endian:
+        if width == 4 and not self.big_endian:  # which the compiler makes one load
+            value = data[0] | data[1] << 8 | data[2] << 16 | cython.cast(uint64_t, data[3]) << 24
+        elif self.big_endian:
             for index in range(width):
                 value = value << 8 | data[index]
         else:
@@ -102,6 +104,11 @@ class Cursor:
         return cython.cast(int64_t, value << (64 - 8 * width)) >> (64 - 8 * width)
 
     def uleb(self) -> uint64_t:
+        if self.pos < self._readable_end:  # most take one byte
+            first: uint64_t = self._data[self.pos - self._page_start]
+            if first < 0x80:
+                self.pos += 1
+                return first
         value: uint64_t = 0
         shift: uint64_t = 0
         while True:

@@ -8,10 +8,10 @@ import pickle
 import signal
 import socket
 import sys
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any, Self, TypeVar, TypeVarTuple
 
-from indexer.base.errors import JobTimeoutError, WorkerError
+from indexer.base.errors import Error, JobTimeoutError, WorkerError
 from indexer.base.worker import HEADER_SIZE
 
 Result = TypeVar("Result")
@@ -57,16 +57,28 @@ class _Worker:
             theirs.close()
 
     async def call(
-        self, payload: bytes, on_progress: Callable[[int], None] | None
+        self,
+        job: object,
+        on_progress: Callable[[int], None] | None,
+        on_question: Callable[[Any], Awaitable[object]] | None,
     ) -> tuple[str, Any]:
-        self._writer.write(len(payload).to_bytes(HEADER_SIZE, "little") + payload)
+        self._send(job)
         while True:
             size = int.from_bytes(await self._reader.readexactly(HEADER_SIZE), "little")
             kind, value = pickle.loads(await self._reader.readexactly(size))
-            if kind != "progress":
+            if kind == "question" and on_question is not None:
+                try:
+                    self._send(("result", await on_question(value)))
+                except Error as error:
+                    self._send(("error", error))
+            elif kind != "progress":
                 return kind, value
-            if on_progress is not None:
+            elif on_progress is not None:
                 on_progress(value)
+
+    def _send(self, message: object) -> None:
+        payload = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
+        self._writer.write(len(payload).to_bytes(HEADER_SIZE, "little") + payload)
 
     async def stop(self) -> int:
         self._writer.close()
@@ -95,14 +107,14 @@ class WorkerPool:
         *arguments: *Arguments,
         timeout: float,
         on_progress: Callable[[int], None] | None = None,
+        on_question: Callable[[Any], Awaitable[object]] | None = None,
     ) -> Result:
         """The function's result, or its Error. `timeout` leaves out the wait for a worker."""
-        payload = pickle.dumps((function, arguments), pickle.HIGHEST_PROTOCOL)
         async with self._slots:
             worker = await self._acquire()
             try:
                 async with asyncio.timeout(timeout):
-                    kind, value = await worker.call(payload, on_progress)
+                    kind, value = await worker.call((function, arguments), on_progress, on_question)
             except TimeoutError:
                 await self._retire(worker)
                 raise JobTimeoutError(f"not finished after {timeout:g} seconds") from None

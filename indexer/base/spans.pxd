@@ -8,10 +8,10 @@ from indexer.base.arrays cimport Column, Vector
 cdef class SpanMap:
     cdef readonly Column starts, owners
 
-    cpdef uint64_t position(self, uint64_t address)
-    cpdef uint64_t owner(self, uint64_t position)
-    cpdef uint64_t end(self, uint64_t position)
-    cpdef uint64_t find(self, uint64_t address)
+    cpdef uint64_t position(self, uint64_t address) except? <uint64_t>-1
+    cpdef uint64_t owner(self, uint64_t position) except? <uint64_t>-1
+    cpdef uint64_t end(self, uint64_t position) except? <uint64_t>-1
+    cpdef uint64_t find(self, uint64_t address) except? <uint64_t>-1
 
 
 @cython.final

@@ -1,9 +1,11 @@
 """The program that a worker process runs. `pool.py` is the other end of its socket.
 
 A message is an 8-byte length and a pickle. The pool sends `(function, arguments)`; the worker
-answers with any number of `("progress", n)`, then `("result", value)` or `("error", Error)`.
+answers with any number of `("progress", n)` and `("question", value)`, then `("result", value)` or
+`("error", Error)`. The pool answers a question in one of those two ways.
 """
 
+import gc
 import os
 import pickle
 import resource
@@ -11,6 +13,7 @@ import socket
 import sys
 import threading
 import traceback
+from typing import Any
 
 from indexer.base.errors import Error, LimitError, WorkerError
 
@@ -25,13 +28,37 @@ def report_progress(amount: int) -> None:
         _send(_channel, ("progress", amount))
 
 
+def ask_parent(question: object) -> Any:
+    """What the running job's `on_question` returns or raises."""
+    if _channel is None:
+        raise WorkerError("only a worker has a parent to ask")
+    _send(_channel, ("question", question))
+    kind, value = pickle.loads(_receive(_channel))
+    if kind == "error":
+        raise value
+    return value
+
+
+def _receive(channel: socket.socket) -> bytearray:
+    def read(size: int) -> bytearray:
+        data = bytearray(size)
+        rest = memoryview(data)
+        while rest:
+            if not (count := channel.recv_into(rest)):
+                raise ConnectionResetError
+            rest = rest[count:]
+        return data
+
+    return read(int.from_bytes(read(HEADER_SIZE), "little"))
+
+
 def _send(channel: socket.socket, message: tuple[str, object]) -> None:
     payload = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
     channel.sendall(len(payload).to_bytes(HEADER_SIZE, "little"))
     channel.sendall(payload)
 
 
-def _run(payload: bytes) -> tuple[str, object]:
+def _run(payload: bytearray) -> tuple[str, object]:
     try:
         function, arguments = pickle.loads(payload)
         return "result", function(*arguments)
@@ -60,10 +87,11 @@ def main(descriptor: int, memory_limit: int, niceness: int) -> None:
         memory_limit = min(memory_limit, ceiling)
     resource.setrlimit(resource.RLIMIT_DATA, (memory_limit, ceiling))
     os.nice(niceness)
+    # Jobs make millions of small objects and next to no cycles.
+    gc.set_threshold(100_000)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     try:
-        with _channel.makefile("rb") as requests:
-            while header := requests.read(HEADER_SIZE):
-                _send(_channel, _run(requests.read(int.from_bytes(header, "little"))))
+        while True:
+            _send(_channel, _run(_receive(_channel)))
     except ConnectionError:
         pass  # the parent is gone, and with it anyone to tell

@@ -20,9 +20,11 @@ cdef class Abbreviations:
     cdef Vector tags, children, _first_attribute, _attributes, _first_step, _steps
     cdef IntMap _by_code
     cdef Value _ignored
+    cdef Vector fixed_sizes
+    cdef uint64_t numbered
 
     cdef object _parse_attributes(self, Cursor cursor)
-    cdef uint64_t find(self, Cursor cursor, uint64_t code)
+    cdef uint64_t find(self, Cursor cursor, uint64_t code) except? <uint64_t>-1
     cdef object skip(self, Cursor cursor, uint64_t abbreviation)
     cdef object read(self, Cursor cursor, uint64_t abbreviation, Entry entry)
     cpdef Vector having(self, names)

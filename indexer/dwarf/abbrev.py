@@ -36,6 +36,8 @@ class Abbreviations:
         self.tags = Vector()
         self.children = Vector()
         self._by_code = IntMap()
+        self.numbered: uint64_t = 0  # so many have the codes 1, 2, 3 and so on, as is usual
+        self.fixed_sizes = Vector()  # plus 1; 0 where the size of an entry varies
         # For reading: triples of name, form code and implicit constant.
         self._attributes = Vector()
         self._first_attribute = Vector((0,))
@@ -48,7 +50,10 @@ class Abbreviations:
                 break
             self.tags.push(cursor.uleb())
             self.children.push(cursor.u8())
-            self._by_code.put(code, self.tags.size)
+            if code == self.tags.size == self.numbered + 1:
+                self.numbered = code
+            else:
+                self._by_code.put(code, self.tags.size)
             self._parse_attributes(cursor)
 
     def _parse_attributes(self, cursor: Cursor) -> None:
@@ -68,6 +73,8 @@ class Abbreviations:
                 self._steps.push(fixed)
                 self._steps.push(code)
                 fixed = 0
+        is_fixed: cython.bint = self._steps.size == self._first_step.data[self._first_step.size - 1]
+        self.fixed_sizes.push(fixed + 1 if is_fixed else 0)
         if fixed:
             self._steps.push(fixed)
             self._steps.push(0)
@@ -75,6 +82,8 @@ class Abbreviations:
         self._first_step.push(self._steps.size)
 
     def find(self, cursor: Cursor, code: uint64_t) -> uint64_t:
+        if code - 1 < self.numbered:
+            return code - 1
         position: uint64_t = self._by_code.get(code)
         if position == 0:
             raise cursor.error(f"unknown abbreviation {code}")

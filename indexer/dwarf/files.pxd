@@ -20,5 +20,5 @@ cdef class FileTable:
     cdef object _read_described(self, Vector entries, Encoding encoding)
     cdef object read_file(self, Cursor cursor)
     cdef bytes _text(self, Vector entries, uint64_t index)
-    cpdef uint64_t count(self)
+    cpdef uint64_t count(self) except? <uint64_t>-1
     cpdef bytes path(self, uint64_t index)

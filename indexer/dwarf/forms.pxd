@@ -20,7 +20,7 @@ cdef class Encoding:
     cdef readonly uint64_t version, address_size, offset_size
     cdef IntMap _codes
 
-    cdef uint64_t code(self, Cursor cursor, uint64_t form)
+    cdef uint64_t code(self, Cursor cursor, uint64_t form) except? <uint64_t>-1
     cdef bint is_fixed(self, uint64_t code) noexcept
     cdef uint64_t width(self, uint64_t code) noexcept
     cdef object read(self, Cursor cursor, uint64_t code, Value value)
@@ -33,6 +33,6 @@ cdef class Pools:
     cdef Cursor _addresses, _strings, _line_strings, _string_offsets, _supplementary
     cdef bint _has_supplement
 
-    cdef uint64_t address_at(self, uint64_t index)
-    cdef uint64_t address(self, Value value)
+    cdef uint64_t address_at(self, uint64_t index) except? <uint64_t>-1
+    cdef uint64_t address(self, Value value) except? <uint64_t>-1
     cdef bytes string(self, Cursor origin, Value value)

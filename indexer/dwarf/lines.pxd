@@ -19,8 +19,8 @@ cdef class LineTable:
     cdef bytes _operand_counts
     cdef bint _has_files
 
-    cpdef uint64_t file_count(self)
-    cdef uint64_t row_at(self, uint64_t sequence, uint64_t address)
+    cpdef uint64_t file_count(self) except? <uint64_t>-1
+    cdef uint64_t row_at(self, uint64_t sequence, uint64_t address) except? <uint64_t>-1
     cdef object _run(self, Cursor cursor)
     cdef object _add_row(self, uint64_t address, uint64_t file, uint64_t line, uint64_t column)
     cdef object _end_sequence(self, uint64_t end)

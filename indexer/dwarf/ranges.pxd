@@ -19,7 +19,7 @@ cdef class Ranges:
 
     cpdef Vector of(self, Value low_pc, Value high_pc, Value ranges)
     cpdef Vector of_unit(self)
-    cpdef uint64_t doubtful_below(self)
+    cpdef uint64_t doubtful_below(self) except? <uint64_t>-1
     cdef object _add(self, uint64_t low, uint64_t high)
     cdef object _read_pairs(self)
     cdef object _read_list(self)

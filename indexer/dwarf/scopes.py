@@ -66,7 +66,9 @@ class Scopes:
                 enclosing.size -= 1
                 current = enclosing.data[enclosing.size]
                 continue
-            abbreviation: uint64_t = table.find(cursor, code)
+            abbreviation: uint64_t = (
+                code - 1 if code <= table.numbered else table.find(cursor, code)
+            )
             tag: uint64_t = table.tags.data[abbreviation]
             inner: uint64_t = 0 if tag == _TAG_SUBPROGRAM else current
             if (tag == _TAG_SUBPROGRAM and has_code.data[abbreviation]) or (
@@ -74,6 +76,8 @@ class Scopes:
             ):
                 table.read(cursor, abbreviation, self._entry)
                 inner = self._add(offset, inner)
+            elif table.fixed_sizes.data[abbreviation]:
+                cursor.skip(table.fixed_sizes.data[abbreviation] - 1)
             else:
                 table.skip(cursor, abbreviation)
             if table.children.data[abbreviation]:

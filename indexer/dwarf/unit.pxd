@@ -18,7 +18,7 @@ cdef class Unit:
     cdef Cursor cursor
     cdef Value _name, _directory, _dwo_name
 
-    cdef uint64_t _read_header(self)
+    cdef uint64_t _read_header(self) except? <uint64_t>-1
     cdef object _read_root(self)
-    cdef uint64_t read(self, uint64_t offset, Entry entry)
+    cdef uint64_t read(self, uint64_t offset, Entry entry) except? <uint64_t>-1
     cdef bytes string(self, Value value)

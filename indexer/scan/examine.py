@@ -60,7 +60,7 @@ def examine(elf: ElfFile, limits: Limits) -> FileFacts | None:
 
 def kallsyms_id(path: str) -> str | None:
     """The text has no id, so its name has: `ID.kallsyms`, or `ID/kallsyms` as perf keeps it."""
-    match = re.search(r"(?:^|/)([0-9a-f]{32,40})[./]kallsyms(?:\.\w+)?$", path, re.IGNORECASE)
+    match = re.search(r"(?:^|[/:])([0-9a-f]{32,40})[./]kallsyms(?:\.\w+)?$", path, re.IGNORECASE)
     return match[1].lower() if match else None
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import re
 import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Collection, Sequence
@@ -222,11 +223,12 @@ async def _insert_files(transaction: Transaction, files: Sequence[StoredFile]) -
         [(key, file.digest) for file in files for key in file.facts.needs],
     )
     await transaction.execute_many(
-        "INSERT INTO origins (file, path, member, mtime, family)"
-        " SELECT id, ?, ?, ?, ? FROM files WHERE digest = ? ON CONFLICT DO NOTHING",
+        "INSERT INTO origins (file, path, member, mtime, name, family)"
+        " SELECT id, ?, ?, ?, ?, ? FROM files WHERE digest = ? ON CONFLICT DO NOTHING",
         [
             (
                 *(os.fsencode(f.origin.path), os.fsencode(f.origin.member), f.origin.mtime),
+                os.fsencode(re.split("/|^upload:", f.origin.member or f.origin.path)[-1]),
                 *(family_of(f.origin.path) if f.origin.member else None, f.digest),
             )
             for f in files

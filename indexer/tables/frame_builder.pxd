@@ -25,11 +25,11 @@ cdef class FrameBuilder:
     cdef IntMap _origin_functions
 
     cdef SpanMap _map_sequences(self)
-    cdef uint64_t _misfit(self, uint64_t sequence)
+    cdef uint64_t _misfit(self, uint64_t sequence) except? <uint64_t>-1
     cdef object _add_range(self, uint64_t low, uint64_t high)
     cdef object _add_lines(self, uint64_t low, uint64_t high, uint64_t scope, uint64_t sequence)
-    cdef uint64_t _file(self, uint64_t number)
-    cdef uint64_t _scope(self, uint64_t source)
-    cdef uint64_t _symbol_scope(self, uint64_t symbol)
-    cdef uint64_t _declared_function(self, uint64_t origin)
-    cdef uint64_t _outermost_function(self, uint64_t source)
+    cdef uint64_t _file(self, uint64_t number) except? <uint64_t>-1
+    cdef uint64_t _scope(self, uint64_t source) except? <uint64_t>-1
+    cdef uint64_t _symbol_scope(self, uint64_t symbol) except? <uint64_t>-1
+    cdef uint64_t _declared_function(self, uint64_t origin) except? <uint64_t>-1
+    cdef uint64_t _outermost_function(self, uint64_t source) except? <uint64_t>-1

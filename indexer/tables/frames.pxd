@@ -20,5 +20,5 @@ cdef class Frame:
     cdef FrameTable _table
 
     cpdef object at_row(self, FrameTable table, uint64_t row)
-    cpdef bint to_caller(self)
+    cpdef bint to_caller(self) except? -1
     cdef object _enter(self, uint64_t scope)

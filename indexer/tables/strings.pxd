@@ -10,14 +10,14 @@ cdef class StringPool:
     cdef Sink _data
     cdef Vector _ends
 
-    cpdef uint64_t add(self, str text)
+    cpdef uint64_t add(self, str text) except? <uint64_t>-1
 
 
 @cython.final
 cdef class Strings:
     cdef Column _data, _ends
 
-    cdef uint64_t _length(self, uint64_t index)
+    cdef uint64_t _length(self, uint64_t index) except? <uint64_t>-1
     cdef object write(self, uint64_t index, Sink sink)
     cpdef bytes literal(self, uint64_t index)
     cpdef str text(self, uint64_t index)

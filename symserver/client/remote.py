@@ -13,14 +13,17 @@ from indexer.base.limits import Limits
 from symserver.client.cache import marker_of
 from symserver.client.http import NoAnswerError, NotSymserverError, Server
 from symserver.options import Federation, Upstream
-from symserver.wire.errors import ServerError
+from symserver.wire.errors import RequestError, ServerError
 from symserver.wire.exports import Slice
+from symserver.wire.questions import NamedBuilds, Question
 from symserver.wire.request import Module, Request
 from symserver.wire.response import ModuleResult
 from symserver.wire.symbolizer import Symbolizer, decode_response
 
 if TYPE_CHECKING:
     from symserver.client.fetching import FetchingSymbolizer
+
+_NO_BUILDS = msgspec.json.encode(NamedBuilds([]))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,6 +49,7 @@ class RemoteSymbolizer(Symbolizer):
         self._fetching = fetching or FetchOptions(Federation(upstream_timeout=timeout))
         self._local: FetchingSymbolizer | None = None
         self._opening = threading.Lock()
+        self._is_known = False
 
     def slice(self, module: Module) -> Slice:
         from symserver.client.slices import fetch_slice
@@ -58,6 +62,7 @@ class RemoteSymbolizer(Symbolizer):
         return local.slice(module)
 
     def _answer(self, request: Request) -> list[ModuleResult]:
+        self._is_known = True
         if (local := self._local) is None:
             try:
                 body = self._server.fetch("POST", "/symbolize", msgspec.json.encode(request))
@@ -65,6 +70,18 @@ class RemoteSymbolizer(Symbolizer):
             except ServerError as error:
                 local = self._fall_back(error)
         return local._answer(request)
+
+    def _ask(self, question: Question) -> bytes | None:
+        if not self._is_known:  # a plain debuginfod answers GETs of unknown routes with a 503
+            self._answer(Request([]))
+        if self._local is not None:
+            return self._local._ask(question)
+        try:
+            return self._server.fetch("GET", question.route)
+        except RequestError as error:
+            if error.code != "missing":
+                raise
+        return None
 
     def close(self) -> None:
         self._server.close()
@@ -123,6 +140,21 @@ class ChainedSymbolizer(Symbolizer):
         if failure is not None and wanted:  # "missing" would be a guess
             raise failure
         return [answers[index] for index in sorted(answers)]
+
+    def _ask(self, question: Question) -> bytes | None:
+        failure = nothing = None
+        for symbolizer in self._symbolizers:
+            try:
+                answer = symbolizer._ask(question)
+            except ServerError as error:
+                failure = failure or error
+                continue
+            if answer not in (None, _NO_BUILDS):
+                return answer
+            nothing = answer
+        if failure is not None:
+            raise failure
+        return nothing
 
     def close(self) -> None:
         for symbolizer in self._symbolizers:

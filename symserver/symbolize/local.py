@@ -8,10 +8,11 @@ from collections.abc import Coroutine
 from typing import Any, TypeVar
 
 from indexer.base.errors import Error
-from symserver.symbolize.engine import encode_response, run_all
 from symserver.symbolize.exports import explain
+from symserver.symbolize.questions import answer_question, answer_request
 from symserver.symbolize.service import ServiceOptions, open_service
 from symserver.wire.exports import Slice
+from symserver.wire.questions import Question
 from symserver.wire.request import Module, Request
 from symserver.wire.response import ModuleResult
 from symserver.wire.symbolizer import Symbolizer, decode_response
@@ -56,9 +57,10 @@ class LocalSymbolizer(Symbolizer):
     def _answer(self, request: Request) -> list[ModuleResult]:
         if not self._thread.is_alive():
             raise Error("the symbolizer is closed")
-        lookups = self._service.engine.plan(request)
-        self._run(run_all(lookups))
-        return decode_response(b"".join(encode_response(lookups, request)))
+        return decode_response(self._run(answer_request(self._service, request)))
+
+    def _ask(self, question: Question) -> bytes | None:
+        return self._run(answer_question(self._service, question))
 
     def _run(self, work: Coroutine[Any, Any, Value]) -> Value:
         return asyncio.run_coroutine_threadsafe(work, self._loop).result()

@@ -43,6 +43,8 @@ class Service:
     pool: WorkerPool
     # For scans and whole tables, so that a lookup never queues behind one.
     background: WorkerPool
+    # For users' traces. Its jobs wait for the other two pools, and so must not fill either.
+    input_pool: WorkerPool
     finder: BuildFinder
     artifacts: Artifacts
     engine: Engine
@@ -64,8 +66,9 @@ async def open_service(options: ServiceOptions, *, create: bool) -> AsyncIterato
         )
         pool = WorkerPool(workers, limits.max_worker_memory)
         background = WorkerPool(workers, limits.max_worker_memory, _BACKGROUND_NICENESS)
+        input_pool = WorkerPool(workers, limits.max_worker_memory)
         builds = Builds(store.storage, pool, background, budgets)
-        for resource in (pool, background, builds):
+        for resource in (pool, background, input_pool, builds):
             stack.push_async_callback(resource.close)
         usage = Usage(store.catalog.database, options.retention.max_age)
         upstreams = Upstreams(options.federation, store, background, options.scan)
@@ -87,6 +90,7 @@ async def open_service(options: ServiceOptions, *, create: bool) -> AsyncIterato
             store,
             pool,
             background,
+            input_pool,
             finder,
             artifacts,
             engine,

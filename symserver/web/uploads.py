@@ -11,7 +11,6 @@ from aiohttp import HttpVersion11, web
 from indexer.base.errors import LimitError, MalformedError, StoreError
 from indexer.base.text import printable
 from indexer.scan.collector import store_fault
-from indexer.scan.examine import kallsyms_id
 from indexer.scan.receive import Received, receive
 from indexer.store.held import missing_digests
 from indexer.store.records import Trust
@@ -112,7 +111,7 @@ def _origin_of(name: str) -> str:
             f"NAME must be a file's name: 1 to {LONGEST_NAME} printable characters, without a /"
         )
     # The id in the name of a kallsyms copy counts only at the start of a path's component.
-    return f"upload:./{name}" if kallsyms_id(name) else f"upload:{name}"
+    return f"upload:{name}"
 
 
 def _check_size(request: web.Request, size: int) -> None:

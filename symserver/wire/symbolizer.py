@@ -7,6 +7,7 @@ from typing import Self
 import msgspec
 
 from symserver.wire.errors import RequestError, ServerError
+from symserver.wire.questions import Question
 from symserver.wire.request import MOST_SOURCE_LINES, Module, Request
 from symserver.wire.response import ModuleResult, Response
 
@@ -39,6 +40,10 @@ class Symbolizer(ABC):
 
     @abstractmethod
     def _answer(self, request: Request) -> list[ModuleResult]: ...
+
+    def _ask(self, question: Question) -> bytes | None:
+        """The body that the question's route would give. None for a build that is not held."""
+        return None
 
     @abstractmethod
     def close(self) -> None:

@@ -34,7 +34,7 @@ cdef class UnitEntries:
     cdef Encoder _attributes, _values
 
     cdef object _walk(self, bint with_code)
-    cpdef uint64_t position(self, uint64_t offset)
+    cpdef uint64_t position(self, uint64_t offset) except? <uint64_t>-1
     cpdef Copy copy(self, uint64_t position)
     cdef object _declare(self, uint64_t name, uint64_t form)
     cdef object _copy_addresses(self, Copy copy)

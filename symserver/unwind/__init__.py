@@ -1,0 +1,1 @@
+"""From registers, stack bytes and call frame information to return addresses."""
