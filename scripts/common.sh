@@ -19,8 +19,14 @@ need_packages() {
     [ ${#missing[@]} = 0 ] && return
     echo "Installing ${missing[*]}" >&2
     as_root apt-get update -qq
-    as_root env DEBIAN_FRONTEND=noninteractive \
+    # Debian would start the servers among them, now and at every boot.
+    as_root env DEBIAN_FRONTEND=noninteractive SYSTEMD_OFFLINE=1 \
         apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+    for package in "${missing[@]}"; do
+        case $package in
+        nginx | rsync) as_root systemctl --quiet disable "$package" 2>/dev/null || true ;;
+        esac
+    done
 }
 
 # Makes .venv, with symserver and the given extras in it, and puts it on the PATH.

@@ -36,6 +36,7 @@ cdef class IntMap:
     cdef uint64_t _slot(self, uint64_t key) noexcept
     cpdef uint64_t get(self, uint64_t key) except? <uint64_t>-1
     cpdef object put(self, uint64_t key, uint64_t value)
+    cdef object clear(self)
 
 
 @cython.final

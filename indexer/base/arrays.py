@@ -107,36 +107,37 @@ class Vector:
         self.size = size
 
     def order(self) -> "Vector":
-        """The positions that would sort this array. A stable bottom-up merge sort."""
+        """The positions that would sort this array. A stable radix sort."""
         count: uint64_t = self.size
         keys: cython.p_ulonglong = self.data
         source: Vector = Vector()
         target: Vector = Vector()
+        starts: Vector = Vector()
         source.resize(count)
         target.resize(count)
-        out: uint64_t
-        for out in range(count):
-            source.data[out] = out
-        run: uint64_t = 1
-        while run < count:
-            runs: cython.p_ulonglong = source.data
-            merged: cython.p_ulonglong = target.data
-            start: uint64_t = 0
-            while start < count:
-                left: uint64_t = start
-                middle: uint64_t = min(start + run, count)
-                right: uint64_t = middle
-                stop: uint64_t = min(middle + run, count)
-                for out in range(start, stop):
-                    if right == stop or (left < middle and keys[runs[left]] <= keys[runs[right]]):
-                        merged[out] = runs[left]
-                        left += 1
-                    else:
-                        merged[out] = runs[right]
-                        right += 1
-                start = stop
-            source, target = target, source
-            run *= 2
+        differing: uint64_t = 0
+        at: uint64_t
+        for at in range(count):
+            source.data[at] = at
+            differing |= keys[at] ^ keys[0]
+        bits: uint64_t = 11 if count > 2048 else 6
+        mask: uint64_t = (1 << bits) - 1
+        shift: uint64_t = 0
+        while shift < 64:
+            if differing >> shift & mask:
+                starts.size = 0
+                starts.resize(mask + 2)
+                places: cython.p_ulonglong = starts.data  # by digit: where its next item goes
+                for at in range(count):
+                    places[(keys[at] >> shift & mask) + 1] += 1
+                for at in range(mask):
+                    places[at + 1] += places[at]
+                for at in range(count):
+                    digit: uint64_t = keys[source.data[at]] >> shift & mask
+                    target.data[places[digit]] = source.data[at]
+                    places[digit] += 1
+                source, target = target, source
+            shift += bits
         return source
 
     def freeze(self, width: uint64_t) -> Column:
@@ -170,6 +171,11 @@ class IntMap:
     def get(self, key: uint64_t) -> uint64_t:
         value: uint64_t = self._slots.data[self._slot(key) + 1]
         return value
+
+    def clear(self) -> None:
+        capacity: uint64_t = self._slots.size
+        self.size = self._slots.size = 0
+        self._slots.resize(capacity)
 
     def put(self, key: uint64_t, value: uint64_t) -> None:
         slot: uint64_t

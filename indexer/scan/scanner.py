@@ -112,6 +112,8 @@ class _Scan:
         try:
             while batch := await asyncio.to_thread(_take, listings):
                 unseen.difference_update(listing.directory for listing in batch)
+                if skipped := tuple(f"{item.directory}/" for item in batch if not item.is_whole):
+                    unseen = {path for path in unseen if not path.startswith(skipped)}
                 for candidates in _jobs(await self._changed(batch)):
                     self._progress.add_work(READING, sum(file.size for file in candidates))
                     await self._start(self._read(candidates))
@@ -123,10 +125,13 @@ class _Scan:
 
     async def _changed(self, listings: Sequence[Listing]) -> list[Candidate]:
         """The files that need reading. Forgets those that are no longer there."""
-        visits = await self._catalog.visits_in([listing.directory for listing in listings])
+        directories = [item.directory for item in listings if item.is_whole or item.files]
+        visits = await self._catalog.visits_in(directories)
         changed = []
         for listing in listings:
             self._summary.files_seen += len(listing.files)
+            for path in listing.left_out:
+                visits.pop(path, None)
             for file in listing.files:
                 visit = visits.pop(file.path, None)
                 if visit is None or visit.fingerprint != file.fingerprint or self._options.force:
@@ -138,7 +143,7 @@ class _Scan:
                     self._summary.files_unchanged += 1
                     if visit.error is not None:
                         self._summary.failed.append(_failure(file.path, visit.error, new=False))
-        if all(listing.is_whole for listing in listings):
+        if all(listing.is_whole or not listing.files for listing in listings):
             await self._catalog.forget_visits(visits)
         return changed
 
@@ -211,8 +216,10 @@ class _Scan:
             found = await source_pass.link(file)
             self._summary.sources_found += found
         except Error as error:
-            cause = f"cannot store its sources: {error}"
-            self._summary.failed.append(_failure(file.path, cause, new=True))
+            # A build that `gc` has just deleted needs none.
+            if await find_build(self._catalog, file.build_id) and not isinstance(error, SweptError):
+                cause = f"cannot store its sources: {error}"
+                self._summary.failed.append(_failure(file.path, cause, new=True))
         self._progress.advance(LINKING, 1)
 
     async def _derive(self, build_id: str) -> None:

@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from indexer.packages.formats import is_archive_name
@@ -19,7 +19,8 @@ class Candidate(NamedTuple):
 class Listing(NamedTuple):
     directory: str
     files: list[Candidate]
-    is_whole: bool  # False when the directory may hold other files, whose visits must be kept
+    is_whole: bool  # False if the directory was not listed; then nothing in or below it is gone
+    left_out: Sequence[str] = ()  # there, but not wanted
 
 
 def fingerprint(status: os.stat_result) -> str:
@@ -41,32 +42,29 @@ def walk(root: str, options: ScanOptions, store_directory: str) -> Iterator[List
     pending = [(root, status, 0)]
     while pending:
         directory, directory_status, depth = pending.pop()
-        if options.one_file_system and directory_status.st_dev != device:
+        is_too_deep = options.max_depth is not None and depth > options.max_depth
+        if is_too_deep or (options.one_file_system and directory_status.st_dev != device):
             yield Listing(directory, [], is_whole=False)
             continue
-        if options.max_depth is not None and depth > options.max_depth:
-            # Named all the same: a directory that no listing names is taken to be deleted.
-            yield from (Listing(below, [], is_whole=False) for below, _, _ in os.walk(directory))
-            continue
         is_store = os.path.samestat(directory_status, store)
-        files = []
+        files, left_out = [], []
         try:
             for path, status in _entries(directory, options):
                 if is_store and os.path.basename(path) in OWN_NAMES:
                     continue
-                if stat.S_ISREG(status.st_mode):
+                if stat.S_ISREG(status.st_mode) and not _is_wanted(path, options):
+                    left_out.append(path)
+                elif stat.S_ISREG(status.st_mode):
                     files.append(Candidate(path, status.st_size, fingerprint(status)))
                 elif stat.S_ISDIR(status.st_mode) and (status.st_dev, status.st_ino) not in entered:
                     entered.add((status.st_dev, status.st_ino))
                     pending.append((path, status, depth + 1))
-            wanted = [file for file in files if _is_wanted(file.path, options)]
         except FileNotFoundError:
             continue
         except OSError:
             # Opening this fails in the same way, so it is reported and retried like a file.
-            itself = Candidate(os.path.join(directory, "."), 0, fingerprint(directory_status))
-            wanted = files = [itself]
-        yield Listing(directory, wanted, is_whole=len(wanted) == len(files))
+            files = [Candidate(os.path.join(directory, "."), 0, fingerprint(directory_status))]
+        yield Listing(directory, files, True, left_out)
 
 
 def _is_wanted(path: str, options: ScanOptions) -> bool:

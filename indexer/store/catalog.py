@@ -196,6 +196,7 @@ async def _insert_files(transaction: Transaction, files: Sequence[StoredFile]) -
         " has_dwarf, layout_hash, code_hash, awaits_sources)"
         " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
         " ON CONFLICT (digest) DO UPDATE SET stored_size = excluded.stored_size,"
+        " added_at = excluded.added_at,"  # turning up again counts as a use
         " awaits_sources = files.awaits_sources | excluded.awaits_sources,"
         " trust = CASE WHEN excluded.trust > files.trust THEN excluded.trust ELSE files.trust END",
         [

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections import OrderedDict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
 
@@ -35,7 +35,7 @@ from indexer.tables.kernel_symbols import build_kallsyms_table
 from indexer.tables.symbol_builder import build_symbol_table
 from indexer.tables.symbol_sources import gather_symbols
 from indexer.tables.symbols import SymbolTable, code_map
-from indexer.tables.unit_map import UnitMap
+from indexer.tables.unit_map import Range, UnitMap
 from indexer.tables.unit_map_builder import build_unit_map
 
 # A build may have thousands of .dwo files, and each is needed for one unit.
@@ -95,15 +95,21 @@ class BuildReader:
                 return DebugInfo(sections, offsets, DebugInfo(supplement))
         return DebugInfo(sections, offsets)
 
-    def decode(self, units: Iterable[int]) -> bytes:
-        """The frame table of these units. A damaged one costs only its own answers."""
+    def decode(self, units: Iterable[int], only: Mapping[int, list[Range]] | None = None) -> bytes:
+        """The frame table of these units, or of `only` some addresses in each.
+
+        A damaged unit costs only its own answers.
+        """
+        ranges = only or self.unit_map.ranges
         writer = FrameWriter()
         builder = FrameBuilder(writer, self.symbols, self.symbols.namer)
         info = self.open_info()
         for number in units:
             try:
                 if (go_unit := self.unit_map.go_unit(number)) is None:
-                    writer.end_unit(number, self._decode_unit(builder, info, number))
+                    writer.end_unit(
+                        number, self._decode_unit(builder, info, number, ranges[number])
+                    )
                 else:
                     GoFrameBuilder(writer, self._pclntab, self.symbols.namer).add_unit(go_unit)
                     writer.end_unit(number, None)
@@ -131,7 +137,9 @@ class BuildReader:
         ranges.of_unit()
         return Scopes(unit, self.symbols.code, self.symbols.spans, ranges.doubtful_below())
 
-    def _decode_unit(self, builder: FrameBuilder, info: DebugInfo, number: int) -> Problem | None:
+    def _decode_unit(
+        self, builder: FrameBuilder, info: DebugInfo, number: int, ranges: list[Range]
+    ) -> Problem | None:
         code = self.symbols.code
         unit = info.open_unit(self.unit_map.offset(number))
         problem = Problem(int(Gap.MISSING_DWZ), "") if unit.lacks_directory() else None
@@ -148,7 +156,7 @@ class BuildReader:
                 return Problem(int(Gap.MISSING_SPLIT_DWARF), wanted)
             info, unit = split
         scopes = self.read_scopes(linked, unit)
-        builder.add_unit(self.unit_map.ranges[number], scopes, lines, Declaration(info, unit))
+        builder.add_unit(ranges, scopes, lines, Declaration(info, unit))
         return problem
 
     def _derive(self, key: str, build: Callable[[], bytes]) -> Bytes:

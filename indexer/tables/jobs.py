@@ -1,7 +1,7 @@
 """What a worker process does for a build. Each job takes the storage and the build's manifest."""
 
 from collections import OrderedDict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
 from indexer.base.errors import StoreError, os_cause
@@ -37,6 +37,14 @@ def load_unit_map(storage: Storage, manifest: Manifest) -> Done[bytes]:
 
 def decode_units(storage: Storage, manifest: Manifest, units: Sequence[int]) -> Done[bytes]:
     return with_reader(storage, manifest, lambda reader: reader.decode(units))
+
+
+def decode_addresses(
+    storage: Storage, manifest: Manifest, addresses: Mapping[int, Sequence[int]]
+) -> Done[bytes]:
+    """A table that is right only at these addresses, which are keyed by their units."""
+    only = {unit: [(at, at + 1) for at in sorted(set(some))] for unit, some in addresses.items()}
+    return with_reader(storage, manifest, lambda reader: reader.decode(only, only))
 
 
 def outline(storage: Storage, manifest: Manifest, only_if_cheap: bool) -> Done[list[int]]:

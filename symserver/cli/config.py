@@ -93,7 +93,11 @@ class Settings:
 def load_settings(arguments: argparse.Namespace) -> Settings:
     file = arguments.config or os.environ.get(f"{_PREFIX}CONFIG")
     chosen: dict[str, Any] = {}
-    for layer in (_from_file(file) if file else {}, _from_environment(), _from_flags(arguments)):
+    for layer in (
+        settings_in_file(file) if file else {},
+        _from_environment(),
+        _from_flags(arguments),
+    ):
         if "data" in layer and "server" not in layer:  # --data also beats a server in the file
             chosen.pop("server", None)
         chosen |= layer
@@ -156,7 +160,7 @@ def _warn_if_mistyped(variable: str, names: Iterable[str]) -> None:
         warn(f"{variable} is not a setting; did you mean {_PREFIX}{nearest[0]}?")
 
 
-def _from_file(file: str) -> dict[str, Any]:
+def settings_in_file(file: str) -> dict[str, Any]:
     import tomllib
 
     try:

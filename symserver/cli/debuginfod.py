@@ -20,7 +20,7 @@ from indexer.packages.stream import HEAD_SIZE
 from indexer.scan.options import ScanOptions
 from indexer.scan.walk import walk
 from symserver.cli import serve
-from symserver.cli.config import Settings, _from_file
+from symserver.cli.config import Settings, settings_in_file
 from symserver.cli.console import UsageError, say, warn
 from symserver.cli.elfutils_flags import add_flags, ignored_flags, in_long_form
 from symserver.cli.elfutils_upstreams import with_environment
@@ -100,7 +100,9 @@ def _with(group: Group, **changes: object) -> Group:
 
 def _is_set(name: str, flags: argparse.Namespace) -> bool:
     file = flags.config or os.environ.get("SYMSERVER_CONFIG")
-    return bool(os.environ.get(f"SYMSERVER_{name.upper()}") or (file and name in _from_file(file)))
+    return bool(
+        os.environ.get(f"SYMSERVER_{name.upper()}") or (file and name in settings_in_file(file))
+    )
 
 
 def _scan_options(flags: argparse.Namespace, settings: Settings) -> ScanOptions:

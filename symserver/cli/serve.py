@@ -58,7 +58,8 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
 
 def _is_our_fault(record: logging.LogRecord) -> bool:
     """aiohttp logs a traceback for a request that is not HTTP. Its client has been told why."""
-    return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
+    theirs = (HttpProcessingError, web.RequestPayloadError)
+    return not (record.exc_info and isinstance(record.exc_info[1], theirs))
 
 
 async def _serve(settings: Settings) -> None:

@@ -4,7 +4,7 @@ import base64
 import contextlib
 import http.client
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from urllib.parse import unquote_to_bytes, urlsplit
 
 import msgspec
@@ -81,7 +81,11 @@ class Server:
 
     @contextlib.contextmanager
     def request(
-        self, method: str, path: str, body: bytes | None, headers: Mapping[str, str]
+        self,
+        method: str,
+        path: str,
+        body: bytes | Iterable[bytes] | None,
+        headers: Mapping[str, str],
     ) -> Iterator[http.client.HTTPResponse]:
         connection = None
         try:

@@ -14,7 +14,8 @@ cdef class Batch:
     cdef readonly SymbolTable symbols
     cdef readonly list units
     cdef readonly uint64_t size
-    cdef readonly Vector asked, targets
+    cdef readonly Vector asked, targets, order
+    cdef Vector _rows_ahead, _symbols_ahead
     cdef Vector _slots, _faults, _first_rows, _end_rows, _unit_gaps
     cdef list _tables, _unit_details, _problems
     cdef dict _slot_of
@@ -28,4 +29,5 @@ cdef class Batch:
 
     cdef object _place(self, windows)
     cdef object _assign_units(self, SpanMap units)
+    cdef uint64_t _find_row(self, uint64_t position) except? <uint64_t>-1
     cpdef object look_up(self, uint64_t position, bint with_symbol)

@@ -40,6 +40,9 @@ class Batch:
         self.query = query
         self.size: uint64_t = query.addresses.size
         self.asked = query.addresses
+        # Searching in the order of the addresses keeps to memory that the CPU has cached.
+        self.order = query.addresses.order()
+        self._rows_ahead = self._symbols_ahead = Vector()
         self.frame = Frame()
         self.units: list[int] = []
         # Positions asked by a symbol that has not been found, which so have no address to show.
@@ -107,8 +110,9 @@ class Batch:
 
     def _assign_units(self, units: SpanMap) -> None:
         slots: IntMap = IntMap()
-        position: uint64_t
-        for position in range(self.size):
+        step: uint64_t
+        for step in range(self.size):
+            position: uint64_t = self.order.data[step]
             if self._faults.data[position] != 1:
                 continue
             unit: uint64_t = units.find(self.targets.data[position])
@@ -152,6 +156,28 @@ class Batch:
                 found.append(position)
         return found
 
+    def search_ahead(self) -> None:
+        """Once all units are supplied: does the searches of every `look_up`, in the best order."""
+        rows: Vector = Vector()
+        symbols: Vector = Vector()
+        rows.resize(self.size)
+        symbols.resize(self.size)
+        step: uint64_t
+        for step in range(self.size):
+            position: uint64_t = self.order.data[step]
+            if self._faults.data[position] == 1:
+                symbols.data[position] = self.symbols.spans.find(self.targets.data[position])
+                slot: uint64_t = self._slots.data[position]
+                if self._first_rows.at(slot) < self._end_rows.at(slot):
+                    rows.data[position] = self._find_row(position)
+        self._rows_ahead, self._symbols_ahead = rows, symbols
+
+    def _find_row(self, position: uint64_t) -> uint64_t:
+        slot: uint64_t = self._slots.data[position]
+        table: FrameTable = cython.cast(FrameTable, self._tables[slot])
+        first: uint64_t = self._first_rows.at(slot)
+        return table.addresses.rank(self.targets.at(position), first, self._end_rows.at(slot)) - 1
+
     def look_up(self, position: uint64_t, with_symbol: cython.bint) -> None:
         self.has_row = False
         self.symbol: uint64_t = 0
@@ -160,14 +186,14 @@ class Batch:
             self.gaps: uint64_t = problem.gap
             self.detail = problem.detail
             return
-        target: uint64_t = self.targets.at(position)
         slot: uint64_t = self._slots.at(position)
         first: uint64_t = self._first_rows.at(slot)
         self.gaps = self._unit_gaps.at(slot)
         self.detail = self._unit_details[slot]
         if first < self._end_rows.at(slot):
             self.table = cython.cast(FrameTable, self._tables[slot])
-            row: uint64_t = self.table.addresses.rank(target, first, self._end_rows.at(slot)) - 1
+            is_known: cython.bint = self._rows_ahead.size != 0
+            row: uint64_t = self._rows_ahead.at(position) if is_known else self._find_row(position)
             self.frame.at_row(self.table, row)
             self.gaps |= self.frame.gaps | (0 if self.frame.line else _NO_LINE_INFO)
             self.has_row = self.frame.scope != 0 or self.frame.file != 0
@@ -176,7 +202,10 @@ class Batch:
         elif not self.gaps:
             self.gaps = _NO_LINE_INFO
         if with_symbol or not self.has_row:
-            self.symbol = self.symbols.spans.find(target)
+            if self._symbols_ahead.size:
+                self.symbol = self._symbols_ahead.at(position)
+            else:
+                self.symbol = self.symbols.spans.find(self.targets.at(position))
         if not self.has_row and not self.symbol:
             self.gaps |= _NO_SYMBOL
         if self.gaps & _NO_SYMBOL and self.symbols.problem:

@@ -6,7 +6,7 @@ Requests share each job. It is a task of its own, so no request that goes away c
 import asyncio
 import logging
 from collections import OrderedDict, defaultdict
-from collections.abc import Callable, Coroutine, Iterator, Sequence
+from collections.abc import Callable, Collection, Coroutine, Iterator, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 from indexer.base.errors import Error
@@ -20,15 +20,19 @@ from indexer.tables.frames import FrameTable
 from indexer.tables.prepare import prepare
 from indexer.tables.symbols import SymbolTable
 from indexer.tables.unit_map import UnitMap
+from symserver.symbolize.batch import Batch
 from symserver.wire.response import Stats
 
 Value = TypeVar("Value")
+Units = TypeVar("Units", bound=Collection[int])
 Tables: TypeAlias = dict[int, FrameTable]  # by unit
 
 # Each open build keeps a few descriptors, for its mapped files.
 _OPEN_BUILDS = 512
 # Bytes of .debug_info in one job: enough to outweigh the trip, too few to hog a worker.
 _SMALLEST_JOB, _LARGEST_JOB = 256 * 1024, 16 << 20
+_LARGE_UNIT = 1 << 20
+_STACK = 256  # addresses
 
 log = logging.getLogger(__name__)
 
@@ -50,6 +54,7 @@ class OpenBuild:
         self.unit_map = unit_map
         self.tables: Tables = {}
         self.loading: dict[int, asyncio.Task[Tables]] = {}
+        self.glimpses: dict[int, tuple[set[int], asyncio.Task[Tables]]] = {}
         self.size = symbols.size + unit_map.size
         # Requests answered and units decoded since the last attempt to prepare it.
         self.use = 0
@@ -59,7 +64,6 @@ class OpenBuild:
     def drop_tables(self) -> None:
         self.tables = {}
         self.size = self.symbols.size + self.unit_map.size
-        self.has_decoded = False
 
 
 class Builds:
@@ -95,11 +99,14 @@ class Builds:
         return await asyncio.shield(self._opening[revision])
 
     def tables_for(
-        self, build: OpenBuild, units: Sequence[int], stats: Stats
+        self, build: OpenBuild, batch: Batch, stats: Stats
     ) -> tuple[Tables, dict[asyncio.Task[Tables], list[int]]]:
         """The tables at hand, and for the other units the tasks that will bring theirs."""
+        units = batch.units
         ready = {unit: build.tables[unit] for unit in units if unit in build.tables}
         self.counts.units_in_memory += len(ready)
+        if len(ready) == len(units):
+            return ready, {}
         by_shard = defaultdict(list)
         for unit in sorted(unit for unit in units if unit not in ready):
             if unit not in build.loading:
@@ -110,13 +117,35 @@ class Builds:
                 self._start(build, members, self._read_shard(build, shard, members, stats))
             else:
                 cold += members
+        glimpses = self._glimpse(build, batch, cold, stats) if batch.size <= _STACK else {}
+        cold = [unit for unit in cold if unit not in glimpses]
         for members in _split_evenly(build.unit_map, cold, self._pool.size):
             self._start(build, members, self._decode(build, members, stats))
         pending = defaultdict(list)
         for unit in units:
             if unit not in ready:
-                pending[build.loading[unit]].append(unit)
+                pending[glimpses.get(unit) or build.loading[unit]].append(unit)
         return ready, pending
+
+    def _glimpse(
+        self, build: OpenBuild, batch: Batch, units: Sequence[int], stats: Stats
+    ) -> dict[int, asyncio.Task[Tables]]:
+        """The first stack in a large unit gets a table of only its own addresses.
+
+        Most of the cost of a C++ unit is thousands of names, of which one stack needs a few.
+        """
+        tasks = {}
+        for unit in sorted(units, key=build.unit_map.unit_size, reverse=True):
+            if build.unit_map.unit_size(unit) < _LARGE_UNIT:
+                break
+            addresses = {batch.targets.at(position) for position in batch.positions_in([unit])}
+            if unit not in build.glimpses:
+                work = self._run(jobs.decode_addresses, build, {unit: list(addresses)}, stats)
+                build.glimpses[unit] = addresses, self._spawn(work)
+            known, task = build.glimpses[unit]
+            if addresses <= known and not (task.done() and task.exception()):
+                tasks[unit] = task
+        return tasks
 
     def note_use(self, build: OpenBuild, stats: Stats) -> None:
         """Has the whole table built once a build proves to be in demand."""
@@ -177,28 +206,35 @@ class Builds:
         if data is None:  # damaged, or just trimmed
             return await self._decode(build, units, stats)
         self.counts.units_on_disk += len(units)
-        return self._keep(build, FrameTable(data))
+        return self._keep(build, _by_unit(data))
 
     async def _decode(self, build: OpenBuild, units: Sequence[int], stats: Stats) -> Tables:
+        return self._keep(build, await self._run(jobs.decode_units, build, units, stats))
+
+    async def _run(
+        self,
+        job: Callable[[Storage, Manifest, Units], jobs.Done[bytes]],
+        build: OpenBuild,
+        units: Units,
+        stats: Stats,
+    ) -> Tables:
         timeout = self._storage.limits.decode_timeout
         data, read = await self._pool.run(
-            jobs.decode_units, self._storage, build.manifest, units, timeout=timeout
+            job, self._storage, build.manifest, units, timeout=timeout
         )
         stats.units_decoded += len(units)
         self.counts.units_decoded += len(units)
         stats.bytes_read += read
-        tables = self._keep(build, FrameTable(data))
         build.has_decoded = True
-        if build.size > self._memory:
-            build.drop_tables()
-        return tables
+        return _by_unit(data)
 
-    def _keep(self, build: OpenBuild, table: FrameTable) -> Tables:
-        tables = dict.fromkeys(table.units, table)
+    def _keep(self, build: OpenBuild, tables: Tables) -> Tables:
         if tables.keys() - build.tables.keys():
             build.tables |= tables
-            build.size += table.size
+            build.size += next(iter(tables.values())).size
             self._evict()
+            if build.size > self._memory:
+                build.drop_tables()
         return tables
 
     def _evict(self) -> None:
@@ -210,11 +246,17 @@ class Builds:
         try:
             await prepare(self._background, self._storage, build.manifest)
             build.drop_tables()
+            build.has_decoded = False
         except Error as error:
             log.warning("cannot prepare revision %s: %s", build.manifest.revision, error)
         finally:
             build.use = 0
             build.is_preparing = False
+
+
+def _by_unit(data: Bytes) -> Tables:
+    table = FrameTable(data)
+    return dict.fromkeys(table.units, table)
 
 
 def _split_evenly(unit_map: UnitMap, units: Sequence[int], workers: int) -> Iterator[list[int]]:

@@ -3,7 +3,7 @@ from libc.stdint cimport uint64_t
 
 from indexer.base.arrays cimport IntMap, Sink, Vector
 from indexer.tables.frames cimport Frame
-from indexer.tables.strings cimport Strings
+from indexer.tables.strings cimport StringPool, Strings
 from indexer.tables.symbols cimport SymbolTable
 from symserver.symbolize.batch cimport Batch
 
@@ -11,7 +11,7 @@ from symserver.symbolize.batch cimport Batch
 @cython.final
 cdef class Memo:
     cdef Strings strings
-    cdef IntMap string_ids, callers
+    cdef IntMap string_ids
 
 
 @cython.final
@@ -19,17 +19,19 @@ cdef class CompactEncoder:
     cdef Batch _batch
     cdef bint _demangle
     cdef dict _string_ids, _memos
-    cdef IntMap _frame_ids
+    cdef Memo _current
+    cdef list _string_chunks
+    cdef IntMap _frame_ids, _callers
     cdef Vector _frames, _chain
     cdef Sink _strings_json, _frames_json
 
     cdef Memo _memo(self, Strings strings)
-    cdef uint64_t _string(self, Memo memo, uint64_t index)
-    cdef uint64_t _function(self, Memo memo, uint64_t function, uint64_t linkage_name)
+    cdef uint64_t _string(self, Memo memo, uint64_t index) except? <uint64_t>-1
+    cdef uint64_t _function(self, Memo memo, uint64_t function, uint64_t linkage_name) except? <uint64_t>-1
     cdef uint64_t _frame(
         self, uint64_t function, uint64_t file, uint64_t line, uint64_t column, uint64_t caller
-    )
-    cdef uint64_t _innermost(self)
+    ) except? <uint64_t>-1
+    cdef uint64_t _innermost(self) except? <uint64_t>-1
 
 
 cdef object _write_index(Sink sink, uint64_t number)

@@ -1,4 +1,4 @@
-"""Writes results in the compact form, in which each string and each frame appears once.
+"""Writes results in the compact form, in which each string appears once and frames are shared.
 
 Here ids count from 1 and 0 is none; on the wire each is one less. They are given out by content,
 so the JSON is the same however the units are spread over tables.
@@ -11,13 +11,16 @@ from cython.cimports.libc.stdint import uint64_t
 
 from indexer.base.arrays import IntMap, Sink, Vector
 from indexer.tables.frames import Frame
-from indexer.tables.strings import Strings
+from indexer.tables.strings import StringPool, Strings
 from indexer.tables.symbols import SymbolTable
 from symserver.symbolize.batch import GAP_COUNTS, Batch
 from symserver.symbolize.hints import encode_reasons
 
 # About a millisecond of work, which is how long a chunk holds up the event loop.
 _ADDRESSES_PER_CHUNK = cython.declare(uint64_t, 4096)
+# Addresses are taken in order, so equal frames come close together. This many fit the CPU's cache.
+_FRAMES_REMEMBERED = cython.declare(uint64_t, 1800)
+_CHUNK_SIZE = cython.declare(uint64_t, 256 * 1024)
 _MIX = cython.declare(uint64_t, 0x100000001B3)
 _GAP_COUNTS = cython.declare(Vector, GAP_COUNTS)
 
@@ -30,12 +33,14 @@ def _write_index(sink: Sink, number: uint64_t) -> None:
 
 
 class Memo:
-    """What one table's strings and scopes have already become."""
+    """What one table's strings have already become."""
 
     def __init__(self, strings: Strings) -> None:
         self.strings = strings
         self.string_ids = IntMap()
-        self.callers = IntMap()  # the frame that a scope is inlined into
+
+
+_NO_MEMO = Memo(Strings(StringPool().columns()))
 
 
 class CompactEncoder:
@@ -45,6 +50,9 @@ class CompactEncoder:
         self._string_ids: dict[bytes, int] = {}
         self._memos: dict[Strings, Memo] = {}
         self._frame_ids = IntMap()  # by a hash of the frame
+        self._callers = IntMap()  # the frame that a scope of the current table is inlined into
+        self._current = _NO_MEMO
+        self._string_chunks: list[bytes] = []
         self._frames = Vector()  # three words each
         self._chain = Vector()
         self._strings_json = Sink()
@@ -53,26 +61,42 @@ class CompactEncoder:
     def members(self) -> Iterator[bytes]:
         """The `frames`, `strings`, `results` and `reasons` members of a module's object."""
         batch: Batch = self._batch
-        results: Sink = Sink()
-        reasons: Sink = Sink()
+        innermost: Vector = Vector()
+        gaps: Vector = Vector()
+        innermost.resize(batch.size)
+        gaps.resize(batch.size)
         self._frames_json.write(b'"frames":[')
-        position: uint64_t
-        for position in range(batch.size):
+        step: uint64_t
+        for step in range(batch.size):
+            if self._frame_ids.size > _FRAMES_REMEMBERED:
+                self._frame_ids.clear()
+                self._callers.clear()
+            position: uint64_t = batch.order.data[step]
             batch.look_up(position, False)
-            if position:
-                results.write(b",")
-            _write_index(results, self._innermost())
-            if batch.gaps:
-                _GAP_COUNTS.put(batch.gaps, _GAP_COUNTS.at(batch.gaps) + 1)
-                reasons.write(b',"' if reasons.size else b'"')
-                reasons.decimal(position)
-                reasons.write(b'":')
-                reasons.write(encode_reasons(batch.gaps))
-            if (position + 1) % _ADDRESSES_PER_CHUNK == 0:
+            innermost.data[position] = self._innermost()
+            gaps.data[position] = batch.gaps
+            if (step + 1) % _ADDRESSES_PER_CHUNK == 0:
                 yield self._frames_json.take()
         yield self._frames_json.take() + b'],"strings":['
-        yield self._strings_json.take()
-        yield b'],"results":[%b],"reasons":{%b}' % (results.take(), reasons.take())
+        yield from self._string_chunks
+        yield self._strings_json.take() + b'],"results":['
+        sink: Sink = Sink()
+        for step in range(batch.size):
+            if step:
+                sink.write(b",")
+            _write_index(sink, innermost.data[step])
+        sink.write(b'],"reasons":{')
+        separator: bytes = b'"'
+        for step in range(batch.size):
+            if gaps.data[step]:
+                _GAP_COUNTS.put(gaps.data[step], _GAP_COUNTS.at(gaps.data[step]) + 1)
+                sink.write(separator)
+                sink.decimal(step)
+                sink.write(b'":')
+                sink.write(encode_reasons(gaps.data[step]))
+                separator = b',"'
+        sink.write(b"}")
+        yield sink.take()
 
     def _innermost(self) -> uint64_t:
         batch: Batch = self._batch
@@ -88,7 +112,10 @@ class CompactEncoder:
             )
             return self._frame(name, 0, 0, 0, 0)
         # Outwards until a scope whose caller is known, then back inwards to number the frames.
-        memo = self._memo(batch.table.strings)
+        if self._current.strings is not batch.table.strings:
+            self._current = self._memo(batch.table.strings)
+            self._callers.clear()
+        memo = self._current
         frame: Frame = batch.frame
         chain: Vector = self._chain
         chain.size = 0
@@ -98,14 +125,14 @@ class CompactEncoder:
             chain.push(self._string(memo, frame.file))
             chain.push(frame.line)
             chain.push(frame.column)
-            outer: uint64_t = memo.callers.get(frame.scope) if frame.caller else 0
+            outer: uint64_t = self._callers.get(frame.scope) if frame.caller else 0
             if outer or not frame.to_caller():
                 break
         while chain.size:
             chain.size -= 5
             link: cython.p_ulonglong = chain.data + chain.size
             if outer:
-                memo.callers.put(link[0], outer)
+                self._callers.put(link[0], outer)
             outer = self._frame(link[1], link[2], link[3], link[4], outer)
         return outer
 
@@ -129,6 +156,8 @@ class CompactEncoder:
             if number > 1:
                 self._strings_json.write(b",")
             self._strings_json.write(literal)
+            if self._strings_json.size >= _CHUNK_SIZE:
+                self._string_chunks.append(self._strings_json.take())
         memo.string_ids.put(index, number)
         return number
 

@@ -42,6 +42,7 @@ class FullEncoder:
     def members(self) -> Iterator[bytes]:
         """The `results` member of a module's object, in chunks."""
         sink: Sink = self._sink
+        self._batch.search_ahead()
         sink.write(b'"results":[')
         position: uint64_t
         for position in range(self._batch.size):

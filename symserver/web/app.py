@@ -11,13 +11,17 @@ from symserver.web import (
     metadata,
     metrics,
     openapi,
+    profile,
+    questions,
     retention,
     sources,
     symbolize,
+    trace,
+    unwind,
     uploads,
 )
 from symserver.web.activity import ACTIVITY, Activity
-from symserver.web.auth import authorize
+from symserver.web.auth import authorize, keep_out_of_shared_caches
 from symserver.web.context import OPTIONS, SERVICE
 from symserver.web.cors import allow_other_origins
 from symserver.web.errors import answer_errors
@@ -25,13 +29,17 @@ from symserver.web.forwarding import note_forwarding
 
 
 def make_app(service: Service, options: WebOptions) -> web.Application:
-    app = web.Application(middlewares=[answer_errors, note_forwarding, authorize])
+    # Each middleware costs every request a few microseconds.
+    forwarding = [note_forwarding] if service.options.federation.upstreams else []
+    app = web.Application(middlewares=[answer_errors, *forwarding, authorize])
     app[SERVICE] = service
     app[OPTIONS] = options
     app[symbolize.PENDING] = set()
     app[ACTIVITY] = Activity(service.options.scan.package_suffixes)
     app[metrics.FIGURES] = metrics.StoreFigures()
     app[about.HOME_PAGE] = about.read_home_page(options)
+    if options.require_read_token:
+        app.on_response_prepare.append(keep_out_of_shared_caches)
     if options.cors:
         allow_other_origins(app)
     for family in (
@@ -39,6 +47,10 @@ def make_app(service: Service, options: WebOptions) -> web.Application:
         sources,
         symbolize,
         exports,
+        trace,
+        profile,
+        unwind,
+        questions,
         metadata,
         metrics,
         uploads,

@@ -32,13 +32,11 @@ async def authorize(request: web.Request, handler: Handler) -> web.StreamRespons
     is_private = request.app[OPTIONS].require_read_token
     if is_private or request.method != "GET":
         scopes = _sufficient_scopes(request)
-        if scopes and (is_private or Scope.READ not in scopes):
-            if (refusal := await _refusal(request, scopes)) is not None:
-                if request.body_exists:  # the client may now send the body, or may not
-                    refusal.force_close()
-                return refusal
-            if is_private:
-                _keep_out_of_shared_caches(request)
+        is_guarded = scopes and (is_private or Scope.READ not in scopes)
+        if is_guarded and (refusal := await _refusal(request, scopes)) is not None:
+            if request.body_exists:  # the client may now send the body, or may not
+                refusal.force_close()
+            return refusal
     return await handler(request)
 
 
@@ -67,14 +65,8 @@ async def _refusal(request: web.Request, scopes: tuple[Scope, ...]) -> web.Respo
     return None
 
 
-def _keep_out_of_shared_caches(request: web.Request) -> None:
+async def keep_out_of_shared_caches(request: web.Request, response: web.StreamResponse) -> None:
     """A download's headers are sent before its handler returns, so this acts as they go out."""
-    run_signals = request._prepare_hook
-
-    async def prepare(response: web.StreamResponse) -> None:
-        await run_signals(response)
-        said = (word.strip() for word in response.headers.get("Cache-Control", "").split(","))
-        kept = [word for word in said if word not in ("", "public", "private")]
-        response.headers["Cache-Control"] = ", ".join(["private", *kept])
-
-    request._prepare_hook = prepare  # type: ignore[method-assign]
+    said = (word.strip() for word in response.headers.get("Cache-Control", "").split(","))
+    kept = [word for word in said if word not in ("", "public", "private")]
+    response.headers["Cache-Control"] = ", ".join(["private", *kept])

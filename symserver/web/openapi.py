@@ -12,6 +12,7 @@ from aiohttp import web
 from symserver.web.metadata import Key, Matches
 from symserver.wire.errors import ErrorBody
 from symserver.wire.holdings import Holdings
+from symserver.wire.questions import NamedBuilds
 from symserver.wire.request import Module, Request
 from symserver.wire.response import CompactModuleResult, CompactResponse, ModuleResult, Response
 from symserver.wire.uploads import Missing, MissingQuery, Uploaded
@@ -60,6 +61,10 @@ _OPERATIONS = (
         [Request],
     ),
     _Operation("get /buildid/{id}", "What is held for a build, and from where", [Holdings]),
+    _Operation(
+        "get /builds", "The builds of a file's name", [NamedBuilds], required=[("file", str)]
+    ),
+    _Operation("get /buildid/{id}/cfi", "Unwind information, for symserver's own commands", _FILE),
     _Operation("delete /buildid/{id}", "Delete a build", needs_token=True),
     _Operation("get /buildid/{id}/debuginfo", "The file with the DWARF", _FILE),
     _Operation("get /buildid/{id}/executable", "The program or library", _FILE),

@@ -110,7 +110,6 @@ def _origin_of(name: str) -> str:
         raise RequestError(
             f"NAME must be a file's name: 1 to {LONGEST_NAME} printable characters, without a /"
         )
-    # The id in the name of a kallsyms copy counts only at the start of a path's component.
     return f"upload:{name}"
 
 

@@ -36,7 +36,7 @@ def test_gc_takes_a_blob_that_a_scan_has_found_already_stored(bench, programs, e
         store.catalog.record = record_after_gc
         pool = WorkerPool(1, 1 << 30)
         try:
-            options = ScanOptions(force=True, index_sources=False)
+            options = ScanOptions(force=True)
             return await scan(store, pool, [str(expired.path)], options)
         finally:
             await pool.close()

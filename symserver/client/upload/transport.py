@@ -5,7 +5,7 @@ import random
 import ssl
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import BinaryIO, TypeVar, cast
+from typing import BinaryIO, TypeVar
 from urllib.parse import quote
 
 import msgspec
@@ -125,7 +125,7 @@ def _exchange(
     """The status, the seconds of Retry-After, and the answer's body."""
     headers = {"Content-Length": str(body.size)} if isinstance(body, _FileBody) else {}
     # http.client takes any iterable of bytes.
-    with server.request(method, path, cast("bytes | None", body), headers) as response:
+    with server.request(method, path, body, headers) as response:
         content = response.read()
     pause = response.getheader("Retry-After", "")
     seconds = min(int(pause[:9]), _LONGEST_PAUSE) if pause.isdecimal() else 0
