@@ -56,12 +56,16 @@ def open_server(url: str, settings: Settings) -> "RemoteSymbolizer":
     return RemoteSymbolizer(url, _ANSWER_TIMEOUT, credentials(settings), fetching)
 
 
+def has_something_to_ask(settings: Settings) -> bool:
+    return bool(server_urls(settings) or settings.data or os.path.exists(settings.data_directory))
+
+
 def open_symbolizer(settings: Settings) -> Symbolizer:
     if urls := server_urls(settings):
         from symserver.client.remote import ChainedSymbolizer
 
         return ChainedSymbolizer([open_server(url, settings) for url in urls])
-    if not settings.data and not os.path.exists(settings.data_directory):
+    if not has_something_to_ask(settings):
         raise Error(
             "there is nothing to ask: give --server URL or --data DIR, or set DEBUGINFOD_URLS"
         )

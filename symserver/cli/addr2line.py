@@ -1,0 +1,77 @@
+"""GNU addr2line's flags, its way to read a line, and its output."""
+
+import argparse
+import os
+import re
+from collections.abc import Iterator
+
+from symserver.wire.request import Address
+from symserver.wire.response import Frame, Result
+
+_FLAGS = {
+    ("-a", "--addresses"): "print each address first",
+    ("-f", "--functions"): "print function names",
+    ("-i", "--inlines"): "print the callers of inlined code",
+    ("-C", "--demangle"): "demangle the names",
+    ("-p", "--pretty-print"): "print each frame on one line",
+    ("-s", "--basenames"): "print files without their directories",
+}
+_HEX = re.compile(r"(?:0[xX])?([0-9a-fA-F]+)")
+_SYMBOL = re.compile(r"([A-Za-z_.$][!-*,-~]*)\s*(?:\+(0[xX][0-9a-fA-F]+|0[0-7]*|[0-9]{1,20}))?")
+_CXX_NAME = re.compile(r"_Z(?!.*17h[0-9a-f]{16}E)")  # Rust's older names end in such a hash
+_LARGEST = (1 << 64) - 1
+
+
+def add_flags(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("with any of these, input and output are GNU addr2line's")
+    for names, text in _FLAGS.items():
+        group.add_argument(
+            *names, dest="addr2line", action="append_const", const=names[0][1], help=text
+        )
+
+
+def parse_integer(text: str) -> int:
+    """As C spells them."""
+    return int(text, 8) if re.fullmatch("0[0-7]+", text) else int(text, 0)
+
+
+def parse_question(line: str) -> int | Address | None:
+    """None for a line that is neither an address nor a symbol, such as the comma perf sends."""
+    line = line.strip()
+    number = _HEX.match(line)
+    if number and (line[0].isdigit() or "+" not in line):
+        return min(int(number[1], 16), _LARGEST)
+    if symbol := _SYMBOL.match(line):
+        return Address(symbol=symbol[1], offset=min(parse_integer(symbol[2] or "0"), _LARGEST))
+    return None
+
+
+def _function(frame: Frame) -> str:
+    name = frame.function or "??"
+    if _CXX_NAME.match(frame.linkage_name or ""):  # GNU closes nested templates with "> >"
+        return re.sub(r"(?<!operator)>(?=>)", "> ", name)
+    return name
+
+
+def format_result(result: Result, flags: str, *, is_64: bool) -> Iterator[str]:
+    """`flags` holds the letters that were given."""
+    is_pretty = "p" in flags
+    margin = ""
+    if "a" in flags:
+        address = f"0x{int(result.address or '0', 16):0{16 if is_64 else 8}x}"
+        if is_pretty:
+            margin = f"{address}: "
+        else:
+            yield address
+    parts = [("??", " ", "??:0")]
+    if result.frames:
+        parts = []
+        for frame in result.frames if "i" in flags else result.frames[:1]:
+            file = os.path.basename(frame.file or "") if "s" in flags else frame.file
+            parts.append((_function(frame), " at ", f"{file or '??'}:{frame.line or '?'}"))
+    for function, joint, place in parts:
+        if is_pretty:
+            yield margin + (function + joint if "f" in flags else "") + place
+            margin = " (inlined by) "
+        else:
+            yield from (function, place) if "f" in flags else (place,)

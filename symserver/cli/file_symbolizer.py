@@ -1,0 +1,147 @@
+"""Answers about files that the user names: from the server or store, then from the files."""
+
+from __future__ import annotations
+
+import queue
+import threading
+import time
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from indexer.base.errors import Error
+from symserver.cli.asking import has_something_to_ask, open_symbolizer
+from symserver.cli.config import Settings
+from symserver.cli.console import warn
+from symserver.wire.errors import RequestError, ServerError
+from symserver.wire.request import Module, Request
+from symserver.wire.response import ModuleResult, Result
+from symserver.wire.symbolizer import Symbolizer
+
+if TYPE_CHECKING:
+    from symserver.cli.private_store import PrivateStore
+    from symserver.traces.doctor.local_file import LocalFile
+
+_SECONDS_BEFORE_RETRY = 60
+
+
+class FileSymbolizer(Symbolizer):
+    """Modules are named by what `add` returns, or by any other build-id. For one thread."""
+
+    def __init__(
+        self, settings: Settings, *, outlives_server: bool = False, deadline: float | None = None
+    ) -> None:
+        """With `outlives_server`, a server that fails is a warning and never an error."""
+        self._settings = settings
+        self._outlives_server = outlives_server
+        self._deadline = deadline
+        self._files: dict[str, LocalFile] = {}
+        self._shared: Symbolizer | None = None
+        self._private: PrivateStore | None = None
+        self._retry_at = 0.0
+        self.has_failed = False
+
+    def add(self, file: LocalFile) -> str:
+        key = file.build_id or f"file:{file.path}"
+        self._files.setdefault(key, file)
+        return key
+
+    def close(self) -> None:
+        for symbolizer in (self._private, self._shared):
+            if symbolizer is not None:
+                symbolizer.close()
+
+    def _answer(self, request: Request) -> list[ModuleResult]:
+        return [self._answer_one(replace(request, modules=[m]), m) for m in request.modules]
+
+    def _answer_one(self, request: Request, module: Module) -> ModuleResult:
+        file = self._files.get(module.build_id)
+        if file is None:
+            return self._ask_shared(request, file) or _unavailable(module)
+        shared = self._ask_shared(request, file) if file.build_id else None
+        is_found = shared is not None and shared.status == "found"
+        if shared and is_found and not any(_could_improve(r, file) for r in shared.results):
+            return shared
+        own = self._ask_private(request, module, file)
+        if shared is None:
+            return own if file.leads_to_dwarf else replace(own, hint=own.hint or _alone(file))
+        if is_found:
+            pairs = zip(shared.results, own.results, strict=True)
+            return replace(shared, results=[max(pair, key=_worth) for pair in pairs])
+        if file.leads_to_dwarf:
+            return own
+        if shared.status == "missing" and any(result.frames for result in own.results):
+            return replace(own, hint=own.hint or _alone(file))
+        pairs = zip(shared.results, own.results, strict=True)
+        return replace(shared, results=[max(pair, key=_worth) for pair in pairs])
+
+    def _ask_private(self, request: Request, module: Module, file: LocalFile) -> ModuleResult:
+        if self._private is None:
+            from symserver.cli.private_store import PrivateStore
+
+            self._private = PrivateStore(self._settings)
+        build_id = self._private.add(file, with_sources=request.source_lines > 0)
+        modules = [replace(module, build_id=build_id)]
+        [answer] = self._private._answer(replace(request, modules=modules))
+        return replace(answer, build_id=file.build_id or "")
+
+    def _ask_shared(self, request: Request, file: LocalFile | None) -> ModuleResult | None:
+        if time.monotonic() < self._retry_at or not has_something_to_ask(self._settings):
+            return None
+        try:
+            self._shared = self._shared or open_symbolizer(self._settings)
+            return _answer_in_time(self._shared, request, self._deadline)
+        except RequestError:
+            raise
+        except (Error, OSError) as error:
+            has_dwarf = file is not None and file.leads_to_dwarf
+            if not (self._outlives_server or (has_dwarf and isinstance(error, ServerError))):
+                raise
+            warn(f"{error}; answering from the files on this machine")
+            self.has_failed |= not has_dwarf
+            self._retry_at = time.monotonic() + _SECONDS_BEFORE_RETRY
+            return None
+
+
+def _answer_in_time(symbolizer: Symbolizer, request: Request, limit: float | None) -> ModuleResult:
+    """A socket's timeout covers neither a name lookup nor an answer that trickles."""
+    if limit is None:
+        return symbolizer._answer(request)[0]
+    outcomes: queue.SimpleQueue[ModuleResult | Exception] = queue.SimpleQueue()
+
+    def ask() -> None:
+        try:
+            outcomes.put(symbolizer._answer(request)[0])
+        except Exception as error:
+            outcomes.put(error)
+
+    threading.Thread(target=ask, daemon=True).start()
+    try:
+        outcome = outcomes.get(timeout=limit)
+    except queue.Empty:
+        raise ServerError(f"the server gave no answer in {limit:g} s") from None
+    if isinstance(outcome, Exception):
+        raise outcome
+    return outcome
+
+
+def _could_improve(result: Result, file: LocalFile) -> bool:
+    if result.reasons == ["outside_code"]:
+        return False
+    if "needs_executable" in result.reasons or (file.has_symbols and not result.frames):
+        return True
+    return file.leads_to_dwarf and bool(result.reasons)
+
+
+def _worth(result: Result) -> tuple[bool, bool, int]:
+    return any(f.line for f in result.frames), bool(result.frames), -len(result.reasons)
+
+
+def _alone(file: LocalFile) -> str:
+    return f"Answered from {file.path} alone, which has no DWARF. `symserver doctor` says more."
+
+
+def _unavailable(module: Module) -> ModuleResult:
+    results = [Result(frames=[], reasons=["module_unavailable"]) for _ in module.addresses]
+    hint = "No server or store answered: set SYMSERVER_SERVER, SYMSERVER_DATA or DEBUGINFOD_URLS."
+    return ModuleResult(build_id=module.build_id, status="missing", hint=hint, results=results)

@@ -1,0 +1,99 @@
+"""An ELF file on this machine, and the debug files that lie where other tools look for them."""
+
+import contextlib
+import os
+import stat
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from indexer.base.errors import MalformedError
+from indexer.base.source import FileReader, ReaderSource
+from indexer.elf.file import ET_CORE, SHT_SYMTAB, ElfFile
+from indexer.elf.ids import read_ids
+
+_DEBUG_DIRECTORY = "/usr/lib/debug"
+_LONGEST_PATH = 4096
+
+
+class LocalFile(NamedTuple):
+    path: str
+    build_id: str | None
+    is_64: bool
+    has_dwarf: bool
+    has_symbols: bool  # more than the exported ones
+    debug_file: str | None = None  # a separate one, with DWARF and the same build-id
+    supplements: tuple[str, ...] = ()  # dwz and dwp files
+
+    @property
+    def companions(self) -> list[str]:
+        return list(filter(None, [self.debug_file, *self.supplements]))
+
+    @property
+    def leads_to_dwarf(self) -> bool:
+        return self.has_dwarf or self.debug_file is not None
+
+
+@contextlib.contextmanager
+def open_elf(path: str) -> Iterator[ElfFile]:
+    if not stat.S_ISREG(os.stat(path).st_mode):  # opening a FIFO or a device may block, or worse
+        raise MalformedError("not a regular file")
+    with contextlib.closing(FileReader(path)) as reader:
+        yield ElfFile(ReaderSource(reader))
+
+
+def read_local_file(path: str, root: str = "", name: str | None = None) -> LocalFile:
+    """Debug files are looked for under `root`, where the file goes by `name`."""
+    try:
+        with open_elf(path) as elf:
+            if elf.type == ET_CORE:
+                raise MalformedError("it is a core, which `symserver backtrace` reads")
+            build_id = next(iter(read_ids(elf)), None)
+            name = name or os.path.realpath(path)
+            debug_file = None
+            if build_id and not _has_dwarf(elf):
+                places = (root + place for place in _debug_places(elf, name, build_id))
+                debug_file = next((p for p in places if _is_debug_file(p, build_id)), None)
+            supplements = [f"{root}{name}.dwp", _dwz_place(debug_file or path, root)]
+            has_symbols = bool(
+                elf.section_of_type(SHT_SYMTAB)
+                or elf.section(".gnu_debugdata")
+                or elf.section(".gopclntab")
+            )
+            found = tuple(filter(os.path.isfile, supplements))
+            return LocalFile(
+                path, build_id, elf.is_64, _has_dwarf(elf), has_symbols, debug_file, found
+            )
+    except MalformedError as error:
+        raise MalformedError(f"{path}: {error}") from None
+
+
+def _has_dwarf(elf: ElfFile) -> bool:
+    return bool(elf.section(".debug_info") or elf.section(".zdebug_info"))
+
+
+def _linked_name(elf: ElfFile, section_name: str) -> str:
+    section = elf.section(section_name)
+    content = elf.stored(section).read(0, min(section.size, _LONGEST_PATH)) if section else b""
+    return os.fsdecode(content.partition(b"\0")[0])
+
+
+def _debug_places(elf: ElfFile, name: str, build_id: str) -> Iterator[str]:
+    yield f"{_DEBUG_DIRECTORY}/.build-id/{build_id[:2]}/{build_id[2:]}.debug"
+    beside = os.path.dirname(name)
+    if link := os.path.basename(_linked_name(elf, ".gnu_debuglink")):
+        for directory in (beside, f"{beside}/.debug", _DEBUG_DIRECTORY + beside):
+            yield f"{directory}/{link}"
+
+
+def _is_debug_file(path: str, build_id: str) -> bool:
+    with contextlib.suppress(OSError, MalformedError), open_elf(path) as elf:
+        return build_id in read_ids(elf) and _has_dwarf(elf)
+    return False
+
+
+def _dwz_place(path: str, root: str) -> str:
+    with open_elf(path) as elf:
+        link = _linked_name(elf, ".gnu_debugaltlink")
+    if link.startswith("/"):
+        return root + link
+    return os.path.join(os.path.dirname(os.path.realpath(path)), link)
