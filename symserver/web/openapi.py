@@ -15,6 +15,7 @@ from symserver.wire.holdings import Holdings
 from symserver.wire.questions import NamedBuilds
 from symserver.wire.request import Module, Request
 from symserver.wire.response import CompactModuleResult, CompactResponse, ModuleResult, Response
+from symserver.wire.traces import Trace, TraceOptions, TraceRequest
 from symserver.wire.uploads import Missing, MissingQuery, Uploaded
 
 routes = web.RouteTableDef()
@@ -59,6 +60,13 @@ _OPERATIONS = (
         "Functions, lines and inline chains; streamed with Accept: application/x-ndjson",
         [Response, CompactResponse],
         [Request],
+    ),
+    _Operation(
+        "post /trace",
+        "Crash text with its frames resolved; plain text in and out, unless the headers say JSON",
+        [Trace],
+        [TraceRequest],
+        optional=_fields(TraceOptions, "style", "source_lines"),
     ),
     _Operation("get /buildid/{id}", "What is held for a build, and from where", [Holdings]),
     _Operation(

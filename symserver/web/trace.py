@@ -1,5 +1,72 @@
-"""Routes."""
+"""`POST /trace`."""
 
+import json
+from urllib.parse import quote
+
+import msgspec
 from aiohttp import web
 
+from symserver.traces.in_worker import ParentSymbolizer
+from symserver.traces.modules import BuildIds
+from symserver.traces.text.rewriter import Rewriter, read_maps, split_lines
+from symserver.web.bodies import read_body
+from symserver.web.context import SERVICE
+from symserver.web.inputs import run_on_input
+from symserver.web.symbolize import admitted
+from symserver.wire.build_id import parse_build_id
+from symserver.wire.errors import RequestError
+from symserver.wire.exports import HINT_HEADER
+from symserver.wire.traces import TraceOptions, TraceRequest
+
 routes = web.RouteTableDef()
+
+_JSON = "application/json"
+_LONGEST_HINT = 1000  # proxies limit headers
+
+
+@routes.post("/trace")
+async def trace(request: web.Request) -> web.Response:
+    limit = request.app[SERVICE].store.storage.limits.max_request_size
+    wants_json = _JSON in request.headers.get("Accept", "").lower()
+    try:
+        options = msgspec.convert(dict(request.query), TraceOptions, strict=False)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise RequestError(str(error)) from None
+    with admitted(request):
+        body = await read_body(request, limit, "max_request_size")
+        asked = _from_json(body) if request.content_type == _JSON else _from_text(body)
+        answer, summary = await run_on_input(request, _rewrite, asked, options, wants_json)
+    if wants_json:
+        return web.Response(body=answer, content_type=_JSON)
+    hint = quote(summary[:_LONGEST_HINT], safe=" /:,()")
+    headers = {HINT_HEADER: hint.strip(), "X-Content-Type-Options": "nosniff"}
+    return web.Response(body=answer, content_type="text/plain", charset="utf-8", headers=headers)
+
+
+def _from_json(body: bytes) -> TraceRequest:
+    try:
+        asked = msgspec.json.decode(body.removeprefix(b"\xef\xbb\xbf"), type=TraceRequest)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise RequestError(str(error)) from None
+    asked.modules = {path: parse_build_id(id, "modules") for path, id in asked.modules.items()}
+    return asked
+
+
+def _from_text(body: bytes) -> TraceRequest:
+    encoding = json.detect_encoding(body)  # by the BOM, or by where the zero bytes are
+    if encoding.startswith("utf-8") or body.startswith(b"\0\0\0\0"):  # rotated logs start with NULs
+        return TraceRequest(body.decode("utf-8", "surrogateescape"))
+    return TraceRequest(body.decode(encoding, "replace"))
+
+
+def _rewrite(asked: TraceRequest, options: TraceOptions, wants_json: bool) -> tuple[bytes, str]:
+    """Runs in a worker. Gives the body and the summary."""
+    maps = read_maps(split_lines(asked.maps), "maps") if asked.maps.strip() else []
+    symbolizer = ParentSymbolizer()
+    build_ids = BuildIds(symbolizer, asked.modules, may_open_files=False)
+    rewriter = Rewriter(symbolizer, build_ids, maps, options)
+    lines = split_lines(asked.text)
+    if wants_json:
+        return msgspec.json.encode(rewriter.as_json(lines)), ""
+    text, _ = rewriter.rewrite(lines)
+    return text.encode("utf-8", "surrogateescape"), "\n".join(rewriter.summary())

@@ -1,0 +1,1 @@
+"""Crash text in; the same text with its frames resolved out."""

@@ -1,0 +1,25 @@
+"""Terminal colour codes, which may stand anywhere in a frame."""
+
+import re
+
+_CODE = re.compile(r"(\x1b(?:\[[0-9;:?]*+[A-Za-z]|\(B))")
+
+
+def plain(line: str) -> str:
+    """As the forms read it. Pasted web pages have no-break spaces."""
+    return _CODE.sub("", line).replace("\xa0", " ")
+
+
+def around(line: str, span: tuple[int, int]) -> tuple[str, str]:
+    """What precedes and follows a span of the plain text. Codes within the span go after it."""
+    before: list[str] = []
+    after: list[str] = []
+    position = 0
+    for index, piece in enumerate(_CODE.split(line)):
+        if index % 2:
+            (before if position <= span[0] else after).append(piece)
+        else:
+            before.append(piece[: max(span[0] - position, 0)])
+            after.append(piece[max(span[1] - position, 0) :])
+            position += len(piece)
+    return "".join(before), "".join(after)

@@ -1,0 +1,51 @@
+"""The JSON bodies of `POST /trace`. The answer is also what `symserver trace --json` prints."""
+
+from typing import Annotated, Literal, TypeAlias
+
+import msgspec
+
+from symserver.wire.questions import NamedBuild
+from symserver.wire.request import MOST_SOURCE_LINES
+from symserver.wire.response import Frame, Symbol
+
+Style: TypeAlias = Literal["input", "systemtap"]
+
+
+class TraceOptions(msgspec.Struct, forbid_unknown_fields=True):
+    """In the query."""
+
+    style: Style = "input"
+    source_lines: Annotated[int, msgspec.Meta(ge=0, le=MOST_SOURCE_LINES)] = 0
+
+
+class TraceRequest(msgspec.Struct, forbid_unknown_fields=True):
+    """`maps` is a copy of `/proc/PID/maps`. `modules` has build-ids by path or file name."""
+
+    text: str
+    maps: str = ""
+    modules: dict[str, str] = {}
+
+
+class TraceLine(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """A line of the input that holds a frame. `input_line` counts from 1."""
+
+    input_line: int
+    format: str
+    module: str | None = None
+    build_id: str | None = None
+    build_id_note: str | None = None  # how it was found, unless the input states it
+    candidates: list[NamedBuild] = []
+    address: str | None = None  # as the line has it: the run-time one, if there are two
+    return_address: bool
+    symbol: Symbol | None = None
+    frames: list[Frame]
+    reasons: list[str] = []
+    hint: str | None = None
+
+
+class Trace(msgspec.Struct, frozen=True):
+    """`text` and `summary` are what the command prints on stdout and stderr."""
+
+    text: str
+    lines: list[TraceLine]
+    summary: list[str]
