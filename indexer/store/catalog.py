@@ -49,6 +49,12 @@ class Catalog:
     def generation(self) -> int:
         return self.database.generation()
 
+    def surely_lacks(self, key: str) -> bool:
+        query = (
+            "SELECT 1 FROM files WHERE build_id = ? UNION ALL SELECT 1 FROM aliases WHERE alias = ?"
+        )
+        return self.database.peek(query, key, key) == []
+
     async def files_for(self, keys: Collection[str]) -> dict[str, list[StoredFile]]:
         """The files under each build-id or alias that has any, first seen first."""
         found = defaultdict(list)

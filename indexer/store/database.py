@@ -24,6 +24,9 @@ class Database(Reader, Protocol):
     def generation(self) -> int:
         """A number that changes with any process's write. Cheap enough for every request."""
 
+    def peek(self, query: str, *parameters: object) -> list[Any] | None:
+        """`fetch` for a lookup in an index, at once. None from a database that cannot do that."""
+
     def transaction(self) -> AbstractAsyncContextManager[Transaction]:
         """Only one is open at a time, among all processes."""
 

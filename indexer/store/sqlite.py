@@ -50,13 +50,20 @@ class SqliteDatabase:
 
     def generation(self) -> int:
         # On the event loop: it reads shared memory, in far less time than a hop to a thread.
-        with self._errors():
-            version: int = self._watcher.execute("PRAGMA data_version").fetchone()[0]
-        return version
+        try:
+            return int(self._watcher.execute("PRAGMA data_version").fetchone()[0])
+        except sqlite3.Error as error:
+            raise self._store_error(error) from error
 
     async def fetch(self, query: str, *parameters: object) -> list[Any]:
         with self._errors():
             return list(await self._reader.execute_fetchall(query, parameters))
+
+    def peek(self, query: str, *parameters: object) -> list[Any] | None:
+        try:
+            return self._watcher.execute(query, parameters).fetchall()
+        except sqlite3.Error:
+            return None  # `fetch` will tell
 
     @contextlib.asynccontextmanager
     async def transaction(self) -> AsyncIterator[Transaction]:
@@ -79,7 +86,10 @@ class SqliteDatabase:
         try:
             yield
         except sqlite3.Error as error:
-            raise StoreError(f"catalog {self._path}: {error}") from error
+            raise self._store_error(error) from error
+
+    def _store_error(self, error: sqlite3.Error) -> StoreError:
+        return StoreError(f"catalog {self._path}: {error}")
 
     async def _connect(self) -> None:
         self._watcher = sqlite3.connect(self._path, timeout=_BUSY_SECONDS, isolation_level=None)

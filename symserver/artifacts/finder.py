@@ -1,6 +1,7 @@
 """From a build-id to the build, without a catalog query for every request."""
 
 import asyncio
+import contextlib
 import time
 from collections import OrderedDict
 from collections.abc import Callable
@@ -48,9 +49,7 @@ class BuildFinder:
         """What the store holds. No upstream is asked."""
         while True:
             is_patient = time.monotonic() < self._patient_until
-            build = await self._find_now(build_id)
-            if build is not None:
-                self._usage.note(build.files[0].facts.build_id or build_id)
+            build = await self.find_now(build_id)
             if not is_patient or (build is not None and is_enough(build)):
                 return build
             await asyncio.sleep(_POLL_SECONDS)
@@ -89,17 +88,33 @@ class BuildFinder:
             raise failures[0]
         return Gathered(build, failures[0] if failures else None)
 
-    async def _find_now(self, build_id: str) -> Build | None:
+    def may_yet_find(self) -> bool:
+        """Whether a file that the store lacks is worth waiting for."""
+        return self._upstreams.are_configured or time.monotonic() < self._patient_until
+
+    def recall(self, build_id: str) -> Build | None:
+        """`find_now`, or KeyError where that would have to wait for the catalog."""
         generation = self._catalog.generation()
         if generation != self._generation:
             self._generation = generation
             self._known.clear()
-        if build_id in self._known:
-            self._known.move_to_end(build_id)
-            return self._known[build_id]
+        if build_id not in self._known and self._catalog.surely_lacks(catalog_key(build_id)):
+            return None
+        self._known.move_to_end(build_id)
+        return self._used(self._known[build_id], build_id)
+
+    async def find_now(self, build_id: str) -> Build | None:
+        with contextlib.suppress(KeyError):
+            return self.recall(build_id)
+        generation = self._generation
         build = await find_build(self._catalog, catalog_key(build_id))
         if generation == self._generation:  # otherwise the answer may be older than the others
             self._known[build_id] = build
             if len(self._known) > _REMEMBERED:
                 self._known.popitem(last=False)
+        return self._used(build, build_id)
+
+    def _used(self, build: Build | None, build_id: str) -> Build | None:
+        if build is not None:
+            self._usage.note(build.files[0].facts.build_id or build_id)
         return build

@@ -39,6 +39,7 @@ class Upstreams:
     def __init__(
         self, federation: Federation, store: Store, pool: WorkerPool, scan: ScanOptions
     ) -> None:
+        self.are_configured = bool(federation.upstreams)
         self._federation = federation
         self._store = store
         self._pool = pool

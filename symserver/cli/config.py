@@ -39,6 +39,7 @@ PARSERS: dict[str, Callable[[object], Any]] = {
     "tls_certificate": values.path,
     "tls_key": values.path,
     "max_upload_size": values.positive(values.size),
+    "share_port": values.boolean,
     "cors": values.boolean,
     "access_log": values.one_of("off", "text", "json"),
     "metadata_timeout": values.duration,

@@ -8,7 +8,7 @@ import logging
 import os
 import resource
 import signal
-import ssl
+from typing import cast
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
@@ -19,10 +19,12 @@ from symserver.cli import index
 from symserver.cli.config import Settings
 from symserver.cli.console import start_logging
 from symserver.cli.gc import keep_collected
+from symserver.options import WebOptions
 from symserver.symbolize.service import Service, ServiceOptions, open_service
 from symserver.web.access_log import recorder_for
 from symserver.web.activity import ACTIVITY, Activity
 from symserver.web.app import make_app
+from symserver.web.fast_lane import FastLane
 from symserver.web.tls import ssl_context
 
 # Debuginfod clients give up on a silent server after 90 seconds.
@@ -91,8 +93,10 @@ async def _serve(settings: Settings) -> None:
             shutdown_timeout=settings.shutdown_timeout / 2,
         )
         await runner.setup()
+        lane = FastLane(app, cast(web.Server, runner.server))
+        listener = None
         try:
-            await _listen(runner, *settings.listen, ssl_context(settings.web))
+            listener = await _listen(lane, *settings.listen, settings.web)
             async with asyncio.TaskGroup() as tasks:
                 scanning = tasks.create_task(_keep_indexed(service, settings, rescan, activity))
                 collecting = tasks.create_task(keep_collected(service, settings))
@@ -101,20 +105,27 @@ async def _serve(settings: Settings) -> None:
                 scanning.cancel()
                 collecting.cancel()
         finally:
+            if listener is not None:
+                listener.close()
+            lane.close()
             await runner.cleanup()
 
 
-async def _listen(runner: web.AppRunner, host: str, port: int, tls: ssl.SSLContext | None) -> None:
+async def _listen(lane: FastLane, host: str, port: int, options: WebOptions) -> asyncio.Server:
+    tls = ssl_context(options)
     try:
-        await web.TCPSite(runner, host or None, port, backlog=1024, ssl_context=tls).start()
+        listener = await asyncio.get_running_loop().create_server(
+            lane, host or None, port, backlog=1024, ssl=tls, reuse_port=options.share_port
+        )
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
         raise Error(f"cannot listen on {host}:{port}: {cause}") from None
     except UnicodeError:
         raise Error(f"cannot listen on {host}:{port}: that is not a host name") from None
-    for address, bound_port, *_ in runner.addresses:
+    for address, bound_port, *_ in (each.getsockname() for each in listener.sockets):
         shown = f"[{address}]" if ":" in address else address
         log.info("listening on %s://%s:%d", "https" if tls else "http", shown, bound_port)
+    return listener
 
 
 async def _keep_indexed(

@@ -22,7 +22,7 @@ from symserver.web.negotiation import accepts, precondition_status, requested_ra
 routes = web.RouteTableDef()
 
 # Below this, one read costs less than sendfile or a hop to a thread.
-_SMALL = 64 * 1024
+SMALL = 64 * 1024
 _HEADER_SAFE = "".join(chr(code) for code in range(0x20, 0x7F) if chr(code) != "%")
 
 
@@ -58,8 +58,9 @@ async def send(request: web.Request, artifact: Artifact | None) -> web.StreamRes
         and "Range" not in asked
         and accepts(asked.get("Accept-Encoding", ""), "zstd")
     )
-    headers = _describe(artifact, as_stored)
+    headers = describe(artifact, as_stored)
     if status := precondition_status(asked, headers["ETag"], headers["Last-Modified"]):
+        headers.pop("Content-Encoding", None)  # of the body that is not sent
         return web.Response(status=status, headers=headers)
     wanted = requested_range(asked, artifact.size, headers["ETag"], headers["Last-Modified"])
     if wanted is not None and not wanted:
@@ -69,17 +70,17 @@ async def send(request: web.Request, artifact: Artifact | None) -> web.StreamRes
         # Also for a blob that is sent as it lies: clients would not notice that it is cut short.
         content = SeekableSource(reader, artifact.file.digest)
         if as_stored:
-            return await _send_stored(request, reader, headers | {"Content-Encoding": "zstd"})
+            return await _send_stored(request, reader, headers)
         response = web.StreamResponse(status=206 if wanted else 200, headers=headers)
         if wanted:
             response.headers["Content-Range"] = f"bytes {wanted[0]}-{wanted[-1]}/{artifact.size}"
         wanted = wanted or range(artifact.size)
         response.content_length = len(wanted)
         frames = content.stream(artifact.offset + wanted.start, len(wanted))
-        return await _send_decompressed(request, response, frames, content.size <= _SMALL)
+        return await _send_decompressed(request, response, frames, content.size <= SMALL)
 
 
-def _describe(artifact: Artifact, as_stored: bool) -> dict[str, str]:
+def describe(artifact: Artifact, as_stored: bool) -> dict[str, str]:
     origin = artifact.file.origin
     variant = "-zstd" if as_stored else "" if artifact.is_whole else f"-{artifact.offset:x}"
     headers = {
@@ -92,6 +93,8 @@ def _describe(artifact: Artifact, as_stored: bool) -> dict[str, str]:
         "X-DEBUGINFOD-SIZE": str(artifact.size),
         "X-DEBUGINFOD-FILE": _header_text(origin.member or origin.path),
     }
+    if as_stored:
+        headers["Content-Encoding"] = "zstd"
     if origin.member:
         headers["X-DEBUGINFOD-ARCHIVE"] = _header_text(origin.path)
     return headers
@@ -105,7 +108,7 @@ def _header_text(path: str) -> str:
 async def _send_stored(
     request: web.Request, reader: RangeReader, headers: dict[str, str]
 ) -> web.StreamResponse:
-    if reader.size <= _SMALL:
+    if reader.size <= SMALL:
         return web.Response(body=reader.read(0, reader.size), headers=headers)
     response = web.StreamResponse(headers=headers)
     response.content_length = reader.size

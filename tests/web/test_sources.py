@@ -132,7 +132,7 @@ def test_source_lines_are_cut_around_the_line(server, data, tmp_path):
 def test_a_source_package_of_the_same_version(server, data, tmp_path, sources_first):
     place = f"/usr/src/shop{sources_first:d}"
     program = build_program(tmp_path, f"gcc -O2 -g -ffile-prefix-map={tmp_path}={place}")
-    other = {name: "another version" for name in SOURCES}
+    other = dict.fromkeys(SOURCES, "another version")
     packages = [
         make_deb(tmp_path / name, {f"{place[1:]}/{k}": v.encode() for k, v in files.items()}, "gz")
         for name, files in (("shop-src_2.0_all.deb", other), ("shop-src_1.0_all.deb", SOURCES))

@@ -1,0 +1,64 @@
+"""What is answered before aiohttp must be what aiohttp would have answered."""
+
+import contextlib
+import http.client
+import socket
+
+import pytest
+
+from tests.support.product import index, serving, wait_until
+from tests.support.tools import build_id, build_program
+
+ZSTD = {"Accept-Encoding": "deflate, gzip, br, zstd"}
+
+
+@pytest.fixture(scope="module")
+def served(tmp_path_factory):
+    data = tmp_path_factory.mktemp("store")
+    program = build_program(tmp_path_factory.mktemp("program"))
+    index(data, program)
+    with serving(data) as server:
+        yield server, program, data
+
+
+@pytest.mark.parametrize("headers", [{}, ZSTD, {"Accept-Encoding": "zstd;q=0"}])
+@pytest.mark.parametrize("is_held", [True, False])
+def test_both_lanes_agree(served, headers, is_held):
+    server, program, _ = served
+    path = f"/buildid/{build_id(program) if is_held else 'ab' * 20}/debuginfo"
+    fast, slow = server.get(path, headers), server.get(path, headers | {"X-Other": "1"})
+    assert ("Server" in fast.headers, "Server" in slow.headers) == (False, True)
+    assert (fast.status, fast.body) == (200 if is_held else 404, slow.body)
+    assert {*fast.headers.items()} ^ {*slow.headers.items()} <= {
+        (name, answer.headers[name]) for name in ("Server", "Date") for answer in (fast, slow)
+    }
+
+
+def test_one_connection_goes_on_in_the_other_lane(served):
+    server, program, _ = served
+    path = f"/buildid/{build_id(program)}/executable"
+    with contextlib.closing(http.client.HTTPConnection("127.0.0.1", server.port)) as connection:
+        bodies = []
+        for headers in ({}, {}, {"Range": "bytes=0-3"}, {}):
+            connection.request("GET", path, headers=headers)
+            bodies.append(connection.getresponse().read())
+    whole = program.read_bytes()
+    assert bodies == [whole, whole, b"\x7fELF", whole]
+
+
+def test_pipelined_requests_are_all_answered(served):
+    request = b"GET /buildid/abcd/debuginfo HTTP/1.1\r\nHost: x\r\n\r\n"
+    with socket.create_connection(("127.0.0.1", served[0].port)) as client:
+        client.sendall(request * 2 + request.replace(b"x\r\n", b"x\r\nConnection: close\r\n"))
+        assert client.makefile("rb").read().count(b"HTTP/1.1 404") == 3
+
+
+def test_servers_share_a_port(served):
+    _, program, data = served
+    shared = {"SYMSERVER_SHARE_PORT": "true", "SYMSERVER_ACCESS_LOG": "text"}
+    with (
+        serving(data, env=shared) as one,
+        serving(data, "--listen", f"127.0.0.1:{one.port}", env=shared) as two,
+    ):
+        path = f"/buildid/{build_id(program)}/debuginfo"
+        wait_until(lambda: one.get(path).status == 200 and path in one.log() and path in two.log())
