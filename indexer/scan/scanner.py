@@ -126,25 +126,29 @@ class _Scan:
     async def _changed(self, listings: Sequence[Listing]) -> list[Candidate]:
         """The files that need reading. Forgets those that are no longer there."""
         directories = [item.directory for item in listings if item.is_whole or item.files]
-        visits = await self._catalog.visits_in(directories)
-        changed = []
+        known = await self._catalog.fingerprints_in(directories)
+        doubtful = []
         for listing in listings:
             self._summary.files_seen += len(listing.files)
             for path in listing.left_out:
-                visits.pop(path, None)
-            for file in listing.files:
-                visit = visits.pop(file.path, None)
-                if visit is None or visit.fingerprint != file.fingerprint or self._options.force:
-                    changed.append(file)
-                elif visit.retry:
-                    self._reported[file.path] = visit
-                    changed.append(file)
-                else:
-                    self._summary.files_unchanged += 1
-                    if visit.error is not None:
-                        self._summary.failed.append(_failure(file.path, visit.error, new=False))
+                known.pop(path, None)
+            doubtful += [f for f in listing.files if known.pop(f.path, None) != f.fingerprint]
         if all(listing.is_whole or not listing.files for listing in listings):
-            await self._catalog.forget_visits(visits)
+            await self._catalog.forget_visits(known)
+        if self._options.force:
+            return [file for listing in listings for file in listing.files]
+        visits = await self._catalog.visits_in({os.path.dirname(file.path) for file in doubtful})
+        changed = []
+        for file in doubtful:
+            visit = visits.get(file.path)
+            if visit is None or visit.fingerprint != file.fingerprint:
+                changed.append(file)
+            elif visit.retry:
+                self._reported[file.path] = visit
+                changed.append(file)
+            elif visit.error is not None:
+                self._summary.failed.append(_failure(file.path, visit.error, new=False))
+        self._summary.files_unchanged += sum(len(item.files) for item in listings) - len(changed)
         return changed
 
     async def _read(self, candidates: Sequence[Candidate]) -> None:

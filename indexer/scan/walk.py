@@ -5,12 +5,14 @@ import stat
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import msgspec
+
 from indexer.packages.formats import is_archive_name
 from indexer.scan.options import ScanOptions
 from indexer.store.store import OWN_NAMES
 
 
-class Candidate(NamedTuple):
+class Candidate(msgspec.Struct, frozen=True, gc=False):
     path: str
     size: int
     fingerprint: str
@@ -39,6 +41,8 @@ def walk(root: str, options: ScanOptions, store_directory: str) -> Iterator[List
     store = os.stat(store_directory)
     entered = {(status.st_dev, status.st_ino)}  # links and bind mounts can lead in a circle
     device = status.st_dev
+    narrowings = (options.only_paths, options.skip_paths, options.package_suffixes)
+    wants_all = options.loose_files and narrowings == (None, None, None)
     pending = [(root, status, 0)]
     while pending:
         directory, directory_status, depth = pending.pop()
@@ -52,10 +56,11 @@ def walk(root: str, options: ScanOptions, store_directory: str) -> Iterator[List
             for path, status in _entries(directory, options):
                 if is_store and os.path.basename(path) in OWN_NAMES:
                     continue
-                if stat.S_ISREG(status.st_mode) and not _is_wanted(path, options):
-                    left_out.append(path)
-                elif stat.S_ISREG(status.st_mode):
-                    files.append(Candidate(path, status.st_size, fingerprint(status)))
+                if stat.S_ISREG(status.st_mode):
+                    if wants_all or _is_wanted(path, options):
+                        files.append(Candidate(path, status.st_size, fingerprint(status)))
+                    else:
+                        left_out.append(path)
                 elif stat.S_ISDIR(status.st_mode) and (status.st_dev, status.st_ino) not in entered:
                     entered.add((status.st_dev, status.st_ino))
                     pending.append((path, status, depth + 1))

@@ -143,6 +143,20 @@ class Catalog:
             rows += await self.database.fetch(query, *batch)
         return {visit.path: visit for visit in map(_visit, rows)}
 
+    async def fingerprints_in(self, directories: Collection[str]) -> dict[str, str]:
+        """`visits_in` at a third of the cost: "" for a file that failed or is to be retried."""
+        found = {}
+        for marks, batch in in_batches(map(os.fsencode, directories)):
+            rows = await self.database.fetch(
+                "SELECT directory, name, CASE WHEN error IS NULL AND retry = 0 THEN fingerprint"
+                f" ELSE '' END FROM visits WHERE directory IN ({marks})",
+                *batch,
+            )
+            stems = {directory: directory.rstrip(b"/") + b"/" for directory in batch}
+            paths = os.fsdecode(b"\0".join([stems[row[0]] + row[1] for row in rows])).split("\0")
+            found |= dict(zip(paths, [row[2] for row in rows], strict=False))
+        return found
+
     async def visited_directories(self, root: str) -> set[str]:
         query = f"SELECT DISTINCT directory FROM visits WHERE {at_or_below('directory')}"
         rows = await self.database.fetch(query, *bounds_of(root))

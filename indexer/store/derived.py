@@ -24,6 +24,7 @@ from indexer.store.scratch import scratch_directory
 FORMAT_VERSION = 1
 
 _PAGE_SIZE = 256 * 1024
+_PAGES_RESIDENT = 160
 _TRAILER = struct.Struct("<Q8s")
 _MAGIC = b"symsrv" + sys.byteorder[0].encode() + b"\n"  # tables are in the writer's byte order
 
@@ -51,6 +52,7 @@ class DerivedFile(Source):
         self._content = whole[: self.size]
         self._checksums = whole[self.size : -_TRAILER.size].cast("I")
         self._checked = bytearray(pages)
+        self._pages_read = 0
 
     def page(self, offset: int) -> tuple[int, memoryview]:
         index = offset // _PAGE_SIZE
@@ -60,6 +62,10 @@ class DerivedFile(Source):
             if isal_zlib.crc32(data) != self._checksums[index]:
                 raise self._discard()
             self._checked[index] = True
+            self._pages_read += 1
+            # A pass over a large section would otherwise end with all of it resident.
+            if self._pages_read % _PAGES_RESIDENT == 0 and isinstance(data.obj, mmap.mmap):
+                data.obj.madvise(mmap.MADV_DONTNEED)
         return start, data
 
     def whole(self) -> memoryview:

@@ -9,7 +9,7 @@ from indexer.tables.pack import unpack
 
 # The whole table is built in shards, one for the units that start in each stretch of this many
 # bytes. That spreads the work over the cores and bounds a worker's memory.
-SHARD_SIZE = 32 << 20
+SHARD_SIZE = 20 << 20
 # The bytes of DWARF that take about as long to decode.
 _GO_UNIT_COST = 256 * 1024
 

@@ -17,12 +17,13 @@ from indexer.tables.demangle import child
 
 _LONGEST_SIMPLE_NAME = 1024
 # Of a simple name's length, doubled for each reference.
-_LARGEST_EXPANSION = 1 << 19
+_LARGEST_EXPANSION = 1 << 24
 _CXX_REFERENCE = re.compile(r"[ST][0-9A-Z]*_")
 _RUST_REFERENCE = re.compile(r"B[0-9A-Za-z]*_")
 _PACK_EXPANSION = re.compile(r"Dp|s[pZ]|f[lrLR]")
 # A build with more names than this that broke a limit was made to waste time.
 _MOST_REFUSALS = 8
+_HARMLESS = 64
 
 
 def _is_simple(name: str) -> bool:
@@ -32,6 +33,8 @@ def _is_simple(name: str) -> bool:
     if name.startswith("_R"):
         # A binder lists as many lifetimes as the name has bytes, and references may circle.
         return size * size << len(_RUST_REFERENCE.findall(name)) <= _LARGEST_EXPANSION
+    if "J" not in name and size << name.count("_") <= _LARGEST_EXPANSION:  # most names
+        return True
     doublings = len(_CXX_REFERENCE.findall(name))
     if "J" in name:  # an argument pack, for each element of which a pattern is repeated
         doublings += size.bit_length() * len(_PACK_EXPANSION.findall(name))
@@ -90,7 +93,8 @@ class GuardedDemangler:
         self._refusals = 0
 
     def demangle(self, name: str) -> str | None:
-        if self._refusals >= _MOST_REFUSALS and not _is_simple(name):
+        # Once a build has wasted time, only names too short to do so are worth a try.
+        if self._refusals >= _MOST_REFUSALS and (len(name) > _HARMLESS or not _is_simple(name)):
             return None
         if not name.isprintable():
             return None

@@ -12,6 +12,7 @@ from indexer.tables.demangle.guard import GuardedDemangler
 
 PLT_SUFFIX = "@plt"
 _LONGEST_NAME = 1 << 16
+_MOST_KNOWN = 48 << 20  # bytes
 # What gcc and LLVM append to the parts and specialised copies of one function.
 _CLONE_SUFFIX = re.compile(
     r"\.(?:(?:cold|localalias)(?:\.\d+)?"
@@ -45,8 +46,21 @@ class Namer:
     def __init__(self, dialect: Dialect | None = None) -> None:
         self.dialect = dialect or Dialect()
         self._llvm = GuardedDemangler()
+        # Units share most of their templates.
+        self._known: dict[bytes, FunctionName] = {}
+        self._known_size = 0
 
     def from_dwarf(self, raw_name: bytes, raw_linkage_name: bytes) -> FunctionName:
+        if not raw_linkage_name.startswith((b"_Z", b"_R")):
+            return self._read(raw_name, raw_linkage_name)
+        if (found := self._known.get(raw_linkage_name)) is None:
+            if self._known_size > _MOST_KNOWN:
+                self._known, self._known_size = {}, 0
+            found = self._known[raw_linkage_name] = self._read(raw_name, raw_linkage_name)
+            self._known_size += len(found.function) + 2 * len(raw_linkage_name) + 300
+        return found
+
+    def _read(self, raw_name: bytes, raw_linkage_name: bytes) -> FunctionName:
         name = to_text(raw_name)
         linkage_name = to_text(raw_linkage_name) or name
         if self.dialect.has_go and not raw_linkage_name and "." in name:
