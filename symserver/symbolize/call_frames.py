@@ -1,7 +1,25 @@
 """A build's unwind information."""
 
+import asyncio
+
+from indexer.base.errors import LimitError, MalformedError
+from indexer.tables.call_frames import CallFrameInfo, encode
+from indexer.tables.call_frames_builder import cache_key, derive
 from symserver.symbolize.service import Service
 
 
 async def call_frame_info(service: Service, build_id: str) -> bytes | None:
-    return None
+    """None for a build that is not held. If only its executable is missing, the blob says so."""
+    build, failure = await service.finder.gather(build_id, needs_executable=True)
+    if build is None:
+        return None
+    if failure is not None and build.executable is None:
+        raise failure
+    storage = service.store.storage
+    if cached := await asyncio.to_thread(storage.derived.read, cache_key(build.manifest)):
+        return bytes(cached)
+    timeout = storage.limits.decode_timeout
+    try:
+        return await service.pool.run(derive, storage, build.manifest, timeout=timeout)
+    except (MalformedError, LimitError):  # which costs only the stacks that pass through this build
+        return encode(CallFrameInfo(is_damaged=True))

@@ -1,1 +1,7 @@
-"""From registers, stack bytes and call frame information to return addresses."""
+"""Registers, stack bytes and call frame information in; return addresses out."""
+
+from symserver.unwind.space import AddressSpace
+from symserver.unwind.stack import HINTS, Region, Stack
+from symserver.unwind.unwinder import Unwinder
+
+__all__ = ["HINTS", "AddressSpace", "Region", "Stack", "Unwinder"]

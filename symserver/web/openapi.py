@@ -16,6 +16,7 @@ from symserver.wire.questions import NamedBuilds
 from symserver.wire.request import Module, Request
 from symserver.wire.response import CompactModuleResult, CompactResponse, ModuleResult, Response
 from symserver.wire.traces import Trace, TraceOptions, TraceRequest
+from symserver.wire.unwind import UnwindRequest, UnwindResponse
 from symserver.wire.uploads import Missing, MissingQuery, Uploaded
 
 routes = web.RouteTableDef()
@@ -67,6 +68,12 @@ _OPERATIONS = (
         [Trace],
         [TraceRequest],
         optional=_fields(TraceOptions, "style", "source_lines"),
+    ),
+    _Operation(
+        "post /unwind",
+        "Symbolized stacks from registers, stack bytes and mappings",
+        [UnwindResponse],
+        [UnwindRequest],
     ),
     _Operation("get /buildid/{id}", "What is held for a build, and from where", [Holdings]),
     _Operation(

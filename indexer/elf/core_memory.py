@@ -1,0 +1,69 @@
+"""A process's memory as a core file holds it, and the ELF headers that lie in it."""
+
+from bisect import bisect_right
+from typing import NamedTuple
+
+from indexer.base.errors import MalformedError
+from indexer.base.source import SliceSource, Source
+from indexer.elf.file import PT_LOAD, PT_NOTE, ElfFile, Section, Segment
+from indexer.elf.ids import read_ids
+
+_PAGE_SIZE = 16 * 1024
+_USER_ADDRESSES = 1 << 57
+# More than any real headers and notes take, whatever a damaged one claims.
+_HEADER_AREA = 1 << 20
+
+
+class CoreMemory(Source):
+    """Its offsets are addresses. Reading one that was not saved raises MalformedError."""
+
+    size = _USER_ADDRESSES
+
+    def __init__(self, file: Source, segments: list[Segment]) -> None:
+        self._file = file
+        loads = (segment for segment in segments if segment.type == PT_LOAD)
+        self.segments = sorted(loads, key=lambda segment: segment.address)
+
+    def segment_at(self, address: int) -> Segment | None:
+        after = bisect_right(self.segments, address, key=lambda segment: segment.address)
+        segment = self.segments[after - 1] if after else None
+        return segment if segment and address < segment.address + segment.memory_size else None
+
+    def saved_from(self, address: int, most: int) -> Source:
+        """What the file holds from there on, within one segment. It may be empty."""
+        if segment := self.segment_at(address):
+            start = segment.offset + address - segment.address
+            end = min(segment.offset + segment.file_size, self._file.size, start + most)
+            if start < end:
+                return SliceSource(self._file, start, end - start)
+        return SliceSource(self._file, 0, 0)
+
+    def page(self, offset: int) -> tuple[int, memoryview]:
+        saved = self.saved_from(offset, _PAGE_SIZE)
+        if not saved.size:
+            raise MalformedError(f"the core does not hold address {offset:#x}")
+        return offset, saved.page(0)[1]
+
+
+class LoadedHeader(NamedTuple):
+    build_id: str | None
+    is_complete: bool  # with every note, so that no id means that the file has none
+    segments: list[Segment]
+
+
+class _LoadedElf(ElfFile):
+    def _read_sections(self, offset: int, size: int, count: int, names_at: int) -> list[Section]:
+        return []  # their table is never loaded
+
+
+def header_at(memory: CoreMemory, address: int) -> LoadedHeader | None:
+    """Linux saves the first page of every mapped ELF file, so that its build-id can be read."""
+    saved = memory.saved_from(address, _HEADER_AREA)
+    try:
+        elf = _LoadedElf(saved)
+        segments = elf.segments
+        notes = [segment for segment in segments if segment.type == PT_NOTE]
+        elf.segments = [note for note in notes if note.offset + note.file_size <= saved.size]
+        return LoadedHeader(next(iter(read_ids(elf)), None), elf.segments == notes, segments)
+    except MalformedError:
+        return None

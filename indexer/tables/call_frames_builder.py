@@ -1,0 +1,94 @@
+"""Collects a build's call frame information from its files, and keeps it as a derived file."""
+
+import contextlib
+
+from indexer.base.errors import MalformedError
+from indexer.dwarf.cfi import FrameSection, read_search_table
+from indexer.elf.file import PF_X, PT_LOAD, ElfFile
+from indexer.elf.image import Image
+from indexer.store.manifest import Manifest
+from indexer.store.storage import Storage
+from indexer.tables import call_frames
+from indexer.tables.build_reader import BuildReader
+from indexer.tables.call_frames import CallFrameInfo, CodeSegment, IndexedSection, encode_index
+from indexer.tables.debug_file import DebugFile
+from indexer.tables.jobs import with_reader
+
+_PT_GNU_EH_FRAME = 0x6474E550
+
+
+def cache_key(manifest: Manifest) -> str:
+    return f"{manifest.revision}-cfi-{call_frames.VERSION}"
+
+
+def derive(storage: Storage, manifest: Manifest) -> bytes:
+    """The worker's job."""
+
+    def work(reader: BuildReader) -> bytes:
+        digests = dict.fromkeys(filter(None, (manifest.executable, manifest.primary)))
+        if manifest.executable is None:
+            return call_frames.encode(CallFrameInfo())
+        return call_frames.encode(collect(*map(reader.file, digests)))
+
+    blob = with_reader(storage, manifest, work).value
+    storage.derived.put(cache_key(manifest), [blob])
+    return blob
+
+
+def collect(executable: DebugFile, *debug_files: DebugFile) -> CallFrameInfo:
+    elf = executable.elf
+    code = (s for s in elf.segments if s.type == PT_LOAD and s.flags & PF_X)
+    info = CallFrameInfo(
+        machine=elf.machine,
+        word_size=8 if elf.is_64 else 4,
+        has_executable=True,
+        segments=[CodeSegment(s.offset, s.address, s.file_size) for s in code],
+    )
+    if elf.big_endian:  # no architecture that can be unwound is
+        return info
+    try:
+        _add_eh_frame(info, elf)
+    except MalformedError:
+        info.is_damaged = True
+    try:
+        sources = (file.named(".debug_frame") for file in (*debug_files, executable))
+        if source := next((source for source in sources if source.size), None):
+            _add_by_scanning(info, source.read(0, source.size), None)
+    except MalformedError:
+        info.is_damaged = True
+    return info
+
+
+def _add_eh_frame(info: CallFrameInfo, elf: ElfFile) -> None:
+    section = elf.section(".eh_frame")
+    header = next((s for s in elf.segments if s.type == _PT_GNU_EH_FRAME and s.file_size), None)
+    if header is not None:
+        # With a section to scan, a damaged table costs nothing.
+        with contextlib.suppress(*[MalformedError] if section else []):
+            image = Image(elf)
+            cursor = image.cursor(header.address, ".eh_frame_hdr")
+            address, table = read_search_table(cursor, header.address, info.word_size)
+            is_section = section is not None and section.address == address
+            source = (
+                elf.stored(section) if section and is_section else image.rest_of_segment(address)
+            )
+            if not all(0 <= fde - address < source.size for _, fde in table):
+                raise MalformedError(".eh_frame_hdr points outside .eh_frame")
+            if table:
+                index = encode_index((start, fde - address) for start, fde in table)
+                info.sections.append(IndexedSection(address, source.read(0, source.size), index))
+                return
+    if section is not None:
+        _add_by_scanning(info, elf.stored(section).read(0, section.size), section.address)
+
+
+def _add_by_scanning(info: CallFrameInfo, data: bytes, address: int | None) -> None:
+    entries = []
+    try:
+        for offset, fde in FrameSection(data, address, info.word_size).scan():
+            # The linker leaves the FDEs of functions that it dropped, at address 0.
+            if fde.start and any(0 <= fde.start - s.address < s.size for s in info.segments):
+                entries.append((fde.start, offset))
+    except MalformedError:
+        info.is_damaged = True
+    info.sections.append(IndexedSection(address, data, encode_index(entries)))

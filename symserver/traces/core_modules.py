@@ -1,0 +1,88 @@
+"""Which code lay where in a core's process."""
+
+import contextlib
+from collections.abc import Iterator
+
+from indexer.base.errors import MalformedError
+from indexer.base.source import MemorySource
+from indexer.base.text import to_text
+from indexer.elf.core import Core
+from indexer.elf.core_memory import LoadedHeader, header_at
+from indexer.elf.dynamic import read_dynamic_symbols
+from indexer.elf.file import PF_X, PT_LOAD, ElfFile
+from symserver.unwind import Region
+from symserver.wire.response import Symbol
+
+VDSO = "[vdso]"
+_LARGEST_VDSO = 1 << 20
+
+
+class CoreModules:
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        self.without_id: set[str] = set()  # the paths of files that are known to have none
+        self.vdso = b""
+        self.regions = list(self._listed_files() if core.files else self._files_by_headers())
+        starts = {region.start for region in self.regions}
+        for segment in core.memory.segments:
+            start, end = segment.address, segment.address + segment.memory_size
+            if start == core.vdso_address:
+                self._add_vdso(start, end)
+            elif segment.flags & PF_X and start not in starts and not self._is_covered(start, end):
+                # Without the list of files, nothing says that this is not one of them.
+                is_anonymous = bool(core.files or segment.file_size)
+                self.regions.append(Region(start, end, 0, None, "" if is_anonymous else "??"))
+
+    def vdso_symbol(self, address: int) -> Symbol | None:
+        """Its exported functions can be named although hardly any store holds it."""
+        offset = address - (self._core.vdso_address or 0)
+        with contextlib.suppress(MalformedError):
+            symbols = read_dynamic_symbols(ElfFile(MemorySource(self.vdso)))
+            for name, start, size, _, _ in sorted(symbols):
+                if 0 <= offset - start < size:
+                    return Symbol(name=to_text(name), offset=offset - start, size=size)
+        return None
+
+    def _is_covered(self, start: int, end: int) -> bool:
+        return any(region.start < end and start < region.end for region in self.regions)
+
+    def _add_vdso(self, start: int, end: int) -> None:
+        saved = self._core.memory.saved_from(start, _LARGEST_VDSO)
+        self.vdso = saved.read(0, saved.size)
+        header = header_at(self._core.memory, start)
+        self.regions.append(Region(start, end, 0, header.build_id if header else None, VDSO))
+
+    def _listed_files(self) -> Iterator[Region]:
+        memory = self._core.memory
+        headers: dict[str, LoadedHeader] = {}
+        for start, end, offset, listed in sorted(self._core.files):
+            if not offset and (found := header_at(memory, start)):
+                headers[listed] = found
+            header = headers.get(listed)
+            path = listed.removesuffix(" (deleted)")
+            if header and header.is_complete and not header.build_id:
+                self.without_id.add(path)
+            # gdb leaves out the segments that it does not save, and with them their permissions.
+            segment = memory.segment_at(start)
+            if segment is None or segment.flags & PF_X:
+                yield Region(start, end, offset, header.build_id if header else None, path)
+
+    def _files_by_headers(self) -> Iterator[Region]:
+        """qemu writes no list of files, nor does Linux when the list would be very long."""
+        core = self._core
+        covered = 0
+        for saved in core.memory.segments:
+            if saved.address < covered or saved.address == core.vdso_address:
+                continue
+            header = header_at(core.memory, saved.address)
+            loads = [s for s in header.segments if s.type == PT_LOAD] if header else []
+            if header is None or not loads:
+                continue
+            bias = saved.address - (loads[0].address - loads[0].offset)
+            covered = bias + loads[-1].address + loads[-1].file_size
+            for load in loads:
+                start = bias + load.address
+                mapped = core.memory.segment_at(start)
+                if load.flags & PF_X and mapped and mapped.flags & PF_X:
+                    end, name = start + load.memory_size, header.build_id or "??"
+                    yield Region(start, end, load.offset, header.build_id, name)

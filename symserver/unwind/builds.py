@@ -1,0 +1,100 @@
+"""Gets each build's call frame information once, and remembers the steps decoded from it."""
+
+from indexer.base.errors import LimitError, MalformedError, UpstreamError
+from indexer.base.limits import Limits
+from indexer.base.source import MemorySource, Source
+from indexer.dwarf.cfi_rows import row_at
+from indexer.elf.file import ElfFile
+from indexer.tables import call_frames
+from indexer.tables.call_frames import CallFrameInfo, CallFrameTable
+from indexer.tables.call_frames_builder import collect
+from indexer.tables.debug_file import DebugFile
+from symserver.unwind import steps
+from symserver.unwind.architectures import Architecture
+from symserver.unwind.stack import Region
+from symserver.unwind.walk import Step
+from symserver.wire.errors import RequestError
+from symserver.wire.questions import Question
+from symserver.wire.symbolizer import Symbolizer
+
+# An image may come from a core, where nothing vouches for the sizes that it states.
+_IMAGE_LIMITS = Limits(max_file_size=1 << 30)
+
+
+class Build:
+    def __init__(self, content: CallFrameInfo | str, image: bytes = b"") -> None:
+        """`content` may be the reason why there is none."""
+        if not isinstance(content, str) and not content.has_executable:
+            content = "malformed" if content.is_damaged else "needs_executable"
+        self._table = content if isinstance(content, str) else CallFrameTable(content)
+        self.image = image
+        self._steps: dict[tuple[int, Architecture, int], Step] = {}
+
+    def step_at(self, file_offset: int, architecture: Architecture, address_mask: int) -> Step:
+        key = (file_offset, architecture, address_mask)
+        if key not in self._steps:
+            try:
+                self._steps[key] = self._decode(*key)
+            except MalformedError:
+                self._steps[key] = steps.stop("malformed")
+        return self._steps[key]
+
+    def _decode(self, file_offset: int, architecture: Architecture, address_mask: int) -> Step:
+        table = self._table
+        if isinstance(table, str):
+            # Most code keeps no frame pointer, so following one here would skip frames unseen.
+            return steps.stop(table)
+        info = table.info
+        if (info.machine, info.word_size) != (architecture.machine, architecture.word_size):
+            return steps.stop("wrong_architecture")
+        if (address := table.address_of(file_offset)) is None:
+            return steps.outside_code()
+        if (found := table.find(address)) is None:
+            return steps.by_frame_pointer(address_mask)
+        section, fde = found
+        row = row_at(section, fde, address, architecture.sp)
+        return steps.from_row(row, fde.cie, architecture, address_mask)
+
+
+class Builds:
+    def __init__(self, symbolizer: Symbolizer) -> None:
+        self._symbolizer = symbolizer
+        self._known: dict[str, Build] = {}
+        self._unidentified = Build("no_build_id")
+
+    def add_image(self, name: str, image: bytes | Source) -> None:
+        source = image if isinstance(image, Source) else MemorySource(image)
+        try:
+            info = collect(DebugFile(ElfFile(source), _IMAGE_LIMITS))
+        except (MalformedError, LimitError):
+            self._known[name] = Build("malformed")
+        else:
+            self._known[name] = Build(info, b"" if isinstance(image, Source) else image)
+
+    def of(self, region: Region) -> Build | None:
+        """None for memory without a file, such as a JIT's."""
+        if build := self._known.get(region.build_id or "") or self._known.get(region.path):
+            return build
+        if region.build_id:
+            build = self._known[region.build_id] = Build(self._fetch(region.build_id))
+            return build
+        return self._unidentified if _is_file(region.path) else None
+
+    def _fetch(self, build_id: str) -> CallFrameInfo | str:
+        """A server that fails raises: that must not pass for a short stack."""
+        try:
+            blob = self._symbolizer._ask(Question("cfi", build_id))
+            return "module_unavailable" if blob is None else call_frames.decode(blob)
+        except (MalformedError, LimitError):
+            return "malformed"
+        except UpstreamError:
+            return "upstream_failed"
+        except RequestError as error:
+            if error.code not in ("malformed", "too_large"):
+                raise
+            return "malformed"
+
+
+def _is_file(path: str) -> bool:
+    anonymous = ("//anon", "/anon_hugepage", "/memfd:", "/dev/zero", "/tmp/perf-", "[")
+    return path == "[vdso]" or (bool(path) and not path.startswith(anonymous))

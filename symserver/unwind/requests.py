@@ -1,0 +1,62 @@
+"""Checks and answers the body of `POST /unwind`."""
+
+from itertools import pairwise
+
+import msgspec
+
+from symserver.symbolize.query import parse_number
+from symserver.unwind.architectures import ARCHITECTURES
+from symserver.unwind.results import symbolize_stacks
+from symserver.unwind.stack import Region
+from symserver.unwind.unwinder import Unwinder
+from symserver.wire.build_id import parse_build_id
+from symserver.wire.errors import RequestError
+from symserver.wire.symbolizer import Symbolizer
+from symserver.wire.unwind import CodeMapping, UnwindRequest, UnwindResponse
+
+
+def answer_unwind(symbolizer: Symbolizer, body: bytes, max_addresses: int) -> UnwindResponse:
+    try:
+        request = msgspec.json.decode(body.removeprefix(b"\xef\xbb\xbf"), type=UnwindRequest)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise RequestError(str(error)) from None
+    architecture = ARCHITECTURES[request.architecture]
+    pc, sp = (architecture.registers[number] for number in (architecture.pc, architecture.sp))
+    unwinder = Unwinder(symbolizer)
+    space = unwinder.address_space(_regions(request.mappings))
+    stacks = []
+    found = 0
+    for position, thread in enumerate(request.threads):
+        field = f"threads[{position}]"
+        registers = {
+            name: parse_number(value, f"{field}.registers.{name[:20]}")
+            for name, value in thread.registers.items()
+        }
+        if pc not in registers or sp not in registers:
+            raise RequestError(f"{field}.registers: give at least {pc} and {sp}")
+        given = registers[sp] if thread.stack_address is None else thread.stack_address
+        address = parse_number(given, f"{field}.stack_address")
+        stacks.append(unwinder.unwind(space, architecture.name, registers, thread.stack, address))
+        found += len(stacks[-1].addresses)
+        if found > max_addresses:
+            message = f"the stacks have more frames than max_addresses, {max_addresses}"
+            raise RequestError(message, "too_large")
+    return UnwindResponse(symbolize_stacks(symbolizer, space, stacks))
+
+
+def _regions(mappings: list[CodeMapping]) -> list[Region]:
+    regions = []
+    for position, mapping in enumerate(mappings):
+        field = f"mappings[{position}]"
+        start, end, offset = (
+            parse_number(getattr(mapping, name), f"{field}.{name}")
+            for name in ("start", "end", "offset")
+        )
+        if end <= start:
+            raise RequestError(f"{field}.end: it must lie above start")
+        build_id = mapping.build_id and parse_build_id(mapping.build_id, f"{field}.build_id")
+        regions.append(Region(start, end, offset, build_id or None, mapping.path))
+    for lower, upper in pairwise(sorted(regions, key=lambda region: region.start)):
+        if upper.start < lower.end:
+            raise RequestError(f"mappings: those at {lower.start:#x} and {upper.start:#x} overlap")
+    return regions

@@ -1,0 +1,48 @@
+"""What unwinding takes and gives."""
+
+from typing import NamedTuple
+
+import msgspec
+
+# Why a stack may end early. The names are public.
+HINTS = {
+    "module_unavailable": "The store does not hold this module's build: index or upload it.",
+    "needs_executable": "Unwinding needs the executable, not only its debug file: index it too.",
+    "upstream_failed": "An upstream server failed to give the executable: try again.",
+    "no_build_id": "The module's build-id is not known.",
+    "wrong_architecture": "The build with this id is for another processor.",
+    "malformed": "The module's unwind information is damaged or not understood.",
+    "no_unwind_info": "This code has neither unwind information nor a usable frame pointer.",
+    "stack_truncated": "The stack goes on in memory that was not saved.",
+    "missing_register": "The next frame depends on a register whose value is not known.",
+    "bad_return_address": "The return address is not in code: the stack is damaged or switched.",
+    "outside_code": "The address is not in mapped code, and no caller could be found.",
+    "stack_not_advancing": "The next frame would not lie above this one: the stack may be damaged.",
+    "too_deep": "There are more frames than the stack can hold, or than a million.",
+}
+
+
+class Region(NamedTuple):
+    """Executable memory: the file's bytes from `offset` on lie at `start`."""
+
+    start: int
+    end: int
+    offset: int
+    build_id: str | None
+    path: str
+
+
+class Stack(msgspec.Struct):
+    addresses: list[int]  # as they were found, innermost first
+    is_return_address: list[bool]
+    stopped: str | None  # a key of HINTS, or None at the outermost frame
+    # Positions in `addresses`. A guessed frame was not found by CFI, and may hide a callee.
+    guessed: list[int] = []
+    signal_frames: list[int] = []
+
+
+class StopError(Exception):
+    """Ends a walk. It never leaves this package."""
+
+    def __init__(self, reason: str | None) -> None:
+        self.reason = reason

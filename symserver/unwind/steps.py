@@ -1,0 +1,133 @@
+"""Makes the Step for a row of call frame information, and those for code that has none."""
+
+from functools import partial
+
+from indexer.base.errors import MalformedError
+from indexer.dwarf.cfi import Cie
+from indexer.dwarf.cfi_expressions import evaluate
+from indexer.dwarf.cfi_rows import Kind, Row, Rule
+from symserver.unwind.architectures import Architecture
+from symserver.unwind.stack import StopError
+from symserver.unwind.walk import Step, Thread
+
+_ALL_BITS = (1 << 64) - 1
+
+
+def stop(reason: str | None) -> Step:
+    def end(thread: Thread) -> None:
+        raise StopError(reason)
+
+    return Step(end)
+
+
+def from_row(row: Row, cie: Cie, architecture: Architecture, address_mask: int) -> Step:
+    count, column = len(architecture.registers), cie.return_column
+    if column in row.rules and row.rules[column].kind is Kind.UNDEFINED:
+        return stop(None)
+    # A link register may still hold the return address, but the pc cannot.
+    has_return_address = column in row.rules or column != architecture.pc
+    if column >= count or not has_return_address:
+        raise MalformedError("there is no rule for the return address")
+    rules = {
+        n: r for n, r in row.rules.items() if n < count and not _is_popped(r, row, architecture)
+    }
+    return_mask = address_mask if row.is_return_address_signed else _ALL_BITS
+    is_plain = architecture.sp not in rules and all(r.kind is Kind.OFFSET for r in rules.values())
+    if is_plain and row.cfa_expression is None and row.cfa_register is not None:
+        step = Step()
+        step.cfa_register, step.cfa_offset = row.cfa_register, row.cfa_offset & _ALL_BITS
+        step.return_column, step.return_mask = column, return_mask
+        for number, rule in rules.items():
+            step.saved.push(number)
+            step.saved.push(rule.number & _ALL_BITS)
+    else:
+        step = Step(partial(_follow_rules, row, rules, column, return_mask))
+    step.is_signal_frame = cie.is_signal_frame
+    return step
+
+
+def _is_popped(rule: Rule, row: Row, architecture: Architecture) -> bool:
+    """Compilers leave a rule in force after the pop, when its slot is no longer in the stack."""
+    is_from_sp = row.cfa_expression is None and row.cfa_register == architecture.sp
+    return rule.was_pushed and is_from_sp and row.cfa_offset + rule.number < 0 < row.cfa_offset
+
+
+def _follow_rules(
+    row: Row, rules: dict[int, Rule], return_column: int, return_mask: int, thread: Thread
+) -> None:
+    values: dict[int, int | None] = {}
+    try:
+        if row.cfa_expression is not None:
+            cfa = evaluate(row.cfa_expression, thread)
+        elif row.cfa_register is not None:
+            cfa = thread.get(row.cfa_register) + row.cfa_offset & thread.word_mask
+        else:
+            raise MalformedError("there is no rule for the CFA")
+        for number, rule in rules.items():
+            try:
+                values[number] = _recover(rule, cfa, thread)
+            except StopError:
+                if number in (return_column, thread.sp):
+                    raise
+                values[number] = None
+    except MalformedError:
+        raise StopError("malformed") from None
+    thread.put(thread.sp, cfa)
+    for number, value in values.items():
+        if value is None:
+            thread.forget(number)
+        else:
+            thread.put(number, value)
+    thread.put(thread.pc, thread.get(return_column) & return_mask)
+
+
+def _recover(rule: Rule, cfa: int, thread: Thread) -> int | None:
+    if rule.kind is Kind.UNDEFINED:
+        return None
+    if rule.kind is Kind.REGISTER:
+        return thread.get(rule.number)
+    if rule.kind in (Kind.OFFSET, Kind.VALUE_OFFSET):
+        value = cfa + rule.number & thread.word_mask
+    else:
+        value = evaluate(rule.expression, thread, cfa)
+    is_slot = rule.kind in (Kind.OFFSET, Kind.EXPRESSION)
+    return thread.load(value, thread.word_size) if is_slot else value
+
+
+def by_frame_pointer(address_mask: int) -> Step:
+    def follow(thread: Thread) -> None:
+        architecture, word = thread.architecture, thread.word_size
+        record = thread.get(architecture.frame_pointer)
+        if record % word or not thread.floor <= record <= thread.word_mask - 2 * word:
+            raise StopError("no_unwind_info")
+        try:
+            outer, return_address = thread.load(record, word), thread.load(record + word, word)
+        except StopError:
+            raise StopError("no_unwind_info") from None
+        for number in range(len(architecture.registers)):
+            thread.forget(number)  # the function may have changed any of them
+        thread.put(architecture.frame_pointer, outer)
+        thread.put(thread.pc, return_address & address_mask)
+        thread.put(thread.sp, record + 2 * word)
+        if architecture.link_register is not None:  # there a record may be anywhere in its frame
+            thread.forget(thread.sp)
+
+    step = Step(follow)
+    step.is_guess = True
+    return step
+
+
+def outside_code() -> Step:
+    """After a call through a bad pointer, the return address is where the call has left it."""
+
+    def undo_call(thread: Thread) -> None:
+        if (link_register := thread.architecture.link_register) is not None:
+            thread.put(thread.pc, thread.get(link_register))
+        else:
+            sp = thread.get(thread.sp)
+            thread.put(thread.pc, thread.load(sp, thread.word_size))
+            thread.put(thread.sp, sp + thread.word_size & thread.word_mask)
+
+    step = Step(undo_call)
+    step.is_guess, step.is_code = True, False
+    return step

@@ -1,0 +1,29 @@
+cimport cython
+from libc.stdint cimport uint64_t
+
+from indexer.base.arrays cimport Vector
+from indexer.base.cursor cimport Cursor
+
+
+@cython.final
+cdef class Step:
+    cdef readonly object special
+    cdef readonly Vector saved
+    cdef public uint64_t cfa_register, cfa_offset, return_column, return_mask
+    cdef public bint is_code, is_guess, is_signal_frame
+
+
+@cython.final
+cdef class Thread:
+    cdef readonly object architecture
+    cdef readonly uint64_t word_size, word_mask, pc, sp, floor
+    cdef Cursor _memory
+    cdef Vector _values
+    cdef uint64_t _base, _known
+
+    cpdef bint knows(self, uint64_t number) except -1
+    cpdef uint64_t get(self, uint64_t number) except? <uint64_t>-1
+    cpdef object put(self, uint64_t number, uint64_t value)
+    cpdef object forget(self, uint64_t number)
+    cpdef uint64_t load(self, uint64_t address, uint64_t size) except? <uint64_t>-1
+    cdef object take(self, Step step)

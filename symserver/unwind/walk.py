@@ -1,0 +1,170 @@
+"""The loop from frame to frame, and the one kind of step that nearly every frame takes."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import cython
+from cython.cimports.libc.stdint import uint64_t
+
+from indexer.base.arrays import Vector
+from indexer.base.cursor import Cursor
+from indexer.base.errors import MalformedError
+from indexer.base.source import Source
+from symserver.unwind.architectures import Architecture
+from symserver.unwind.stack import Stack, StopError
+
+_ONE = cython.declare(uint64_t, 1)
+# A full stack of 8 MiB holds half as many.
+_MOST_FRAMES = cython.declare(uint64_t, 1 << 20)
+_FRAMES_WITHOUT_STACK = cython.declare(uint64_t, 16)
+
+
+class Step:
+    """How to get from the frame at one address to its caller's.
+
+    As it is made, the CFA is a register plus an offset, and `saved` lists pairs of a register and
+    its slot's offset from the CFA. Any other step has a `special` function to move the Thread.
+    """
+
+    def __init__(self, special: Callable[["Thread"], None] | None = None) -> None:
+        self.special = special
+        self.cfa_register: uint64_t = 0
+        self.cfa_offset: uint64_t = 0
+        self.saved = Vector()
+        self.return_column: uint64_t = 0
+        self.return_mask: uint64_t = ~cython.cast(uint64_t, 0)  # clears a pointer's signature
+        self.is_code: cython.bint = True
+        self.is_guess: cython.bint = False
+        self.is_signal_frame: cython.bint = False
+
+
+class Thread:
+    """The registers of the frame that a walk has reached, and the memory that it may read."""
+
+    def __init__(
+        self,
+        architecture: Architecture,
+        registers: Mapping[str, int],
+        memory: Source,
+        base: uint64_t,
+    ) -> None:
+        """`base` is the address of the first byte of `memory`."""
+        self.architecture = architecture
+        self.word_size: uint64_t = architecture.word_size
+        self.word_mask: uint64_t = ~cython.cast(uint64_t, 0) >> (64 - 8 * self.word_size)
+        self.pc: uint64_t = architecture.pc
+        self.sp: uint64_t = architecture.sp
+        self.floor: uint64_t = 0  # the stack pointer, or if that is not known a bound below it
+        self._memory = Cursor(memory, "memory")
+        self._base = base
+        self._known: uint64_t = 0
+        self._values = Vector()
+        self._values.resize(len(architecture.registers))
+        number: uint64_t = 0
+        for name in architecture.registers:
+            value = registers.get(name)
+            if value is not None:
+                self.put(number, value)
+            number += 1  # noqa: SIM113 - a C integer
+
+    def knows(self, number: uint64_t) -> cython.bint:
+        return number < self._values.size and (self._known >> number) & 1 != 0
+
+    def get(self, number: uint64_t) -> uint64_t:
+        if not self.knows(number):
+            raise StopError("missing_register")
+        return self._values.at(number)
+
+    def put(self, number: uint64_t, value: uint64_t) -> None:
+        self._values.put(number, value & self.word_mask)
+        self._known |= _ONE << number
+        if number == self.sp:
+            self.floor = value & self.word_mask
+
+    def forget(self, number: uint64_t) -> None:
+        if number < self._values.size:
+            self._known &= ~(_ONE << number)
+
+    def load(self, address: uint64_t, size: uint64_t) -> uint64_t:
+        offset: uint64_t = (address & self.word_mask) - self._base
+        if offset > self._memory.end or size > self._memory.end - offset:
+            raise StopError("stack_truncated")
+        try:
+            self._memory.seek(offset)
+            return self._memory.uint(size)
+        except MalformedError:  # a core's memory has holes
+            raise StopError("stack_truncated") from None
+
+    def take(self, step: Step) -> None:
+        cfa: uint64_t = self.get(step.cfa_register) + step.cfa_offset
+        pair: uint64_t
+        for pair in range(step.saved.size // 2):
+            number: uint64_t = step.saved.at(2 * pair)
+            try:
+                self.put(number, self.load(cfa + step.saved.at(2 * pair + 1), self.word_size))
+            except StopError:
+                if number == step.return_column:
+                    raise
+                self.forget(number)  # which matters only if a later frame needs it
+        self.put(self.pc, self.get(step.return_column) & step.return_mask)
+        self.put(self.sp, cfa)
+
+
+def walk(thread: Thread, at_pc: Any, at_return_address: Any) -> Stack:
+    """The two mappings give the Step for an address where a frame was interrupted, or called."""
+    addresses: list[int] = []
+    are_returns: list[bool] = []
+    guessed: list[int] = []
+    signal_frames: list[int] = []
+    interrupted_at: set[int] = set()
+    most: uint64_t = thread._memory.end // thread.word_size + _FRAMES_WITHOUT_STACK
+    most = min(most, _MOST_FRAMES)
+    is_return: cython.bint = False
+    count: uint64_t
+    try:
+        pc: uint64_t = thread.get(thread.pc)
+        step: Step = at_pc[pc]
+        for count in range(most):
+            addresses.append(pc)
+            # A handler returns to the first instruction of its trampoline, which no call precedes.
+            are_returns.append(is_return and not step.is_signal_frame)
+            floor: uint64_t = thread.floor
+            if step.is_signal_frame:
+                signal_frames.append(count)
+            if step.special is None and thread.knows(thread.sp):
+                thread.take(step)
+            elif step.special is None:
+                _take_from_frame_record(thread, step)
+            else:
+                step.special(thread)
+            if step.is_signal_frame:  # the handler may have had a stack of its own
+                if thread.floor in interrupted_at:
+                    raise StopError("stack_not_advancing")
+                interrupted_at.add(thread.floor)
+            elif thread.floor < floor or (thread.floor == floor and is_return):
+                raise StopError("stack_not_advancing")
+            is_return = not step.is_signal_frame
+            pc = thread.get(thread.pc)
+            following: Step = at_return_address[pc] if is_return else at_pc[pc]
+            if is_return and not following.is_code:
+                if not step.is_guess:
+                    raise StopError("bad_return_address")
+                raise StopError("no_unwind_info" if step.is_code else "outside_code")
+            if step.is_guess and count + 1 < most:
+                guessed.append(count + 1)
+            step = following
+        raise StopError("too_deep")
+    except StopError as stop:
+        return Stack(addresses, are_returns, stop.reason, guessed, signal_frames)
+
+
+def _take_from_frame_record(thread: Thread, step: Step) -> None:
+    """On AArch64 a frame pointer does not give the caller's sp, but that caller's record does."""
+    frame_pointer: uint64_t = thread.architecture.frame_pointer
+    pair: uint64_t
+    if step.cfa_register == thread.sp and thread.floor:
+        for pair in range(step.saved.size // 2):
+            if step.saved.at(2 * pair) == frame_pointer:
+                cfa: uint64_t = thread.get(frame_pointer) - step.saved.at(2 * pair + 1)
+                thread.put(thread.sp, cfa - step.cfa_offset)
+    thread.take(step)
