@@ -89,6 +89,7 @@ def main(descriptor: int, memory_limit: int, niceness: int) -> None:
     os.nice(niceness)
     # Jobs make millions of small objects and next to no cycles.
     gc.set_threshold(100_000)
+    threading.stack_size(1 << 20)  # stacks count against the limit, used or not
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     try:
         while True:

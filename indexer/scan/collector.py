@@ -42,6 +42,7 @@ class Collector:
     def __init__(
         self, storage: Storage, directory: Path, options: ScanOptions, threads: int, pool: Executor
     ) -> None:
+        self.kept: list[StagedBlob] = []
         self.found: list[_Found] = []
         self._sources: list[tuple[tuple[str, ...], int | None, StagedBlob]] = []
         self.problems: list[tuple[tuple[str, ...], Error]] = []
@@ -125,8 +126,9 @@ class Collector:
         self._sources = [entry for entry in self._sources if entry[0][: len(path)] != path]
         self.problems.append((path, error))
 
-    def publish(self, mtime: int, trust: Trust) -> tuple[list[StoredFile], list[Offer]]:
-        self._storage.blobs.publish([e.blob for e in self.found] + [e[2] for e in self._sources])
+    def keep(self, mtime: int, trust: Trust) -> tuple[list[StoredFile], list[Offer]]:
+        """Accepts what the last file held. Its blobs are durable once the collector is closed."""
+        self.kept += [entry.blob for entry in self.found] + [entry[2] for entry in self._sources]
 
         def origin(member: tuple[str, ...], member_time: int | None) -> Origin:
             return Origin(self._path, "!".join(member), _sane_time(member_time, mtime))
@@ -168,7 +170,9 @@ def _sane_time(stated: int | None, fallback: int) -> int:
 def open_collector(storage: Storage, options: ScanOptions, threads: int) -> Iterator[Collector]:
     try:
         with scratch_directory(storage.scratch) as directory, ThreadPoolExecutor(threads) as pool:
-            yield Collector(storage, directory, options, threads, pool)
+            collector = Collector(storage, directory, options, threads, pool)
+            yield collector
+            storage.blobs.publish(collector.kept)
     except OSError as error:
         raise StoreError(store_fault(error)) from error
 

@@ -78,7 +78,7 @@ def _ingest(collector: Collector, candidate: Candidate) -> Ingested:
             return Ingested(None)
     if failure is not None:
         return Ingested(failure)
-    files, offers = collector.publish(int(before.st_mtime), Trust.SCANNED)
+    files, offers = collector.keep(int(before.st_mtime), Trust.SCANNED)
     # A limit may have been raised by the next pass.
     retry = any(isinstance(error, LimitError) for _, error in collector.problems)
     return Ingested(

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import hashlib
 import os
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -10,13 +11,13 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from indexer.base.errors import StoreError
+from indexer.base.errors import MalformedError, StoreError
 from indexer.base.pool import WorkerPool
 from indexer.scan.collector import store_fault
 from indexer.scan.options import ScanOptions
 from indexer.scan.package_sources import choose_offer
-from indexer.scan.source_tree import SourceTree, mapped_paths
-from indexer.store.blobs import stage
+from indexer.scan.source_tree import SourceFile, SourceTree, mapped_paths
+from indexer.store.blobs import StagedBlob, stage
 from indexer.store.manifest import Build, Manifest
 from indexer.store.records import Offer, Origin, StoredSource, Trust
 from indexer.store.scratch import scratch_directory
@@ -54,31 +55,34 @@ def load_names(storage: Storage, manifest: Manifest, wanted: Collection[str] | N
 
 
 def snapshot(
-    storage: Storage, manifest: Manifest, disk: Disk, options: ScanOptions
-) -> list[StoredSource]:
-    """A worker's job: copies the sources into blobs."""
-    tree = SourceTree(disk.directories, options, storage.limits, disk.forbidden)
-    names = with_reader(storage, manifest, _names).value
-    files = ((name, tree.read(name, md5, disk.built_ns)) for name, md5 in names.items())
-    staged, sources = [], []
+    storage: Storage, builds: Sequence[tuple[Manifest, Disk]], options: ScanOptions
+) -> list[list[StoredSource]]:
+    """A worker's job: copies each build's sources into blobs."""
+    staged: dict[bytes, StagedBlob] = {}  # builds share most of their headers
+
+    def copy(name: bytes, file: SourceFile) -> StoredSource:
+        key = hashlib.sha256(file.content).digest()
+        if key not in staged:
+            path = directory / key.hex()
+            staged[key] = stage([file.content], path, options.compression_level, None)
+        _, digest, size, stored_size = staged[key]
+        origin = Origin(file.path, "", min(max(file.mtime, 0), 1 << 37))
+        return StoredSource(digest, size, stored_size, int(Trust.SCANNED), origin, source_key(name))
+
+    found = []
     try:
         with scratch_directory(storage.scratch) as directory:
-            for number, (name, file) in enumerate(files):
-                if file is None:
-                    continue
-                blob = stage(
-                    [file.content], directory / str(number), options.compression_level, None
-                )
-                origin = Origin(file.path, "", min(max(file.mtime, 0), 1 << 37))
-                sizes = blob.size, blob.stored_size
-                staged.append(blob)
-                sources.append(
-                    StoredSource(blob.digest, *sizes, int(Trust.SCANNED), origin, source_key(name))
-                )
-            storage.blobs.publish(staged)
+            for manifest, disk in builds:
+                tree = SourceTree(disk.directories, options, storage.limits, disk.forbidden)
+                names: Names = {}
+                with contextlib.suppress(MalformedError):  # a lookup will name the damage
+                    names = with_reader(storage, manifest, _names).value
+                files = ((name, tree.read(name, md5, disk.built_ns)) for name, md5 in names.items())
+                found.append([copy(name, file) for name, file in files if file is not None])
+            storage.blobs.publish(list(staged.values()))
     except OSError as error:
         raise StoreError(store_fault(error)) from error
-    return sources
+    return found
 
 
 def modified_ns(path: str) -> int | None:

@@ -90,7 +90,7 @@ def _collect(
         collector.read(file, origin)
         if expected_id is not None and not collector.is_one_file_with(expected_id):
             raise MalformedError(f"it is not an ELF file with the build-id {expected_id}")
-        files, sources = collector.publish(int(time.time()), trust)
+        files, sources = collector.keep(int(time.time()), trust)
         return Received(files, sources, collector.describe_problems())
 
 

@@ -30,6 +30,7 @@ READING, LINKING, PREPARING = "Reading", "Sources", "Preparing"
 _FILES_PER_QUERY = 4000
 # Small files travel to a worker together. A large one goes alone, and gets threads.
 _FILES_PER_JOB = 256
+_BUILDS_PER_JOB = 64
 _LARGE_FILE = 16 << 20
 _MOST_THREADS = 16
 # Mapping the units of a file this large would dominate its first lookup.
@@ -80,9 +81,10 @@ class _Scan:
         source_pass = SourcePass(self._store, self._pool, roots, self._options)
         awaiting = await source_pass.plan()
         self._progress.add_work(LINKING, len(awaiting))
+        step = min(len(awaiting) // (4 * self._pool.size) + 1, _BUILDS_PER_JOB)
         async with asyncio.TaskGroup() as self._tasks:
-            for file in awaiting:
-                await self._start(self._link(source_pass, file))
+            for at in range(0, len(awaiting), step):
+                await self._start(self._link(source_pass, awaiting[at : at + step]))
         builds = self._large_builds
         if self._options.prepare:
             builds = {build for root in roots for build in await self._catalog.builds_from(root)}
@@ -215,16 +217,21 @@ class _Scan:
                 if file.facts.has_dwarf and file.size >= _WORTH_OUTLINING:
                     self._large_builds.add(file.facts.build_id)
 
-    async def _link(self, source_pass: SourcePass, file: Awaiting) -> None:
+    async def _link(self, source_pass: SourcePass, files: Sequence[Awaiting]) -> None:
         try:
-            found = await source_pass.link(file)
+            found = await source_pass.link(files)
             self._summary.sources_found += found
         except Error as error:
+            if len(files) > 1:
+                for file in files:
+                    await self._link(source_pass, [file])
+                return
             # A build that `gc` has just deleted needs none.
-            if await find_build(self._catalog, file.build_id) and not isinstance(error, SweptError):
+            is_held = await find_build(self._catalog, files[0].build_id)
+            if is_held and not isinstance(error, SweptError):
                 cause = f"cannot store its sources: {error}"
-                self._summary.failed.append(_failure(file.path, cause, new=True))
-        self._progress.advance(LINKING, 1)
+                self._summary.failed.append(_failure(files[0].path, cause, new=True))
+        self._progress.advance(LINKING, len(files))
 
     async def _derive(self, build_id: str) -> None:
         storage = self._store.storage

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from collections import defaultdict
 from collections.abc import Sequence
 
 from indexer.base.errors import MalformedError
@@ -9,6 +10,7 @@ from indexer.base.pool import WorkerPool
 from indexer.scan.link_sources import Disk, match_offers, modified_ns, snapshot
 from indexer.scan.options import ScanOptions
 from indexer.store.manifest import find_build
+from indexer.store.records import StoredSource
 from indexer.store.source_catalog import Awaiting
 from indexer.store.store import OWN_NAMES, Store
 
@@ -35,31 +37,37 @@ class SourcePass:
         await sources.stop_waiting({file.digest for file in awaiting} - work.keys())
         return list(work.values())
 
-    async def link(self, file: Awaiting) -> int:
+    async def link(self, files: Sequence[Awaiting]) -> int:
         """Returns how many sources were found. After an error the next scan tries again."""
         store = self._store
-        build = await find_build(store.catalog, file.build_id)
-        found = []
-        with contextlib.suppress(MalformedError):  # a lookup will name the damage
-            if build is not None and file.has_offers:
+        found: dict[str, list[StoredSource]] = defaultdict(list)  # by the DWARF file's digest
+        on_disk = []
+        forbidden = [str(store.directory / name) for name in OWN_NAMES]
+        for file in files:
+            build = await find_build(store.catalog, file.build_id)
+            if build is None or build.manifest.dwarf is None:
+                continue
+            if file.has_offers:
                 own = await store.sources.offered_by(file.path)
-                found += await match_offers(store, self._pool, build, self._options, own)
-            if build is not None and self._looks_on_disk(file):
+                with contextlib.suppress(MalformedError):  # a lookup will name the damage
+                    offers = await match_offers(store, self._pool, build, self._options, own)
+                    found[build.manifest.dwarf] += offers
+            if self._looks_on_disk(file) and file.is_loose:
+                disk = Disk(self._directories, forbidden, modified_ns(file.path))
+                on_disk.append((build.manifest, disk))
+            elif self._looks_on_disk(file):
                 # A package was built elsewhere: a file at the same path here is another file.
-                directories = self._directories if file.is_loose else []
-                forbidden = [str(store.directory / name) for name in OWN_NAMES]
-                disk = Disk(
-                    directories, forbidden, modified_ns(file.path) if file.is_loose else None
-                )
-                found += await self._pool.run(
-                    snapshot,
-                    *(store.storage, build.manifest, disk, self._options),
-                    timeout=store.storage.limits.index_timeout,
-                )
-        if build is not None and build.manifest.dwarf and found:
-            await store.sources.link(build.manifest.dwarf, found)
-        await store.sources.stop_waiting([file.digest])
-        return len({source.name for source in found})
+                on_disk.append((build.manifest, Disk([], forbidden, None)))
+        if on_disk:
+            timeout = store.storage.limits.index_timeout
+            copies = await self._pool.run(
+                snapshot, store.storage, on_disk, self._options, timeout=timeout
+            )
+            for (manifest, _), sources in zip(on_disk, copies, strict=True):
+                found[manifest.primary] += sources
+        await store.sources.link_all(found)
+        await store.sources.stop_waiting([file.digest for file in files])
+        return sum(len({source.name for source in sources}) for sources in found.values())
 
     def _looks_on_disk(self, file: Awaiting) -> bool:
         return self._has_roots or (file.is_loose and bool(self._directories))

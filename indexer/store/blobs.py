@@ -6,7 +6,7 @@ import hashlib
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import Executor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Protocol
@@ -16,6 +16,8 @@ from indexer.base.source import Bytes, FileReader, RangeReader
 from indexer.store.seekable import FrameCache, SeekableSource, SeekableWriter
 
 _BLOB_NAME = re.compile(r"[0-9a-f]{64}\.zst")
+
+_SYNCS_AT_ONCE = 16
 
 
 class StagedBlob(NamedTuple):
@@ -79,18 +81,20 @@ class DirectoryBlobs:
     root: Path
 
     def publish(self, staged: Sequence[StagedBlob]) -> None:
-        directories = {self.root}
-        for blob in {blob.digest: blob for blob in staged}.values():
-            target = Path(self._path(blob.digest))
-            directories.add(target.parent)
-            # Comparing first spares a duplicate the sync, and still heals a damaged copy.
-            if target.exists() and filecmp.cmp(blob.path, target, shallow=False):
-                continue
-            _sync(blob.path)
-            target.parent.mkdir(parents=True, exist_ok=True)
-            blob.path.replace(target)
-        for directory in directories if staged else ():
-            _sync(directory)
+        targets = {Path(self._path(blob.digest)): blob.path for blob in staged}
+        # Comparing first spares a duplicate the sync, and still heals a damaged copy.
+        moves = {
+            target: path
+            for target, path in targets.items()
+            if not (target.exists() and filecmp.cmp(path, target, shallow=False))
+        }
+        _sync_all(list(moves.values()))
+        directories = {target.parent for target in targets}
+        for directory in directories:
+            directory.mkdir(parents=True, exist_ok=True)
+        for target, path in moves.items():
+            path.replace(target)
+        _sync_all([*directories, self.root] if staged else [])
 
     def open(self, digest: str) -> RangeReader:
         try:
@@ -123,6 +127,12 @@ class DirectoryBlobs:
 
     def _path(self, digest: str) -> str:
         return f"{self.root}/{digest[:2]}/{digest}.zst"
+
+
+def _sync_all(paths: Sequence[Path]) -> None:
+    # Side by side, many syncs share one commit of the file system's journal.
+    with ThreadPoolExecutor(_SYNCS_AT_ONCE) as threads:
+        list((threads.map if len(paths) > 2 else map)(_sync, paths))
 
 
 def _sync(path: Path) -> None:

@@ -145,7 +145,7 @@ class Catalog:
 
     async def fingerprints_in(self, directories: Collection[str]) -> dict[str, str]:
         """`visits_in` at a third of the cost: "" for a file that failed or is to be retried."""
-        found = {}
+        found: dict[str, str] = {}
         for marks, batch in in_batches(map(os.fsencode, directories)):
             rows = await self.database.fetch(
                 "SELECT directory, name, CASE WHEN error IS NULL AND retry = 0 THEN fingerprint"

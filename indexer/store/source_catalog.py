@@ -5,7 +5,7 @@ name it; snapshots from disk and answers from upstream are linked from the start
 """
 
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from indexer.store.catalog import Catalog, at_or_below, bounds_of, origin_of_row
@@ -61,8 +61,16 @@ class SourceCatalog:
         return list(map(_offer, rows))
 
     async def link(self, dwarf_digest: str, sources: Sequence[StoredSource]) -> None:
-        """Only a more trusted source replaces a linked one."""
-        async with self._catalog.referring_to({source.digest for source in sources}) as transaction:
+        await self.link_all({dwarf_digest: sources})
+
+    async def link_all(self, found: Mapping[str, Sequence[StoredSource]]) -> None:
+        """By the DWARF file's digest. Only a more trusted source replaces a linked one."""
+        links = [(source, digest) for digest, sources in found.items() for source in sources]
+        if not links:
+            return
+        async with self._catalog.referring_to(
+            {source.digest for source, _ in links}
+        ) as transaction:
             await transaction.execute_many(
                 "INSERT INTO sources (file, digest, size, stored_size, trust, path, member, mtime,"
                 " name) SELECT id, ?, ?, ?, ?, ?, ?, ?, ? FROM files WHERE digest = ?"
@@ -70,7 +78,7 @@ class SourceCatalog:
                 " size = excluded.size, stored_size = excluded.stored_size, trust = excluded.trust,"
                 " path = excluded.path, member = excluded.member, mtime = excluded.mtime"
                 " WHERE excluded.trust > sources.trust",
-                [(*source.as_row(), dwarf_digest) for source in sources],
+                [(*source.as_row(), digest) for source, digest in links],
             )
 
     async def awaiting(self, root: str) -> list[Awaiting]:
