@@ -1,10 +1,29 @@
-"""Bytes from binaries and file systems, made safe to show."""
+"""Bytes from binaries, file systems and editors, made safe to show."""
 
+import codecs
 import os
 import re
 
 # C0 and C1 controls, DEL, the line separators, and the marks that reorder text on a screen.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+    (codecs.BOM_UTF8, "utf-8-sig"),
+)
+
+
+def detect_encoding(head: bytes) -> str:
+    """Of a text that a user saved: by its BOM, or by where its zero bytes are."""
+    for mark, encoding in _MARKS:
+        if head.startswith(mark):
+            return encoding
+    if re.match(rb"[^\0]\0[^\0]\0", head):
+        return "utf-16-le"
+    return "utf-16-be" if re.match(rb"\0[^\0]\0[^\0]", head) else "utf-8"
 
 
 def to_text(raw: bytes) -> str:

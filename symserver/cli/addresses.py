@@ -1,5 +1,6 @@
 """Hex addresses as people type and paste them."""
 
+import argparse
 import io
 import re
 import sys
@@ -14,6 +15,20 @@ _ADDRESS = re.compile(r"(?:0[xX])?0*([0-9a-fA-F]{1,16})")
 # "#0 0x4011d6 in main" is a pasted backtrace, and must not vanish without a word.
 _COMMENT = re.compile(r"#(?![0-9]).*")
 _SEPARATORS = re.compile(r"[\s,;\x1a\ufeff\u200b]+")
+
+
+def add_kind_arguments(parser: argparse.ArgumentParser) -> argparse._MutuallyExclusiveGroup:
+    """Returns the group of flags that each say what the addresses count from."""
+    parser.add_argument("--return-addresses", action="store_true", help="look up one byte earlier")
+    kind = parser.add_mutually_exclusive_group()
+    kind.add_argument(
+        "--kind",
+        choices=("virtual", "file_offset", "image_offset"),
+        default="virtual",
+        help="what the addresses count from (default: virtual, as in the ELF file)",
+    )
+    kind.add_argument("--load-bias", metavar="HEX", help="run-time addresses, moved by this much")
+    return kind
 
 
 def parse_address(word: str) -> int:

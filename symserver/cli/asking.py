@@ -1,7 +1,6 @@
 """Chooses where the commands that ask questions get their answers."""
 
 import argparse
-import contextlib
 import dataclasses
 import os
 import re
@@ -82,13 +81,10 @@ def open_local(settings: Settings) -> "LocalSymbolizer":
 
 
 def build_id_of_file(path: str) -> str:
-    from indexer.base.source import FileReader, ReaderSource
-    from indexer.elf.file import ElfFile
-    from indexer.elf.ids import read_ids
+    from indexer.elf.local import ids_of_file
 
     try:
-        with contextlib.closing(FileReader(path)) as reader:
-            ids = read_ids(ElfFile(ReaderSource(reader)))
+        ids = ids_of_file(path)
     except MalformedError as error:
         raise MalformedError(f"{path}: {error}") from None
     if not ids:

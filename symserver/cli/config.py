@@ -9,10 +9,10 @@ from typing import Any
 
 from indexer.base.errors import os_cause
 from indexer.base.limits import Budgets, Limits
+from indexer.base.text import detect_encoding
 from indexer.scan.options import Retention, ScanOptions
 from symserver.cli import values
 from symserver.cli.console import UsageError, warn
-from symserver.cli.text_input import detect_encoding
 from symserver.options import Federation, WebOptions
 
 _PREFIX = "SYMSERVER_"

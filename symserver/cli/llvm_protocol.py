@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from indexer.base.text import to_text
 from indexer.elf.file import SHT_DYNSYM, SHT_SYMTAB
+from indexer.elf.local import open_elf
 from indexer.elf.symbols import Symbol, read_symbols
 from symserver.cli.addr2line import parse_integer
-from symserver.traces.doctor.local_file import LocalFile, open_elf
+from symserver.traces.doctor.local_file import LocalFile
 from symserver.wire.response import Frame
 
 _KIND = re.compile(r"(?:(CODE|DATA|FRAME)\s+)?(.*)", re.DOTALL)

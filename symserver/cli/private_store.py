@@ -10,6 +10,7 @@ from pathlib import Path
 
 from indexer.base.errors import Error, MalformedError
 from indexer.elf.file import SHT_NOTE
+from indexer.elf.local import open_elf
 from indexer.scan.options import ScanOptions
 from indexer.scan.scanner import scan
 from indexer.store.scratch import scratch_directory, sweep
@@ -17,7 +18,7 @@ from symserver.cli.config import Settings
 from symserver.client.cache import cache_directory
 from symserver.symbolize.local import LocalSymbolizer
 from symserver.symbolize.service import ServiceOptions
-from symserver.traces.doctor.local_file import LocalFile, open_elf
+from symserver.traces.doctor.local_file import LocalFile
 
 _MOST_SECTIONS = 0xFF00 - 1
 _NT_GNU_BUILD_ID = 3

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from indexer.base.errors import Error, MalformedError, UpstreamError
-from symserver.cli.addresses import AddressInput, parse_address, parse_line
+from symserver.cli.addresses import AddressInput, add_kind_arguments, parse_address, parse_line
 from symserver.cli.asking import (
     add_server_argument,
     build_id_of_file,
@@ -32,15 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "-o", "--output", metavar="FILE", required=True, help="where to save it; - is stdout"
     )
     add_server_argument(parser)
-    kind = parser.add_mutually_exclusive_group()
-    kind.add_argument(
-        "--kind",
-        choices=("virtual", "file_offset", "image_offset"),
-        default="virtual",
-        help="what the addresses count from (default: virtual, as in the ELF file)",
-    )
-    kind.add_argument("--load-bias", metavar="HEX", help="run-time addresses, moved by this much")
-    parser.add_argument("--return-addresses", action="store_true", help="look up one byte earlier")
+    add_kind_arguments(parser)
 
 
 def run(arguments: argparse.Namespace, settings: Settings) -> int:

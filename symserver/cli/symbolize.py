@@ -10,7 +10,7 @@ from typing import cast
 
 from indexer.base.errors import MalformedError
 from symserver.cli import addr2line
-from symserver.cli.addresses import AddressInput, parse_address, parse_line
+from symserver.cli.addresses import AddressInput, add_kind_arguments, parse_address, parse_line
 from symserver.cli.asking import (
     add_server_argument,
     open_symbolizer,
@@ -36,20 +36,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     build.add_argument("--build-id", metavar="ID")
     build.add_argument("-e", "--exe", metavar="FILE", help="the binary, stripped or not")
     add_server_argument(parser)
-    kind = parser.add_mutually_exclusive_group()
-    kind.add_argument(
-        "--kind",
-        choices=("virtual", "file_offset", "image_offset"),
-        default="virtual",
-        help="what the addresses count from (default: virtual, as in the ELF file)",
-    )
-    kind.add_argument("--load-bias", metavar="HEX", help="run-time addresses, moved by this much")
-    kind.add_argument(
+    add_kind_arguments(parser).add_argument(
         "--kallsyms",
         metavar="FILE",
         help="kernel addresses, with a copy of that boot's /proc/kallsyms; the build is optional",
     )
-    parser.add_argument("--return-addresses", action="store_true", help="look up one byte earlier")
     parser.add_argument("--no-demangle", action="store_true", help="print linkage names")
     parser.add_argument("--json", action="store_true", help="print what POST /symbolize answers")
     parser.add_argument("--variables", action="store_true", help="list parameters and locals")

@@ -2,25 +2,9 @@
 
 import codecs
 import io
-import re
 from collections.abc import Iterator
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-)
-
-
-def detect_encoding(head: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if head.startswith(mark):
-            return encoding
-    if re.match(rb"[^\0]\0[^\0]\0", head):
-        return "utf-16-le"
-    return "utf-16-be" if re.match(rb"\0[^\0]\0[^\0]", head) else "utf-8"
+from indexer.base.text import detect_encoding
 
 
 def arriving_lines(stream: io.BufferedIOBase) -> Iterator[list[str]]:

@@ -10,8 +10,9 @@ import msgspec
 from indexer.base.errors import MalformedError
 from indexer.base.source import FileReader, ReaderSource
 from indexer.elf.core import Core, CoreThread
+from indexer.elf.local import ids_of_file
 from symserver.traces.core_modules import VDSO, CoreModules
-from symserver.traces.modules import BuildIds, Coverage, ids_of_file
+from symserver.traces.modules import BuildIds, Coverage
 from symserver.unwind import Region, Stack, Unwinder
 from symserver.unwind.results import symbolize_stacks
 from symserver.wire.response import Frame

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import stat
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
@@ -10,10 +9,8 @@ from typing import NamedTuple
 import msgspec
 
 from indexer.base.errors import MalformedError
-from indexer.base.source import FileReader, ReaderSource
 from indexer.base.text import path_text
-from indexer.elf.file import ElfFile
-from indexer.elf.ids import read_ids
+from indexer.elf.local import ids_of_file
 from symserver.wire.questions import NamedBuild, NamedBuilds, Question
 from symserver.wire.response import ModuleResult, Result
 from symserver.wire.symbolizer import Symbolizer
@@ -26,14 +23,6 @@ class Identity(NamedTuple):
     # Where the id came from if the input did not state it, or else why there is none.
     note: str = ""
     candidates: tuple[NamedBuild, ...] = ()  # if several builds match
-
-
-def ids_of_file(path: str) -> list[str]:
-    """Raises OSError or MalformedError."""
-    if not stat.S_ISREG(os.stat(path).st_mode):  # opening a FIFO or a device may block, or worse
-        raise MalformedError("not a regular file")
-    with contextlib.closing(FileReader(path)) as reader:
-        return read_ids(ElfFile(ReaderSource(reader)))
 
 
 class BuildIds:

@@ -10,6 +10,7 @@ import msgspec
 from aiohttp import web
 
 from symserver.web.metadata import Key, Matches
+from symserver.web.profile import ProfileQuery
 from symserver.wire.errors import ErrorBody
 from symserver.wire.holdings import Holdings
 from symserver.wire.questions import NamedBuilds
@@ -68,6 +69,13 @@ _OPERATIONS = (
         [Trace],
         [TraceRequest],
         optional=_fields(TraceOptions, "style", "source_lines"),
+    ),
+    _Operation(
+        "post /profile",
+        "perf.data, perf script text or pprof, as a table, folded stacks, a flame graph or pprof",
+        _FILE,
+        _FILE,
+        optional=_fields(ProfileQuery, "format", "event", "show_modules", "module"),
     ),
     _Operation(
         "post /unwind",

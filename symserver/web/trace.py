@@ -1,11 +1,11 @@
 """`POST /trace`."""
 
-import json
 from urllib.parse import quote
 
 import msgspec
 from aiohttp import web
 
+from indexer.base.text import detect_encoding
 from symserver.traces.in_worker import ParentSymbolizer
 from symserver.traces.modules import BuildIds
 from symserver.traces.text.rewriter import Rewriter, read_maps, split_lines
@@ -53,8 +53,8 @@ def _from_json(body: bytes) -> TraceRequest:
 
 
 def _from_text(body: bytes) -> TraceRequest:
-    encoding = json.detect_encoding(body)  # by the BOM, or by where the zero bytes are
-    if encoding.startswith("utf-8") or body.startswith(b"\0\0\0\0"):  # rotated logs start with NULs
+    encoding = detect_encoding(body)
+    if encoding.startswith("utf-8"):
         return TraceRequest(body.decode("utf-8", "surrogateescape"))
     return TraceRequest(body.decode(encoding, "replace"))
 

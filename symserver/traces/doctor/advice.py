@@ -3,8 +3,9 @@
 import shlex
 from typing import NamedTuple
 
+from indexer.elf.local import open_elf
 from symserver.traces.doctor.holdings import Held
-from symserver.traces.doctor.local_file import LocalFile, open_elf
+from symserver.traces.doctor.local_file import LocalFile
 from symserver.traces.doctor.packages import Packages
 
 _SEARCHED_BYTES = 32 << 20

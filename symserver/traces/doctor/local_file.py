@@ -2,14 +2,13 @@
 
 import contextlib
 import os
-import stat
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from indexer.base.errors import MalformedError
-from indexer.base.source import FileReader, ReaderSource
 from indexer.elf.file import ET_CORE, SHT_SYMTAB, ElfFile
 from indexer.elf.ids import read_ids
+from indexer.elf.local import open_elf
 
 _DEBUG_DIRECTORY = "/usr/lib/debug"
 _LONGEST_PATH = 4096
@@ -31,14 +30,6 @@ class LocalFile(NamedTuple):
     @property
     def leads_to_dwarf(self) -> bool:
         return self.has_dwarf or self.debug_file is not None
-
-
-@contextlib.contextmanager
-def open_elf(path: str) -> Iterator[ElfFile]:
-    if not stat.S_ISREG(os.stat(path).st_mode):  # opening a FIFO or a device may block, or worse
-        raise MalformedError("not a regular file")
-    with contextlib.closing(FileReader(path)) as reader:
-        yield ElfFile(ReaderSource(reader))
 
 
 def read_local_file(path: str, root: str = "", name: str | None = None) -> LocalFile:

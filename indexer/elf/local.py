@@ -1,0 +1,25 @@
+"""Opens an ELF file that a user named."""
+
+import contextlib
+import os
+import stat
+from collections.abc import Iterator
+
+from indexer.base.errors import MalformedError
+from indexer.base.source import FileReader, ReaderSource
+from indexer.elf.file import ElfFile
+from indexer.elf.ids import read_ids
+
+
+@contextlib.contextmanager
+def open_elf(path: str) -> Iterator[ElfFile]:
+    """Raises OSError or MalformedError."""
+    if not stat.S_ISREG(os.stat(path).st_mode):  # opening a FIFO or a device may block, or worse
+        raise MalformedError("not a regular file")
+    with contextlib.closing(FileReader(path)) as reader:
+        yield ElfFile(ReaderSource(reader))
+
+
+def ids_of_file(path: str) -> list[str]:
+    with open_elf(path) as elf:
+        return read_ids(elf)
