@@ -14,6 +14,7 @@ class RangeReader(Protocol):
     """Stored bytes as they lie, where each call is one request to a disk or a bucket."""
 
     size: int
+    version: str  # changes when the bytes are written to
 
     def read(self, offset: int, length: int) -> bytes:
         """Up to `length` bytes; fewer only at the end."""
@@ -26,7 +27,9 @@ class FileReader:
 
     def __init__(self, path: str | os.PathLike[str] | int) -> None:
         self.file = open(path, "rb", buffering=0)  # noqa: SIM115 - closed by close()
-        self.size = os.fstat(self.file.fileno()).st_size
+        status = os.fstat(self.file.fileno())
+        self.size = status.st_size
+        self.version = f"{status.st_ino}:{status.st_ctime_ns}"
 
     def read(self, offset: int, length: int) -> bytes:
         return os.pread(self.file.fileno(), length, offset)

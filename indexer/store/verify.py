@@ -82,6 +82,7 @@ def _check(blobs: Blobs, file: StoredFile | StoredSource) -> str | None:
     try:
         content = open_content(blobs, file.digest)
         with contextlib.closing(content.reader):
+            content.check_stored()
             for chunk in content.stream(0, content.size):
                 digest.update(chunk)
     except StoreError as error:

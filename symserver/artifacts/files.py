@@ -13,6 +13,7 @@ from indexer.store.records import StoredFile, StoredSource
 from indexer.store.storage import Storage
 from symserver.artifacts.finder import BuildFinder
 from symserver.artifacts.roles import Role, file_in_role
+from symserver.artifacts.soundness import Soundness
 
 _REMEMBERED_FILES = 256
 
@@ -31,6 +32,7 @@ class Artifact(NamedTuple):
 
 class Artifacts:
     def __init__(self, finder: BuildFinder, storage: Storage, pool: WorkerPool) -> None:
+        self.soundness = Soundness()
         self._finder = finder
         self._storage = storage
         self._pool = pool

@@ -1,7 +1,7 @@
 """The debuginfod routes.
 
 Their clients remember any error as "not found", and one of them keeps a cut download as good. So
-the file is opened, and its first bytes read, before the status line is sent.
+the file is opened and checked, and its first bytes read, before the status line is sent.
 """
 
 import asyncio
@@ -67,8 +67,9 @@ async def send(request: web.Request, artifact: Artifact | None) -> web.StreamRes
         return web.Response(status=416, headers={"Content-Range": f"bytes */{artifact.size}"})
     blobs = request.app[SERVICE].store.storage.blobs
     with contextlib.closing(blobs.open(artifact.file.digest)) as reader:
-        # Also for a blob that is sent as it lies: clients would not notice that it is cut short.
         content = SeekableSource(reader, artifact.file.digest)
+        if artifact.is_whole and not wanted and request.method != "HEAD":
+            await request.app[SERVICE].artifacts.soundness.check(artifact.file.digest, content)
         if as_stored:
             return await _send_stored(request, reader, headers)
         response = web.StreamResponse(status=206 if wanted else 200, headers=headers)

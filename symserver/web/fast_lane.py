@@ -80,8 +80,9 @@ class FastLane:
         if (answer := self._answers.pop(key, None)) is None:
             content = open_content(self.service.store.storage.blobs, file.digest)
             with contextlib.closing(content.reader):
-                body = content.read(0, content.size)  # which checks it
-                body = content.reader.read(0, content.reader.size) if as_stored else body
+                content.check_stored()
+                whole = content.reader if as_stored else content
+                body = whole.read(0, whole.size)
             headers = describe(Artifact(file, 0, file.size), as_stored)
             lines = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
             answer = f"{lines}Content-Length: {len(body)}\r\n\r\n".encode() + body, len(body)

@@ -48,10 +48,15 @@ def test_among_equals_trust_wins_and_then_the_first_seen(indexer, sample):
     indexer.scan(sample.full)
     scanned = indexer.build(sample.build_id).debuginfo
     facts = replace(scanned.facts, build_id="ab")
-    arrivals = {"1": Trust.UPSTREAM, "2": Trust.UPLOADED, "3": Trust.UPLOADED, "4": Trust.UPSTREAM}
-    files = [replace(scanned, digest=d, trust=int(t), facts=facts) for d, t in arrivals.items()]
+    files = []
+    for number, trust in enumerate(
+        [Trust.UPSTREAM, Trust.UPLOADED, Trust.UPLOADED, Trust.UPSTREAM]
+    ):
+        blob = blob_path(indexer.data, bytes(number))
+        tools.write_files(blob.parent, {blob.name: b""})
+        files.append(replace(scanned, digest=blob.stem, trust=int(trust), facts=facts))
     indexer.ask(lambda store: store.catalog.record(files, []))
-    assert indexer.build("ab").debuginfo.digest == "2"
+    assert indexer.build("ab").debuginfo.digest == files[1].digest
 
 
 @pytest.mark.parametrize("body", ["twice(x)+2", "twice(x)/x+twice(x+1)%x"], ids=["code", "layout"])

@@ -1,3 +1,4 @@
+import contextlib
 import io
 import random
 from concurrent.futures import ThreadPoolExecutor
@@ -67,5 +68,7 @@ def test_every_changed_byte_and_every_cut_is_detected():
     for at in range(len(stored)):
         for damaged in (stored[:at], stored[:at] + bytes([stored[at] ^ 0xFF]) + stored[at + 1 :]):
             with pytest.raises(DamagedError, match="stored file sample is damaged"):
+                SeekableSource(Reader(damaged), "sample").check_stored()
+            with contextlib.suppress(DamagedError):
                 source = SeekableSource(Reader(damaged), "sample")
-                source.read(0, source.size)
+                assert source.read(0, source.size) == CONTENT[:200]
