@@ -9,6 +9,7 @@ from benchmarks.agreement.suite import agreement
 from benchmarks.bench import Bench
 from benchmarks.errors import BenchmarkError
 from benchmarks.lazy import lazy
+from benchmarks.profile import profile
 from benchmarks.report import Row, Table
 from benchmarks.speed import downloads, growth, indexing, latency, lookups, sizes, startup
 
@@ -35,10 +36,10 @@ _SPEED_TABLES: dict[str, Callable[[Bench], Iterator[Table]]] = {
     "growth-files": growth.more_files,
     "growth-builds": growth.more_builds,
 }
-_TABLES = {"agreement": agreement, "lazy": lazy, **_SPEED_TABLES}
+_TABLES = {"agreement": agreement, "lazy": lazy, "profile": profile, **_SPEED_TABLES}
 
 SPEED = [*_SPEED_ROWS, *_SPEED_TABLES]
-ALL = ["agreement", "lazy", *SPEED]
+ALL = ["agreement", "lazy", "profile", *SPEED]
 WITH_DEBUGINFOD = {"index", "rescan", "first-download", "small-requests", "repeated-download"}
 
 _SPEED_NOTE = (

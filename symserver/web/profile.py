@@ -1,5 +1,83 @@
-"""Routes."""
+"""`POST /profile`."""
 
+from pathlib import Path
+from urllib.parse import quote
+
+import msgspec
 from aiohttp import web
 
+from indexer.base.errors import MalformedError
+from symserver.traces.in_worker import ParentSymbolizer
+from symserver.traces.modules import BuildIds
+from symserver.traces.profiles.convert import Format, Options, convert
+from symserver.traces.profiles.model import ChoiceError
+from symserver.traces.profiles.resolve import Resolver
+from symserver.web.context import OPTIONS
+from symserver.web.inputs import run_on_input, spooled_body
+from symserver.web.symbolize import admitted
+from symserver.wire.build_id import parse_build_id
+from symserver.wire.errors import RequestError
+from symserver.wire.exports import HINT_HEADER
+
 routes = web.RouteTableDef()
+
+_LONGEST_HINT = 3000  # as it is sent: nginx has 4 kB for all headers
+_MEDIA_TYPES: dict[Format, str] = {
+    "top": "text/plain; charset=utf-8",
+    "folded": "text/plain; charset=utf-8",
+    "svg": "image/svg+xml",
+    "pprof": "application/octet-stream",
+}
+
+
+class ProfileQuery(msgspec.Struct, forbid_unknown_fields=True):
+    format: Format = "top"
+    event: str = ""
+    show_modules: bool = False
+    module: list[str] = []
+
+
+@routes.post("/profile")
+async def profile(request: web.Request) -> web.Response:
+    fields = {**request.query, "module": request.query.getall("module", [])}
+    try:
+        query = msgspec.convert(fields, ProfileQuery, strict=False)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise RequestError(str(error)) from None
+    pairs = [text.rpartition("=") for text in query.module]
+    if not all(path for path, _, _ in pairs):
+        raise RequestError("module: give PATH=ID")
+    given = {path: parse_build_id(text, "module") for path, _, text in pairs}
+    options = Options(query.format, query.event or None, query.show_modules)
+    limit = request.app[OPTIONS].max_upload_size
+    with admitted(request):
+        async with spooled_body(request, limit, "max_upload_size") as body:
+            try:
+                output, summary = await run_on_input(request, _convert, body, given, options)
+            except (MalformedError, ChoiceError) as error:
+                raise RequestError(f"the body: {error}") from None
+    headers = {
+        "Content-Type": _MEDIA_TYPES[query.format],
+        "X-Content-Type-Options": "nosniff",
+        HINT_HEADER: _hint(summary),
+    }
+    return web.Response(body=output, headers=headers)
+
+
+def _convert(body: Path, given: dict[str, str], options: Options) -> tuple[bytes, list[str]]:
+    """Runs in a worker."""
+    symbolizer = ParentSymbolizer()
+    resolver = Resolver(symbolizer, BuildIds(symbolizer, given, may_open_files=False))
+    with body.open("rb") as stream:
+        converted = convert(stream, resolver, options)
+    return b"".join(converted.output), converted.summary
+
+
+def _hint(summary: list[str]) -> str:
+    hint = ""
+    for place, line in enumerate(summary):
+        encoded = quote("\n" * bool(place) + line, safe=" /:,()")
+        if len(hint) + len(encoded) > _LONGEST_HINT:
+            return f"{hint}%0Aand {len(summary) - place} more lines"
+        hint += encoded
+    return hint.strip()

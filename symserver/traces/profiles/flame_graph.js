@@ -1,0 +1,77 @@
+"use strict";
+const byId = (id) => document.getElementById(id);
+const NARROWEST_LABEL = 24; // pixels
+
+// In the order of the file: the root, then row by row.
+const frames = new Map();
+for (const node of byId("frames").children) {
+  const [start, weight] = node.dataset.span.split(" ").map(Number);
+  const name = node.querySelector("text").textContent;
+  frames.set(node, { node, start, weight, name, y: Number(node.getAttribute("y")) });
+}
+const [root] = frames.values();
+let zoomed = root;
+
+function zoom(target) {
+  if (!target) return;
+  zoomed = target;
+  const pixels = byId("frames").width.baseVal.value;
+  for (const { node, start, weight, y } of frames.values()) {
+    const left = Math.max(start, target.start) - target.start;
+    const right = Math.min(start + weight, target.start + target.weight) - target.start;
+    node.classList.toggle("hidden", right <= left);
+    if (right <= left) continue;
+    const share = (right - left) / target.weight;
+    node.setAttribute("x", `${(100 * left) / target.weight}%`);
+    node.setAttribute("width", `${100 * share}%`);
+    node.classList.toggle("caller", y > target.y);
+    node.classList.toggle("narrow", share * pixels < NARROWEST_LABEL);
+  }
+  byId("reset").classList.toggle("hidden", target === root);
+}
+
+// Plain text unless it is between slashes: names are full of operators and brackets.
+function matcher(query) {
+  if (!/^\/.+\/$/.test(query)) return (name) => name.toLowerCase().includes(query.toLowerCase());
+  const pattern = new RegExp(query.slice(1, -1));
+  return (name) => pattern.test(name);
+}
+
+function search(query) {
+  let matches = () => false;
+  let problem = "";
+  try {
+    if (query) matches = matcher(query);
+  } catch {
+    problem = "Not a regular expression";
+  }
+  const found = [];
+  for (const frame of frames.values()) {
+    if (frame.node.classList.toggle("match", frame !== root && matches(frame.name))) {
+      found.push(frame);
+    }
+  }
+  // A match above another adds nothing.
+  let covered = 0;
+  let end = 0;
+  for (const { start, weight } of found.sort((a, b) => a.start - b.start)) {
+    covered += Math.max(0, start + weight - Math.max(start, end));
+    end = Math.max(end, start + weight);
+  }
+  const share = ((100 * covered) / (root?.weight ?? 1)).toFixed(2);
+  byId("matched").textContent = problem || (query && `Matched: ${share}%`);
+}
+
+const frameOf = (event) => frames.get(event.target.closest("[data-span]"));
+byId("frames").addEventListener("click", (event) => zoom(frameOf(event)));
+byId("frames").addEventListener("mouseover", (event) => {
+  byId("details").textContent = frameOf(event)?.node.querySelector("title").textContent ?? "";
+});
+byId("reset").addEventListener("click", () => zoom(root));
+byId("search").addEventListener("input", (event) => search(event.target.value));
+addEventListener("resize", () => zoom(zoomed));
+addEventListener("keydown", (event) => {
+  if (event.key === "Escape") zoom(root);
+});
+byId("controls").classList.remove("hidden");
+zoom(root);

@@ -1,0 +1,85 @@
+"""What perf's mmap records mean, and what was mapped where at one moment."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from symserver.traces.profiles.model import KERNEL, VDSO, Binary, Line, Site, jit_binary
+
+# Memory that is no file. Code there was made at run time.
+_ANONYMOUS = (
+    "//anon",
+    "/anon_hugepage",
+    "/dev/zero",
+    "/SYSV",
+    "/memfd:",
+    "[heap",
+    "[stack",
+    "[anon",
+)
+
+
+class Mapping(NamedTuple):
+    start: int
+    end: int
+    offset: int
+    binary: Binary
+    function: str = ""  # if it is all one, as a BPF program is
+
+    def site(self, address: int) -> Site:
+        if self.binary.kind == "file":
+            address += self.offset - self.start
+        return Site(self.binary, address, (Line(self.function),) if self.function else ())
+
+
+def file_binary(path: str, build_id: str | None) -> Binary:
+    if path.startswith("[") and path != VDSO:
+        return Binary("opaque", path, problem="no file holds this code.")
+    if path.endswith(" (deleted)") and not build_id:
+        # Whatever lies at that path now is another build.
+        return Binary("file", path)
+    return Binary("file", path.removesuffix(" (deleted)"), build_id)
+
+
+def user_mapping(
+    pid: int, start: int, size: int, offset: int, path: str, build_id: str | None
+) -> Mapping:
+    if path.startswith(_ANONYMOUS) and not build_id:
+        return Mapping(start, start + size, 0, jit_binary(pid))
+    return Mapping(start, start + size, 0 if path == VDSO else offset, file_binary(path, build_id))
+
+
+def kernel_mapping(start: int, size: int, offset: int, path: str, build_id: str | None) -> Mapping:
+    if not path.startswith(KERNEL):
+        return Mapping(start, start + size, 0, Binary("kernel_module", path, build_id, start))
+    # The name ends in a symbol, and the offset is that symbol's address.
+    kernel = Binary("kernel", KERNEL, build_id, offset, path.removeprefix(KERNEL) or "_text")
+    return Mapping(start, start + size if start else 1 << 64, 0, kernel)
+
+
+class Layout:
+    """Mappings that do not overlap. A later one hides what it covers of earlier ones."""
+
+    def __init__(self, earlier: "Layout | None", added: Iterable[Mapping]) -> None:
+        self.mappings: list[Mapping] = list(earlier.mappings) if earlier else []
+        self._starts: list[int] = list(earlier._starts) if earlier else []
+        for mapping in added:
+            if mapping.start < mapping.end:
+                self._add(mapping)
+
+    def _add(self, new: Mapping) -> None:
+        first = bisect_left(self._starts, new.start)
+        if first and self.mappings[first - 1].end > new.start:
+            first -= 1
+        last = bisect_left(self._starts, new.end)
+        covered, pieces = self.mappings[first:last], [new]
+        if covered and covered[0].start < new.start:
+            pieces.insert(0, covered[0]._replace(end=new.start))
+        if covered and (old := covered[-1]).end > new.end:
+            pieces.append(old._replace(start=new.end, offset=old.offset + new.end - old.start))
+        self.mappings[first:last] = pieces
+        self._starts[first:last] = [piece.start for piece in pieces]
+
+    def find(self, address: int) -> Mapping | None:
+        place = bisect_right(self._starts, address) - 1
+        return self.mappings[place] if place >= 0 and address < self.mappings[place].end else None

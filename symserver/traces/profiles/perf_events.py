@@ -1,0 +1,114 @@
+"""The layout of one event's records, as its `perf_event_attr` sets it. See perf_event_open(2)."""
+
+import struct
+from typing import NamedTuple
+
+_IP, _TID, _TIME, _ADDR, _READ, _CALLCHAIN, _ID, _CPU, _PERIOD, _STREAM_ID = (
+    1 << bit for bit in range(10)
+)
+_RAW, _BRANCH_STACK, _REGS_USER, _STACK_USER = (1 << bit for bit in range(10, 14))
+_IDENTIFIER = 1 << 16
+_FREQUENCY, _SAMPLE_ID_ALL = 1 << 10, 1 << 18
+_BRANCH_CALL_STACK, _BRANCH_HW_INDEX, _BRANCH_COUNTERS = 1 << 11, 1 << 17, 1 << 19
+_READ_TIMES, _READ_GROUP, _READ_PER_VALUE = 0b11, 0b1000, 0b10100
+# The 8-byte fields that start a sample, and those that end every other record.
+_SAMPLE_HEAD = (_IDENTIFIER, _IP, _TID, _TIME, _ADDR, _ID, _STREAM_ID, _CPU, _PERIOD)
+_TRAILER = (_TID, _TIME, _ID, _STREAM_ID, _CPU, _IDENTIFIER)
+_ATTRIBUTES = struct.Struct("<I4xQQQQQ24xQQ")
+_WORD = struct.Struct("<Q")
+_KNOWN_NAMES = {(0, 0): "cycles", (0, 1): "instructions", (1, 0): "cpu-clock", (1, 1): "task-clock"}
+
+
+def word_at(data: memoryview | bytes, offset: int) -> int:
+    value: int = _WORD.unpack_from(data, offset)[0]
+    return value
+
+
+class UserState(NamedTuple):
+    is_32_bit: bool
+    registers: tuple[int, ...]  # one for each bit of the event's `register_mask`
+    stack: memoryview
+
+
+class Sample(NamedTuple):
+    ip: int | None
+    pid: int
+    tid: int
+    time: int | None
+    period: int
+    chain: tuple[int, ...]
+    user: UserState | None
+
+
+class Event:
+    """Its methods take a record without its header, and raise struct.error if that is too short."""
+
+    def __init__(self, attributes: bytes) -> None:
+        fields = _ATTRIBUTES.unpack_from(attributes.ljust(_ATTRIBUTES.size, b"\0"))
+        kind, config, period, self._fields, self._read_format, flags, self._branches = fields[:7]
+        self.register_mask: int = fields[7]
+        self.name = _KNOWN_NAMES.get((kind, config), f"event-{kind}-{config:#x}")
+        self.has_branch_call_stacks = bool(self._branches & _BRANCH_CALL_STACK)
+        self._period: int = 1 if flags & _FREQUENCY else period
+        head = [field for field in _SAMPLE_HEAD if self._fields & field]
+        self._head = struct.Struct(f"<{len(head)}Q")
+        self._place = {field: place for place, field in enumerate(head)}
+        has_trailer = flags & _SAMPLE_ID_ALL
+        self._trailer = [field for field in _TRAILER if has_trailer and self._fields & field]
+
+    def id_of_sample(self, record: memoryview) -> int | None:
+        place = self._place.get(_IDENTIFIER, self._place.get(_ID))
+        return None if place is None else word_at(record, 8 * place)
+
+    def id_of_other(self, record: memoryview) -> int | None:
+        return self._from_trailer(record, _IDENTIFIER if self._fields & _IDENTIFIER else _ID)
+
+    def time_of_other(self, record: memoryview) -> int | None:
+        return self._from_trailer(record, _TIME)
+
+    def _from_trailer(self, record: memoryview, field: int) -> int | None:
+        if field not in self._trailer:
+            return None
+        return word_at(record, 8 * (self._trailer.index(field) - len(self._trailer)))
+
+    def read_sample(self, record: memoryview) -> Sample:
+        head, place, fields = self._head.unpack_from(record), self._place, self._fields
+        at = self._head.size
+        if fields & _READ:
+            at += self._size_of_counts(record, at)
+        chain: tuple[int, ...] = ()
+        if fields & _CALLCHAIN:
+            chain = struct.unpack_from(f"<{word_at(record, at)}Q", record, at + 8)
+            at += 8 + 8 * len(chain)
+        ids = head[place[_TID]] if fields & _TID else 0
+        return Sample(
+            head[place[_IP]] if fields & _IP else None,
+            ids & 0xFFFFFFFF,
+            ids >> 32,
+            head[place[_TIME]] if _TIME in self._trailer else None,
+            head[place[_PERIOD]] if fields & _PERIOD else self._period,
+            chain,
+            self._user_state(record, at) if fields & _REGS_USER and fields & _STACK_USER else None,
+        )
+
+    def _size_of_counts(self, record: memoryview, at: int) -> int:
+        times: int = (self._read_format & _READ_TIMES).bit_count()
+        value: int = 1 + (self._read_format & _READ_PER_VALUE).bit_count()
+        if self._read_format & _READ_GROUP:
+            return 8 * (1 + times + value * word_at(record, at))
+        return 8 * (times + value)
+
+    def _user_state(self, record: memoryview, at: int) -> UserState | None:
+        if self._fields & _RAW:
+            at += 4 + struct.unpack_from("<I", record, at)[0]
+        if self._fields & _BRANCH_STACK:
+            entry_size = 32 if self._branches & _BRANCH_COUNTERS else 24
+            at += entry_size * word_at(record, at)
+            at += 16 if self._branches & _BRANCH_HW_INDEX else 8
+        if not (abi := word_at(record, at)):  # a kernel thread
+            return None
+        registers = struct.unpack_from(f"<{self.register_mask.bit_count()}Q", record, at + 8)
+        at += 8 + 8 * len(registers)
+        room = word_at(record, at)
+        filled = min(room, word_at(record, at + 8 + room)) if room else 0
+        return UserState(abi == 1, registers, record[at + 8 : at + 8 + filled])
