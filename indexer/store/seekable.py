@@ -5,8 +5,8 @@ The table is a skippable frame, so any zstd decoder reads the whole file:
     0x184D2A5E, table size; per frame: stored size, content size; frame count, flags, 0x8F92EAB1
 
 All are 32-bit little-endian but the flags, one byte. Each frame carries its own checksum. The last
-one in the table is skippable too, and holds a CRC-32 of all before it: that checks a file which is
-sent as it lies, twenty times faster than decompressing it would.
+one in the table is skippable too, and holds a CRC-32 of the other frames and then of their
+entries. That checks a file which is sent as it lies, without decompressing it.
 """
 
 import struct
@@ -77,7 +77,7 @@ class SeekableWriter:
         while self._tasks:
             self._append(self._tasks.popleft().result())
         self._append(last)
-        self._append([(_SEAL.pack(_SEAL_MAGIC, 4, self._crc), 0)])
+        self._append([(_SEAL.pack(_SEAL_MAGIC, 4, isal_zlib.crc32(self._table, self._crc)), 0)])
         footer = _FOOTER.pack(len(self._table) // _PAIR.size, 0, _SEEKABLE_MAGIC)
         header = _PAIR.pack(_SKIPPABLE_MAGIC, len(self._table) + len(footer))
         self._file.write(header + self._table + footer)
@@ -157,6 +157,8 @@ class SeekableSource(Source):
         crc = 0
         for offset in range(0, end, FRAME_SIZE):
             crc = isal_zlib.crc32(self.reader.read(offset, min(FRAME_SIZE, end - offset)), crc)
+        table_at = end + _SEAL.size + _PAIR.size
+        crc = isal_zlib.crc32(self.reader.read(table_at, (len(self._starts) - 2) * _PAIR.size), crc)
         if self.reader.read(end, _SEAL.size) != _SEAL.pack(_SEAL_MAGIC, 4, crc):
             raise self._damaged("its bytes do not match their checksum")
 
