@@ -104,6 +104,7 @@ def memory_budget(bench: Bench) -> Iterator[Table]:
             idle = peak = resident_memory(server.pid)
             for binary in binaries * (5 if bench.quick else 100):
                 server.symbolize(binary.build_id, binary.addresses(200, chance))
+                request(server.port, "/healthz")  # by when the request has let go of its tables
                 peak = max(peak, resident_memory(server.pid))
         rows.append(
             {

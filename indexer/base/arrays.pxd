@@ -24,6 +24,7 @@ cdef class Vector:
     cpdef object put(self, uint64_t index, uint64_t value)
     cpdef object resize(self, uint64_t size)
     cpdef Vector order(self)
+    cdef Vector pick(self, Vector positions)
     cpdef Column freeze(self, uint64_t width)
 
 
@@ -49,5 +50,9 @@ cdef class Sink:
     cdef object copy(self, char* data, uint64_t length)
     cdef object write(self, bytes data)
     cdef object decimal(self, uint64_t value)
+    cdef object signed_list(self, unsigned long long* values, uint64_t count)
     cdef object hexadecimal(self, uint64_t value)
     cpdef bytes take(self)
+
+
+cdef uint64_t _digit_count(uint64_t value) noexcept

@@ -1,5 +1,7 @@
 """Flat containers of machine integers and bytes, for loops that cannot afford objects."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 
 import cython
@@ -12,6 +14,12 @@ from indexer.base.source import Bytes
 
 # 2**64 divided by the golden ratio: multiplying by it spreads neighbouring keys apart.
 _SPREAD = cython.declare(uint64_t, 0x9E3779B97F4A7C15)
+
+
+def _digit_count(value: uint64_t) -> uint64_t:
+    if value < 1_000_000:  # without a branch for each length
+        return 1 + (value > 9) + (value > 99) + (value > 999) + (value > 9999) + (value > 99999)
+    return 6 + _digit_count(value // 1_000_000)
 
 
 class Column:
@@ -106,7 +114,7 @@ class Vector:
             self.data[index] = 0
         self.size = size
 
-    def order(self) -> "Vector":
+    def order(self) -> Vector:
         """The positions that would sort this array. A stable radix sort."""
         count: uint64_t = self.size
         keys: cython.p_ulonglong = self.data
@@ -139,6 +147,15 @@ class Vector:
                 source, target = target, source
             shift += bits
         return source
+
+    def pick(self, positions: Vector) -> Vector:
+        """The items at these positions."""
+        picked: Vector = Vector()
+        picked.resize(positions.size)
+        index: uint64_t
+        for index in range(positions.size):
+            picked.data[index] = self.at(positions.data[index])
+        return picked
 
     def freeze(self, width: uint64_t) -> Column:
         """A copy as a Column. Width 4 keeps the low half of each item."""
@@ -227,16 +244,37 @@ class Sink:
         self.copy(cython.cast(cython.p_char, data), len(data))
 
     def decimal(self, value: uint64_t) -> None:
-        length: uint64_t = 1
-        rest: uint64_t = value
-        while rest >= 10:
-            rest //= 10
-            length += 1
+        length: uint64_t = _digit_count(value)
         digits: cython.p_char = self._extend(length)
         while length:
             length -= 1
             digits[length] = ord("0") + value % 10
             value //= 10
+
+    def signed_list(self, values: cython.p_ulonglong, count: uint64_t) -> None:
+        """`[1,-1,3]`, where the only negative number is -1."""
+        start: uint64_t = self.size
+        text: cython.p_char = self._extend(21 * count + 2)
+        at: uint64_t = 0
+        index: uint64_t
+        for index in range(count):
+            text[at] = ord(",") if index else ord("[")
+            value: uint64_t = values[index]
+            if value + 1 == 0:
+                at += 1
+                text[at] = ord("-")
+                value = 1
+            at += 1 + _digit_count(value)
+            digit: uint64_t = at
+            while True:
+                digit -= 1
+                text[digit] = ord("0") + value % 10
+                value //= 10
+                if not value:
+                    break
+        text[at] = ord("]") if count else ord("[")
+        text[at + 1] = ord("]")
+        self.size = start + at + (1 if count else 2)
 
     def hexadecimal(self, value: uint64_t) -> None:
         length: uint64_t = 1

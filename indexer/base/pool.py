@@ -47,7 +47,9 @@ class _Worker:
                 stdout=asyncio.subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
                 env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
-                start_new_session=True,  # Ctrl-C is for the parent, which stops its workers
+                # Ctrl-C is for the parent, which stops its workers. Not a session of its own:
+                # Linux would then share out the processors by session, and ignore `niceness`.
+                process_group=0,
             )
             return cls(process, *await asyncio.open_connection(sock=ours, limit=1 << 22))
         except BaseException:

@@ -19,5 +19,7 @@ cdef class Strings:
 
     cdef uint64_t _length(self, uint64_t index) except? <uint64_t>-1
     cdef object write(self, uint64_t index, Sink sink)
+    cdef uint64_t checksum(self, uint64_t index) except? <uint64_t>-1
+    cdef bint equals(self, uint64_t index, Strings other, uint64_t other_index) except -1
     cpdef bytes literal(self, uint64_t index)
     cpdef str text(self, uint64_t index)

@@ -3,11 +3,16 @@
 String 0 is the absent one.
 """
 
+from __future__ import annotations
+
 import cython
 from cython.cimports.libc.stdint import uint64_t
+from cython.cimports.libc.string import memcmp, memcpy
 from msgspec.json import decode, encode
 
 from indexer.base.arrays import Column, Sink, Vector
+
+_MIX = cython.declare(uint64_t, 0xFF51AFD7ED558CCD)
 
 
 class StringPool:
@@ -43,6 +48,29 @@ class Strings:
     def write(self, index: uint64_t, sink: Sink) -> None:
         start: cython.p_char = cython.cast(cython.p_char, self._data.data)
         sink.copy(start + self._ends.at(index - 1), self._length(index))
+
+    def checksum(self, index: uint64_t) -> uint64_t:
+        text: cython.p_char = cython.cast(cython.p_char, self._data.data) + self._ends.at(index - 1)
+        length: uint64_t = self._length(index)
+        total: uint64_t = length
+        at: uint64_t = 0
+        while at < length:
+            word: uint64_t = 0
+            if length - at >= 8:
+                memcpy(cython.address(word), text + at, 8)
+            else:
+                memcpy(cython.address(word), text + at, length - at)
+            total = (total ^ word ^ total >> 29) * _MIX
+            at += 8
+        return total
+
+    def equals(self, index: uint64_t, other: Strings, other_index: uint64_t) -> cython.bint:
+        ours: cython.p_char = cython.cast(cython.p_char, self._data.data) + self._ends.at(index - 1)
+        theirs: cython.p_char = cython.cast(cython.p_char, other._data.data)
+        length: uint64_t = self._length(index)
+        if length != other._length(other_index):
+            return False
+        return memcmp(ours, theirs + other._ends.at(other_index - 1), length) == 0
 
     def literal(self, index: uint64_t) -> bytes:
         start: cython.p_char = cython.cast(cython.p_char, self._data.data)

@@ -43,6 +43,7 @@ class Batch:
         # Searching in the order of the addresses keeps to memory that the CPU has cached.
         self.order = query.addresses.order()
         self._rows_ahead = self._symbols_ahead = Vector()
+        self.targets = Vector()  # the file's own address of each, after any step back
         self.frame = Frame()
         self.units: list[int] = []
         # Positions asked by a symbol that has not been found, which so have no address to show.
@@ -62,7 +63,6 @@ class Batch:
         self._missing_unit_detail = unit_map.problem
         self._missing_dwz_detail = supplement
         self._problems += [Problem(0, ""), Problem(Gap.OUTSIDE_CODE, "")]
-        self.targets = Vector()  # the file's own address of each, after any step back
         self.targets.resize(self.size)
         windows = translate.windows_for(self.query.module, symbols)
         if isinstance(windows, Problem):
@@ -171,6 +171,13 @@ class Batch:
                 if self._first_rows.at(slot) < self._end_rows.at(slot):
                     rows.data[position] = self._find_row(position)
         self._rows_ahead, self._symbols_ahead = rows, symbols
+
+    def sort(self) -> None:
+        """From now on `look_up` takes places in `order`, not positions in the request."""
+        self._faults = self._faults.pick(self.order)
+        self._slots = self._slots.pick(self.order)
+        if self.targets.size:
+            self.targets = self.targets.pick(self.order)
 
     def _find_row(self, position: uint64_t) -> uint64_t:
         slot: uint64_t = self._slots.data[position]

@@ -30,7 +30,7 @@ Tables: TypeAlias = dict[int, FrameTable]  # by unit
 # Each open build keeps a few descriptors, for its mapped files.
 _OPEN_BUILDS = 512
 # Bytes of .debug_info in one job: enough to outweigh the trip, too few to hog a worker.
-_SMALLEST_JOB, _LARGEST_JOB = 256 * 1024, 16 << 20
+_SMALLEST_JOB, _LARGEST_JOB = 256 * 1024, 4 << 20
 _LARGE_UNIT = 1 << 20
 _STACK = 256  # addresses
 

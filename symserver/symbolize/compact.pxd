@@ -11,6 +11,7 @@ from symserver.symbolize.batch cimport Batch
 @cython.final
 cdef class Memo:
     cdef Strings strings
+    cdef uint64_t number
     cdef IntMap string_ids
 
 
@@ -18,11 +19,13 @@ cdef class Memo:
 cdef class CompactEncoder:
     cdef Batch _batch
     cdef bint _demangle
-    cdef dict _string_ids, _memos
+    cdef dict _memos
+    cdef list _memo_list
+    cdef IntMap _string_ids
     cdef Memo _current
     cdef list _string_chunks
     cdef IntMap _frame_ids, _callers
-    cdef Vector _frames, _chain
+    cdef Vector _frames, _chain, _fields, _known_strings
     cdef Sink _strings_json, _frames_json
 
     cdef Memo _memo(self, Strings strings)
@@ -32,6 +35,3 @@ cdef class CompactEncoder:
         self, uint64_t function, uint64_t file, uint64_t line, uint64_t column, uint64_t caller
     ) except? <uint64_t>-1
     cdef uint64_t _innermost(self) except? <uint64_t>-1
-
-
-cdef object _write_index(Sink sink, uint64_t number)

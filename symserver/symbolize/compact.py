@@ -25,29 +25,25 @@ _MIX = cython.declare(uint64_t, 0x100000001B3)
 _GAP_COUNTS = cython.declare(Vector, GAP_COUNTS)
 
 
-def _write_index(sink: Sink, number: uint64_t) -> None:
-    if number:
-        sink.decimal(number - 1)
-    else:
-        sink.write(b"-1")
-
-
 class Memo:
     """What one table's strings have already become."""
 
-    def __init__(self, strings: Strings) -> None:
+    def __init__(self, strings: Strings, number: uint64_t) -> None:
         self.strings = strings
+        self.number = number
         self.string_ids = IntMap()
 
 
-_NO_MEMO = Memo(Strings(StringPool().columns()))
+_NO_MEMO = Memo(Strings(StringPool().columns()), 0)
 
 
 class CompactEncoder:
     def __init__(self, batch: Batch, demangle: cython.bint) -> None:
         self._batch = batch
         self._demangle = demangle
-        self._string_ids: dict[bytes, int] = {}
+        self._string_ids = IntMap()  # by a checksum of the string
+        self._known_strings = Vector()  # where each was first seen: a memo's number, and an index
+        self._memo_list: list[Memo] = []
         self._memos: dict[Strings, Memo] = {}
         self._frame_ids = IntMap()  # by a hash of the frame
         self._callers = IntMap()  # the frame that a scope of the current table is inlined into
@@ -55,6 +51,7 @@ class CompactEncoder:
         self._string_chunks: list[bytes] = []
         self._frames = Vector()  # three words each
         self._chain = Vector()
+        self._fields = Vector([0] * 5)
         self._strings_json = Sink()
         self._frames_json = Sink()
 
@@ -66,26 +63,24 @@ class CompactEncoder:
         innermost.resize(batch.size)
         gaps.resize(batch.size)
         self._frames_json.write(b'"frames":[')
+        batch.sort()
         step: uint64_t
         for step in range(batch.size):
             if self._frame_ids.size > _FRAMES_REMEMBERED:
                 self._frame_ids.clear()
                 self._callers.clear()
+            batch.look_up(step, False)
             position: uint64_t = batch.order.data[step]
-            batch.look_up(position, False)
-            innermost.data[position] = self._innermost()
+            innermost.data[position] = self._innermost() - 1
             gaps.data[position] = batch.gaps
             if (step + 1) % _ADDRESSES_PER_CHUNK == 0:
                 yield self._frames_json.take()
         yield self._frames_json.take() + b'],"strings":['
         yield from self._string_chunks
-        yield self._strings_json.take() + b'],"results":['
+        yield self._strings_json.take() + b'],"results":'
         sink: Sink = Sink()
-        for step in range(batch.size):
-            if step:
-                sink.write(b",")
-            _write_index(sink, innermost.data[step])
-        sink.write(b'],"reasons":{')
+        sink.signed_list(innermost.data, batch.size)
+        sink.write(b',"reasons":{')
         separator: bytes = b'"'
         for step in range(batch.size):
             if gaps.data[step]:
@@ -139,7 +134,8 @@ class CompactEncoder:
     def _memo(self, strings: Strings) -> Memo:
         memo = self._memos.get(strings)
         if memo is None:
-            memo = self._memos[strings] = Memo(strings)
+            memo = self._memos[strings] = Memo(strings, len(self._memo_list))
+            self._memo_list.append(memo)
         return memo
 
     def _function(self, memo: Memo, function: uint64_t, linkage_name: uint64_t) -> uint64_t:
@@ -149,13 +145,23 @@ class CompactEncoder:
         number: uint64_t = memo.string_ids.get(index)
         if number or not index:
             return number
-        literal: bytes = memo.strings.literal(index)
-        fresh: uint64_t = len(self._string_ids) + 1
-        number = self._string_ids.setdefault(literal, fresh)
-        if number == fresh:
+        known: Vector = self._known_strings
+        key: uint64_t = memo.strings.checksum(index)
+        number = self._string_ids.get(key)
+        while number:
+            other: Memo = self._memo_list[known.data[2 * number - 2]]
+            if memo.strings.equals(index, other.strings, known.data[2 * number - 1]):
+                break
+            key += 1  # another string has this checksum
+            number = self._string_ids.get(key)
+        if not number:
+            known.push(memo.number)
+            known.push(index)
+            number = known.size // 2
+            self._string_ids.put(key, number)
             if number > 1:
                 self._strings_json.write(b",")
-            self._strings_json.write(literal)
+            memo.strings.write(index, self._strings_json)
             if self._strings_json.size >= _CHUNK_SIZE:
                 self._string_chunks.append(self._strings_json.take())
         memo.string_ids.put(index, number)
@@ -176,17 +182,12 @@ class CompactEncoder:
             key += 1  # another frame has this hash
             number = self._frame_ids.get(key)
         sink: Sink = self._frames_json
-        sink.write(b",[" if frames.size else b"[")
-        _write_index(sink, function)
-        sink.write(b",")
-        _write_index(sink, file)
-        sink.write(b",")
-        sink.decimal(line)
-        sink.write(b",")
-        sink.decimal(column)
-        sink.write(b",")
-        _write_index(sink, caller)
-        sink.write(b"]")
+        if frames.size:
+            sink.write(b",")
+        fields: cython.p_ulonglong = self._fields.data
+        fields[0], fields[1], fields[4] = function - 1, file - 1, caller - 1
+        fields[2], fields[3] = line, column
+        sink.signed_list(fields, 5)
         frames.push(names)
         frames.push(place)
         frames.push(caller)

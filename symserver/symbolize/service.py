@@ -23,7 +23,8 @@ from symserver.symbolize.source_lines import SourceLines
 from symserver.symbolize.variables import VariableAnnotator
 from symserver.wire.request import Request
 
-_BACKGROUND_NICENESS = 10
+# The event loop comes first, since every request waits for it.
+_LOOKUP_NICENESS, _BACKGROUND_NICENESS = 8, 16
 
 
 @dataclass(frozen=True)
@@ -64,9 +65,9 @@ async def open_service(options: ServiceOptions, *, create: bool) -> AsyncIterato
                 Path(options.data), cache_size=budgets.cache_size, limits=limits, create=create
             )
         )
-        pool = WorkerPool(workers, limits.max_worker_memory)
+        pool = WorkerPool(workers, limits.max_worker_memory, _LOOKUP_NICENESS)
         background = WorkerPool(workers, limits.max_worker_memory, _BACKGROUND_NICENESS)
-        input_pool = WorkerPool(workers, limits.max_worker_memory)
+        input_pool = WorkerPool(workers, limits.max_worker_memory, _LOOKUP_NICENESS)
         builds = Builds(store.storage, pool, background, budgets)
         for resource in (pool, background, input_pool, builds):
             stack.push_async_callback(resource.close)

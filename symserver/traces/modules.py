@@ -33,9 +33,11 @@ class BuildIds:
         self._symbolizer = symbolizer
         self._given = given
         self._may_open_files = may_open_files
+        self._seen: set[str] = set()
         self.found: dict[str, Identity] = {}
 
     def find(self, path: str, stated: str | None = None) -> Identity:
+        self._seen.add(path)
         if stated:
             return Identity(stated)
         if path not in self.found:
@@ -44,6 +46,9 @@ class BuildIds:
 
     def notes(self) -> Iterator[str]:
         """Says which build was taken for each module whose id the input did not state."""
+        seen = self._seen | {os.path.basename(path) for path in self._seen}
+        for path in self._given.keys() - seen:
+            yield f"{path_text(path)}: no module of that name is in the input"
         for path, identity in self.found.items():
             if identity.build_id:
                 yield f"{path_text(path)}: took build {identity.build_id}, {identity.note}"

@@ -9,13 +9,13 @@ from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from indexer.base.errors import MalformedError
-from indexer.base.text import printable
+from indexer.base.text import detect_encoding, printable
 from symserver.traces.modules import Coverage
 from symserver.traces.profiles.model import Profile
 from symserver.traces.profiles.named_stacks import name_stacks, write_folded, write_top
 from symserver.traces.profiles.perf_file import MAGICS
 from symserver.traces.profiles.resolve import Resolver
-from symserver.traces.profiles.text_lines import encoding_of, text_lines
+from symserver.traces.profiles.text_lines import text_lines
 
 Format = Literal["top", "folded", "svg", "pprof"]
 _GZIP = b"\x1f\x8b"
@@ -80,7 +80,7 @@ def _read(stream: io.BufferedIOBase, resolver: Resolver, event: str | None) -> t
         from symserver.traces.profiles.perf_data import read_perf_data
 
         return read_perf_data(stream, event, resolver.symbolizer, resolver.build_ids), False
-    is_wide = not encoding_of(head).startswith("utf-8")
+    is_wide = not detect_encoding(head).startswith("utf-8")
     if _BINARY.search(head) and not is_wide:
         from symserver.traces.profiles.pprof_reader import read_pprof
 

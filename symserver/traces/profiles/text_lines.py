@@ -1,12 +1,11 @@
 """The lines of a text file, in whichever of Unicode's encodings a shell or an editor saved it."""
 
 import io
-import json
 import os
 from collections.abc import Iterator
 from typing import BinaryIO, cast
 
-from indexer.base.text import to_text
+from indexer.base.text import detect_encoding, to_text
 
 
 def as_name(part: str) -> str:
@@ -19,12 +18,8 @@ def as_path(part: str) -> str:
     return os.fsdecode(part.encode("utf-8", "surrogateescape"))
 
 
-def encoding_of(head: bytes) -> str:
-    return json.detect_encoding(head)  # by the BOM, or by where the zero bytes are
-
-
 def text_lines(stream: io.BufferedIOBase) -> Iterator[str]:
-    encoding = encoding_of(stream.read(4))
+    encoding = detect_encoding(stream.read(4))
     stream.seek(0)
     errors = "surrogateescape" if encoding.startswith("utf-8") else "replace"
     with io.TextIOWrapper(cast(BinaryIO, stream), encoding, errors) as text:
