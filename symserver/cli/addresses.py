@@ -2,6 +2,7 @@
 
 import argparse
 import io
+import os
 import re
 import sys
 from collections.abc import Iterator
@@ -34,7 +35,8 @@ def add_kind_arguments(parser: argparse.ArgumentParser) -> argparse._MutuallyExc
 def parse_address(word: str) -> int:
     match = _ADDRESS.fullmatch(word.strip("\"' "))
     if not match:
-        raise MalformedError(f"{word[:80]!r} is not a hex address of up to 64 bits")
+        hint = "; a file goes after -e" if os.path.isfile(word) else ""
+        raise MalformedError(f"{word[:80]!r} is not a hex address of up to 64 bits{hint}")
     return int(match[1], 16)
 
 

@@ -41,6 +41,10 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
             when = time.strftime("%Y-%m-%d %H:%M:%S %Z", time.localtime(build.used_at))
             say(f"{build.build_id}  last used {when}")
         say(_describe(report, arguments.dry_run))
+        if not settings.retention.max_age and not settings.retention.max_store_size:
+            say("No max_age or max_store_size is set, so every build is kept.")
+        elif report.deleted and not arguments.dry_run:
+            say("Scans will not bring them back, but `symserver index --force` does.")
     for problem in _problems(report, settings.retention):
         warn(problem)
     return 0

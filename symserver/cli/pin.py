@@ -46,7 +46,8 @@ async def _pin(database: Database, keys: list[str]) -> None:
     await queries.set_pinned(database, keys, True)
     for key in keys:  # afterwards, so that a build that `gc` has just taken is named too
         if not await queries.names_under(database, [key]):
-            warn(f"build {key} is not stored; the pin holds once it is")
+            short = " An id must be given whole." if len(key) < 32 else ""
+            warn(f"build {key} is not stored; the pin holds once it is.{short}")
 
 
 async def _unpin(database: Database, keys: list[str]) -> None:

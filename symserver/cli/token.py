@@ -2,13 +2,15 @@
 
 import argparse
 import asyncio
+import os
 import re
 import time
 
 from indexer.base.errors import Error
+from indexer.store.store import CATALOG_NAME
 from indexer.store.tokens import Scope, Token, Tokens
 from symserver.cli.config import Settings
-from symserver.cli.console import UsageError, say, say_json
+from symserver.cli.console import UsageError, say, say_json, warn
 from symserver.cli.stores import store_of
 
 
@@ -47,7 +49,10 @@ def _check_usage(arguments: argparse.Namespace) -> None:
 
 async def _act(arguments: argparse.Namespace, settings: Settings) -> None:
     name = arguments.name
+    is_new = not os.path.exists(os.path.join(settings.data_directory, CATALOG_NAME))
     async with store_of(settings, create=arguments.action == "create") as store:
+        if is_new:
+            warn(f"made a new store at {store.directory}; the token works only for its server")
         tokens = Tokens(store.catalog.database)
         if arguments.action == "create":
             secret = await tokens.create(name, [Scope(word) for word in arguments.scope])

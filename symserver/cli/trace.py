@@ -60,6 +60,11 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
         stream = cast(io.BufferedReader, sys.stdin.buffer)
         if arguments.file != "-":
             stream = stack.enter_context(open(arguments.file, "rb"))
+            if stream.peek().startswith((b"\x7fELF", b"PERFILE2")):
+                raise UsageError(
+                    f"{arguments.file} is not text: `symserver backtrace` reads a core,"
+                    " and `symserver profile` a perf.data"
+                )
         symbolizer = stack.enter_context(open_symbolizer(settings))
         build_ids = BuildIds(symbolizer, given, may_open_files=True)
         options = TraceOptions(arguments.style, arguments.source_lines)

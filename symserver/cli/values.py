@@ -44,6 +44,17 @@ def positive(parse: Callable[[object], float]) -> Callable[[object], float]:
     return check
 
 
+def with_unit(parse: Callable[[object], float], example: str) -> Callable[[object], float]:
+    """For a limit that deletes: 30 for 30 days would empty the store."""
+
+    def check(value: object) -> float:
+        if (number := parse(value)) and not str(value).strip()[-1].isalpha():
+            raise ValueError(f'0 or a number with its unit, such as "{example}"')
+        return number
+
+    return check
+
+
 def size_from(least: str) -> Callable[[object], int]:
     def check(value: object) -> int:
         if (number := size(value)) < size(least):

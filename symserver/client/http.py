@@ -110,6 +110,8 @@ class Server:
                 connection = None
         except (OSError, http.client.HTTPException, UnicodeError) as error:
             cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
+            if "WRONG_VERSION_NUMBER" in cause:
+                cause = "it does not speak TLS; try http://"
             raise NoAnswerError(f"no answer from {self.url}: {cause}") from error
         finally:
             if connection is not None:

@@ -9,7 +9,7 @@ from indexer.tables.gaps import Gap
 _HINTS = {
     Gap.MODULE_UNAVAILABLE: "See the module's status and hint.",
     Gap.OUTSIDE_CODE: "The address is not in this build's code. Check the build-id and the kind"
-    " of address: one from a running process needs kind runtime.",
+    " of address: one from a running process needs its mapping or load bias.",
     Gap.NEEDS_EXECUTABLE: "File offsets need the executable's segments, and only a debug file is"
     " stored. Index the executable, stripped or not, or ask by virtual address.",
     Gap.NEEDS_ANCHOR: "Only a copy of /proc/kallsyms is stored, and each boot has other addresses."

@@ -83,6 +83,7 @@ class Lookup:
         elif self.manifest is None:
             status = "missing"
             hint = "No file with this build-id is stored. Index its debug file or package."
+            hint += " An id must be given whole." if len(self._build_id) < 32 else ""
         elif self._fetch_failure is not None:
             retryable = classify(self._fetch_failure)[1]
             hint = partial_hint(self._fetch_failure)

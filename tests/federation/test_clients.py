@@ -55,7 +55,7 @@ def test_commands_send_credentials_and_bound_the_cache(build, cache, tmp_path):
     env = {
         "SYMSERVER_TOKEN": "word",
         "DEBUGINFOD_HEADERS_FILE": tmp_path / "headers",
-        "SYMSERVER_MAX_STORE_SIZE": "100",
+        "SYMSERVER_MAX_STORE_SIZE": "100B",
     }
     with scripted() as plain:
         plain.offer(build)

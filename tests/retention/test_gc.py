@@ -40,12 +40,12 @@ def test_size_takes_what_was_used_longest_ago_with_its_tables(bench, programs):
         bench.age(program, days)
     asked_tables = ask(asked) - idle_tables
     assert idle_tables and asked_tables
-    assert bench.gc_as_foretold("--max-store-size", bench.size(asked, recent)) == [idle.id]
+    assert bench.gc_as_foretold("--max-store-size", f"{bench.size(asked, recent)}B") == [idle.id]
     assert bench.holds_only(asked, recent)
     assert set(bench.data.glob("cache/*/*")) == asked_tables
 
     bench.run("pin", recent.id)
-    assert "stays above max_store_size" in bench.run("gc", "--max-store-size", 1).stderr
+    assert "stays above max_store_size" in bench.run("gc", "--max-store-size", "1B").stderr
     assert bench.holds_only(recent)
 
 
@@ -106,7 +106,7 @@ def test_sources_go_with_the_last_build_and_unused_offers_by_age(bench, programs
     assert bench.gc_as_foretold("--max-age", "30d") == [second.id]
     assert bench.holds_only(third, b"new")
     bench.sql("UPDATE offered_sources SET added_at = 1")
-    assert bench.gc_as_foretold("--max-store-size", bench.size(third)) == []
+    assert bench.gc_as_foretold("--max-store-size", f"{bench.size(third)}B") == []
     assert bench.holds_only(third)
 
 
@@ -135,6 +135,8 @@ def test_the_blobs_of_a_lost_catalog_are_kept(bench, programs):
 @pytest.mark.parametrize(
     ("arguments", "status", "message"),
     [
+        (["gc", "--max-age", "30"], 2, "with its unit"),
+        (["gc", "--max-store-size", "500"], 2, "with its unit"),
         (["gc", "--max-age", "soon"], 2, "--max-age must be a time"),
         (["pin", "xyz"], 2, "hex digits"),
         (["pin", "--remove"], 2, "needs a BUILD-ID"),

@@ -56,7 +56,7 @@ def test_a_download_outlives_its_build(programs, tmp_path):
         with contextlib.closing(connection):
             connection.request("GET", f"/buildid/{programs[0].id}/debuginfo")
             response = connection.getresponse()
-            wait_until(lambda: bench.gc("--max-store-size", 1)["deleted"])
+            wait_until(lambda: bench.gc("--max-store-size", "1B")["deleted"])
             assert bench.holds_only()
             assert response.read() == (tmp_path / "large").read_bytes()
 
@@ -64,7 +64,7 @@ def test_a_download_outlives_its_build(programs, tmp_path):
 def test_scans_beside_constant_collection_leave_no_row_without_its_blob(bench, programs):
     kept = programs[0]
     bench.run("pin", kept.id)
-    settings = {"SYMSERVER_MAX_STORE_SIZE": 1, "SYMSERVER_GC_INTERVAL": "5ms"}
+    settings = {"SYMSERVER_MAX_STORE_SIZE": "1B", "SYMSERVER_GC_INTERVAL": "5ms"}
     with serving(bench.data, "--workers", 1, env=settings) as server, ThreadPoolExecutor(1) as pool:
         wait_until(lambda: bench.holds_only(kept))
         arguments = bench.data, "--force", kept.path.parent

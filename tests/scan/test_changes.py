@@ -11,6 +11,7 @@ import pytest
 from indexer.base.errors import MalformedError
 from indexer.scan import collector
 from indexer.scan.ingest import ingest_files
+from indexer.scan.options import ScanOptions
 from indexer.scan.walk import Candidate
 from tests.support import archives, tools
 
@@ -95,7 +96,7 @@ def test_a_file_that_is_written_while_it_is_read_is_left(indexer, sample, tree, 
         return real_stage(*arguments)
 
     async def ingest(store):
-        return ingest_files(store.storage, [Candidate(path, 0, "")], 3, 1)
+        return ingest_files(store.storage, [Candidate(path, 0, "")], ScanOptions(), 1)
 
     monkeypatch.setattr(collector, "stage", stage_beside_a_writer)
     [result] = indexer.ask(ingest)

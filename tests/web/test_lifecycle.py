@@ -50,11 +50,11 @@ def test_a_damaged_file_never_passes_for_a_whole_one(sample, tree, tmp_path):
         with blob_path(data, builds[cut]).open("r+b") as file:
             file.truncate(1_000_000)
         flip_byte(blob_path(data, builds[changed]), 2_500_000)
-        for build_id in (gone, cut):
+        for build_id in builds:
             assert [debuginfo(server, build_id, h).status for h in ({}, ZSTD)] == [503, 503]
         with pytest.raises((http.client.IncompleteRead, ConnectionResetError)):
-            debuginfo(server, changed)
-        assert server.log().count("is damaged") == 3
+            debuginfo(server, changed, {"Range": "bytes=1-"})  # only a whole file is checked ahead
+        assert server.log().count("is damaged") == 5
 
 
 def test_shutdown_finishes_downloads_drops_stalled_ones_and_leaves_no_workers(

@@ -154,5 +154,6 @@ def _refusal(server: Server, status: int, content: bytes) -> Error:
         doubt = "" if status in _PASSING_STATUSES else ": is it a symserver?"
         return ServerError(f"{server.url} answered with status {status}{doubt}")
     if status in (401, 403):
-        return ServerError(f"{server.url}: {detail.message}")
+        fix = "`symserver token create` makes one, which goes in SYMSERVER_TOKEN"
+        return ServerError(f"{server.url}: {detail.message}; {fix}")
     return RequestError(detail.message, detail.code)
