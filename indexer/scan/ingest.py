@@ -18,6 +18,7 @@ from indexer.store.storage import Storage
 
 # File times advance in ticks. A write in the same tick as the last would leave no trace.
 _CLOCK_TICK_NS = 20_000_000
+_BLOBS_PER_JOB = 2000
 
 
 class Ingested(msgspec.Struct):
@@ -47,8 +48,14 @@ class _Input(io.FileIO):
 def ingest_files(
     storage: Storage, candidates: Sequence[Candidate], options: ScanOptions, threads: int
 ) -> list[Ingested]:
+    """Of the first of the candidates, or all: small packages can hold a great many files."""
+    results = []
     with open_collector(storage, options, threads) as collector:
-        return [_ingest(collector, candidate) for candidate in candidates]
+        for candidate in candidates:
+            results.append(_ingest(collector, candidate))
+            if len(collector.kept) >= _BLOBS_PER_JOB:
+                break
+    return results
 
 
 def _ingest(collector: Collector, candidate: Candidate) -> Ingested:

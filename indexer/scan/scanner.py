@@ -161,17 +161,18 @@ class _Scan:
             self._progress.advance(READING, done - shown)
             shown = done
 
-        while True:
+        size = sum(file.size for file in candidates)
+        while candidates:
             results = await self._ingest(candidates, show)
             files = [file for result in results for file in result.files]
             offers = [offer for result in results for offer in result.offers]
             visits = [result.visit for result in results if result.visit is not None]
-            with contextlib.suppress(SweptError):
+            with contextlib.suppress(SweptError):  # then they are read again
                 new = await self._catalog.record(files, visits, offers)
-                break
-        show(sum(file.size for file in candidates))
-        for result in results:
-            self._count(result, new)
+                for result in results:
+                    self._count(result, new)
+                candidates = candidates[len(results) :]
+        show(size)
 
     async def _ingest(
         self, candidates: Sequence[Candidate], show: Callable[[int], None]

@@ -7,6 +7,7 @@ the file is opened and checked, and its first bytes read, before the status line
 import asyncio
 import contextlib
 import os
+import socket
 from collections.abc import Iterator
 from email.utils import formatdate
 from urllib.parse import quote
@@ -23,6 +24,9 @@ routes = web.RouteTableDef()
 
 # Below this, one read costs less than sendfile or a hop to a thread.
 SMALL = 64 * 1024
+# With a long queue the kernel sends while it handles acknowledgements, which for a client or proxy
+# on this machine is on that one's processor. A short one doubles their rate.
+_MOST_UNSENT = 128 * 1024
 _HEADER_SAFE = "".join(chr(code) for code in range(0x20, 0x7F) if chr(code) != "%")
 
 
@@ -118,6 +122,8 @@ async def _send_stored(
         if request.transport is None or request.transport.is_closing():
             raise ConnectionResetError
         assert isinstance(reader, FileReader)
+        connection = request.transport.get_extra_info("socket")
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _MOST_UNSENT)
         await asyncio.get_running_loop().sendfile(request.transport, reader.file, 0, reader.size)
     await response.write_eof()
     return response

@@ -118,3 +118,12 @@ def test_a_build_that_cannot_be_prepared_is_news_only_once(indexer, sample, monk
         [failure] = indexer.scan(sample.full, prepare=True).failed
         assert failure.error == f"cannot prepare build {sample.build_id}: bad DWARF"
         assert failure.new == is_new
+
+
+def test_packages_of_many_files_are_all_read_though_one_job_takes_only_some(indexer, tree):
+    for package in range(3):
+        members = {f"/usr/src/{package}/{n}.c": f"int v{n};".encode() for n in range(1001)}
+        archives.make_tar(tree / f"{package}.tar.gz", members, "gz")
+    assert indexer.scan(tree).files_read == 3
+    names = [f"/usr/src/{package}/1000.c" for package in range(3)]
+    assert len(indexer.ask(lambda store: store.sources.offered(names))) == 3
