@@ -10,7 +10,7 @@ HOSTED = r"""
 #include <unistd.h>
 #define KEEP __attribute__((noipa))
 int *volatile nowhere; void (*volatile nothing)(void); volatile int sink;
-static pthread_barrier_t started;
+static pthread_barrier_t started; static volatile int created; /* clone3 has no CFI */
 static inline __attribute__((always_inline)) void poke(int x) { *nowhere = x; }
 KEEP void crash(int x) { poke(x); sink++; }
 KEEP void aligned(int n) {
@@ -18,7 +18,7 @@ KEEP void aligned(int n) {
   wide[0] = sized[0] = 1; crash(wide[0] + sized[0]); sink++;
 }
 KEEP void *spin(void *unused) { pthread_barrier_wait(&started); for (;;) pause(); }
-KEEP void *doomed(void *unused) { aligned(9); return 0; }
+KEEP void *doomed(void *unused) { while (!created) {} aligned(9); return 0; }
 KEEP void handler(int number) { crash(number); sink++; }
 KEEP void trap(void) { __builtin_trap(); }
 KEEP void call_null(void) { nothing(); sink++; }
@@ -35,7 +35,7 @@ int main(int count, char **words) {
     pthread_barrier_init(&started, 0, 2);
     pthread_create(&thread, 0, spin, 0);
     pthread_barrier_wait(&started);
-    pthread_create(&thread, 0, doomed, 0);
+    pthread_create(&thread, 0, doomed, 0); created = 1;
     pthread_join(thread, 0);
   }
   if (IS("signal")) {
