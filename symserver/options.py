@@ -26,6 +26,7 @@ class WebOptions:
     tls_certificate: str | None = None
     tls_key: str | None = None
     max_upload_size: int = 16 << 30
+    idle_timeout: float = 300
     share_port: bool = False
     cors: bool = False
     access_log: Literal["off", "text", "json"] = "off"

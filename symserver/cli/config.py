@@ -39,6 +39,7 @@ PARSERS: dict[str, Callable[[object], Any]] = {
     "tls_certificate": values.path,
     "tls_key": values.path,
     "max_upload_size": values.positive(values.size),
+    "idle_timeout": values.positive(values.duration),
     "share_port": values.boolean,
     "cors": values.boolean,
     "access_log": values.one_of("off", "text", "json"),
@@ -58,10 +59,15 @@ PARSERS: dict[str, Callable[[object], Any]] = {
     "max_file_size": values.positive(values.size),
     "max_source_size": values.positive(values.size),
     "max_archive_depth": values.integer(1, 64),
+    "max_inline_depth": values.integer(1, 1 << 16),
+    "max_reference_depth": values.integer(1, 1 << 16),
     "max_worker_memory": values.size_from("64MiB"),  # with less, a worker cannot even start
     "decode_timeout": values.positive(values.duration),
     "index_timeout": values.positive(values.duration),
+    "max_worker_deaths": values.integer(1),
+    "set_aside_time": values.duration,
     "max_addresses": values.integer(1),
+    "max_variable_addresses": values.integer(1),
     "max_request_size": values.positive(values.size),
     "max_pending_requests": values.integer(1),
 }
