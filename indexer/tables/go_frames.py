@@ -6,16 +6,16 @@ The table has no units of its own, so each run of a few functions stands in for 
 from bisect import bisect_right
 from collections.abc import Iterator
 
-from indexer.base.errors import MalformedError
+from indexer.base.errors import LimitError, MalformedError
+from indexer.base.limits import Limits
 from indexer.base.text import to_text
 from indexer.dwarf.files import normalise
-from indexer.elf.pclntab import Function, Pclntab
+from indexer.elf.pclntab import Call, Function, Pclntab
 from indexer.elf.symbols import Symbol
 from indexer.tables.demangle import Namer
 from indexer.tables.frame_writer import FrameWriter
 
 _FUNCTIONS_PER_UNIT = 32
-_DEEPEST_INLINING = 256
 _GLOBAL_FUNCTION = 0x12  # as st_info
 
 
@@ -45,7 +45,14 @@ def go_symbols(table: Pclntab) -> Iterator[Symbol]:
 
 
 class GoFrameBuilder:
-    def __init__(self, writer: FrameWriter, table: Pclntab, namer: Namer) -> None:
+    def __init__(
+        self,
+        writer: FrameWriter,
+        table: Pclntab,
+        namer: Namer,
+        max_depth: int = Limits.max_inline_depth,
+    ) -> None:
+        self._max_depth = max_depth
         self._writer = writer
         self._table = table
         self._namer = namer
@@ -59,27 +66,41 @@ class GoFrameBuilder:
     def _add_function(self, function: Function, limit: int) -> None:
         tables = (function.file_table, function.line_table, function.inline_table)
         files, lines, calls = map(self._table.values, tables)
-        scopes = {-1: self._writer.add_scope(self._function(function.name), 0, 0, 0, 0)}
+        # For each inlined call, its scope and how many calls deep that is.
+        scopes = {-1: (self._writer.add_scope(self._function(function.name), 0, 0, 0, 0), 0)}
 
-        def place(pc: int, depth: int) -> tuple[int, int, int]:
-            """The scope, file and line at an offset from the entry."""
-            index = max(_value_at(calls, pc), -1)
-            if index not in scopes:
-                if depth > _DEEPEST_INLINING:
-                    raise MalformedError(".gopclntab: inlined calls form a circle")
-                call = self._table.call(function, index)
-                caller = place(call.parent_pc, depth + 1)
-                scopes[index] = self._writer.add_scope(self._function(call.name), *caller, 0)
+        def position(pc: int) -> tuple[int, int]:
             line = _value_at(lines, pc)
-            file = self._file(function.unit, _value_at(files, pc))
-            return scopes[index], file, line if 0 < line < 1 << 32 else 0
+            return self._file(
+                function.unit, _value_at(files, pc)
+            ), line if 0 < line < 1 << 32 else 0
+
+        def scope_at(pc: int) -> int:
+            new: dict[int, Call] = {}  # from the innermost outwards
+            while (index := max(_value_at(calls, pc), -1)) not in scopes:
+                if index in new:
+                    raise MalformedError(".gopclntab: inlined calls form a circle")
+                new[index] = self._table.call(function, index)
+                pc = new[index].parent_pc
+            scope, depth = scopes[index]
+            if depth + len(new) > self._max_depth:
+                raise LimitError(
+                    f".gopclntab: calls are inlined more than {self._max_depth} deep"
+                    " (max_inline_depth)"
+                )
+            for index, call in reversed(new.items()):
+                name = self._function(call.name)
+                scope = self._writer.add_scope(name, scope, *position(call.parent_pc), 0)
+                depth += 1
+                scopes[index] = scope, depth
+            return scope
 
         if limit < function.entry:
             raise MalformedError(".gopclntab: the functions are out of order")
         size = min(lines[0][-1] if lines[0] else 0, limit - function.entry)
         for pc in sorted({0, *files[0], *lines[0], *calls[0]}):
             if pc < size:
-                self._writer.add_row(function.entry + pc, *place(pc, 0), 0)
+                self._writer.add_row(function.entry + pc, scope_at(pc), *position(pc), 0)
         if size < limit - function.entry:
             self._writer.add_row(function.entry + size, 0, 0, 0, 0)
 
