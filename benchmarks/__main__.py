@@ -26,7 +26,8 @@ def _positive(text: str) -> int:
 def _parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     add = parser.add_argument
-    choices = f"agreement, lazy, profile, speed, or rows of speed: {', '.join(suites.SPEED)}"
+    rows = ", ".join(suites.SPEED)
+    choices = f"agreement, lazy, profile, endurance, speed, or rows of speed: {rows}"
     work = Path(__file__).with_name("work")
     add("suites", nargs="*", metavar="SUITE", help=f"{choices} (default: all)")
     add("--work", type=Path, default=work, metavar="DIR", help="default: benchmarks/work")

@@ -31,12 +31,12 @@ def environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
     return kept | {"DEBUGINFOD_URLS": "", "LC_ALL": "C.UTF-8"} | dict(extra or {})
 
 
-def _tree(pid: int) -> list[int]:
+def process_tree(pid: int) -> list[int]:
     found = [pid]
     with contextlib.suppress(OSError):
         for thread in os.listdir(f"/proc/{pid}/task"):
             for child in Path(f"/proc/{pid}/task/{thread}/children").read_text().split():
-                found += _tree(int(child))
+                found += process_tree(int(child))
     return found
 
 
@@ -50,6 +50,11 @@ def _status_bytes(pid: int, field: str) -> int:
 
 def resident_memory(pid: int) -> int:
     return _status_bytes(pid, "VmRSS:")
+
+
+def private_memory(pid: int) -> int:
+    """Without mapped files, which the kernel takes back as it likes."""
+    return _status_bytes(pid, "RssAnon:")
 
 
 class PeakMemory:
@@ -76,7 +81,7 @@ class PeakMemory:
             self._sample()
 
     def _sample(self) -> None:
-        self.bytes = max(self.bytes, sum(map(resident_memory, _tree(self._pid))))
+        self.bytes = max(self.bytes, sum(map(resident_memory, process_tree(self._pid))))
 
 
 def measure(

@@ -49,6 +49,10 @@ class Server:
 class Store:
     directory: Path
 
+    @property
+    def log(self) -> Path:
+        return self.directory.with_name(f"{self.directory.name}.log")
+
     def index(self, *paths: Path, prepare: bool = False) -> tuple[Cost, dict[str, Any]]:
         flags = ["--json", "--prepare"] if prepare else ["--json"]
         cost, summary = measure([COMMAND, "index", "--data", self.directory, *flags, *paths])
@@ -66,7 +70,7 @@ class Store:
 
     @contextlib.contextmanager
     def serving(self, **settings: object) -> Iterator[Server]:
-        log = self.directory.with_name(f"{self.directory.name}.log")
+        log = self.log
         command = [COMMAND, "serve", "--data", self.directory, "--listen", "127.0.0.1:0"]
         env = {f"SYMSERVER_{name.upper()}": str(value) for name, value in settings.items()}
         with background(command, log, env) as process:

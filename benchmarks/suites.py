@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from benchmarks.agreement.suite import agreement
 from benchmarks.bench import Bench
+from benchmarks.endurance.suite import endurance
 from benchmarks.errors import BenchmarkError
 from benchmarks.lazy import lazy
 from benchmarks.profile import profile
@@ -36,10 +37,11 @@ _SPEED_TABLES: dict[str, Callable[[Bench], Iterator[Table]]] = {
     "growth-files": growth.more_files,
     "growth-builds": growth.more_builds,
 }
-_TABLES = {"agreement": agreement, "lazy": lazy, "profile": profile, **_SPEED_TABLES}
+_SUITES = {"agreement": agreement, "lazy": lazy, "profile": profile, "endurance": endurance}
+_TABLES = _SUITES | _SPEED_TABLES
 
 SPEED = [*_SPEED_ROWS, *_SPEED_TABLES]
-ALL = ["agreement", "lazy", "profile", *SPEED]
+ALL = [*_SUITES, *SPEED]
 WITH_DEBUGINFOD = {"index", "rescan", "first-download", "small-requests", "repeated-download"}
 
 _SPEED_NOTE = (

@@ -1,0 +1,1 @@
+"""Minutes of mixed traffic against one server, with every answer checked."""
