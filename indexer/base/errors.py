@@ -29,7 +29,11 @@ class WorkerError(Error):
     """A worker process died, or hit a bug, while it ran a job."""
 
 
-class JobTimeoutError(WorkerError):
+class WorkerLostError(WorkerError):
+    """A job cost its worker's life."""
+
+
+class JobTimeoutError(WorkerLostError):
     """A job ran out of time, and its worker was stopped."""
 
 

@@ -11,7 +11,7 @@ import sys
 from collections.abc import Awaitable, Callable
 from typing import Any, Self, TypeVar, TypeVarTuple
 
-from indexer.base.errors import Error, JobTimeoutError, WorkerError
+from indexer.base.errors import Error, JobTimeoutError, WorkerError, WorkerLostError
 from indexer.base.worker import HEADER_SIZE
 
 Result = TypeVar("Result")
@@ -19,6 +19,7 @@ Arguments = TypeVarTuple("Arguments")
 
 # A fresh interpreter, not multiprocessing: that would import the user's main script again.
 _PROGRAM = "import sys; from indexer.base.worker import main; main(*map(int, sys.argv[1:]))"
+_STOPPED = "the workers have been stopped"
 
 
 def core_count() -> int:
@@ -108,10 +109,14 @@ class WorkerPool:
         function: Callable[[*Arguments], Result],
         *arguments: *Arguments,
         timeout: float,
+        setting: str = "decode_timeout",
         on_progress: Callable[[int], None] | None = None,
         on_question: Callable[[Any], Awaitable[object]] | None = None,
     ) -> Result:
-        """The function's result, or its Error. `timeout` leaves out the wait for a worker."""
+        """The function's result, or its Error.
+
+        `timeout` is the value of `setting`, and leaves out the wait for a worker.
+        """
         async with self._slots:
             worker = await self._acquire()
             try:
@@ -119,9 +124,13 @@ class WorkerPool:
                     kind, value = await worker.call((function, arguments), on_progress, on_question)
             except TimeoutError:
                 await self._retire(worker)
-                raise JobTimeoutError(f"not finished after {timeout:g} seconds") from None
+                message = f"not finished after {timeout:g} seconds ({setting})"
+                raise JobTimeoutError(message) from None
             except (asyncio.IncompleteReadError, ConnectionError):
-                raise WorkerError(_describe_exit(await self._retire(worker))) from None
+                status = await self._retire(worker)
+                if self._is_closed:
+                    raise WorkerError(_STOPPED) from None
+                raise WorkerLostError(_describe_exit(status)) from None
             except BaseException:
                 await self._retire(worker)
                 raise
@@ -152,7 +161,7 @@ class WorkerPool:
                 return worker
             await self._retire(worker)
         if self._is_closed:  # a job that was still queued would leave a worker behind
-            raise WorkerError("the workers have been stopped")
+            raise WorkerError(_STOPPED)
         try:
             worker = await _Worker.start(self._memory_limit, self._niceness)
         except OSError as error:

@@ -91,6 +91,14 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             PRIMARY KEY (directory, name)
         ) WITHOUT ROWID""",
         "CREATE INDEX failed_visits ON visits (directory) WHERE error IS NOT NULL",
+        """CREATE TABLE worker_deaths (
+            key TEXT PRIMARY KEY,  -- of the build's files and the limits that they ran under
+            file BIGINT NOT NULL REFERENCES files ON DELETE CASCADE,
+            deaths BIGINT NOT NULL,
+            died_at DOUBLE PRECISION NOT NULL,
+            aside_until BIGINT NOT NULL,
+            cause TEXT NOT NULL
+        )""",
         "CREATE TABLE properties (name TEXT PRIMARY KEY, value TEXT NOT NULL)",
     ),
 )

@@ -1,4 +1,4 @@
-"""Shows what the store holds, when it was last scanned, and which files failed."""
+"""Shows what the store holds, when it was last scanned, and which files and builds failed."""
 
 import argparse
 import asyncio
@@ -7,6 +7,7 @@ import time
 import msgspec
 
 from indexer.base.text import path_text
+from indexer.store import set_aside
 from indexer.store.records import ScanRecord
 from symserver.cli.config import Settings
 from symserver.cli.console import count, format_size, say, say_json
@@ -29,6 +30,7 @@ class _Status(msgspec.Struct, kw_only=True):
     last_scan: ScanRecord | None
     failed: list[_FailedFile]
     conflicts: list[str]
+    set_aside: list[set_aside.SetAside]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -51,8 +53,7 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
         f"Cache      {format_size(status.cache_size)} of {format_size(settings.budgets.cache_size)}"
     )
     if scan := status.last_scan:
-        when = time.strftime("%Y-%m-%d %H:%M:%S %Z", time.localtime(scan.finished_at))
-        say(f"Last scan  {when}, took {scan.seconds:.1f} s")
+        say(f"Last scan  {_local_time(scan.finished_at)}, took {scan.seconds:.1f} s")
     if status.failed:
         say(f"Failed     {count(len(status.failed), 'file')}")
     for failure in status.failed:
@@ -63,7 +64,15 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
         )
     for build_id in status.conflicts:
         say(f"  {build_id}")
+    if status.set_aside:
+        say(f"Set aside  {count(len(status.set_aside), 'build')} that kept ending workers")
+    for build in status.set_aside:
+        say(f"  {build.build_id} until {_local_time(build.until)}: {build.cause}")
     return 0
+
+
+def _local_time(when: int) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S %Z", time.localtime(when))
 
 
 async def _gather(settings: Settings) -> _Status:
@@ -78,4 +87,5 @@ async def _gather(settings: Settings) -> _Status:
                 _FailedFile(path_text(v.path), v.error or "") for v in await catalog.failures()
             ],
             conflicts=await catalog.conflicts(),
+            set_aside=await set_aside.list_all(catalog.database),
         )

@@ -1,0 +1,59 @@
+"""Runs a build's jobs in workers, and sets aside a build that keeps ending them."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Callable
+from typing import TypeVar, TypeVarTuple
+
+from indexer.base.errors import StoreError, WorkerError, WorkerLostError
+from indexer.base.pool import WorkerPool
+from indexer.store import set_aside
+from indexer.store.manifest import Manifest
+from indexer.store.storage import Storage
+from indexer.store.store import Store
+
+Result = TypeVar("Result")
+Arguments = TypeVarTuple("Arguments")
+
+
+class JobRunner:
+    def __init__(self, pool: WorkerPool, store: Store) -> None:
+        self.size = pool.size
+        self.storage = store.storage
+        self._pool = pool
+        self._database = store.catalog.database
+        # Jobs queue here and not in the pool, so that each learns how those before it ended.
+        self._turns = asyncio.Semaphore(pool.size)
+
+    async def run(
+        self,
+        job: Callable[[Storage, Manifest, *Arguments], Result],
+        manifest: Manifest,
+        *arguments: *Arguments,
+    ) -> Result:
+        limits = self.storage.limits
+        async with self._turns:
+            await self._refuse_if_set_aside(manifest)
+            started = time.time()
+            try:
+                return await self._pool.run(
+                    job, self.storage, manifest, *arguments, timeout=limits.decode_timeout
+                )
+            except WorkerLostError as error:
+                with contextlib.suppress(StoreError):  # the job's own error says more
+                    await set_aside.note_death(
+                        self._database, manifest, limits, started, str(error)
+                    )
+                raise
+
+    async def _refuse_if_set_aside(self, manifest: Manifest) -> None:
+        limits = self.storage.limits
+        if limits.set_aside_time and (
+            aside := await set_aside.find(self._database, manifest, limits)
+        ):
+            raise WorkerError(
+                f"this build is set aside for another {aside.until - time.time():.0f} seconds"
+                f" (set_aside_time), since it has ended {aside.deaths} workers"
+                f" (max_worker_deaths); the last: {aside.cause}"
+            )
