@@ -1,4 +1,4 @@
-"""Writes a response's body without its Content-Encoding, up to a limit."""
+"""Writes an HTTP body without its Content-Encoding, up to a limit."""
 
 import zlib
 from collections.abc import Callable
@@ -9,8 +9,9 @@ import zstandard
 from indexer.base.errors import LimitError, MalformedError
 
 ACCEPTED = "zstd, gzip"
-# zstandard cannot limit its output, but this much input makes no more than 16 MiB.
-_STEP = 512
+# zstandard cannot limit its output. This much input makes no more than 16 MiB.
+_ZSTD_STEP, _ZLIB_STEP = 512, 16 * 1024
+_LARGEST_WINDOW = 8 << 20  # RFC 9659
 
 
 class _Frame(Protocol):
@@ -21,21 +22,37 @@ class _Frame(Protocol):
     def decompress(self, data: bytes, /) -> bytes: ...
 
 
+def _gzip(head: bytes) -> _Frame:
+    return zlib.decompressobj(16 + zlib.MAX_WBITS)
+
+
+def _deflate(head: bytes) -> _Frame:
+    """Some senders leave out zlib's wrapper, whose first byte names method 8."""
+    return zlib.decompressobj(zlib.MAX_WBITS if head[0] & 0xF == 8 else -zlib.MAX_WBITS)
+
+
+CODINGS = ("identity", "gzip", "x-gzip", "deflate", "zstd")
+
+
+def _frame_starter(coding: str) -> Callable[[bytes], _Frame] | None:
+    if coding == "zstd":
+        decompressor = zstandard.ZstdDecompressor(max_window_size=_LARGEST_WINDOW)
+        return lambda head: decompressor.decompressobj()
+    return {"gzip": _gzip, "x-gzip": _gzip, "deflate": _deflate}.get(coding)
+
+
 class BodyWriter:
     def __init__(self, file: BinaryIO, coding: str, limit: int, limit_name: str) -> None:
+        if coding not in CODINGS:
+            raise MalformedError("it has a Content-Encoding that was not asked for")
         self.size = 0
+        self.is_encoded = coding != "identity"
         self._received = 0
         self._file = file
         self._limit = limit
         self._limit_name = limit_name
-        codings: dict[str, Callable[[], _Frame] | None] = {
-            "identity": None,
-            "zstd": zstandard.ZstdDecompressor().decompressobj,
-            "gzip": lambda: zlib.decompressobj(16 + zlib.MAX_WBITS),
-        }
-        if coding not in codings:
-            raise MalformedError("it has a Content-Encoding that was not asked for")
-        self._start_frame = codings[coding]
+        self._step = _ZSTD_STEP if coding == "zstd" else _ZLIB_STEP
+        self._start_frame = _frame_starter(coding)
         self._frame: _Frame | None = None
 
     def check_size(self, size: int) -> None:
@@ -48,13 +65,15 @@ class BodyWriter:
         if self._start_frame is None:
             self._put(data)
             return
-        for start in range(0, len(data), _STEP):
-            rest = data[start : start + _STEP]
+        for start in range(0, len(data), self._step):
+            rest = data[start : start + self._step]
             while rest:
-                frame = self._frame or self._start_frame()
+                frame = self._frame or self._start_frame(rest)
                 try:
                     self._put(frame.decompress(rest))
-                except (zlib.error, zstandard.ZstdError):
+                except (zlib.error, zstandard.ZstdError) as error:
+                    if "too much memory" in str(error):
+                        raise MalformedError("its zstd window is larger than 8 MiB") from None
                     raise MalformedError("its compression is damaged") from None
                 self._frame, rest = (None, frame.unused_data) if frame.eof else (frame, b"")
 

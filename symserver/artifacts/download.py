@@ -15,6 +15,7 @@ from yarl import URL
 from indexer.base.errors import Error, MalformedError, UpstreamError
 from symserver.artifacts.decoding import ACCEPTED, BodyWriter
 from symserver.artifacts.forwarded import FORWARDED_FOR
+from symserver.artifacts.pace import paced
 from symserver.options import Upstream
 
 _REDIRECTS = (301, 302, 303, 307, 308)
@@ -63,10 +64,10 @@ class Downloader:
                 if response.status != 200:
                     advice = ": check its credentials" if response.status in (401, 403) else ""
                     raise UpstreamError(f"it answered with status {response.status}{advice}")
-                await _save(response, file, bounds)
+                await _save(response, file, bounds, self._timeout)
                 return True
         except TimeoutError:
-            message = f"it was silent for upstream_timeout, {self._timeout:g} s"
+            message = f"it was silent, or only trickled, for upstream_timeout, {self._timeout:g} s"
             raise UnreachableError(message) from None
         except aiohttp.ClientSSLError:
             raise UnreachableError("TLS failed: is its certificate trusted here?") from None
@@ -86,9 +87,11 @@ class Downloader:
             headers["X-Forwarded-For"] = ", ".join(hops)
         for _ in range(_MOST_REDIRECTS + 1):
             credentials = self._credentials if _origin_of(url) == self._origin else {}
-            response = await self._open_session().get(
-                url, headers=headers | credentials, allow_redirects=False
-            )
+            # Once for connecting and once for the headers, which may trickle too.
+            async with asyncio.timeout(2 * self._timeout):
+                response = await self._open_session().get(
+                    url, headers=headers | credentials, allow_redirects=False
+                )
             if response.status not in _REDIRECTS or "Location" not in response.headers:
                 return response
             response.close()
@@ -115,7 +118,9 @@ def _origin_of(url: URL) -> tuple[object, ...]:
     return url.scheme, url.raw_host, url.port
 
 
-async def _save(response: aiohttp.ClientResponse, file: BinaryIO, bounds: Bounds) -> None:
+async def _save(
+    response: aiohttp.ClientResponse, file: BinaryIO, bounds: Bounds, timeout: float
+) -> None:
     headers = response.headers
     coding = headers.get("Content-Encoding", "").strip().lower() or "identity"
     body = BodyWriter(file, coding, bounds.size, bounds.setting)
@@ -125,7 +130,7 @@ async def _save(response: aiohttp.ClientResponse, file: BinaryIO, bounds: Bounds
     is_framed = "Content-Length" in headers or "Transfer-Encoding" in headers
     if bounds.needs_stated_end and not is_framed and size is None and coding == "identity":
         raise MalformedError("it has no stated length, so it may be cut short")
-    async for chunk in response.content.iter_any():
+    async for chunk in paced(response.content, timeout):
         await asyncio.to_thread(body.write, chunk)
     body.finish()
     if size is not None and size != body.size:

@@ -13,7 +13,7 @@ from indexer.store.records import StoredFile, StoredSource
 from indexer.store.storage import Storage
 from symserver.artifacts.finder import BuildFinder
 from symserver.artifacts.roles import Role, file_in_role
-from symserver.artifacts.soundness import Soundness
+from symserver.artifacts.soundness import Soundness, check_size
 
 _REMEMBERED_FILES = 256
 
@@ -73,7 +73,9 @@ class Artifacts:
         if sections is None:
             timeout = self._storage.limits.decode_timeout
             blobs = self._storage.blobs
-            sections = await self._pool.run(_read_sections, blobs, file.digest, timeout=timeout)
+            sections = await self._pool.run(
+                _read_sections, blobs, file.digest, file.size, timeout=timeout
+            )
         self._sections[file.digest] = sections
         if len(self._sections) > _REMEMBERED_FILES:
             self._sections.popitem(last=False)
@@ -93,9 +95,10 @@ def _whole(file: StoredFile | None) -> Artifact | None:
     return Artifact(file, 0, file.size) if file else None
 
 
-def _read_sections(blobs: Blobs, digest: str) -> dict[str, tuple[int, int]]:
+def _read_sections(blobs: Blobs, digest: str, size: int) -> dict[str, tuple[int, int]]:
     content = open_content(blobs, digest)
     with contextlib.closing(content.reader):
+        check_size(digest, content, size)
         elf = ElfFile(content)
     named = (elf.section(section.name) for section in elf.sections)
     return {section.name: (section.offset, section.size) for section in named if section}

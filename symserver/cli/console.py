@@ -1,12 +1,16 @@
 """Writing to the user. Names from files and binaries are escaped here, for every command."""
 
 import logging
+import re
 import sys
 
 import msgspec
 
 from indexer.base.errors import Error
 from indexer.base.text import printable
+
+# In UTF-8, what `printable` escapes and JSON need not: DEL, C1 controls, and marks of direction.
+_RAW_IN_JSON = re.compile(rb"\x7f|\xc2[\x80-\x9f]|\xe2\x80[\xa8-\xae]|\xe2\x81[\xa6-\xa9]")
 
 
 class UsageError(Error):
@@ -23,7 +27,10 @@ def warn(message: str) -> None:
 
 def say_json(value: object) -> None:
     sys.stdout.flush()
-    sys.stdout.buffer.write(msgspec.json.encode(value) + b"\n")
+    text = msgspec.json.encode(value)
+    if not text.isascii() or b"\x7f" in text:
+        text = _RAW_IN_JSON.sub(lambda found: b"\\u%04x" % ord(found[0].decode()), text)
+    sys.stdout.buffer.write(text + b"\n")
 
 
 def format_size(size: float) -> str:
@@ -41,6 +48,10 @@ def count(number: int, noun: str) -> str:
 class _Formatter(logging.Formatter):
     def formatMessage(self, record: logging.LogRecord) -> str:
         return printable(super().formatMessage(record))
+
+    def format(self, record: logging.LogRecord) -> str:
+        # An exception's message may hold a name too. Indented, it cannot pass for an entry.
+        return "\n  ".join(map(printable, super().format(record).split("\n")))
 
 
 def start_logging(level: int) -> None:

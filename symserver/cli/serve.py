@@ -21,10 +21,11 @@ from symserver.cli.console import start_logging
 from symserver.cli.gc import keep_collected
 from symserver.options import WebOptions
 from symserver.symbolize.service import Service, ServiceOptions, open_service
-from symserver.web.access_log import recorder_for
 from symserver.web.activity import ACTIVITY, Activity
 from symserver.web.app import make_app
 from symserver.web.fast_lane import FastLane
+from symserver.web.idle import IDLE_WATCH
+from symserver.web.slow_lane import slow_lane
 from symserver.web.tls import ssl_context
 
 # Debuginfod clients give up on a silent server after 90 seconds.
@@ -59,7 +60,7 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
 
 
 def _is_our_fault(record: logging.LogRecord) -> bool:
-    """aiohttp logs a traceback for a request that is not HTTP. Its client has been told why."""
+    """aiohttp logs a traceback for a body that breaks its framing. Its client has been told why."""
     theirs = (HttpProcessingError, web.RequestPayloadError)
     return not (record.exc_info and isinstance(record.exc_info[1], theirs))
 
@@ -87,23 +88,21 @@ async def _serve(settings: Settings) -> None:
         app = make_app(service, settings.web)
         activity = app[ACTIVITY]
         loop.add_signal_handler(signal.SIGUSR2, activity.note_groom)
-        runner = web.AppRunner(
-            app,
-            access_log_class=recorder_for(app),
-            shutdown_timeout=settings.shutdown_timeout / 2,
-        )
+        runner = web.AppRunner(app, shutdown_timeout=settings.shutdown_timeout / 2)
         await runner.setup()
-        lane = FastLane(app, cast(web.Server, runner.server))
+        lane = FastLane(app, slow_lane(app, cast(web.Server, runner.server)))
         listener = None
         try:
             listener = await _listen(lane, *settings.listen, settings.web)
             async with asyncio.TaskGroup() as tasks:
                 scanning = tasks.create_task(_keep_indexed(service, settings, rescan, activity))
                 collecting = tasks.create_task(keep_collected(service, settings))
+                watching = tasks.create_task(app[IDLE_WATCH].run())
                 await stop.wait()
                 log.info("stopping")
                 scanning.cancel()
                 collecting.cancel()
+                watching.cancel()
         finally:
             if listener is not None:
                 listener.close()
@@ -113,9 +112,17 @@ async def _serve(settings: Settings) -> None:
 
 async def _listen(lane: FastLane, host: str, port: int, options: WebOptions) -> asyncio.Server:
     tls = ssl_context(options)
+    patience = options.idle_timeout if tls else None
     try:
         listener = await asyncio.get_running_loop().create_server(
-            lane, host or None, port, backlog=1024, ssl=tls, reuse_port=options.share_port
+            lane,
+            host or None,
+            port,
+            backlog=1024,
+            ssl=tls,
+            reuse_port=options.share_port,
+            ssl_handshake_timeout=patience,
+            ssl_shutdown_timeout=patience,
         )
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror

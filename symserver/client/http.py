@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import http.client
+import ssl
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from urllib.parse import unquote_to_bytes, urlsplit
@@ -100,7 +101,7 @@ class Server:
                     )
                     response = connection.getresponse()
                     break
-                except ConnectionError:
+                except (ConnectionError, ssl.SSLEOFError):
                     if not was_idle:  # otherwise the server had merely closed an idle connection
                         raise
                     connection.close()

@@ -21,11 +21,13 @@ from symserver.web import (
     uploads,
 )
 from symserver.web.activity import ACTIVITY, Activity
+from symserver.web.admission import ADMISSION, Admission
 from symserver.web.auth import authorize, keep_out_of_shared_caches
 from symserver.web.context import OPTIONS, SERVICE
 from symserver.web.cors import allow_other_origins
 from symserver.web.errors import answer_errors
 from symserver.web.forwarding import note_forwarding
+from symserver.web.idle import IDLE_WATCH, IdleWatch
 
 
 def make_app(service: Service, options: WebOptions) -> web.Application:
@@ -34,7 +36,8 @@ def make_app(service: Service, options: WebOptions) -> web.Application:
     app = web.Application(middlewares=[answer_errors, *forwarding, authorize])
     app[SERVICE] = service
     app[OPTIONS] = options
-    app[symbolize.PENDING] = set()
+    app[ADMISSION] = Admission(service.options.limits)
+    app[IDLE_WATCH] = IdleWatch(options.idle_timeout)
     app[ACTIVITY] = Activity(service.options.scan.package_suffixes)
     app[metrics.FIGURES] = metrics.StoreFigures()
     app[about.HOME_PAGE] = about.read_home_page(options)

@@ -34,8 +34,6 @@ async def authorize(request: web.Request, handler: Handler) -> web.StreamRespons
         scopes = _sufficient_scopes(request)
         is_guarded = scopes and (is_private or Scope.READ not in scopes)
         if is_guarded and (refusal := await _refusal(request, scopes)) is not None:
-            if request.body_exists:  # the client may now send the body, or may not
-                refusal.force_close()
             return refusal
     return await handler(request)
 

@@ -1,31 +1,27 @@
-"""Reads request bodies within a limit, and sends answers that come in chunks."""
+"""Compresses answers, and sends those that come in chunks."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
+import zstandard
 from aiohttp import web
+from isal import igzip
 
-from symserver.wire.errors import RequestError
+from indexer.base.source import Bytes
+from symserver.web.negotiation import accepts, listed
 
 # An answer up to this size is sent in one piece, with its length.
 _BUFFERED = 128 * 1024
+_CODINGS: dict[str, Callable[[Bytes], bytes]] = {"zstd": zstandard.compress, "gzip": igzip.compress}
 
 
-async def read_body(request: web.Request, limit: int, setting: str) -> bytes:
-    too_large = RequestError(f"the body is larger than {setting}, {limit} bytes", "too_large")
-    if (request.content_length or 0) > limit:
-        raise too_large
-    chunks = []
-    size = 0
-    try:
-        async for chunk in request.content.iter_any():  # already decompressed
-            size += len(chunk)
-            if size > limit:
-                raise too_large
-            chunks.append(chunk)
-    except web.RequestPayloadError as error:
-        raise RequestError("the body does not match its Content-Encoding or length") from error
-    return b"".join(chunks)
+def coding_for(request: web.Request) -> str | None:
+    accepted = listed(request.headers, "Accept-Encoding")
+    return next((name for name in _CODINGS if accepts(accepted, name)), None)
+
+
+async def compress(data: Bytes, coding: str) -> bytes:
+    return await asyncio.to_thread(_CODINGS[coding], data)
 
 
 async def send_chunks(

@@ -7,13 +7,17 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from indexer.base.errors import Error, LimitError, MalformedError, UpstreamError
+from symserver.artifacts.decoding import CODINGS
+from symserver.web.idle import IDLE_WATCH
 from symserver.wire.errors import ErrorBody, ErrorDetail, RequestError
 
 _STATUS_BY_CODE = {
     "unauthorized": 401,
     "forbidden": 403,
     "missing": 404,
+    "timeout": 408,
     "too_large": 413,
+    "bad_encoding": 415,
     "overloaded": 503,
 }
 
@@ -27,9 +31,12 @@ def json_response(value: object, status: int = 200) -> web.Response:
 
 
 def error_response(status: int, code: str, message: str) -> web.Response:
+    message = message.encode(errors="backslashreplace").decode()  # a path need not be UTF-8
     response = json_response(ErrorBody(ErrorDetail(code, message)), status)
     if status == 503:
         response.headers["Retry-After"] = "1"
+    if status == 415:
+        response.headers["Accept-Encoding"] = ", ".join(CODINGS)
     if status == 401:
         response.headers["WWW-Authenticate"] = "Bearer"
     return response
@@ -37,6 +44,19 @@ def error_response(status: int, code: str, message: str) -> web.Response:
 
 @web.middleware
 async def answer_errors(request: web.Request, handler: Handler) -> web.StreamResponse:
+    # Not a middleware of its own, since each costs every request a few microseconds.
+    busy, transport = request.app[IDLE_WATCH].busy, request.transport
+    busy.add(transport)
+    try:
+        response = await _answer(request, handler)
+    finally:
+        busy.discard(transport)
+    if not request.content.is_eof():  # the rest of the body may be on its way, or may not
+        response.force_close()
+    return response
+
+
+async def _answer(request: web.Request, handler: Handler) -> web.StreamResponse:
     try:
         return await handler(request)
     except RequestError as error:

@@ -1,30 +1,28 @@
 """`/buildid/ID/units` and `/buildid/ID/gsym`."""
 
-import asyncio
 from collections.abc import Awaitable, Callable
 from urllib.parse import quote
 
 import msgspec
-import zstandard
 from aiohttp import web
-from isal import igzip
 
-from indexer.base.source import Bytes
 from indexer.tables.exports.export import Export
 from symserver.symbolize.exports import Found, explain
-from symserver.web.bodies import read_body
+from symserver.web.admission import admitted
+from symserver.web.bodies import coding_for, compress
 from symserver.web.context import SERVICE, build_id_of
 from symserver.web.errors import error_response
-from symserver.web.negotiation import accepts, precondition_status
-from symserver.web.symbolize import admitted, request_from_query
+from symserver.web.negotiation import precondition_status
+from symserver.web.request_bodies import admitted_body, continue_later
+from symserver.web.request_size import check_undecoded
+from symserver.web.symbolize import request_from_query
 from symserver.wire.build_id import parse_build_id
 from symserver.wire.errors import RequestError
 from symserver.wire.exports import HINT_HEADER, REASONS_HEADER
-from symserver.wire.request import Module
+from symserver.wire.request import Module, SliceRequest
 
 routes = web.RouteTableDef()
 
-_CODINGS: dict[str, Callable[[Bytes], bytes]] = {"zstd": zstandard.compress, "gzip": igzip.compress}
 _CHUNK_SIZE = 1 << 20
 # Clients and proxies refuse a header of more than a few kilobytes.
 _LONGEST_HINT = 400
@@ -38,12 +36,11 @@ async def slice_by_query(request: web.Request) -> web.StreamResponse:
         return await _send_slice(request, request_from_query(request).modules[0])
 
 
-@routes.post("/buildid/{id}/units")
+@routes.post("/buildid/{id}/units", expect_handler=continue_later)
 async def slice_by_body(request: web.Request) -> web.StreamResponse:
     _check_parameters(request, set())
-    limit = request.app[SERVICE].store.storage.limits.max_request_size
-    with admitted(request):
-        body = await read_body(request, limit, "max_request_size")
+    async with admitted_body(request) as body:
+        check_undecoded(body, request.app[SERVICE].options.limits.max_addresses)
         return await _send_slice(request, _decode_module(body, build_id_of(request)))
 
 
@@ -69,12 +66,11 @@ def _check_parameters(request: web.Request, known: set[str]) -> None:
 
 
 def _decode_module(body: bytes, build_id: str) -> Module:
-    """The body may leave out the build-id, which the path states."""
     try:
-        fields = msgspec.json.decode(body.removeprefix(b"\xef\xbb\xbf"), type=dict[str, object])
-        module = msgspec.convert({"build_id": build_id, **fields}, Module)
+        module = msgspec.json.decode(body.removeprefix(b"\xef\xbb\xbf"), type=SliceRequest)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise RequestError(str(error)) from None
+    module.build_id = module.build_id or build_id
     if parse_build_id(module.build_id, "build_id") != build_id:
         raise RequestError("build_id: the body names another build than the path")
     return module
@@ -92,7 +88,13 @@ async def _send(
 ) -> web.StreamResponse:
     manifest = found.manifest
     etag = f'"{manifest.revision}"'
-    headers = {"ETag": etag, "Cache-Control": "no-cache", "Vary": "Accept-Encoding"}
+    coding = coding_for(request)
+    # A strong tag stands for the very bytes, so two codings cannot share one.
+    headers = {
+        "ETag": f"W/{etag}" if coding else etag,
+        "Cache-Control": "no-cache",
+        "Vary": "Accept-Encoding",
+    }
     status = precondition_status(request.headers, etag, None)
     if status == 304 and request.method != "POST":
         return web.Response(status=304, headers=headers)
@@ -104,10 +106,9 @@ async def _send(
     if hint:
         headers[REASONS_HEADER] = ", ".join(reasons)
         headers[HINT_HEADER] = quote(hint[:_LONGEST_HINT], safe=" ,:()/'")
-    accepted = request.headers.get("Accept-Encoding", "")
-    if coding := next((name for name in _CODINGS if accepts(accepted, name)), None):
+    if coding:
         headers["Content-Encoding"] = coding
-        data = await asyncio.to_thread(_CODINGS[coding], data)
+        data = await compress(data, coding)
     response = web.StreamResponse(headers=headers)
     response.content_length = len(data)
     await response.prepare(request)

@@ -19,18 +19,23 @@ from aiohttp import web
 
 from indexer.base.errors import Error
 from indexer.store.blobs import open_content
-from indexer.store.records import StoredFile
+from indexer.store.records import Origin, StoredFile
 from symserver.artifacts.files import Artifact
 from symserver.web.activity import ACTIVITY
 from symserver.web.context import OPTIONS, SERVICE
 from symserver.web.downloads import SMALL, describe
+from symserver.web.idle import IDLE_WATCH
 from symserver.web.negotiation import accepts
 
 # Only headers that cannot change the answer, but for the one that is captured.
+_INERT = (
+    rb"(?:(?:(?:user-agent|accept|x-forwarded-(?:for|proto)):[ -~]{0,999}|connection: keep-alive)"
+    rb"\r\n){0,6}"
+)
 _REQUEST = re.compile(
     rb"GET /buildid/((?:[0-9a-f]{2}){1,64})/(debuginfo|executable) HTTP/1\.1\r\n"
-    rb"(?i:(?:(?:host|user-agent|accept|x-forwarded-(?:for|proto)):[ -~]*|connection: keep-alive"
-    rb"|accept-encoding:([ -~]*))\r\n){1,12}\r\n"
+    rb"(?i:%bhost:[ -~]{0,999}\r\n%b(?:accept-encoding:([ -~]{0,999})\r\n%b)?)\r\n"
+    % (_INERT, _INERT, _INERT)
 )
 _MISS = b"Content-Type: text/plain; charset=utf-8\r\nContent-Length: 10\r\n\r\nnot found\n"
 _ANSWERS_KEPT = 256  # of up to SMALL bytes each
@@ -45,13 +50,14 @@ class FastLane:
         self.slow = slow
         self.connections: set[_Connection] = set()
         self._activity = app[ACTIVITY]
-        self._is_open = not (
+        self.idle_watch = app[IDLE_WATCH]
+        self.is_open = not (
             options.require_read_token or options.cors or options.access_log != "off"
         )
-        self._answers: OrderedDict[tuple[str, bool], tuple[bytes, int]] = OrderedDict()
+        self._answers: OrderedDict[tuple[str, Origin, bool], tuple[bytes, int]] = OrderedDict()
 
     def __call__(self) -> asyncio.Protocol:
-        return _Connection(self) if self._is_open else self.slow()
+        return _Connection(self)
 
     def close(self) -> None:
         for connection in list(self.connections):
@@ -76,7 +82,7 @@ class FastLane:
 
     def _file(self, file: StoredFile, as_stored: bool) -> tuple[bytes, int]:
         """The headers and the body, and the size of the body."""
-        key = file.digest, as_stored
+        key = file.digest, file.origin, as_stored
         if (answer := self._answers.pop(key, None)) is None:
             content = open_content(self.service.store.storage.blobs, file.digest)
             with contextlib.closing(content.reader):
@@ -95,11 +101,21 @@ class FastLane:
 class _Connection(asyncio.Protocol):
     def __init__(self, lane: FastLane) -> None:
         self._lane = lane
+        self._is_writing_paused = False
         self._looking_up: asyncio.Task[None] | None = None
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
         self._lane.connections.add(self)
+        self._lane.idle_watch.add(transport)
+        if not self._lane.is_open:
+            self.hand_over(b"")
+
+    def pause_writing(self) -> None:
+        self._is_writing_paused = True
+
+    def resume_writing(self) -> None:
+        self._is_writing_paused = False
 
     def connection_lost(self, error: Exception | None) -> None:
         self._lane.connections.discard(self)
@@ -125,8 +141,12 @@ class _Connection(asyncio.Protocol):
             self._transport.write(answer)
 
     async def _look_up(self, build_id: str, data: bytes) -> None:
-        with contextlib.suppress(Error):
-            await self._lane.service.finder.find_now(build_id)
+        self._lane.idle_watch.busy.add(self._transport)
+        try:
+            with contextlib.suppress(Error):
+                await self._lane.service.finder.find_now(build_id)
+        finally:
+            self._lane.idle_watch.busy.discard(self._transport)
         if self in self._lane.connections:
             self._transport.resume_reading()
             self.data_received(data, is_retry=True)
@@ -136,6 +156,8 @@ class _Connection(asyncio.Protocol):
         protocol = self._lane.slow()
         self._transport.set_protocol(protocol)
         protocol.connection_made(self._transport)
+        if self._is_writing_paused:  # the transport says so only once
+            protocol.pause_writing()
         if data:
             protocol.data_received(data)
 

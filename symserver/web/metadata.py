@@ -13,6 +13,7 @@ from aiohttp import web
 from indexer.base.text import path_text
 from indexer.store import search
 from indexer.store.database import Reader
+from symserver.web.admission import admitted
 from symserver.web.context import OPTIONS, SERVICE
 from symserver.web.errors import json_response
 from symserver.wire.build_id import parse_build_id
@@ -57,11 +58,12 @@ async def metadata(request: web.Request) -> web.Response:
     service = request.app[SERVICE]
     results: list[object] = []
     try:
-        async with asyncio.timeout(request.app[OPTIONS].metadata_timeout or None):
-            complete = await _search(service.store.catalog.database, key, value, results)
-            theirs, are_complete = await service.upstreams.metadata(key, value)
-            results += theirs
-            complete &= are_complete
+        with admitted(request):
+            async with asyncio.timeout(request.app[OPTIONS].metadata_timeout or None):
+                complete = await _search(service.store.catalog.database, key, value, results)
+                theirs, are_complete = await service.upstreams.metadata(key, value)
+                results += theirs
+                complete &= are_complete
     except TimeoutError:
         complete = False
     return json_response({"results": results, "complete": complete})

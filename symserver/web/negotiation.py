@@ -2,10 +2,19 @@
 
 import re
 from collections.abc import Mapping
+from email.utils import mktime_tz, parsedate_tz
 
 _RANGE = re.compile(r"bytes=\s*([0-9]{0,30})-([0-9]{0,30})\s*", re.IGNORECASE)
 _ZERO_WEIGHT = re.compile(r"q=0(\.0*)?")
 _ENTITY_TAG = re.compile(r'(W/)?("[^"]*")')
+
+
+def listed(headers: Mapping[str, str], name: str) -> str:
+    """A list may be spread over several lines of one name."""
+    if name not in headers:
+        return ""
+    name = name.lower()
+    return ",".join(value for key, value in headers.items() if key.lower() == name)
 
 
 def accepts(header: str, wanted: str) -> bool:
@@ -22,22 +31,34 @@ def _names(header: str, etag: str, *, allow_weak: bool) -> bool:
     return header.strip() == "*" or any(t == etag and (allow_weak or not weak) for weak, t in tags)
 
 
+def _is_later(date: str, other: str | None) -> bool:
+    """False unless both are dates."""
+    if not other or not (first := parsedate_tz(date)) or not (second := parsedate_tz(other)):
+        return False
+    try:
+        return mktime_tz(first) > mktime_tz(second)
+    except (ValueError, OverflowError):
+        return False
+
+
 def precondition_status(headers: Mapping[str, str], etag: str, modified: str | None) -> int | None:
     """412 or 304 where the request's conditions call for one."""
-    if "If-Match" in headers and not _names(headers["If-Match"], etag, allow_weak=False):
+    if "If-Match" in headers:
+        if not _names(listed(headers, "If-Match"), etag, allow_weak=False):
+            return 412
+    elif modified and _is_later(modified, headers.get("If-Unmodified-Since")):
         return 412
     if "If-None-Match" in headers:
-        return 304 if _names(headers["If-None-Match"], etag, allow_weak=True) else None
+        return 304 if _names(listed(headers, "If-None-Match"), etag, allow_weak=True) else None
     # Only the same date counts: a better file that arrives later may well be older.
     return 304 if modified and headers.get("If-Modified-Since") == modified else None
 
 
-def requested_range(
-    headers: Mapping[str, str], size: int, etag: str, modified: str
-) -> range | None:
+def requested_range(headers: Mapping[str, str], size: int, etag: str) -> range | None:
     """None for the whole; an empty range if it cannot be satisfied. Lists of ranges are ignored."""
     match = _RANGE.fullmatch(headers.get("Range", ""))
-    if not match or headers.get("If-Range", etag) not in (etag, modified):
+    # A date will not do: two files of one build often share theirs, and the client would join them.
+    if not match or headers.get("If-Range", etag) != etag:
         return None
     first, last = match.groups()
     if not first:

@@ -12,9 +12,9 @@ from symserver.traces.modules import BuildIds
 from symserver.traces.profiles.convert import Format, Options, convert
 from symserver.traces.profiles.model import ChoiceError
 from symserver.traces.profiles.resolve import Resolver
-from symserver.web.context import OPTIONS
-from symserver.web.inputs import run_on_input, spooled_body
-from symserver.web.symbolize import admitted
+from symserver.web.admission import ADMISSION, admitted
+from symserver.web.inputs import run_on_input
+from symserver.web.request_bodies import continue_later, spooled_body
 from symserver.wire.build_id import parse_build_id
 from symserver.wire.errors import RequestError
 from symserver.wire.exports import HINT_HEADER
@@ -37,7 +37,7 @@ class ProfileQuery(msgspec.Struct, forbid_unknown_fields=True):
     module: list[str] = []
 
 
-@routes.post("/profile")
+@routes.post("/profile", expect_handler=continue_later)
 async def profile(request: web.Request) -> web.Response:
     fields = {**request.query, "module": request.query.getall("module", [])}
     try:
@@ -49,9 +49,9 @@ async def profile(request: web.Request) -> web.Response:
         raise RequestError("module: give PATH=ID")
     given = {path: parse_build_id(text, "module") for path, _, text in pairs}
     options = Options(query.format, query.event or None, query.show_modules)
-    limit = request.app[OPTIONS].max_upload_size
-    with admitted(request):
-        async with spooled_body(request, limit, "max_upload_size") as body:
+    request.app[ADMISSION].check_room()
+    async with spooled_body(request) as body:
+        with admitted(request):
             try:
                 output, summary = await run_on_input(request, _convert, body, given, options)
             except (MalformedError, ChoiceError) as error:

@@ -17,8 +17,12 @@ routes = web.RouteTableDef()
 @routes.get("/buildid/{id}/source{path:(?:/|%2[fF])(?s:.*)}")
 async def source(request: web.Request) -> web.StreamResponse:
     raw = request.raw_path.partition("?")[0].partition("/buildid/")[2].partition("/source")[2]
-    found = await request.app[SERVICE].sources.find(build_id_of(request), spellings(raw))
-    return await send(request, Artifact(found, 0, found.size) if found else None)
+
+    async def find() -> Artifact | None:
+        found = await request.app[SERVICE].sources.find(build_id_of(request), spellings(raw))
+        return Artifact(found, 0, found.size) if found else None
+
+    return await send(request, find)
 
 
 def spellings(raw: str) -> list[str]:

@@ -3,22 +3,24 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import msgspec
 from aiohttp import web
 
 from symserver.symbolize.engine import encode_module, encode_response, run_all, stream_response
 from symserver.symbolize.lookup import Lookup
-from symserver.web.bodies import read_body, send_chunks
+from symserver.web.admission import admitted
+from symserver.web.bodies import send_chunks
 from symserver.web.context import SERVICE, build_id_of
 from symserver.web.negotiation import accepts, precondition_status
+from symserver.web.request_bodies import admitted_body, continue_later
+from symserver.web.request_size import check_decoded, check_undecoded
 from symserver.wire.errors import RequestError
 from symserver.wire.request import Module, Request, decode_request
 
 routes = web.RouteTableDef()
 
-PENDING = web.AppKey("pending", set[int])
 _JSON = {"Content-Type": "application/json"}
 _NDJSON = "application/x-ndjson"
 _MODULE_PARAMETERS = ("kind", "load_bias", "return_addresses")
@@ -26,25 +28,14 @@ _MODULE_PARAMETERS = ("kind", "load_bias", "return_addresses")
 log = logging.getLogger(__name__)
 
 
-@contextlib.contextmanager
-def admitted(request: web.Request) -> Iterator[None]:
-    pending = request.app[PENDING]
-    limit = request.app[SERVICE].store.storage.limits.max_pending_requests
-    if len(pending) >= limit:
-        raise RequestError(f"max_pending_requests, {limit}, are in progress", "overloaded")
-    pending.add(id(request))
-    try:
-        yield
-    finally:
-        pending.remove(id(request))
-
-
-@routes.post("/symbolize")
+@routes.post("/symbolize", expect_handler=continue_later)
 async def symbolize(request: web.Request) -> web.StreamResponse:
     service = request.app[SERVICE]
-    limit = service.store.storage.limits.max_request_size
-    with admitted(request):
-        asked = decode_request(await read_body(request, limit, "max_request_size"))
+    max_addresses = service.options.limits.max_addresses
+    async with admitted_body(request) as body:
+        check_undecoded(body, max_addresses)
+        asked = decode_request(body)
+        check_decoded(asked, max_addresses)
         lookups = service.engine.plan(asked)
         if accepts(request.headers.get("Accept", ""), _NDJSON):
             return await _stream(request, lookups, asked)
@@ -56,6 +47,7 @@ async def symbolize(request: web.Request) -> web.StreamResponse:
 async def symbolize_one(request: web.Request) -> web.StreamResponse:
     with admitted(request):
         asked = request_from_query(request)
+        check_decoded(asked, request.app[SERVICE].options.limits.max_addresses)
         [lookup] = request.app[SERVICE].engine.plan(asked)
         await lookup.run()
         headers = dict(_JSON)

@@ -1,5 +1,6 @@
 """`POST /trace`."""
 
+from collections.abc import Callable
 from urllib.parse import quote
 
 import msgspec
@@ -9,10 +10,8 @@ from indexer.base.text import detect_encoding
 from symserver.traces.in_worker import ParentSymbolizer
 from symserver.traces.modules import BuildIds
 from symserver.traces.text.rewriter import Rewriter, read_maps, split_lines
-from symserver.web.bodies import read_body
-from symserver.web.context import SERVICE
 from symserver.web.inputs import run_on_input
-from symserver.web.symbolize import admitted
+from symserver.web.request_bodies import admitted_body, continue_later
 from symserver.wire.build_id import parse_build_id
 from symserver.wire.errors import RequestError
 from symserver.wire.exports import HINT_HEADER
@@ -24,18 +23,16 @@ _JSON = "application/json"
 _LONGEST_HINT = 1000  # proxies limit headers
 
 
-@routes.post("/trace")
+@routes.post("/trace", expect_handler=continue_later)
 async def trace(request: web.Request) -> web.Response:
-    limit = request.app[SERVICE].store.storage.limits.max_request_size
     wants_json = _JSON in request.headers.get("Accept", "").lower()
     try:
         options = msgspec.convert(dict(request.query), TraceOptions, strict=False)
     except (msgspec.ValidationError, UnicodeError) as error:
         raise RequestError(str(error)) from None
-    with admitted(request):
-        body = await read_body(request, limit, "max_request_size")
-        asked = _from_json(body) if request.content_type == _JSON else _from_text(body)
-        answer, summary = await run_on_input(request, _rewrite, asked, options, wants_json)
+    decode = _from_json if request.content_type == _JSON else _from_text
+    async with admitted_body(request) as body:
+        answer, summary = await run_on_input(request, _rewrite, decode, body, options, wants_json)
     if wants_json:
         return web.Response(body=answer, content_type=_JSON)
     hint = quote(summary[:_LONGEST_HINT], safe=" /:,()")
@@ -59,8 +56,11 @@ def _from_text(body: bytes) -> TraceRequest:
     return TraceRequest(body.decode(encoding, "replace"))
 
 
-def _rewrite(asked: TraceRequest, options: TraceOptions, wants_json: bool) -> tuple[bytes, str]:
+def _rewrite(
+    decode: Callable[[bytes], TraceRequest], body: bytes, options: TraceOptions, wants_json: bool
+) -> tuple[bytes, str]:
     """Runs in a worker. Gives the body and the summary."""
+    asked = decode(body)
     maps = read_maps(split_lines(asked.maps), "maps") if asked.maps.strip() else []
     symbolizer = ParentSymbolizer()
     build_ids = BuildIds(symbolizer, asked.modules, may_open_files=False)

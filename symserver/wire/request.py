@@ -15,6 +15,8 @@ Number: TypeAlias = int | str
 Kind: TypeAlias = Literal["virtual", "file_offset", "image_offset", "runtime"]
 
 MOST_SOURCE_LINES = 1000
+# In one request over HTTP. A profile of a whole machine has a few thousand.
+MOST_MODULES = 20_000
 
 
 class _Strict(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
@@ -55,6 +57,12 @@ class Module(_Strict):
     anchor: Anchor | None = None
     sections: dict[str, Number] | None = None
     return_addresses: bool = False
+
+
+class SliceRequest(Module, kw_only=True):
+    """A module that may leave out its build-id, which the path states."""
+
+    build_id: str = ""
 
 
 class Request(_Strict):

@@ -52,7 +52,7 @@ def test_zstd_is_sent_only_to_those_who_accept_it(server, download):
     assert stored.headers["ETag"] != plain.headers["ETag"]
 
 
-@pytest.mark.parametrize("headers", [{}, ZSTD, {"Range": "bytes=1-9"}])
+@pytest.mark.parametrize("headers", [{}, ZSTD])
 def test_head_matches_get_on_one_connection(server, download, headers):
     seen = []
     with contextlib.closing(http.client.HTTPConnection("127.0.0.1", server.port)) as connection:
@@ -62,6 +62,8 @@ def test_head_matches_get_on_one_connection(server, download, headers):
             response.read()
             seen.append((response.status, {**response.headers, "Date": None}))
     assert seen[0] == seen[1] == seen[2]
+    ranged = server.request("HEAD", download[0], headers=headers | {"Range": "bytes=1-9"})
+    assert (ranged.status, {**ranged.headers, "Date": None}) == seen[0]  # only GET has ranges
 
 
 @pytest.mark.parametrize(
@@ -93,6 +95,12 @@ def test_a_range_is_of_the_original_bytes(server, large, wanted, part):
         ({"If-Match": '"other"'}, 412),
         ({"Range": "bytes=0-3", "If-Range": "ETAG"}, 206),
         ({"Range": "bytes=0-3", "If-Range": '"other"'}, 200),
+        ({"Range": "bytes=0-3", "If-Range": MODIFIED}, 200),
+        ({"If-Unmodified-Since": MODIFIED}, 200),
+        ({"If-Unmodified-Since": "Sun Nov  6 08:49:37 1994"}, 412),
+        ({"If-Unmodified-Since": "Sun Nov  6 08:49:37 1994", "If-Match": "ETAG"}, 200),
+        ({"If-Unmodified-Since": "Sun, 06 Nov 99999999999 08:49:37 GMT"}, 200),
+        ({"If-None-Match": '"other"', "if-none-match": "ETAG"}, 304),
         ({"Range": "bytes=9999999-"}, 416),
         ({"Range": "bytes=5-2"}, 200),
         ({"Range": "bytes=0-1,4-5"}, 200),
@@ -106,6 +114,7 @@ def test_conditions(server, sample, headers, status):
     answer = server.get(path, {name: text.replace("ETAG", etag) for name, text in headers.items()})
     assert answer.status == status
     assert (answer.body == sample.debug.read_bytes()) == (status == 200)
+    assert ("Cache-Control" in answer.headers) == (status < 400)
 
 
 @pytest.mark.parametrize(("name", "holder"), [(".text", "stripped"), (".debug_info", "debug")])

@@ -4,8 +4,6 @@ import contextlib
 import http.client
 import signal
 
-import pytest
-
 from tests.store.support import blob_path, children_of, flip_byte, is_running
 from tests.support import tools
 from tests.support.product import index, serving, symserver, wait_until
@@ -52,8 +50,7 @@ def test_a_damaged_file_never_passes_for_a_whole_one(sample, tree, tmp_path):
         flip_byte(blob_path(data, builds[changed]), 2_500_000)
         for build_id in builds:
             assert [debuginfo(server, build_id, h).status for h in ({}, ZSTD)] == [503, 503]
-        with pytest.raises((http.client.IncompleteRead, ConnectionResetError)):
-            debuginfo(server, changed, {"Range": "bytes=1-"})  # only a whole file is checked ahead
+        assert debuginfo(server, changed, {"Range": "bytes=1-"}).status == 503
         assert server.log().count("is damaged") == 5
 
 

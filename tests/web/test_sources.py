@@ -65,17 +65,17 @@ def test_a_source_edited_before_the_scan_is_left_out(server, data, tmp_path, has
 
 
 def test_nothing_outside_the_roots_is_read(server, data, tmp_path):
-    write_files(tmp_path, {"tree-private/secret": "secret", "shared/lib.h": "shared"})
+    write_files(tmp_path, {"tree-private/secret": "secret", "vendor/lib.h": "vendor"})
     tree = tmp_path / "tree"
-    names = ["../tree-private/secret", "link", "linked/secret", "fifo", "../shared/lib.h"]
+    names = ["../tree-private/secret", "link", "linked/secret", "fifo", "../vendor/lib.h"]
     code = "".join(
         f'#line 1 "{n}"\nint f{i}(void) {{ return {i}; }}\n' for i, n in enumerate(names)
     )
     tree.mkdir()
     shell("ln -s ../tree-private/secret link; ln -s ../tree-private linked; mkfifo fifo", tree)
     build = build_id(build_program(tree, sources={"m.c": code + "int main(void) { return 0; }"}))
-    index(data, tree, "--source-root", tmp_path / "shared")
-    assert [source(server, build, f"{tree}/{name}") for name in names] == [None] * 4 + ["shared"]
+    index(data, tree, "--source-root", tmp_path / "vendor")
+    assert [source(server, build, f"{tree}/{name}") for name in names] == [None] * 4 + ["vendor"]
 
 
 @pytest.mark.parametrize("name", ["c++/x%25y~.c", "a b/é.c"])

@@ -1,0 +1,24 @@
+"""Reads a body from a peer that may stall, or trickle so as never to be silent."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+
+from aiohttp import StreamReader
+
+LEAST_PROGRESS = 16 * 1024
+
+
+async def paced(stream: StreamReader, seconds: float) -> AsyncIterator[bytes]:
+    """Raises TimeoutError once `seconds` of waiting have brought less than LEAST_PROGRESS bytes."""
+    patience, received = seconds, 0
+    while not stream.at_eof():
+        if not (chunk := stream.read_nowait()):
+            started = time.monotonic()
+            async with asyncio.timeout(patience):
+                chunk = await stream.readany()
+            patience -= time.monotonic() - started
+        received += len(chunk)
+        if received >= LEAST_PROGRESS:
+            patience, received = seconds, 0
+        yield chunk
