@@ -4,7 +4,7 @@ import functools
 import re
 from collections.abc import Sequence
 from importlib.metadata import version
-from typing import Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 from aiohttp import web
@@ -14,7 +14,7 @@ from symserver.web.profile import ProfileQuery
 from symserver.wire.errors import ErrorBody
 from symserver.wire.holdings import Holdings
 from symserver.wire.questions import NamedBuilds
-from symserver.wire.request import Module, Request
+from symserver.wire.request import Module, Request, SliceRequest
 from symserver.wire.response import CompactModuleResult, CompactResponse, ModuleResult, Response
 from symserver.wire.traces import Trace, TraceOptions, TraceRequest
 from symserver.wire.unwind import UnwindRequest, UnwindResponse
@@ -24,6 +24,11 @@ routes = web.RouteTableDef()
 
 _FILE, _TEXT, _JSON = "application/octet-stream", "text/plain", "application/json"
 _REFERENCE = "#/components/schemas/{name}"
+_HEX_NUMBER = "^0[xX]0*[0-9a-fA-F]{1,16}$"
+_HexNumber = Annotated[str, msgspec.Meta(pattern=_HEX_NUMBER)]
+# A Go build id has slashes, so in a path it is the hex of its characters.
+_IN_PATH = {"id": Annotated[str, msgspec.Meta(pattern="^([0-9a-fA-F]{2}){1,128}$")]}
+_Text = Annotated[str, msgspec.Meta(min_length=1)]
 
 
 class _Operation(NamedTuple):
@@ -36,6 +41,7 @@ class _Operation(NamedTuple):
     required: Sequence[tuple[str, object]] = ()  # in the query
     optional: Sequence[tuple[str, object]] = ()
     needs_token: bool = False
+    other_answers: Sequence[str] = ()  # media types
 
 
 def _fields(struct: type[msgspec.Struct], *names: str) -> list[tuple[str, object]]:
@@ -43,11 +49,16 @@ def _fields(struct: type[msgspec.Struct], *names: str) -> list[tuple[str, object
     return [(name, types[name]) for name in names]
 
 
-_ADDRESSES = [("address", list[str])]
+_ADDRESSES = [("address", Annotated[list[_HexNumber], msgspec.Meta(min_length=1)])]
 _PLACEMENT = _fields(Module, "kind", "load_bias", "return_addresses")
 _OPTIONS = _fields(Request, "demangle", "source_lines", "variables", "format")
 _OPERATIONS = (
-    _Operation("get /", "The server's name and version, or its home page", _TEXT),
+    _Operation(
+        "get /",
+        "The server's name and version, or its home page",
+        _TEXT,
+        other_answers=["text/html"],
+    ),
     _Operation("get /healthz", "200 once it can serve", _TEXT),
     _Operation("get /metrics", "Metrics for Prometheus", _TEXT),
     _Operation("get /openapi.json", "This document", _JSON),
@@ -62,6 +73,7 @@ _OPERATIONS = (
         "Functions, lines and inline chains; streamed with Accept: application/x-ndjson",
         [Response, CompactResponse],
         [Request],
+        other_answers=["application/x-ndjson"],
     ),
     _Operation(
         "post /trace",
@@ -69,6 +81,7 @@ _OPERATIONS = (
         [Trace],
         [TraceRequest],
         optional=_fields(TraceOptions, "style", "source_lines"),
+        other_answers=[_TEXT],
     ),
     _Operation(
         "post /profile",
@@ -76,6 +89,7 @@ _OPERATIONS = (
         _FILE,
         _FILE,
         optional=_fields(ProfileQuery, "format", "event", "show_modules", "module"),
+        other_answers=[_TEXT, "image/svg+xml"],
     ),
     _Operation(
         "post /unwind",
@@ -85,7 +99,7 @@ _OPERATIONS = (
     ),
     _Operation("get /buildid/{id}", "What is held for a build, and from where", [Holdings]),
     _Operation(
-        "get /builds", "The builds of a file's name", [NamedBuilds], required=[("file", str)]
+        "get /builds", "The builds of a file's name", [NamedBuilds], required=[("file", _Text)]
     ),
     _Operation("get /buildid/{id}/cfi", "Unwind information, for symserver's own commands", _FILE),
     _Operation("delete /buildid/{id}", "Delete a build", needs_token=True),
@@ -107,7 +121,7 @@ _OPERATIONS = (
         required=_ADDRESSES,
         optional=_PLACEMENT,
     ),
-    _Operation("post /buildid/{id}/units", "The same, for many addresses", _FILE, [Module]),
+    _Operation("post /buildid/{id}/units", "The same, for many addresses", _FILE, [SliceRequest]),
     _Operation(
         "get /buildid/{id}/gsym",
         "The build as a GSYM file",
@@ -143,34 +157,55 @@ def _document() -> bytes:
         method, path = operation.route.split()
         paths.setdefault(path, {})[method] = _describe(operation, by_type)
     token = {"type": "http", "scheme": "bearer"}
-    return msgspec.json.encode(
-        {
-            "openapi": "3.1.0",
-            "info": {"title": "symserver", "version": version("symserver")},
-            "paths": paths,
-            "components": {"schemas": schemas, "securitySchemes": {"token": token}},
-        }
-    )
+    document = {
+        "openapi": "3.1.0",
+        "info": {"title": "symserver", "version": version("symserver")},
+        "paths": paths,
+        "components": {"schemas": schemas, "securitySchemes": {"token": token}},
+    }
+    return msgspec.json.encode(_made_exact(document))
+
+
+def _made_exact(node: object) -> object:
+    """Says what a `Number` is, and spells patterns as JSON Schema does, not as Python."""
+    if isinstance(node, list):
+        if all({"type": kind} in node for kind in ("integer", "string")):
+            integer = {"type": "integer", "minimum": 0, "maximum": 2**64 - 1}
+            others = [each for each in node if each.get("type") not in ("integer", "string")]
+            return [integer, {"type": "string", "pattern": _HEX_NUMBER}, *others]
+        return list(map(_made_exact, node))
+    if not isinstance(node, dict):
+        return node
+    exact = {key: _made_exact(value) for key, value in node.items()}
+    if isinstance(pattern := exact.get("pattern"), str):
+        exact["pattern"] = pattern.replace(r"\A", "^").replace(r"\Z", "$")
+    return exact
 
 
 def _describe(operation: _Operation, references: dict[Any, dict[str, Any]]) -> dict[str, object]:
-    def content(body: str | Sequence[type]) -> dict[str, object]:
+    def content(body: str | Sequence[type], others: Sequence[str] = ()) -> dict[str, object]:
+        untyped: dict[str, object] = {media_type: {} for media_type in others}
         if isinstance(body, str):
-            return {"content": {body: {}}}
+            return {"content": {body: {}, **untyped}}
         schemas = [references[kind] for kind in body]
-        return {"content": {_JSON: {"schema": {"anyOf": schemas} if schemas[1:] else schemas[0]}}}
+        schema = {"anyOf": schemas} if schemas[1:] else schemas[0]
+        return {"content": {_JSON: {"schema": schema}, **untyped}}
 
     responses = {"default": {"description": "An error", **content([ErrorBody])}}
     if operation.answer:
-        responses["200"] = {"description": operation.summary, **content(operation.answer)}
+        responses["200"] = {
+            "description": operation.summary,
+            **content(operation.answer, operation.other_answers),
+        }
     else:
         responses["204"] = {"description": "Done"}
     if operation.answer == _FILE:
         responses["404"] = {"description": "Not found; the body may be plain text"}
+    in_path = re.findall(r"{(\w+)}", operation.route)
     described: dict[str, object] = {
         "summary": operation.summary,
         "parameters": [
-            *(_parameter(name, str, "path") for name in re.findall(r"{(\w+)}", operation.route)),
+            *(_parameter(name, _IN_PATH.get(name, _Text), "path") for name in in_path),
             *(_parameter(name, kind, "query") for name, kind in operation.required),
             *(_parameter(name, kind, "query", False) for name, kind in operation.optional),
         ],

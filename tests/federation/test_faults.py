@@ -2,6 +2,7 @@
 
 import gzip
 import socket
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -102,3 +103,23 @@ def test_two_servers_that_point_at_each_other(upstream, original, tmp_path):
             misses = threads.map(lambda server: server.get(absent.path("debuginfo")), (one, two))
             assert [answer.status for answer in misses] == [404, 404]
             assert two.get(far.path("debuginfo")).body == far.debug
+
+
+def test_an_upstream_that_trickles_is_cut_off(original, tmp_path):
+    def trickle(start):
+        def answer(handler):
+            handler.wfile.write(b"HTTP/1.1 200 OK\r\n" + start)
+            for _ in range(600):
+                handler.wfile.write(b"x")
+                time.sleep(0.05)
+
+        return answer
+
+    with scripted() as slow:
+        slow.routes[original.path("debuginfo")] = trickle(b"Content-Length: 600\r\n\r\n")
+        slow.routes[original.path("executable")] = trickle(b"X-Endless: ")
+        env = {"SYMSERVER_UPSTREAMS": slow.url, "SYMSERVER_UPSTREAM_TIMEOUT": "500ms"}
+        with product.serving(tmp_path, "--workers=1", env=env) as server:
+            for role in ("debuginfo", "executable"):
+                answer = server.get(original.path(role))
+                assert (answer.status, b"upstream_timeout" in answer.body) == (503, True)

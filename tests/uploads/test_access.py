@@ -53,10 +53,12 @@ def test_every_route_is_guarded(server, private, routes, is_private):
     server = private if is_private else server
     assert {("PUT", "/upload/{name}"), ("GET", "/healthz"), ("POST", "/symbolize")} <= routes
     for method, route in routes:
-        path = re.sub(r"\{\w+\}", "abcd", route.replace("{ignored}", ""))
+        path = re.sub(r"\{\w+\}", "abcd", route.replace("{ignored}", "").replace("{path}", "/a"))
         for scope in (None, *server.tokens):
             headers = bearer(server.tokens[scope]) if scope else {}
-            status = server.request(method, path, headers=headers).status
+            answer = server.request(method, path, headers=headers)
+            status = answer.status
+            assert b"not_found" not in answer.body and status != 405, f"{path} misses {route}"
             if scope in who_may(method, route, is_private):
                 assert status not in (401, 403), (method, route, scope)
             else:

@@ -8,6 +8,7 @@ import pytest
 
 from tests.support.product import index, serving, wait_until
 from tests.support.tools import build_id, build_program
+from tests.web.support import connect, head, response_on
 
 ZSTD = {"Accept-Encoding": "deflate, gzip, br, zstd"}
 
@@ -62,3 +63,28 @@ def test_servers_share_a_port(served):
     ):
         path = f"/buildid/{build_id(program)}/debuginfo"
         wait_until(lambda: one.get(path).status == 200 and path in one.log() and path in two.log())
+
+
+def test_a_request_in_pieces_or_with_a_list_on_two_lines(served):
+    server, program, _ = served
+    route = f"GET /buildid/{build_id(program)}/debuginfo"
+    with connect(server, head(route)[:-2]) as client:
+        assert server.get("/healthz").status == 200  # so that piece has been read
+        client.sendall(b"Range: bytes=0-3\r\n\r\n")
+        assert response_on(client).read() == b"\x7fELF"
+    for codings in (["zstd", "br"], ["br", "zstd"]):
+        with connect(server, head(route, *(f"Accept-Encoding: {c}" for c in codings))) as client:
+            assert response_on(client).headers["Content-Encoding"] == "zstd"
+
+
+def test_a_client_that_asks_long_before_it_reads(served):
+    """The lanes change while the socket is full."""
+    server, program, _ = served
+    request = head(f"GET /buildid/{build_id(program)}/debuginfo")
+    with connect(server, window=4096) as client:
+        client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        for _ in range(300):
+            client.sendall(request)
+            server.get("/buildid/abcd/debuginfo")  # keeps the requests apart
+        client.sendall(head("GET /healthz", "Connection: close"))
+        assert client.makefile("rb").read().count(program.read_bytes()) == 300
