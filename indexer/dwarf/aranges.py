@@ -16,11 +16,11 @@ def read_aranges(sections: DebugSections) -> dict[int, list[tuple[int, int]]]:
             table = section.fork(start)
             offset_size = table.enter_unit()
             section.seek(table.end)
-            table.skip(2)
-            ranges = found[table.uint(offset_size)]
+            version, unit = table.uint(2), table.uint(offset_size)
             size, segment_size = table.u8(), table.u8()
-            if segment_size or not size:
-                continue
+            if version != 2 or segment_size or size not in (2, 4, 8):
+                continue  # the unit is not listed, rather than listed as without code
+            ranges = found[unit]
             table.skip((start - table.pos) % (2 * size))
             # To the end, not to a pair of zeros: discarded empty code leaves one in the middle.
             while table.end - table.pos >= 2 * size:

@@ -1,6 +1,6 @@
 """Numbers from the DWARF 5 standard and GNU's extensions, without their DW_ prefix."""
 
-UT_TYPE, UT_SKELETON, UT_SPLIT_COMPILE, UT_SPLIT_TYPE = 2, 4, 5, 6
+UT_COMPILE, UT_TYPE, UT_PARTIAL, UT_SKELETON, UT_SPLIT_COMPILE, UT_SPLIT_TYPE = range(1, 7)
 
 TAG_ARRAY_TYPE = 0x01
 TAG_CLASS_TYPE = 0x02

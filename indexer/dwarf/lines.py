@@ -49,7 +49,9 @@ class LineTable:
         program: Cursor = cursor.fork(cursor.pos)
         program.skip(header_size)
         self._instruction_size: uint64_t = cursor.u8()
-        cursor.skip(2 if version >= 4 else 1)  # operations per instruction, default_is_stmt
+        self._operations: uint64_t = cursor.u8() if version >= 4 else 1  # in one instruction
+        self._version: uint64_t = version
+        cursor.skip(1)  # default_is_stmt
         self._line_base: int64_t = cursor.sint(1)
         self._line_range: uint64_t = cursor.u8()
         self._opcode_base: uint64_t = cursor.u8()
@@ -79,12 +81,12 @@ class LineTable:
         file: uint64_t = 1
         line: uint64_t = 1
         column: uint64_t = 0
-        step: uint64_t = self._instruction_size
+        self._op_index: uint64_t = 0
         while cursor.pos < cursor.end:
             opcode: uint64_t = cursor.u8()
             if opcode >= self._opcode_base:
                 opcode -= self._opcode_base
-                address += step * (opcode // self._line_range)
+                address += self._advance(opcode // self._line_range)
                 line += self._line_base + opcode % self._line_range
                 self._add_row(address, file, line, column)
             elif opcode == 5:  # set_column
@@ -92,15 +94,16 @@ class LineTable:
             elif opcode == 1:  # copy
                 self._add_row(address, file, line, column)
             elif opcode == 2:  # advance_pc
-                address += step * cursor.uleb()
+                address += self._advance(cursor.uleb())
             elif opcode == 3:  # advance_line
                 line += cursor.sleb()
             elif opcode == 4:  # set_file
                 file = cursor.uleb()
             elif opcode == 8:  # const_add_pc
-                address += step * ((255 - self._opcode_base) // self._line_range)
+                address += self._advance((255 - self._opcode_base) // self._line_range)
             elif opcode == 9:  # fixed_advance_pc
                 address += cursor.uint(2)
+                self._op_index = 0
             elif opcode == 0:
                 length: uint64_t = cursor.uleb()
                 start: uint64_t = cursor.pos
@@ -108,9 +111,11 @@ class LineTable:
                 if extended == 1:  # end_sequence
                     self._end_sequence(address)
                     address, file, line, column = 0, 1, 1, 0
+                    self._op_index = 0
                 elif extended == 2:  # set_address
                     address = cursor.uint(length - 1)
-                elif extended == 3:  # define_file
+                    self._op_index = 0
+                elif extended == 3 and self._version < 5:  # define_file
                     self.files.read_file(cursor)
                 cursor.seek(start)
                 cursor.skip(length)
@@ -120,6 +125,14 @@ class LineTable:
                     cursor.uleb()
                     operands -= 1
         self._truncate(self._first_row)  # rows with no end_sequence have no extent
+
+    def _advance(self, operations: uint64_t) -> uint64_t:
+        """The bytes that so many operations take. Only VLIW has several in one instruction."""
+        if self._operations <= 1:
+            return self._instruction_size * operations
+        operations += self._op_index
+        self._op_index = operations % self._operations
+        return self._instruction_size * (operations // self._operations)
 
     def _add_row(self, address: uint64_t, file: uint64_t, line: uint64_t, column: uint64_t) -> None:
         size: uint64_t = self.addresses.size

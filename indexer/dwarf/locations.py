@@ -5,8 +5,9 @@ from typing import Literal, NamedTuple
 
 from elftools.dwarf.descriptions import describe_reg_name
 
-from indexer.base.errors import MalformedError
+from indexer.base.errors import LimitError, MalformedError
 from indexer.dwarf import constants as dw
+from indexer.dwarf.depth import circular_references
 from indexer.dwarf.nodes import Node
 from indexer.dwarf.operations import Operation, parse_operations
 from indexer.dwarf.tree import Tree
@@ -17,7 +18,6 @@ OPTIMIZED_OUT = Location(kind="optimized_out")
 
 _ARCHITECTURES = {3: "x86", 62: "x64", 183: "AArch64"}  # by ELF machine
 _POINTERS = (dw.TAG_POINTER_TYPE, dw.TAG_REFERENCE_TYPE, dw.TAG_RVALUE_REFERENCE_TYPE)
-_LONGEST_CHAIN = 64
 _WIDEST_NUMBER = 16
 
 
@@ -26,13 +26,17 @@ class Shape(NamedTuple):
 
     size: int | None = None
     signed: bool | None = None
+    refusal: LimitError | None = None  # why neither is known
 
 
 def shape_of(node: Node | None) -> Shape:
     size = None
-    for _ in range(_LONGEST_CHAIN):
-        if node is None:
-            break
+    seen: set[Node] = set()
+    while node is not None:
+        if node in seen:
+            raise circular_references(node.offset)
+        seen.add(node)
+        node.check_depth(len(seen))
         size = size or node.number(dw.AT_BYTE_SIZE)
         encoding = node.number(dw.AT_ENCODING)
         if node.tag in _POINTERS:
@@ -85,6 +89,8 @@ class Locator:
         return Location(kind="pieces", pieces=pieces)
 
     def constant(self, value: int | bytes, shape: Shape) -> Location:
+        if shape.refusal is not None:
+            raise shape.refusal
         order = self._target.byte_order
         if isinstance(value, int):
             if not shape.size or not 0 < shape.size <= _WIDEST_NUMBER:

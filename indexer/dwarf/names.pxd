@@ -11,6 +11,7 @@ cdef class Declaration:
     cdef readonly bytes name, linkage_name
     cdef readonly uint64_t line
     cdef readonly bint needs_supplement
+    cdef uint64_t _max_depth
     cdef object _info
     cdef Unit _unit
     cdef Entry _entry

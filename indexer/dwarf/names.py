@@ -1,23 +1,20 @@
 """Finds a function's names, following references into other units and the supplementary file."""
 
-import cython
 from cython.cimports.libc.stdint import uint64_t
 
-from indexer.base.errors import MalformedError
 from indexer.dwarf import constants as dw
 from indexer.dwarf.abbrev import Entry
+from indexer.dwarf.depth import circular_references, too_many_references
 from indexer.dwarf.forms import Value
 from indexer.dwarf.info import DebugInfo
 from indexer.dwarf.unit import Unit
-
-# Real chains have up to four links: instance, abstract instance, definition, declaration.
-_LONGEST_CHAIN = cython.declare(uint64_t, 64)
 
 
 class Declaration:
     """What the source says of a function in `unit`. Each `read` overwrites the attributes."""
 
-    def __init__(self, info: DebugInfo, unit: Unit) -> None:
+    def __init__(self, info: DebugInfo, unit: Unit, max_depth: uint64_t) -> None:
+        self._max_depth = max_depth
         self._info = info
         self._unit = unit
         self._entry = Entry()
@@ -34,16 +31,22 @@ class Declaration:
         info = self._info
         unit: Unit = self._unit
         links: uint64_t = 0
+        marked: uint64_t = 0
         while reference and not (self.name and self.linkage_name):
-            links += 1
-            if links > _LONGEST_CHAIN:
-                raise MalformedError(f".debug_info: references circle at {reference >> 1:#x}")
             offset: uint64_t = reference >> 1
             if reference & 1:
                 if info.supplement is None:
                     self.needs_supplement = True
                     return
                 info = info.supplement
+                marked = 0
+            if links and offset == marked:
+                raise circular_references(offset)
+            links += 1
+            if links > self._max_depth:
+                raise too_many_references(offset, self._max_depth)
+            if links & (links - 1) == 0:  # Brent's way to find a circle without keeping the chain
+                marked = offset
             if reference & 1 or not unit.offset <= offset < unit.end:
                 unit = info.unit_containing(offset)
             unit.read(offset, self._entry)

@@ -3,15 +3,15 @@
 from collections.abc import Container
 from functools import cached_property
 
-from indexer.base.errors import Error, MalformedError
+from indexer.base.errors import Error, LimitError, MalformedError
+from indexer.base.limits import Limits
 from indexer.base.text import to_text
 from indexer.dwarf import constants as dw
+from indexer.dwarf.depth import circular_references, too_many_references
 from indexer.dwarf.info import DebugInfo
 from indexer.dwarf.tree import Tree
 from indexer.dwarf.type_units import TypeUnits
 from indexer.dwarf.unit import Unit
-
-_LONGEST_CHAIN = 64
 
 
 class MissingSupplementError(Error):
@@ -22,7 +22,8 @@ class MissingSupplementError(Error):
 class Forest:
     """The entries read so far. Each is one object, so that they compare by identity."""
 
-    def __init__(self, type_units: TypeUnits) -> None:
+    def __init__(self, type_units: TypeUnits, limits: Limits) -> None:
+        self.limits = limits
         self._type_units = type_units
         self._trees: dict[tuple[DebugInfo, int], Tree] = {}
         self._nodes: dict[tuple[DebugInfo, int], Node] = {}
@@ -54,6 +55,7 @@ class Forest:
 
 class Node:
     def __init__(self, forest: Forest, info: DebugInfo, tree: Tree, offset: int) -> None:
+        self.limits = forest.limits
         self._forest = forest
         self._info = info
         self.tree = tree
@@ -109,18 +111,25 @@ class Node:
             raise MissingSupplementError
         return self._forest.node(self._info.supplement, attribute.reference >> 1)
 
+    def check_depth(self, depth: int) -> None:
+        """Refuses this entry as the `depth`th of a chain of references, if that is too many."""
+        if depth > self.limits.max_reference_depth:
+            raise too_many_references(self.offset, self.limits.max_reference_depth)
+
     @cached_property
     def lineage(self) -> tuple[list["Node"], Error | None]:
         """This entry, its abstract origin, and so on; and what cut the chain short, if anything."""
-        chain = [self]
+        chain, seen = [self], {self}
         try:
             while origin := chain[-1].follow(dw.AT_ABSTRACT_ORIGIN):
                 if origin is self:  # gcc has some blocks name themselves
                     break
-                if len(chain) == _LONGEST_CHAIN:
-                    raise MalformedError(f".debug_info: references circle at {self.offset:#x}")
+                if origin in seen:
+                    raise circular_references(origin.offset)
+                origin.check_depth(len(chain) + 1)
                 chain.append(origin)
-        except (MalformedError, MissingSupplementError) as error:
+                seen.add(origin)
+        except (MalformedError, LimitError, MissingSupplementError) as error:
             return chain, error
         return chain, None
 

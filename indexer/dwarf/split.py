@@ -10,9 +10,10 @@ from dataclasses import replace
 from typing import TypeAlias
 
 from indexer.base.cursor import Cursor
+from indexer.base.errors import MalformedError
 from indexer.base.source import SliceSource, Source
 from indexer.dwarf import constants as dw
-from indexer.dwarf.info import DebugInfo, abbreviation_tables, unit_offsets
+from indexer.dwarf.info import DebugInfo, abbreviation_tables
 from indexer.dwarf.sections import SECTION_FIELDS, DebugSections
 from indexer.dwarf.unit import Unit
 
@@ -47,7 +48,8 @@ def read_index(cursor: Cursor) -> Iterator[tuple[int, Share]]:
     ids = [cursor.uint(8) for _ in range(slot_count)]
     rows = [cursor.uint(4) for _ in range(slot_count)]
     fields = _GNU_COLUMNS if is_gnu else _COLUMNS
-    columns = [fields.get(cursor.uint(4)) for _ in range(column_count)]
+    sections = [cursor.uint(4) for _ in range(column_count)]
+    columns = {fields[section]: at for at, section in enumerate(sections) if section in fields}
     cells = row_count * column_count
     offsets = [cursor.uint(4) for _ in range(cells)]
     sizes = [cursor.uint(4) for _ in range(cells)]
@@ -55,8 +57,8 @@ def read_index(cursor: Cursor) -> Iterator[tuple[int, Share]]:
         if row > row_count:
             raise cursor.error(f"row {row} does not exist")
         if row:
-            numbered = enumerate(columns, (row - 1) * column_count)
-            yield unit_id, {field: (offsets[at], sizes[at]) for at, field in numbered if field}
+            places = {field: (row - 1) * column_count + at for field, at in columns.items()}
+            yield unit_id, {field: (offsets[at], sizes[at]) for field, at in places.items()}
 
 
 def narrow_to(sections: DebugSections, share: Share) -> DebugSections:
@@ -80,8 +82,9 @@ class SplitFile:
             return
         for info in infos:
             part = replace(sections, info=info)
-            for offset in unit_offsets(part):
-                dwo_id = Unit(part, offset, {}).dwo_id
+            units = DebugInfo(part)
+            for offset in units.offsets:
+                dwo_id = units.open_unit(offset).dwo_id
                 if dwo_id is not None:
                     self._units[dwo_id] = (part, offset)
 
@@ -96,5 +99,8 @@ class SplitFile:
         linked = skeleton.sections
         info = DebugInfo(replace(part, addr=linked.addr, ranges=linked.ranges))
         unit = info.open_unit(offset)
+        # An index has 32-bit offsets, which wrap around in a package of over 4 GiB.
+        if unit.dwo_id != skeleton.dwo_id:
+            raise MalformedError(f".debug_cu_index leads {skeleton.dwo_id:016x} to another unit")
         unit.adopt(skeleton)
         return info, unit

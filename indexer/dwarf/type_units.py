@@ -71,4 +71,5 @@ def _signatures(sections: DebugSections) -> Iterator[tuple[int, tuple[DebugInfo,
         if is_type:
             header.skip(1 + offset_size)  # the size of an address, and the abbreviations' offset
             signature = header.uint(8)
-            yield signature, (info, offset + header.uint(offset_size))
+            if (entry := offset + header.uint(offset_size)) < header.end:
+                yield signature, (info, entry)

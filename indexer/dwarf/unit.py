@@ -51,6 +51,8 @@ class Unit:
                 self.dwo_id = cursor.uint(8)
             elif unit_type in (dw.UT_TYPE, dw.UT_SPLIT_TYPE):
                 cursor.skip(8 + offset_size)
+            elif unit_type not in (dw.UT_COMPILE, dw.UT_PARTIAL):  # its header may be any length
+                raise cursor.error(f"unit type {unit_type:#x} is not supported")
         else:
             table_offset = cursor.uint(offset_size)
             address_size = cursor.u8()

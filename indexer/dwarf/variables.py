@@ -174,5 +174,7 @@ def _shape(node: Node) -> Shape:
     holder = node.holder(dw.AT_TYPE)
     try:
         return shape_of(holder and holder.follow(dw.AT_TYPE))
+    except LimitError as error:  # which matters only to a constant
+        return Shape(refusal=error)
     except INPUT_ERRORS:  # which spelling the type reports
         return Shape()

@@ -4,12 +4,14 @@ The concrete entries say where variables live. An inlined or cloned function has
 too, which also lists its static locals and the variables that left no trace in this instance.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from indexer.base.errors import Error, LimitError
 from indexer.base.spans import SpanMap
 from indexer.dwarf import constants as dw
+from indexer.dwarf.depth import too_deeply_nested
 from indexer.dwarf.forms import Value
 from indexer.dwarf.nodes import MissingSupplementError, Node
 from indexer.dwarf.ranges import Ranges
@@ -18,8 +20,8 @@ _VARIABLES = (dw.TAG_FORMAL_PARAMETER, dw.TAG_VARIABLE, dw.TAG_CONSTANT)
 _BLOCKS = (dw.TAG_LEXICAL_BLOCK, dw.TAG_TRY_BLOCK, dw.TAG_CATCH_BLOCK)
 _MEMBERS = (*_VARIABLES, *_BLOCKS, dw.TAG_GNU_FORMAL_PARAMETER_PACK)
 _EXTENT = (dw.AT_LOW_PC, dw.AT_HIGH_PC, dw.AT_RANGES)
-# Rust opens a block for every `let`.
-_DEEPEST_BLOCK = 400
+# A block, and those inside it that are still to be looked at.
+_Visit = tuple[Node, Iterator[Node]]
 
 
 class Visible(NamedTuple):
@@ -48,24 +50,30 @@ class Visibility:
             callee = callee.parent
         blocks: dict[Node, int] = {}
         strays: list[Node] = []
+        opened: set[Node] = set()
 
-        def enter(block: Node, depth: int) -> bool:
-            if depth > _DEEPEST_BLOCK:
-                raise LimitError(f"blocks are nested more than {_DEEPEST_BLOCK} deep")
-            has_extent = not block.attributes.keys().isdisjoint(_EXTENT)
-            is_open = not depth or block in around_callee or self._covers(block, address)
-            if has_extent and not is_open:
-                return False
-            for child in block.children(_MEMBERS):
-                if child.tag in _BLOCKS:
-                    is_open |= enter(child, depth + 1)
-            if is_open:
-                blocks[block] = depth
+        def visit(block: Node, depth: int) -> _Visit | None:
+            if depth > function.limits.max_inline_depth:
+                raise too_deeply_nested("blocks", function.limits.max_inline_depth)
+            if not depth or block in around_callee or self._covers(block, address):
+                opened.add(block)
+            elif not block.attributes.keys().isdisjoint(_EXTENT):
+                return None
+            return block, (child for child in block.children(_MEMBERS) if child.tag in _BLOCKS)
+
+        # Without recursion: Rust opens a block for every `let`.
+        path = list(filter(None, [visit(function, 0)]))
+        while path:
+            block, children = path[-1]
+            if (child := next(children, None)) is not None:
+                path += filter(None, [visit(child, len(path))])
+                continue
+            path.pop()
+            if block in opened:
+                blocks[block] = len(path)
+                opened.update(outer for outer, _ in path[-1:])
             else:  # a block without code is nowhere, but may hold instances of outer variables
                 strays.extend(_own_variables(block))
-            return is_open
-
-        enter(function, 0)
         return _merge(dict(sorted(blocks.items(), key=lambda item: item[1])), strays, report)
 
     def _covers(self, block: Node, address: int) -> bool:
@@ -106,6 +114,9 @@ def _merge(
             if declared not in found or not _has_value(found[declared].node):
                 found[declared] = Visible(depth, node)
     instances = {node.lineage[0][-1]: node for node in strays if _has_value(node)}
+    by_line = defaultdict(list)
+    for declared in found:
+        by_line[declared.number(dw.AT_DECL_LINE)].append(declared)
     listed: dict[Node, Visible] = {}
     for block, depth in blocks.items():
         # The declarations come first, since gcc lists the instances in any order.
@@ -113,13 +124,17 @@ def _merge(
             for node in _own_variables(model):
                 declared = node.lineage[0][-1]
                 if declared not in found:
-                    declared = next((other for other in found if _twins(declared, other)), declared)
+                    alike = by_line[declared.number(dw.AT_DECL_LINE)]
+                    declared = next((other for other in alike if _twins(declared, other)), declared)
                 instance = found[declared].node if declared in found else instances.get(declared)
                 known = listed.get(declared)
                 if known is None or (instance is None and _has_value(node)):
                     listed[declared] = Visible(known.depth if known else depth, instance or node)
     for declared, visible in found.items():
         listed.setdefault(declared, visible)
+    for node in (*strays, *(item.node for item in listed.values())):
+        if isinstance(error := node.lineage[1], LimitError):
+            report(error)
     return sorted(
         (item for declared, item in listed.items() if not _is_extern(declared, item.node)),
         key=lambda item: (item.depth, item.node.tag != dw.TAG_FORMAL_PARAMETER),
@@ -129,8 +144,6 @@ def _merge(
 def _twins(one: Node, other: Node) -> bool:
     """gcc's LTO may mix a function and its variables from two units' copies of a header."""
     if one.tree is other.tree or one.tag != other.tag:
-        return False
-    if one.number(dw.AT_DECL_LINE) != other.number(dw.AT_DECL_LINE):
         return False
     try:
         return one.name() == other.name() != ""

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
 
-from indexer.base.errors import MalformedError
+from indexer.base.errors import LimitError, MalformedError
 from indexer.base.source import Bytes, RangeReader
 from indexer.base.spans import SpanBuilder
 from indexer.base.text import to_text
@@ -45,6 +45,7 @@ _OPEN_SPLIT_FILES = 4
 class BuildReader:
     def __init__(self, storage: Storage, manifest: Manifest, frames: FrameCache) -> None:
         self.manifest = manifest
+        self.limits = storage.limits
         self._storage = storage
         self._frames = frames
         self._files: dict[str, tuple[DebugFile, RangeReader]] = {}
@@ -98,11 +99,12 @@ class BuildReader:
     def decode(self, units: Iterable[int], only: Mapping[int, list[Range]] | None = None) -> bytes:
         """The frame table of these units, or of `only` some addresses in each.
 
-        A damaged unit costs only its own answers.
+        A unit that is damaged or past a limit costs only its own answers.
         """
         ranges = only or self.unit_map.ranges
         writer = FrameWriter()
-        builder = FrameBuilder(writer, self.symbols, self.symbols.namer)
+        namer, max_depth = self.symbols.namer, self.limits.max_inline_depth
+        builder = FrameBuilder(writer, self.symbols, namer, max_depth)
         info = self.open_info()
         for number in units:
             try:
@@ -111,10 +113,12 @@ class BuildReader:
                         number, self._decode_unit(builder, info, number, ranges[number])
                     )
                 else:
-                    GoFrameBuilder(writer, self._pclntab, self.symbols.namer).add_unit(go_unit)
+                    GoFrameBuilder(writer, self._pclntab, namer, max_depth).add_unit(go_unit)
                     writer.end_unit(number, None)
             except MalformedError as error:
                 writer.abandon_unit(number, Problem(int(Gap.MALFORMED), str(error)))
+            except LimitError as error:
+                writer.abandon_unit(number, Problem(int(Gap.TOO_LARGE), str(error)))
         return writer.finish()
 
     def open_split_unit(self, skeleton: Unit) -> tuple[DebugInfo, Unit] | None:
@@ -156,7 +160,8 @@ class BuildReader:
                 return Problem(int(Gap.MISSING_SPLIT_DWARF), wanted)
             info, unit = split
         scopes = self.read_scopes(linked, unit)
-        builder.add_unit(ranges, scopes, lines, Declaration(info, unit))
+        declaration = Declaration(info, unit, self.limits.max_reference_depth)
+        builder.add_unit(ranges, scopes, lines, declaration)
         return problem
 
     def _derive(self, key: str, build: Callable[[], bytes]) -> Bytes:

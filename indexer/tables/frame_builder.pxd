@@ -16,12 +16,13 @@ cdef class FrameBuilder:
     cdef object _namer
     cdef FrameWriter _writer
     cdef dict _function_ids
-    cdef IntMap _symbol_scopes
+    cdef IntMap _symbol_scopes, _refusals
+    cdef uint64_t _max_depth
     cdef Scopes _source
     cdef LineTable _lines
     cdef Declaration _declaration
     cdef SpanMap _sequences
-    cdef Vector _scope_ids, _file_ids, _chain
+    cdef Vector _scope_ids, _depths, _file_ids, _chain
     cdef IntMap _origin_functions
 
     cdef SpanMap _map_sequences(self)
@@ -30,6 +31,7 @@ cdef class FrameBuilder:
     cdef object _add_lines(self, uint64_t low, uint64_t high, uint64_t scope, uint64_t sequence)
     cdef uint64_t _file(self, uint64_t number) except? <uint64_t>-1
     cdef uint64_t _scope(self, uint64_t source) except? <uint64_t>-1
+    cdef uint64_t _add_scope(self, uint64_t source) except? <uint64_t>-1
     cdef uint64_t _symbol_scope(self, uint64_t symbol) except? <uint64_t>-1
     cdef uint64_t _declared_function(self, uint64_t origin) except? <uint64_t>-1
     cdef uint64_t _outermost_function(self, uint64_t source) except? <uint64_t>-1

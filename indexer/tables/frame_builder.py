@@ -4,9 +4,10 @@ import cython
 from cython.cimports.libc.stdint import uint64_t
 
 from indexer.base.arrays import IntMap, Vector
-from indexer.base.errors import MalformedError
+from indexer.base.errors import LimitError, MalformedError
 from indexer.base.spans import SpanBuilder, SpanMap
 from indexer.base.text import to_text
+from indexer.dwarf.depth import too_deeply_nested
 from indexer.dwarf.lines import LineTable
 from indexer.dwarf.names import Declaration
 from indexer.dwarf.scopes import Scopes
@@ -22,7 +23,11 @@ _FAR_OFF = cython.declare(uint64_t, 1 << 20)
 class FrameBuilder:
     """Only the scopes, names and files that some row uses are read and kept."""
 
-    def __init__(self, writer: FrameWriter, symbols: SymbolTable, namer: Namer) -> None:
+    def __init__(
+        self, writer: FrameWriter, symbols: SymbolTable, namer: Namer, max_depth: uint64_t
+    ) -> None:
+        self._max_depth = max_depth
+        self._refusals = IntMap()
         self._writer = writer
         self._symbols = symbols
         self._namer = namer
@@ -43,6 +48,8 @@ class FrameBuilder:
         self._origin_functions = IntMap()
         self._scope_ids = Vector()
         self._scope_ids.resize(scopes.parents.size)
+        self._depths = Vector()
+        self._depths.resize(scopes.parents.size)
         self._file_ids = Vector()  # each plus 1, so that 0 is "not yet looked up"
         self._file_ids.resize(lines.file_count())
         self._sequences = self._map_sequences()
@@ -81,7 +88,10 @@ class FrameBuilder:
         for row in range(first, last):
             scope: uint64_t = self._source.spans.find(lines.addresses.at(row))
             if scope and lines.lines.at(row):
-                self._declaration.read(self._source.origins.at(scope))
+                try:
+                    self._declaration.read(self._source.origins.at(scope))
+                except LimitError:  # which that scope's own addresses report
+                    continue
                 # A line above the declaration wraps around, and so counts as far off.
                 total += min(lines.lines.at(row) - self._declaration.line, _FAR_OFF)
         return total * _ROWS_COMPARED // (last - first)
@@ -109,7 +119,8 @@ class FrameBuilder:
     def _add_lines(
         self, low: uint64_t, high: uint64_t, scope: uint64_t, sequence: uint64_t
     ) -> None:
-        if not sequence:
+        # Without its inlined calls, a line would seem to be the outermost function's.
+        if not sequence or (self._refusals.size and self._refusals.get(scope)):
             self._writer.add_row(low, scope, 0, 0, 0)
             return
         lines: LineTable = self._lines
@@ -145,18 +156,28 @@ class FrameBuilder:
         while chain.size:
             chain.size -= 1
             link = chain.data[chain.size]
-            caller: uint64_t = self._scope_ids.at(scopes.parents.at(link))
-            if not caller:
-                self._scope_ids.put(
-                    link, self._writer.add_scope(self._outermost_function(link), 0, 0, 0, 0)
-                )
-                continue
-            function: uint64_t = self._declared_function(scopes.origins.at(link))
-            file: uint64_t = self._file(scopes.call_files.at(link))
-            line: uint64_t = scopes.call_lines.at(link)
-            column: uint64_t = scopes.call_columns.at(link)
-            self._scope_ids.put(link, self._writer.add_scope(function, caller, file, line, column))
+            try:
+                self._scope_ids.put(link, self._add_scope(link))
+            except LimitError as error:
+                self._scope_ids.put(link, self._writer.add_refusal(str(error)))
+                self._refusals.put(self._scope_ids.at(link), 1)
         return self._scope_ids.at(source)
+
+    def _add_scope(self, source: uint64_t) -> uint64_t:
+        scopes: Scopes = self._source
+        parent: uint64_t = scopes.parents.at(source)
+        if not parent:
+            return self._writer.add_scope(self._outermost_function(source), 0, 0, 0, 0)
+        caller: uint64_t = self._scope_ids.at(parent)
+        if self._refusals.size and self._refusals.get(caller):
+            return caller
+        self._depths.put(source, self._depths.at(parent) + 1)
+        if self._depths.at(source) > self._max_depth:
+            raise too_deeply_nested("inlined calls", self._max_depth)
+        function: uint64_t = self._declared_function(scopes.origins.at(source))
+        file: uint64_t = self._file(scopes.call_files.at(source))
+        line: uint64_t = scopes.call_lines.at(source)
+        return self._writer.add_scope(function, caller, file, line, scopes.call_columns.at(source))
 
     def _symbol_scope(self, symbol: uint64_t) -> uint64_t:
         if symbol and not self._symbol_scopes.get(symbol):

@@ -43,6 +43,11 @@ class FrameWriter:
         scopes.push(column if file and line else 0)
         return scopes.size // 7 - 1
 
+    def add_refusal(self, reason: str) -> int:
+        """The scope for addresses whose chain is past a limit."""
+        nameless: uint64_t = self.add_function("", "", Gap.TOO_LARGE)
+        return self.add_scope(nameless, 0, self.strings.add(reason), 0, 0)
+
     def add_row(
         self, address: uint64_t, scope: uint64_t, file: uint64_t, line: uint64_t, column: uint64_t
     ) -> None:

@@ -5,7 +5,8 @@
     scopes      function, linkage name, gaps, caller's scope, and the call's file, line and column
 
 All but the addresses are 32-bit, and 0 is "none". Names and files index the strings. A scope's
-gaps include those of its callers.
+gaps include those of its callers. A scope with the gap `TOO_LARGE` stands for a chain that was
+refused. It has no function and no caller, and in place of the call's file the reason.
 """
 
 import cython
@@ -53,6 +54,10 @@ class Frame:
         self.column = self._table._scopes.at(7 * self.scope + 6)
         self._enter(self.caller)
         return True
+
+    def refusal(self) -> str:
+        """Why there is no chain, for a frame with the gap `TOO_LARGE`."""
+        return self._table.strings.text(self._table._scopes.at(7 * self.scope + 4))
 
     def _enter(self, scope: uint64_t) -> None:
         self.scope: uint64_t = scope

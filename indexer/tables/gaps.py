@@ -12,12 +12,13 @@ class Gap(IntFlag):
     OUTSIDE_CODE = 2
     NEEDS_EXECUTABLE = 4
     AMBIGUOUS_SYMBOL = 8
-    MALFORMED = 16
-    MISSING_DWZ = 32
-    MISSING_SPLIT_DWARF = 64
-    NO_SYMBOL = 128
-    NO_LINE_INFO = 256
-    NEEDS_ANCHOR = 512
+    TOO_LARGE = 16
+    MALFORMED = 32
+    MISSING_DWZ = 64
+    MISSING_SPLIT_DWARF = 128
+    NO_SYMBOL = 256
+    NO_LINE_INFO = 512
+    NEEDS_ANCHOR = 1024
 
 
 class Problem(msgspec.Struct, frozen=True, array_like=True):

@@ -1,5 +1,6 @@
 """The names of derived files. Each depends on exactly the files that its content depends on."""
 
+from indexer.base.limits import Limits
 from indexer.store.manifest import Manifest, hash_key
 
 
@@ -11,8 +12,13 @@ def symbols(manifest: Manifest) -> str:
     return f"{hash_key(manifest.primary, manifest.executable, manifest.symbols)}-symbols"
 
 
-def shard(manifest: Manifest, number: int) -> str:
-    return f"{manifest.revision}-frames-{number}"
+def shard(manifest: Manifest, number: int, limits: Limits | None = None) -> str:
+    return f"{manifest.revision}-frames-{number}-{of_limits(limits or Limits())}"
+
+
+def of_limits(limits: Limits) -> str:
+    """A frame table holds the refusals that these settings caused."""
+    return f"{limits.max_inline_depth}-{limits.max_reference_depth}-{limits.max_file_size}"
 
 
 def source_names(manifest: Manifest) -> str:

@@ -59,18 +59,20 @@ def read_variables(
     storage: Storage, manifest: Manifest, asked: Mapping[int, Mapping[int, int]]
 ) -> Done[dict[int, list[bytes]]]:
     """`asked` has, by unit and address, the number of frames. Gives JSON members for each frame."""
+    return with_reader(storage, manifest, partial(describe_variables, asked=asked))
 
-    def work(reader: BuildReader) -> dict[int, list[bytes]]:
-        answers = {}
-        units = _Units(reader)
-        for number, depths in asked.items():
-            try:
-                answers.update(units.describe(number, depths))
-            except INPUT_ERRORS as error:
-                answers.update({at: [encode_failure(error)] * n for at, n in depths.items()})
-        return answers
 
-    return with_reader(storage, manifest, work)
+def describe_variables(
+    reader: BuildReader, asked: Mapping[int, Mapping[int, int]]
+) -> dict[int, list[bytes]]:
+    answers = {}
+    units = _Units(reader)
+    for number, depths in asked.items():
+        try:
+            answers.update(units.describe(number, depths))
+        except INPUT_ERRORS as error:
+            answers.update({at: [encode_failure(error)] * n for at, n in depths.items()})
+    return answers
 
 
 class _Sections:
@@ -129,7 +131,7 @@ class _Units:
             sections = _Sections(file, ".dwo", file.split.shares.get(dwo_id, {}))
             type_units = TypeUnits(file.split.sections, sections.every)
         scopes = reader.read_scopes(linked, unit)
-        root = Forest(type_units).root(info, unit)
+        root = Forest(type_units, reader.limits).root(info, unit)
         lists = LocationLists(root, sections.of_unit, dwo_id is not None)
         variables = UnitVariables(root, reader.symbols.code, lists, self._target, self._statics)
         answers = {}

@@ -14,6 +14,7 @@ from indexer.tables.unit_map import UnitMap
 from symserver.symbolize import translate
 from symserver.symbolize.query import Query
 
+_TOO_LARGE = cython.declare(uint64_t, Gap.TOO_LARGE)
 _MALFORMED = cython.declare(uint64_t, Gap.MALFORMED)
 _MISSING_DWZ = cython.declare(uint64_t, Gap.MISSING_DWZ)
 _NO_SYMBOL = cython.declare(uint64_t, Gap.NO_SYMBOL)
@@ -202,8 +203,12 @@ class Batch:
             is_known: cython.bint = self._rows_ahead.size != 0
             row: uint64_t = self._rows_ahead.at(position) if is_known else self._find_row(position)
             self.frame.at_row(self.table, row)
-            self.gaps |= self.frame.gaps | (0 if self.frame.line else _NO_LINE_INFO)
-            self.has_row = self.frame.scope != 0 or self.frame.file != 0
+            if self.frame.gaps & _TOO_LARGE:
+                self.gaps |= _TOO_LARGE
+                self.detail = self.frame.refusal()
+            else:
+                self.gaps |= self.frame.gaps | (0 if self.frame.line else _NO_LINE_INFO)
+                self.has_row = self.frame.scope != 0 or self.frame.file != 0
         elif not slot and self._missing_unit_detail:
             self.gaps, self.detail = _MALFORMED, self._missing_unit_detail
         elif not self.gaps:

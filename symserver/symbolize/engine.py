@@ -5,8 +5,8 @@ from collections.abc import AsyncGenerator, Callable, Iterator, Mapping, Sequenc
 
 import msgspec
 
+from indexer.base.limits import Limits
 from symserver.artifacts.finder import BuildFinder
-from symserver.symbolize import variables
 from symserver.symbolize.annotations import Annotator
 from symserver.symbolize.builds import Builds
 from symserver.symbolize.compact import CompactEncoder
@@ -25,7 +25,7 @@ class Engine:
         self,
         finder: BuildFinder,
         builds: Builds,
-        max_addresses: int,
+        limits: Limits,
         annotators: Mapping[str, Callable[[Request], Annotator]],
     ) -> None:
         """`annotators` are keyed by the option of a request that turns each on."""
@@ -33,23 +33,24 @@ class Engine:
         self._annotators = annotators
         self._finder = finder
         self._builds = builds
-        self._max_addresses = max_addresses
+        self._limits = limits
 
     def plan(self, request: Request) -> list[Lookup]:
         """Checks the request. After this nothing can fail it as a whole."""
         count = sum(len(module.addresses) or 1 for module in request.modules)
-        if count > self._max_addresses:
+        limits = self._limits
+        if count > limits.max_addresses:
             raise RequestError(
-                f"the request has {count} addresses, and max_addresses is {self._max_addresses}",
+                f"the request has {count} addresses, and max_addresses is {limits.max_addresses}",
                 "too_large",
             )
         options = [option for option in self._annotators if getattr(request, option)]
         if options and request.format != "full":
             raise RequestError(f"{options[0]}: this is for the full format only")
-        if request.variables and count > variables.MAX_ADDRESSES:
+        if request.variables and count > limits.max_variable_addresses:
             raise RequestError(
                 f"variables: the request has {count} addresses,"
-                f" and with this option the limit is {variables.MAX_ADDRESSES}",
+                f" and max_variable_addresses is {limits.max_variable_addresses}",
                 "too_large",
             )
         annotators = [self._annotators[option](request) for option in options]

@@ -15,6 +15,7 @@ _HINTS = {
     Gap.NEEDS_ANCHOR: "Only a copy of /proc/kallsyms is stored, and each boot has other addresses."
     " Give this boot's _stext as the anchor, ask by symbol, or index the vmlinux.",
     Gap.AMBIGUOUS_SYMBOL: "Ask by address instead.",
+    Gap.TOO_LARGE: "The debug information is past a limit. Raise that setting to have it read.",
     Gap.MALFORMED: "The debug information is damaged.",
     Gap.MISSING_DWZ: "Names are in a supplementary (dwz) file that is not stored. Index it:"
     " distributions ship it under /usr/lib/debug/.dwz.",

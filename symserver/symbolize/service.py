@@ -83,7 +83,7 @@ async def open_service(options: ServiceOptions, *, create: bool) -> AsyncIterato
             "variables": lambda _: variables,
             "source_lines": lambda request: SourceLines(sources, request.source_lines),
         }
-        engine = Engine(finder, builds, limits.max_addresses, annotators)
+        engine = Engine(finder, builds, limits, annotators)
         exporter = Exporter(finder, builds, store.storage, pool, background)
         stack.push_async_callback(exporter.close)
         yield Service(

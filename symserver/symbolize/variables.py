@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TypeAlias
 
-from indexer.base.errors import Error, MalformedError
+from indexer.base.errors import Error, LimitError, MalformedError
 from indexer.base.pool import WorkerPool
 from indexer.store.storage import Storage
 from indexer.tables import variables
@@ -19,8 +19,6 @@ from symserver.wire.response import Stats
 # By unit and address, the number of frames.
 _Asked: TypeAlias = dict[int, dict[int, int]]
 
-# In one request. Each answer takes kilobytes, and all are held until they are sent.
-MAX_ADDRESSES = 100_000
 # A job this large takes about a second, which is how long other lookups may wait for its worker.
 _JOB_ADDRESSES, _JOB_UNITS = 1000, 16
 
@@ -73,6 +71,8 @@ class VariableAnnotator:
 
 
 def _why_undescribed(batch: Batch) -> bytes:
+    if batch.gaps & Gap.TOO_LARGE:
+        return variables.encode_failure(LimitError(batch.detail))
     if batch.gaps & Gap.MISSING_SPLIT_DWARF:
         return variables.MISSING_SPLIT_DWARF
     if batch.gaps & Gap.MALFORMED:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from indexer.base.arrays import Column
+from indexer.base.limits import Limits
 from indexer.store.manifest import Manifest, hash_key
 from indexer.store.storage import Storage
 from indexer.tables import keys
@@ -22,21 +23,22 @@ def make_slice(storage: Storage, manifest: Manifest, options: SliceOptions) -> E
 def make_gsym(storage: Storage, manifest: Manifest, options: GsymOptions) -> Export:
     def tables(reader: BuildReader) -> Iterator[FrameTable]:
         for number, units in reader.unit_map.shards.items():
-            yield FrameTable(
-                storage.derived.read(keys.shard(manifest, number)) or reader.decode(units)
-            )
+            prepared = storage.derived.read(keys.shard(manifest, number, storage.limits))
+            yield FrameTable(prepared or reader.decode(units))
 
     def work(reader: BuildReader) -> Export:
         return write_gsym(reader.symbols, reader.unit_map, tables(reader), options)
 
     export = with_reader(storage, manifest, work).value
     packed = pack(export.gaps, {"file": Column(export.data, 4)})
-    storage.derived.put(gsym_key(manifest, options.uuid, options.demangle), [packed])
+    key = gsym_key(manifest, options.uuid, options.demangle, storage.limits)
+    storage.derived.put(key, [packed])
     return export
 
 
-def gsym_key(manifest: Manifest, uuid: bytes, demangle: bool) -> str:
-    return f"{hash_key(manifest.revision, uuid, demangle)}-gsym"
+def gsym_key(manifest: Manifest, uuid: bytes, demangle: bool, limits: Limits | None = None) -> str:
+    settings = keys.of_limits(limits or Limits())
+    return f"{hash_key(manifest.revision, uuid, demangle, settings)}-gsym"
 
 
 def cached_gsym(storage: Storage, key: str) -> Export | None:

@@ -8,6 +8,7 @@ from indexer.tables.frames cimport Frame, FrameTable
 
 @cython.final
 cdef class FunctionEncoder:
+    cdef readonly str refusal
     cdef readonly Encoder output
     cdef readonly Vector addresses, offsets
     cdef readonly uint64_t gaps

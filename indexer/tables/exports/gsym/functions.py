@@ -12,6 +12,7 @@ from indexer.base.errors import LimitError
 from indexer.tables.exports.encoder import Encoder
 from indexer.tables.exports.gsym.names import Names
 from indexer.tables.frames import Frame, FrameTable
+from indexer.tables.gaps import Gap
 
 _LINE_TABLE = cython.declare(uint64_t, 1)
 _INLINE_TREE = cython.declare(uint64_t, 2)
@@ -23,6 +24,8 @@ _FIRST_SPECIAL = cython.declare(uint64_t, 4)
 # The steps of the line that one byte can hold, together with a step of the address.
 _LEAST_STEP = cython.declare(int64_t, -4)
 _STEPS = cython.declare(int64_t, 14)
+
+_TOO_LARGE = cython.declare(uint64_t, Gap.TOO_LARGE)
 
 # The fields of a node in `_tree`. A node is known by the place of its first; 0 is none.
 _NAME = cython.declare(uint64_t, 0)
@@ -46,6 +49,7 @@ class FunctionEncoder:
         self.addresses = Vector()
         self.offsets = Vector()
         self.gaps: uint64_t = 0
+        self.refusal = ""  # the reason for the first chain that was past a limit
         self._names = names
         self._demangle = demangle
         self._is_open = False
@@ -78,7 +82,9 @@ class FunctionEncoder:
         frame: Frame = self._frame
         frame.at_row(self._table, row)
         self.gaps |= frame.gaps
-        if not frame.scope and not frame.file:
+        if frame.gaps & _TOO_LARGE:
+            self.refusal = self.refusal or frame.refusal()
+        if frame.gaps & _TOO_LARGE or (not frame.scope and not frame.file):
             self._close()
             return
         file: uint64_t = self._file_number(frame.file)

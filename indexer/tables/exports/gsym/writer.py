@@ -53,6 +53,7 @@ def write_gsym(
                     functions.add_rows(rows.first, rows.end, low, high)
                     covered.append((low, high))
     shortfall.add(functions.gaps & _REPORTED)
+    shortfall.add(functions.gaps & Gap.TOO_LARGE, functions.refusal)
     for low, high, symbol in _symbols_in(symbols, _clip(_between(covered), code)):
         name, linkage_name = symbols.function_name(symbol)
         chosen = name if options.demangle else linkage_name or name

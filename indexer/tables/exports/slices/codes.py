@@ -3,7 +3,6 @@
 from indexer.dwarf import constants as dw
 
 TAG_PARTIAL_UNIT, TAG_IMPORTED_UNIT = 0x3C, 0x3D
-UT_COMPILE, UT_PARTIAL = 1, 3
 
 AT_LANGUAGE = 0x13
 AT_IMPORT = 0x18

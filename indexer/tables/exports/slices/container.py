@@ -30,10 +30,14 @@ def encode_note(model: ElfFile, owner: bytes, note_type: int, content: bytes) ->
     return header + owner + bytes(4 - len(owner) % 4) + content + bytes(-len(content) % 4)
 
 
+def check_section_count(count: int) -> None:
+    if count + 2 >= _MOST_SECTIONS:
+        raise LimitError(f"a slice cannot have {count} sections")
+
+
 def write_elf(model: ElfFile, sections: Sequence[NewSection]) -> bytes:
     """Sections are numbered from 1. The model's loaded segments are kept, without content."""
-    if len(sections) + 2 >= _MOST_SECTIONS:
-        raise LimitError(f"a slice cannot have {len(sections)} sections")
+    check_section_count(len(sections))
     names = [section.name.encode() + b"\0" for section in sections] + [b".shstrtab\0"]
     sections = [*sections, NewSection(".shstrtab", SHT_STRTAB, b"\0" + b"".join(names))]
     header = model.layout("16sHHIIIIIHHHHHH", "16sHHIQQQIHHHHHH")

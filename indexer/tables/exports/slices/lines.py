@@ -97,8 +97,8 @@ def _sequences(program: bytes, operand_counts: bytes, big_endian: bool) -> Itera
         elif length := cursor.uleb():
             extended = cursor.u8()
             if extended == _SET_ADDRESS:
-                if not sites:
-                    first_address = cursor.fork(cursor.pos).uint(length - 1)
+                address = cursor.fork(cursor.pos).uint(length - 1)
+                first_address = first_address if sites else address
                 sites.append((cursor.pos, length - 1))
             cursor.skip(length - 1)
             if extended == _END_SEQUENCE:

@@ -23,7 +23,13 @@ from indexer.elf.layout import section_addresses
 from indexer.tables.build_reader import BuildReader
 from indexer.tables.exports.encoder import Encoder
 from indexer.tables.exports.export import Export, Shortfall
-from indexer.tables.exports.slices.container import SHT_STRTAB, NewSection, encode_note, write_elf
+from indexer.tables.exports.slices.container import (
+    SHT_STRTAB,
+    NewSection,
+    check_section_count,
+    encode_note,
+    write_elf,
+)
 from indexer.tables.exports.slices.output import Output
 from indexer.tables.exports.slices.relocations import relocation_section_type, take_relocations
 from indexer.tables.exports.slices.selection import Selection
@@ -66,6 +72,7 @@ def write_slice(reader: BuildReader, options: SliceOptions) -> Export:
         UnitWriter(output, reader.symbols.code).write(Selection(reader, wanted, output).parts)
 
     originals = [s for s in elf.sections if s.flags & SHF_ALLOC or s.name == _BUILD_ID_SECTION]
+    check_section_count(len(originals))  # before a symbol has to hold the number of one
     sections = [_stand_in(elf, section) for section in originals]
     ranges = [pair for pairs in wanted.values() for pair in pairs]
     ranges += [(address, address + 1) for address in (*options.addresses, *options.landmarks)]
