@@ -12,13 +12,18 @@ cd -- "$2"
 
 copy_blobs() {
     # Status 24 says that a file vanished, which gc may cause.
-    rsync -a "$store/blobs" . || [ $? -eq 24 ]
+    # A blob that differs has been healed or damaged since. In case of the latter, keep the old one.
+    rsync -a --backup --backup-dir="$PWD/replaced" "$store/blobs/" blobs || [ $? -eq 24 ]
 }
 
 # Before the catalog, for builds that gc deletes meanwhile. After it, for those that are added.
 copy_blobs
-rm -f catalog.new
-sqlite3 -cmd ".timeout 60000" "$store/catalog.sqlite" ".backup catalog.new"
+rm -f catalog.new catalog.new-journal
+# `.backup` would start over at each write to the catalog, and on a busy store never end.
+sqlite3 -cmd ".timeout 60000" "$store/catalog.sqlite" "VACUUM INTO 'catalog.new'"
 copy_blobs
+# Neither tool syncs, and the last good catalog is about to go.
+sync -f catalog.new
 rm -f catalog.sqlite-wal catalog.sqlite-shm
 mv catalog.new catalog.sqlite
+sync .

@@ -22,7 +22,7 @@ class Cie(NamedTuple):
     encoding: int  # of its FDEs' addresses
     has_augmentation_data: bool
     is_signal_frame: bool
-    instructions: bytes
+    instructions: Cursor
 
 
 class Fde(NamedTuple):
@@ -100,7 +100,6 @@ class FrameSection:
         elif augmentation.strip(b"SBG"):
             raise entry.error("an unknown augmentation")
         is_signal_frame = b"S" in augmentation
-        program = entry.take(entry.end - entry.pos)
         return Cie(
             code_alignment,
             data_alignment,
@@ -108,7 +107,7 @@ class FrameSection:
             encoding,
             has_data,
             is_signal_frame,
-            program,
+            entry,
         )
 
     def _address_encoding(self, letters: bytes, data: Cursor) -> int:

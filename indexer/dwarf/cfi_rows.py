@@ -5,7 +5,6 @@ from enum import Enum, IntEnum, auto
 from typing import NamedTuple
 
 from indexer.base.cursor import Cursor
-from indexer.base.source import MemorySource
 from indexer.dwarf.cfi import Fde, FrameSection
 
 _MOST_REMEMBERED = 256
@@ -64,6 +63,7 @@ class _Op(IntEnum):
     VAL_OFFSET = 0x14
     VAL_OFFSET_SF = 0x15
     VAL_EXPRESSION = 0x16
+    AARCH64_NEGATE_RA_STATE_WITH_PC = 0x2C
     AARCH64_NEGATE_RA_STATE = 0x2D
     GNU_ARGS_SIZE = 0x2E
     GNU_NEGATIVE_OFFSET_EXTENDED = 0x2F
@@ -76,7 +76,7 @@ _ADVANCE_WIDTHS = {0x02: 1, 0x03: 2, 0x04: 4}
 
 def row_at(section: FrameSection, fde: Fde, address: int, stack_register: int) -> Row:
     machine = _Machine(section, fde, stack_register)
-    machine.run(Cursor(MemorySource(fde.cie.instructions), "a CIE"), address)
+    machine.run(fde.cie.instructions.fork(fde.cie.instructions.pos), address)
     machine.initial = dict(machine.row.rules)
     machine.run(fde.instructions.fork(fde.instructions.pos), address)
     return machine.row
@@ -152,7 +152,7 @@ class _Machine:
                 register = code.uleb()
                 kind = Kind.EXPRESSION if op == _Op.EXPRESSION else Kind.VALUE_EXPRESSION
                 row.rules[register] = Rule(kind, expression=code.take(code.uleb()))
-            case _Op.AARCH64_NEGATE_RA_STATE:
+            case _Op.AARCH64_NEGATE_RA_STATE | _Op.AARCH64_NEGATE_RA_STATE_WITH_PC:
                 row.is_return_address_signed ^= True
             case _Op.GNU_ARGS_SIZE:
                 code.uleb()

@@ -7,11 +7,11 @@ import os
 import struct
 from typing import NamedTuple
 
-from indexer.base.errors import MalformedError
+from indexer.base.errors import LimitError, MalformedError
 from indexer.base.source import Source
 from indexer.base.text import to_text
 from indexer.elf.core_memory import CoreMemory
-from indexer.elf.file import ET_CORE, PT_NOTE, ElfFile, Section
+from indexer.elf.file import ET_CORE, PT_NOTE, ElfFile, Section, Segment
 
 _NT_PRSTATUS, _NT_PRPSINFO, _NT_AUXV = 1, 3, 6
 _NT_SIGINFO, _NT_FILE = 0x53494749, 0x46494C45
@@ -20,6 +20,8 @@ _FAULTS = (4, 7, 8, 11)  # SIGILL, SIGBUS, SIGFPE, SIGSEGV
 _SI_KERNEL = 0x80
 # A thread's notes take up to 12 KB.
 _MOST_NOTE_BYTES = 1 << 30
+# Twice the highest vm.max_map_count that distributions set. A compressed core may claim any count.
+_MOST_MAPPINGS = 1 << 21
 
 # By machine and class: the name, and the order of user_regs_struct.
 _ARCHITECTURES = {
@@ -52,6 +54,15 @@ class _CoreElf(ElfFile):
             return super()._read_sections(offset, size, 1, 0)
         except MalformedError:
             return []
+
+    def _read_segments(self, offset: int, size: int, count: int) -> list[Segment]:
+        _check_mappings(count)
+        return super()._read_segments(offset, size, count)
+
+
+def _check_mappings(count: int) -> None:
+    if count > _MOST_MAPPINGS:
+        raise LimitError(f"the core lists {count} mappings, and the limit is {_MOST_MAPPINGS}")
 
 
 class Core:
@@ -86,6 +97,7 @@ class Core:
 
     def _read_notes(self) -> None:
         elf = self._elf
+        elf.sections = []  # or one that claims to hold notes would be read instead
         elf.segments = [
             segment._replace(file_size=min(segment.file_size, elf.source.size - segment.offset))
             for segment in elf.segments
@@ -129,8 +141,9 @@ class Core:
     def _read_files(self, note: bytes) -> None:
         header, entry = self._elf.layout("II", "QQ"), self._elf.layout("III", "QQQ")
         count, page_size = header.unpack_from(note)
+        _check_mappings(count)
         paths_at = header.size + count * entry.size
-        paths = note[paths_at:].split(b"\0")
+        paths = note[paths_at:].split(b"\0", count)
         if len(paths) <= count:
             raise MalformedError("the core's list of mapped files is damaged")
         rows = entry.iter_unpack(note[header.size : paths_at])

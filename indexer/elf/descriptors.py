@@ -1,5 +1,7 @@
 """PowerPC64's ELFv1, where a function's symbol is the address of a descriptor, not of its code."""
 
+from bisect import bisect_right
+
 from indexer.elf.file import ET_REL, ElfFile
 from indexer.elf.symbols import Symbol
 
@@ -13,7 +15,7 @@ def follow_descriptors(symbols: list[Symbol], executable: ElfFile) -> list[Symbo
         return symbols
     content = executable.stored(table).read(0, table.size)
     word = executable.layout("Q", "Q")
-    code = [range(s.address, s.address + s.size) for s in executable.sections if s.is_code]
+    code = sorted((s.address, s.address + s.size) for s in executable.sections if s.is_code)
     # Old compilers name the code `.f`, and give `f` the size of the descriptor.
     dotted_sizes = {(s[0][1:], s[1]): s[2] for s in symbols if s[0].startswith(b".")}
 
@@ -22,8 +24,9 @@ def follow_descriptors(symbols: list[Symbol], executable: ElfFile) -> list[Symbo
         if not 0 <= address - table.address <= table.size - word.size:
             return symbol
         [entry] = word.unpack_from(content, address - table.address)
-        home = next((area for area in code if entry in area), None)
+        position = bisect_right(code, entry, key=lambda area: area[0])
+        end = code[position - 1][1] if position else 0
         size = dotted_sizes.get((name, entry), size)
-        return (name, entry, size, info, home.stop) if home else symbol
+        return (name, entry, size, info, end) if entry < end else symbol
 
     return list(map(follow, symbols))

@@ -2,7 +2,8 @@
 
 from indexer.base.errors import MalformedError
 from indexer.base.source import SliceSource, Source
-from indexer.elf.file import PT_LOAD, ElfFile, Segment
+from indexer.elf.file import ElfFile
+from indexer.elf.sharing import SharedBytes
 from indexer.elf.symbols import Symbol
 
 _PT_DYNAMIC = 2
@@ -28,7 +29,7 @@ def read_tags(elf: ElfFile) -> dict[int, int]:
 
 def loaded_at(elf: ElfFile, address: int) -> Source:
     """The file's bytes from that address to the end of its segment."""
-    segment = _segment_at(elf, address)
+    segment = elf.load_at(address)
     if segment is None or address >= segment.address + segment.file_size:
         raise MalformedError(f"the file has no content for the address {address:#x}")
     skipped = address - segment.address
@@ -40,7 +41,7 @@ def read_word(elf: ElfFile, address: int) -> int:
     return int(word.unpack(loaded_at(elf, address).read(0, word.size))[0])
 
 
-def string_at(strings: bytes, offset: int) -> bytes:
+def _string_at(strings: bytes, offset: int) -> bytes:
     end = strings.find(b"\0", offset)
     if end < 0:
         raise MalformedError("a dynamic symbol's name lies outside its string table")
@@ -69,6 +70,7 @@ def read_dynamic_symbols(elf: ElfFile) -> list[Symbol]:
     entry = elf.layout("IIIBxH", "IBxHQQ")
     order = (0, 3, 4, 1, 2) if elf.is_64 else range(5)
     symbols = []
+    shared = SharedBytes("names of symbols", count * entry.size + len(strings))
     for row in entry.iter_unpack(loaded_at(elf, tags[_DT_SYMTAB]).read(0, count * entry.size)):
         name, address, size, info, section = (row[field] for field in order)
         kind = info & 15
@@ -76,15 +78,11 @@ def read_dynamic_symbols(elf: ElfFile) -> list[Symbol]:
             continue
         if elf.machine == _EM_ARM and kind >= _STT_FUNC:
             address &= ~1  # the mark of Thumb code
-        if (kind <= _STT_FUNC or kind == _STT_GNU_IFUNC) and (home := _segment_at(elf, address)):
+        if (kind <= _STT_FUNC or kind == _STT_GNU_IFUNC) and (home := elf.load_at(address)):
             end = home.address + home.memory_size
-            symbols.append((string_at(strings, name), address, size, info, end))
+            symbols.append((_string_at(strings, name), address, size, info, end))
+            shared.use(len(symbols[-1][0]))
     return symbols
-
-
-def _segment_at(elf: ElfFile, address: int) -> Segment | None:
-    loads = (segment for segment in elf.segments if segment.type == PT_LOAD)
-    return next((s for s in loads if s.address <= address < s.address + s.memory_size), None)
 
 
 def _count_by_gnu_hash(elf: ElfFile, table: Source) -> int:

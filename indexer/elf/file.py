@@ -5,6 +5,7 @@ milliseconds on each.
 """
 
 import struct
+from bisect import bisect_right
 from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from typing import NamedTuple
 from indexer.base.errors import MalformedError
 from indexer.base.source import SliceSource, Source
 from indexer.base.text import to_text
+from indexer.elf.sharing import SharedBytes
 
 MAGIC = b"\x7fELF"
 
@@ -19,7 +21,7 @@ ET_REL, ET_EXEC, ET_DYN, ET_CORE = 1, 2, 3, 4
 PT_LOAD, PT_NOTE = 1, 4
 PF_X = 1
 SHT_NULL, SHT_PROGBITS, SHT_SYMTAB, SHT_RELA, SHT_NOTE, SHT_NOBITS = 0, 1, 2, 4, 7, 8
-SHT_REL, SHT_DYNSYM, SHT_SYMTAB_SHNDX = 9, 11, 18
+SHT_REL, SHT_DYNSYM, SHT_SYMTAB_SHNDX, SHT_CREL = 9, 11, 18, 0x40000014
 SHF_ALLOC, SHF_EXECINSTR, SHF_GROUP, SHF_COMPRESSED = 0x2, 0x4, 0x200, 0x800
 # In a header field that is too narrow for its value, which section 0 then holds.
 _ESCAPE = 0xFFFF
@@ -96,16 +98,35 @@ class ElfFile:
             raise MalformedError(f"{section.name} links to a section that does not exist")
         return self.sections[section.link]
 
+    def relocations_of(self, section: Section) -> Section | None:
+        return self._relocations.get(section.number)
+
+    def load_at(self, address: int) -> Segment | None:
+        """The loadable segment that holds the address."""
+        position = bisect_right(self._loads, address, key=lambda segment: segment.address)
+        load = self._loads[position - 1] if position else None
+        is_inside = load and address - load.address < max(load.file_size, load.memory_size)
+        return load if is_inside else None
+
+    def uncompressed(self, section: Section) -> Source:
+        """For symbols, their names and relocations, which are read where they lie."""
+        if section.flags & SHF_COMPRESSED:
+            raise MalformedError(
+                f"{section.name} is compressed, which is supported only for debug sections"
+            )
+        return self.stored(section)
+
     def stored(self, section: Section) -> Source:
         """A section's bytes as they lie in the file, compressed or not."""
         self._check(f"section {section.name}", section.offset, section.size)
         return SliceSource(self.source, section.offset, section.size)
 
     def check_complete(self) -> None:
-        """Raises if the file ends before what its headers describe."""
+        """Raises if the file ends before what its headers describe, or they repeat its bytes."""
+        shared = SharedBytes("sections", self.source.size)
         for section in self.sections:
             if section.has_content:
-                self.stored(section)
+                shared.use(self.stored(section).size)
         if not self.sections:  # with sections, it may be a debug file, whose segments are stale
             for segment in self.segments:
                 self._check("segment", segment.offset, segment.file_size)
@@ -116,8 +137,10 @@ class ElfFile:
             segments = (s for s in self.segments if s.type == PT_NOTE)
             areas = [(s.offset, s.file_size, s.alignment) for s in segments]
         header = self.layout("III", "III")
+        shared = SharedBytes("notes", self.source.size)
         for offset, size, alignment in areas:
             data = self._read("notes", offset, size)
+            shared.use(size)
             mask = 7 if alignment == 8 else 3
             position = 0
             while position + header.size <= size:
@@ -135,6 +158,16 @@ class ElfFile:
         # Object files repeat a name for each COMDAT group; the section outside them is the one.
         ranked = sorted(self.sections, key=lambda s: (not s.flags & SHF_GROUP, -s.number))
         return {section.name: section for section in ranked if section.has_content}
+
+    @cached_property
+    def _relocations(self) -> dict[int, Section]:
+        tables = (s for s in reversed(self.sections) if s.type in (SHT_REL, SHT_RELA, SHT_CREL))
+        return {table.info: table for table in tables}
+
+    @cached_property
+    def _loads(self) -> list[Segment]:
+        loads = (s for s in self.segments if s.type == PT_LOAD and (s.file_size or s.memory_size))
+        return sorted(loads, key=lambda segment: (segment.address, segment.file_size))
 
     def _check(self, what: str, offset: int, size: int) -> None:
         if size and offset + size > self.source.size:
@@ -165,6 +198,8 @@ class ElfFile:
             names_at = rows[0][6]
         if names_at >= len(rows):
             raise MalformedError("the section of section names does not exist")
+        if names_at and rows[names_at][2] & SHF_COMPRESSED:
+            raise MalformedError("the section names are compressed, which is not supported")
         names = self._read("section names", *rows[names_at][4:6]) if names_at else b""
 
         def name_at(start: int) -> str:
@@ -174,6 +209,8 @@ class ElfFile:
         return [Section(number, name_at(row[0]), *row[1:9]) for number, row in enumerate(rows)]
 
     def _read_segments(self, offset: int, size: int, count: int) -> list[Segment]:
+        if not offset:
+            return []
         rows = self._read_table("segment table", self.layout("8I", "II6Q"), offset, size, count)
         order = (0, 1, 2, 3, 5, 6, 7) if self.is_64 else (0, 6, 1, 2, 4, 5, 7)
         return [Segment(*(row[field] for field in order)) for row in rows]

@@ -7,6 +7,7 @@ from indexer.base.cursor import Cursor
 from indexer.base.errors import MalformedError
 from indexer.base.source import SliceSource, Source
 from indexer.elf.file import PT_LOAD, SHF_ALLOC, SHT_RELA, ElfFile, Segment
+from indexer.elf.sharing import SharedBytes
 
 _PF_W = 2
 
@@ -21,11 +22,10 @@ class Image:
         return [segment for segment in self.segments if segment.flags & _PF_W]
 
     def rest_of_segment(self, address: int) -> Source:
-        for segment in self.segments:
-            if 0 <= (skipped := address - segment.address) < segment.file_size:
-                size = segment.file_size - skipped
-                return SliceSource(self.elf.source, segment.offset + skipped, size)
-        raise MalformedError(f"address {address:#x} is not in the file")
+        segment = self.elf.load_at(address)
+        if segment is None or (skipped := address - segment.address) >= segment.file_size:
+            raise MalformedError(f"address {address:#x} is not in the file")
+        return SliceSource(self.elf.source, segment.offset + skipped, segment.file_size - skipped)
 
     def cursor(self, address: int, label: str) -> Cursor:
         """Its offsets count from `address`."""
@@ -37,7 +37,9 @@ class Image:
 
     def find(self, needle: bytes, segments: list[Segment], alignment: int) -> Iterator[int]:
         """The aligned addresses at which these bytes lie."""
+        shared = SharedBytes("segments", self.elf.source.size)
         for segment in segments:
+            shared.use(min(segment.file_size, self.elf.source.size))
             address = segment.address
             tail = b""
             for chunk in self.elf.source.stream(segment.offset, segment.file_size):
@@ -51,6 +53,8 @@ class Image:
                 address += len(data) - len(tail)
 
     def pointers_to(self, target: int) -> Iterator[int]:
+        if target >> 8 * self.word_size:  # in a segment that runs past the last address
+            return
         needle = target.to_bytes(self.word_size, "big" if self.elf.big_endian else "little")
         yield from self.find(needle, self.writable_segments(), self.word_size)
         yield from (address for address, value in self._relocated.items() if value == target)

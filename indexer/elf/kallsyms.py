@@ -15,7 +15,7 @@ from indexer.base.text import to_text
 _LINE = re.compile(r"\s*([0-9a-fA-F]{8,16})\s+(\S)\s+(\S+)(?:\s+\[(\S+)\])?\s*")
 _CODE_TYPES = "tTwW"
 # Labels for the ends and parts of the kernel's code, not functions.
-_BOUNDARY = re.compile(r"_+(?:[se](?:init)?text|text|\w*text_(?:start|end)|init_(?:begin|end))")
+_BOUNDARY = re.compile(r"_++(?:[se](?:init)?text|text|\w*text_(?:start|end)|init_(?:begin|end))")
 _PAGE_SIZE = 4096
 
 

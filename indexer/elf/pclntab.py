@@ -11,6 +11,7 @@ The trees lie outside the table, at an address that only the runtime's `moduleda
 """
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from indexer.base.cursor import Cursor
@@ -25,6 +26,8 @@ _NO_OFFSET = 0xFFFFFFFF
 # Words of moduledata. The base of the inline trees moves from release to release.
 _TEXT_WORD, _TREE_BASE_WORDS = 22, range(36, 48)
 _FUNCTIONS_SAMPLED = 200
+# Each costs a search for its moduledata. A program may embed a few other programs.
+_MOST_CANDIDATES = 64
 
 
 class Function(NamedTuple):
@@ -51,7 +54,7 @@ def has_go_code(elf: ElfFile) -> bool:
 
 def open_pclntab(elf: ElfFile) -> "Pclntab":
     image = Image(elf)
-    for address in _candidates(image):
+    for address in islice(_candidates(image), _MOST_CANDIDATES):
         try:
             return Pclntab(image, address)
         except MalformedError:
@@ -64,7 +67,10 @@ def _candidates(image: Image) -> Iterator[int]:
     # An external linker merges the table into .data.rel.ro.
     for magic in reversed(_GO_VERSIONS):
         needle = magic.to_bytes(4, "big" if image.elf.big_endian else "little") + bytes(2)
-        yield from image.find(needle, image.segments, 4)
+        for address in image.find(needle, image.segments, 4):
+            rest = image.rest_of_segment(address)
+            if rest.size >= 8 and rest.read(7, 1)[0] == image.word_size:
+                yield address
 
 
 class Pclntab:
@@ -85,6 +91,7 @@ class Pclntab:
         self._moduledata = self._find_moduledata()
         self._text = self._word(_TEXT_WORD) if self._version >= 18 else 0
         self._tree_base: int | None = None
+        self.size: int = header.end  # at most: the table does not state where it ends
 
     def entry(self, index: int) -> int:
         """Of a function. That of number `count` is where the last one ends."""

@@ -7,9 +7,11 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from indexer.elf.dynamic import DT_PLTGOT, read_tags, read_word, string_at
+from indexer.base.cursor import Cursor
+from indexer.elf.dynamic import DT_PLTGOT, read_tags, read_word
 from indexer.elf.file import ET_REL, SHF_ALLOC, SHT_REL, SHT_RELA, ElfFile, Section
 from indexer.elf.plt_code import ENDBR, Stub, aarch64_stubs, riscv_stubs, x86_stubs
+from indexer.elf.sharing import SharedBytes
 from indexer.elf.symbols import Symbol
 
 _SECTIONS = (".plt", ".plt.sec", ".plt.got", ".plt.bnd", ".iplt")
@@ -36,10 +38,13 @@ def read_plt_symbols(elf: ElfFile, indirect_functions: Mapping[int, bytes]) -> l
     if elf.type == ET_REL or elf.machine not in _RELOCATIONS:
         return []
     sections = [s for s in elf.sections if s.name in _SECTIONS and s.is_code and s.has_content]
-    stubs = [stub for section in sections for stub in _stubs(elf, section)]
-    names = _slot_names(elf, {stub.slot for stub in stubs}, indirect_functions)
+    got = _got_address(elf) if sections and elf.machine == _EM_386 else None
+    stubs = [stub for section in sections for stub in _stubs(elf, section, got)]
+    shared = SharedBytes("names of PLT stubs", elf.source.size)
+    names = _slot_names(elf, {stub.slot for stub in stubs}, indirect_functions, shared)
     stubs = [stub for stub in stubs if names.get(stub.slot)]
     stubs += _lazy_halves(elf, stubs)
+    shared.use(sum(len(names[stub.slot]) for stub in stubs))
     return [
         (names[slot] + b"@plt", address, size, _LOCAL_FUNCTION, address + size)
         for address, size, slot in stubs
@@ -47,14 +52,17 @@ def read_plt_symbols(elf: ElfFile, indirect_functions: Mapping[int, bytes]) -> l
     ]
 
 
-def _stubs(elf: ElfFile, section: Section) -> Iterator[Stub]:
+def _got_address(elf: ElfFile) -> int | None:
+    table = elf.section(".got.plt")
+    return read_tags(elf).get(DT_PLTGOT, table.address if table else None)
+
+
+def _stubs(elf: ElfFile, section: Section, got: int | None) -> Iterator[Stub]:
     code = elf.stored(section).read(0, section.size)
     if elf.machine == _EM_AARCH64:
         return aarch64_stubs(code, section.address)
     if elf.machine == _EM_RISCV:
         return riscv_stubs(code, section.address)
-    table = elf.section(".got.plt")
-    got = read_tags(elf).get(DT_PLTGOT, table.address if table else None)
     return x86_stubs(code, section.address, elf.machine == _EM_386, got)
 
 
@@ -74,7 +82,7 @@ def _lazy_halves(elf: ElfFile, stubs: list[Stub]) -> list[Stub]:
 
 
 def _slot_names(
-    elf: ElfFile, slots: set[int], indirect_functions: Mapping[int, bytes]
+    elf: ElfFile, slots: set[int], indirect_functions: Mapping[int, bytes], shared: SharedBytes
 ) -> dict[int, bytes]:
     types = _RELOCATIONS[elf.machine]
     names: dict[int, bytes] = {}
@@ -94,15 +102,19 @@ def _slot_names(
             elif kind in types.by_symbol:
                 numbers[slot] = number
         if numbers:
-            names |= _symbol_names(elf, elf.linked_section(table), numbers)
+            names |= _symbol_names(elf, elf.linked_section(table), numbers, shared)
     return names
 
 
-def _symbol_names(elf: ElfFile, table: Section, numbers: dict[int, int]) -> dict[int, bytes]:
+def _symbol_names(
+    elf: ElfFile, table: Section, numbers: dict[int, int], shared: SharedBytes
+) -> dict[int, bytes]:
     string_table = elf.linked_section(table)
-    strings = elf.stored(string_table).read(0, string_table.size)
+    strings = Cursor(elf.uncompressed(string_table), string_table.name)
     entries, entry = elf.stored(table), elf.layout("I12x", "I20x")
-    return {
-        slot: string_at(strings, entry.unpack(entries.read(number * entry.size, entry.size))[0])
-        for slot, number in numbers.items()
-    }
+    names = {}
+    for slot, number in numbers.items():
+        strings.seek(entry.unpack(entries.read(number * entry.size, entry.size))[0])
+        names[slot] = strings.string()
+        shared.use(len(names[slot]))
+    return names

@@ -8,7 +8,7 @@ from indexer.base.cursor import Cursor
 from indexer.base.errors import MalformedError
 from indexer.base.source import MemorySource
 from indexer.elf import relocation_types
-from indexer.elf.file import ET_REL, SHT_REL, SHT_RELA, ElfFile, Section
+from indexer.elf.file import ET_REL, SHT_CREL, SHT_RELA, ElfFile, Section
 from indexer.elf.symbols import read_columns
 
 _IGNORE = cython.declare(uint64_t, relocation_types.IGNORE)
@@ -22,17 +22,18 @@ _ULEB128 = cython.declare(uint64_t, relocation_types.ULEB128)
 def relocations_for(elf: ElfFile, section: Section) -> Section | None:
     if elf.type != ET_REL:  # vmlinux keeps its .rela.debug_*, but the linker has applied them
         return None
-    tables = (s for s in elf.sections if s.type in (SHT_REL, SHT_RELA) and s.info == section.number)
-    return next(tables, None)
+    return elf.relocations_of(section)
 
 
 def relocate(elf: ElfFile, table: Section, content: bytearray) -> None:
     """Patches `content` in place, for sections placed as `layout.section_addresses` says."""
+    if table.type == SHT_CREL:
+        raise MalformedError(f"{table.name}: compact relocations (CREL) are not supported")
     rules: IntMap = IntMap()
     for number, (does, field) in relocation_types.BY_MACHINE.get(elf.machine, {}).items():
         rules.put(number, does << 8 | field)
     symbols: Vector = read_columns(elf, elf.linked_section(table))[1]
-    entries: Cursor = Cursor(elf.stored(table), table.name, elf.big_endian)
+    entries: Cursor = Cursor(elf.uncompressed(table), table.name, elf.big_endian)
     # Every write below is to bytes that this cursor has just read, and so has checked.
     target: Cursor = Cursor(MemorySource(content), f"the target of {table.name}", elf.big_endian)
     data: cython.p_uchar = cython.cast(cython.p_uchar, content)

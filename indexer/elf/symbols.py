@@ -10,6 +10,7 @@ from indexer.base.cursor import Cursor
 from indexer.base.source import EMPTY
 from indexer.elf.file import SHT_SYMTAB_SHNDX, ElfFile, Section
 from indexer.elf.layout import section_addresses
+from indexer.elf.sharing import SharedBytes
 
 # Name, address, size, st_info, and the end of the symbol's section.
 Symbol: TypeAlias = tuple[bytes, int, int, int, int]
@@ -18,6 +19,8 @@ _STT_FUNC = cython.declare(uint64_t, 2)
 _STT_GNU_IFUNC = cython.declare(uint64_t, 10)
 _SHN_LORESERVE = cython.declare(uint64_t, 0xFF00)
 _SHN_XINDEX = cython.declare(uint64_t, 0xFFFF)
+# Not worth counting: it takes less memory than the rest of its symbol.
+_SHORT_NAME = cython.declare(uint64_t, 200)
 _ET_REL, _EM_ARM = 1, 40
 
 
@@ -28,10 +31,13 @@ def read_columns(elf: ElfFile, table: Section) -> tuple[Vector, Vector, Vector, 
     sizes: Vector = Vector()
     infos: Vector = Vector()
     numbers: Vector = Vector()
-    cursor: Cursor = Cursor(elf.stored(table), table.name, elf.big_endian)
-    wide_numbers = elf.section_of_type(SHT_SYMTAB_SHNDX)
+    cursor: Cursor = Cursor(elf.uncompressed(table), table.name, elf.big_endian)
+    wide_numbers = None
+    for section in elf.sections:  # .symtab and .dynsym may each have one
+        if section.type == SHT_SYMTAB_SHNDX and section.link == table.number:
+            wide_numbers = section
     overflow: Cursor = Cursor(
-        elf.stored(wide_numbers) if wide_numbers else EMPTY, ".symtab_shndx", elf.big_endian
+        elf.uncompressed(wide_numbers) if wide_numbers else EMPTY, ".symtab_shndx", elf.big_endian
     )
     bases: Vector = Vector(section_addresses(elf))
     is_64: cython.bint = elf.is_64
@@ -70,10 +76,11 @@ def read_symbols(elf: ElfFile, table: Section) -> list[Symbol]:
     numbers: Vector
     names, addresses, sizes, infos, numbers = read_columns(elf, table)
     string_table = elf.linked_section(table)
-    strings: Cursor = Cursor(elf.stored(string_table), string_table.name)
+    strings: Cursor = Cursor(elf.uncompressed(string_table), string_table.name)
     ends = [base + s.size for base, s in zip(section_addresses(elf), elf.sections, strict=True)]
     has_thumb_bit: cython.bint = elf.machine == _EM_ARM
     symbols: list[Symbol] = []
+    shared = SharedBytes("names of symbols", table.size + string_table.size)
     index: uint64_t
     for index in range(names.size):
         kind: uint64_t = infos.at(index) & 15
@@ -83,6 +90,8 @@ def read_symbols(elf: ElfFile, table: Section) -> list[Symbol]:
             continue
         strings.seek(names.at(index))
         name: bytes = strings.string()
+        if strings.pos - names.at(index) > _SHORT_NAME:
+            shared.use(len(name))
         # ARM and RISC-V mark the switch between code and data with $x and $d; .L labels are local.
         if not name or (kind == 0 and (name.startswith(b"$") or name.startswith(b".L"))):  # noqa: PIE810
             continue

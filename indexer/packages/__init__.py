@@ -5,6 +5,7 @@ formats      recognises a container by its first bytes, and what a file name pro
 deb, rpm, cpio, tar, zip
              one format each: a stream goes in, its regular files come out as `Entry`s
 compression  picks a decoder: `decoders` (gzip, bzip2, lzma), `xz` or `zstd`
+budget       what all of that may cost for one file
 stream       the forward-only byte stream that all of them read
 """
 

@@ -1,12 +1,13 @@
 """Recognises a compressed stream by its first bytes, and picks its decoder."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
 from enum import Enum, auto
 
 from indexer.packages import decoders, xz, zstd
-from indexer.packages.stream import HEAD_SIZE, Stream
+from indexer.packages.budget import Budget
+from indexer.packages.stream import HEAD_SIZE, Chunk, Stream
 
 
 class Compression(Enum):
@@ -40,29 +41,36 @@ def find_compression(head: bytes) -> Compression | None:
     return None
 
 
-def decode(source: Stream, compression: Compression, threads: int) -> decoders.Decoded:
+def decode(
+    source: Stream, compression: Compression, budget: Budget
+) -> Generator[Chunk, None, None]:
     """The content of `source`. Closing the result stops any threads that it started."""
+    with closing(_decoder(source, compression, budget)) as chunks:
+        yield from budget.charged(chunks)
+
+
+def _decoder(source: Stream, compression: Compression, budget: Budget) -> decoders.Decoded:
     match compression:
         case Compression.GZIP:
             return decoders.decode_gzip(source)
         case Compression.BZIP2:
             return decoders.decode_bzip2(source)
         case Compression.LZMA:
-            return decoders.decode_lzma(source)
+            return decoders.decode_lzma(source, budget.memory)
         case Compression.XZ:
-            return xz.decode_xz(source, threads)
+            return xz.decode_xz(source, budget.threads, budget.memory)
         case Compression.ZSTD:
-            return zstd.decode_zstd(source)
+            return zstd.decode_zstd(source, budget.memory)
 
 
 @contextmanager
-def open_payload(source: Stream, threads: int) -> Iterator[Stream]:
+def open_payload(source: Stream, budget: Budget) -> Iterator[Stream]:
     """A package's payload, compressed or not. Leaving the block verifies what was not read."""
     compression = find_compression(source.peek(HEAD_SIZE))
     if compression is None:
         yield source
     else:
-        with closing(decode(source, compression, threads)) as chunks:
+        with closing(decode(source, compression, budget)) as chunks:
             payload = Stream(chunks)
             yield payload
             payload.drain()

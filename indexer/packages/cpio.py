@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from indexer.base.errors import MalformedError
+from indexer.packages.budget import Budget
 from indexer.packages.entry import Entry, normalize_name
 from indexer.packages.stream import Stream
 
@@ -33,11 +34,14 @@ class CpioHeader:
     is_hard_linked: bool
 
 
-def read_cpio(source: Stream, find_header: Callable[[int], CpioHeader]) -> Iterator[Entry]:
+def read_cpio(
+    source: Stream, find_header: Callable[[int], CpioHeader], budget: Budget
+) -> Iterator[Entry]:
     """The regular files of the archive. `find_header` resolves a stripped member's index."""
     while header := _read_header(source, find_header):
         _align(source)
         size = header.stored_size
+        budget.add_member(len(header.name), size)
         end = source.position + size
         if stat.S_ISREG(header.mode) and (size or not header.is_hard_linked):
             yield Entry(normalize_name(header.name), header.mtime, size, source.take(size, _WHAT))

@@ -34,9 +34,15 @@ def decompress_some(decompressor: Decompressor, data: bytes, most: int, what: st
     try:
         return decompressor.decompress(data, most)
     except _DATA_ERRORS as error:
+        if "Memory usage limit" in str(error):  # An LZMA header can ask for a 4 GiB dictionary.
+            raise out_of_memory(what) from error
         raise MalformedError(f"{what} is damaged: {error}") from error
-    except MemoryError as error:  # An LZMA header can ask for a 4 GiB dictionary.
-        raise LimitError(f"{what} needs more memory than max_worker_memory allows") from error
+    except MemoryError as error:
+        raise out_of_memory(what) from error
+
+
+def out_of_memory(what: str) -> LimitError:
+    return LimitError(f"{what} needs more memory than max_worker_memory allows")
 
 
 def decode_one(source: Stream, decompressor: Decompressor, what: str) -> Decoded:
@@ -63,6 +69,7 @@ def decode_all(source: Stream, new_decompressor: Callable[[], Decompressor], wha
         source.skip_zeros()
         if not source.peek(1):
             return
+        yield b""  # so that the budget hears of streams that are empty
 
 
 def decode_gzip(source: Stream) -> Decoded:
@@ -83,6 +90,8 @@ def decode_bzip2(source: Stream) -> Decoded:
     return decode_all(source, bz2.BZ2Decompressor, "bzip2 stream")
 
 
-def decode_lzma(source: Stream) -> Decoded:
+def decode_lzma(source: Stream, memory: int) -> Decoded:
     """Decode the .lzma format that came before xz. It has no checksum."""
-    return decode_all(source, lambda: lzma.LZMADecompressor(lzma.FORMAT_ALONE), "lzma stream")
+    return decode_all(
+        source, lambda: lzma.LZMADecompressor(lzma.FORMAT_ALONE, memory), "lzma stream"
+    )

@@ -15,6 +15,7 @@ from enum import IntEnum
 from functools import cached_property
 
 from indexer.base.errors import MalformedError
+from indexer.packages.budget import Budget
 from indexer.packages.compression import open_payload
 from indexer.packages.cpio import CpioHeader, read_cpio
 from indexer.packages.entry import Entry
@@ -34,6 +35,7 @@ _SHA256 = 8
 
 
 class _Tag(IntEnum):
+    SHA256HEADER = 273
     FILESIZES = 1028
     FILEMODES = 1030
     FILEMTIMES = 1034
@@ -49,26 +51,31 @@ class _Tag(IntEnum):
     PAYLOADDIGESTALT = 5097
 
 
-def read_rpm(source: Stream, threads: int) -> Iterator[Entry]:
+def read_rpm(source: Stream, budget: Budget) -> Iterator[Entry]:
     """The files that the package installs."""
     source.read(_LEAD_SIZE, _WHAT)
-    _Header(source)  # The signatures.
+    signatures = _Header(source)
     source.read(-source.position % 8, _WHAT)
     header = _Header(source)
-    with open_payload(Stream(_verified_payload(source, header)), threads) as payload:
-        yield from read_cpio(payload, _FileList(header).find)
+    # The header holds the payload's digest, and the names of a stripped payload.
+    if signatures.strings(_Tag.SHA256HEADER) not in ([], [header.digest]):
+        raise _damaged("its header does not match its digest")
+    with open_payload(Stream(_verified_payload(source, header)), budget) as payload:
+        yield from read_cpio(payload, _FileList(header).find, budget)
 
 
 class _Header:
     """The arrays of a header, by tag. One that is absent is empty."""
 
     def __init__(self, source: Stream) -> None:
-        magic, count, size = struct.unpack(">4s4xII", source.read(16, _WHAT))
+        start = source.read(16, _WHAT)
+        magic, count, size = struct.unpack(">4s4xII", start)
         if magic != _HEADER_MAGIC or count > _MAX_TAGS or size > _MAX_STORE_SIZE:
             raise _damaged("a header is invalid")
-        tags = struct.iter_unpack(">4I", source.read(16 * count, _WHAT))
-        self._tags = {tag[0]: tag[1:] for tag in tags}
+        index = source.read(16 * count, _WHAT)
+        self._tags = {tag[0]: tag[1:] for tag in struct.iter_unpack(">4I", index)}
         self._store = source.read(size, _WHAT)
+        self.digest = hashlib.sha256(start + index + self._store).hexdigest().encode()
 
     def integers(self, tag: _Tag) -> tuple[int, ...]:
         if tag not in self._tags:

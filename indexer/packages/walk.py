@@ -5,6 +5,7 @@ that carries it is checked, and the blame is held back until every container aro
 well. A container that fails takes the place of all the faults found inside it.
 """
 
+import os
 import tempfile
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
@@ -15,6 +16,7 @@ from typing import BinaryIO, TypeAlias
 from indexer.base.errors import Error, LimitError, MalformedError
 from indexer.base.limits import Limits
 from indexer.packages import formats
+from indexer.packages.budget import Budget
 from indexer.packages.compression import Compression, decode, find_compression
 from indexer.packages.deb import read_deb, read_tar_or_ipk
 from indexer.packages.entry import Entry, UnreadableEntry
@@ -25,6 +27,9 @@ from indexer.packages.visitor import Member, Visitor
 from indexer.packages.zip import read_zip
 
 _Faults: TypeAlias = list[tuple[tuple[str, ...], Error]]
+
+# PATH_MAX. Names are kept in memory and in the catalog, and are sent in headers.
+_LONGEST_NAME = 4096
 
 
 def unpack(
@@ -46,7 +51,9 @@ def unpack(
     was visited can be trusted. `OSError`, and the visitor's other errors, pass through.
     """
     outer = InputFile(file, on_progress)
-    walker = _Walker(visitor, limits, scratch, threads)
+    budget = Budget(limits, file.seek(0, os.SEEK_END), threads)
+    file.seek(0)
+    walker = _Walker(visitor, limits, scratch, budget)
     for path, error in walker.walk(Stream(outer.chunks()), _Node(name, seekable=outer)):
         visitor.discard(path, error)
 
@@ -71,7 +78,7 @@ class _Walker:
     visitor: Visitor
     limits: Limits
     scratch: Path
-    threads: int
+    budget: Budget
 
     def walk(self, source: Stream, node: _Node) -> _Faults:
         """Visit the leaves in `source`. Returns its members' faults, and raises its own."""
@@ -88,7 +95,7 @@ class _Walker:
 
     def _walk_compressed(self, source: Stream, compression: Compression, node: _Node) -> _Faults:
         node = replace(self._deeper(node), size=None, is_decompressed=True, seekable=None)
-        with closing(decode(source, compression, self.threads)) as chunks:
+        with closing(decode(source, compression, self.budget)) as chunks:
             content = Stream(chunks)
             try:
                 content.peek(HEAD_SIZE)
@@ -113,20 +120,23 @@ class _Walker:
     ) -> Generator[Entry | UnreadableEntry, None, None]:
         match archive:
             case Archive.DEB:
-                yield from read_deb(source, self.threads)
+                yield from read_deb(source, self.budget)
             case Archive.RPM:
-                yield from read_rpm(source, self.threads)
+                yield from read_rpm(source, self.budget)
             case Archive.TAR:
-                yield from read_tar_or_ipk(source, node.name, self.threads)
+                yield from read_tar_or_ipk(source, node.name, self.budget)
                 source.drain()
             case Archive.ZIP if node.seekable is not None:
-                yield from read_zip(node.seekable)
+                yield from read_zip(node.seekable, self.budget)
             case Archive.ZIP:
                 with tempfile.TemporaryFile(dir=self.scratch) as spool:
                     spool.writelines(self._bounded(source, node))
-                    yield from read_zip(InputFile(spool))
+                    yield from read_zip(InputFile(spool), self.budget)
 
     def _walk_entry(self, entry: Entry | UnreadableEntry, parent: _Node) -> _Faults:
+        if len(entry.name) > _LONGEST_NAME:
+            fault = MalformedError(f"its name is longer than {_LONGEST_NAME} characters")
+            return [((*parent.path, f"{entry.name[:64]}..."), fault)]
         path = (*parent.path, entry.name)
         if isinstance(entry, UnreadableEntry):
             return [(path, entry.error)]
@@ -134,6 +144,7 @@ class _Walker:
         try:
             return self.walk(source, _Node(entry.name, path, entry.mtime, entry.size, parent.depth))
         except (MalformedError, LimitError) as error:
+            self.budget.check()
             source.check()
             if isinstance(error, MalformedError):
                 source.drain()  # A zip keeps a checksum per member, which may explain this.

@@ -39,26 +39,26 @@ class _Block:
     fits_in_memory: bool
 
 
-def decode_xz(source: Stream, threads: int) -> Decoded:
+def decode_xz(source: Stream, threads: int, memory: int) -> Decoded:
     """Decode every stream of `source`, holding at most `threads` + 1 decoded blocks."""
     if threads <= 1:
-        yield from decode_all(source, _new_decompressor, _WHAT)
+        yield from decode_all(source, lambda: _new_decompressor(memory), _WHAT)
         return
     # Often the head is all that is wanted, and then no thread should start.
-    head = decompress_some(_new_decompressor(), source.peek(8 * HEAD_SIZE), HEAD_SIZE, _WHAT)
+    head = decompress_some(_new_decompressor(memory), source.peek(8 * HEAD_SIZE), HEAD_SIZE, _WHAT)
     yield head
     repeated = len(head)
-    with closing(_decode_blocks(source, threads)) as chunks:
+    with closing(_decode_blocks(source, threads, memory)) as chunks:
         for chunk in chunks:
             yield chunk[repeated:]
             repeated = max(0, repeated - len(chunk))
 
 
-def _new_decompressor() -> lzma.LZMADecompressor:
-    return lzma.LZMADecompressor(lzma.FORMAT_XZ)
+def _new_decompressor(memory: int) -> lzma.LZMADecompressor:
+    return lzma.LZMADecompressor(lzma.FORMAT_XZ, memory)
 
 
-def _decode_blocks(source: Stream, threads: int) -> Decoded:
+def _decode_blocks(source: Stream, threads: int, memory: int) -> Decoded:
     pool = ThreadPoolExecutor(threads, thread_name_prefix="xz")
     pending: deque[Future[deque[bytes]]] = deque()
 
@@ -70,27 +70,28 @@ def _decode_blocks(source: Stream, threads: int) -> Decoded:
 
     try:
         for block in _split(source):
+            yield b""  # so that the budget hears of blocks that are empty
             if block.fits_in_memory:
                 compressed = list(block.as_stream)  # Only the calling thread reads `source`.
-                pending.append(pool.submit(_decode_whole, compressed))
+                pending.append(pool.submit(_decode_whole, compressed, memory))
                 yield from deliver(leave=threads)
             else:
                 yield from deliver(leave=0)
-                yield from _decode_block(block.as_stream)
+                yield from _decode_block(block.as_stream, memory)
         yield from deliver(leave=0)
     finally:
         pool.shutdown(cancel_futures=True)
 
 
-def _decode_block(as_stream: Iterable[Chunk]) -> Decoded:
+def _decode_block(as_stream: Iterable[Chunk], memory: int) -> Decoded:
     source = Stream(as_stream)
-    yield from decode_one(source, _new_decompressor(), _WHAT)
+    yield from decode_one(source, _new_decompressor(memory), _WHAT)
     if source.peek(1):
         raise _damaged("a block ends early")
 
 
-def _decode_whole(as_stream: Iterable[Chunk]) -> deque[bytes]:
-    return deque(_decode_block(as_stream))
+def _decode_whole(as_stream: Iterable[Chunk], memory: int) -> deque[bytes]:
+    return deque(_decode_block(as_stream, memory))
 
 
 def _split(source: Stream) -> Iterator[_Block]:

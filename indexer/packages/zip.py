@@ -21,7 +21,8 @@ from dataclasses import dataclass
 from isal import isal_zlib
 
 from indexer.base.errors import MalformedError
-from indexer.packages import decoders
+from indexer.packages import decoders, xz, zstd
+from indexer.packages.budget import Budget
 from indexer.packages.entry import Entry, UnreadableEntry, normalize_name
 from indexer.packages.stream import Chunk, InputFile, Stream
 
@@ -35,7 +36,7 @@ MAGICS = (_LOCAL_MAGIC, _END_MAGIC)
 
 _WHAT = "zip archive"
 _LOCAL = struct.Struct("<4s22xHH")
-_DIRECTORY = struct.Struct("<4s4x4H3I3H4xII")
+_DIRECTORY = struct.Struct("<4sxB2x4H3I3H4xII")
 _END = struct.Struct("<4sH6xII2x")
 _END64 = struct.Struct("<4s36xQQ")
 _LOCATOR = struct.Struct("<4s4xQ4x")
@@ -44,6 +45,8 @@ _MAX_COMMENT_SIZE = 0xFFFF
 _ZIP64_FIELD = 0x0001
 _TIMESTAMP_FIELD = 0x5455
 _IN_ZIP64_FIELD = 0xFFFFFFFF
+# Unix and macOS. The attributes of other systems hold no file type.
+_UNIX_HOSTS = (3, 19)
 _ENCRYPTED_FLAG = 1
 _LZMA_END_MARKER_FLAG = 2
 
@@ -63,7 +66,7 @@ class _Record:
     offset: int
 
 
-def read_zip(file: InputFile) -> Iterator[Entry | UnreadableEntry]:
+def read_zip(file: InputFile, budget: Budget) -> Iterator[Entry | UnreadableEntry]:
     """The regular files of the archive. One that nobody reads is not decompressed."""
     file_size = file.file.seek(0, os.SEEK_END)
     start, end = _find_directory(file, file_size)
@@ -71,6 +74,7 @@ def read_zip(file: InputFile) -> Iterator[Entry | UnreadableEntry]:
     unclaimed = start
     while directory.peek(1):
         record = _read_record(directory)
+        budget.add_member(len(record.name))
         # Members that share their data let a small archive expand quadratically.
         unclaimed -= _LOCAL.size + record.stored_size
         if unclaimed < 0 or record.offset >= start:
@@ -84,14 +88,14 @@ def read_zip(file: InputFile) -> Iterator[Entry | UnreadableEntry]:
             cause = f"zip member uses compression method {record.method}, which is not supported"
             yield UnreadableEntry(name, MalformedError(cause))
         else:
-            yield Entry(name, record.mtime, record.size, _content(file, record))
+            yield Entry(name, record.mtime, record.size, _content(file, record, budget))
     file.reached(file_size)
 
 
 def _find_directory(file: InputFile, file_size: int) -> tuple[int, int]:
     tail_start = max(0, file_size - _MAX_COMMENT_SIZE - _END.size - _LOCATOR.size)
     tail = b"".join(file.span(tail_start, file_size))
-    found = tail.rfind(_END_MAGIC, 0, max(0, len(tail) - _END.size + len(_END_MAGIC)))
+    found = _find_end_record(tail)
     if found < 0:
         raise MalformedError(f"{_WHAT} is cut short: it has no central directory")
     _, disk, size, start = _END.unpack_from(tail, found)
@@ -108,12 +112,23 @@ def _find_directory(file: InputFile, file_size: int) -> tuple[int, int]:
     return start, end
 
 
+def _find_end_record(tail: bytes) -> int:
+    """The one whose comment ends the file, as that may hold the magic too. Otherwise the last."""
+    last = at = tail.rfind(_END_MAGIC, 0, max(0, len(tail) - _END.size + len(_END_MAGIC)))
+    while at >= 0:
+        end = at + _END.size
+        if end + int.from_bytes(tail[end - 2 : end], "little") == len(tail):
+            return at
+        at = tail.rfind(_END_MAGIC, 0, at)
+    return last
+
+
 def _read_at(file: InputFile, start: int, size: int) -> bytes:
     return Stream(file.span(start, start + size)).read(size, _WHAT)
 
 
 def _read_record(directory: Stream) -> _Record:
-    magic, flags, method, time, date, crc, stored_size, size, *lengths, attributes, offset = (
+    magic, host, flags, method, time, date, crc, stored_size, size, *lengths, attributes, offset = (
         _DIRECTORY.unpack(directory.read(_DIRECTORY.size, _WHAT))
     )
     if magic != _DIRECTORY_MAGIC:
@@ -125,8 +140,8 @@ def _read_record(directory: Stream) -> _Record:
         int.from_bytes(wide.read(8, "zip64 field"), "little") if value == _IN_ZIP64_FIELD else value
         for value in (size, stored_size, offset)
     )
-    # Archivers on Windows record no file type.
-    is_regular = stat.S_IFMT(attributes >> 16) in (0, stat.S_IFREG) and not name.endswith(b"/")
+    mode = attributes >> 16 if host in _UNIX_HOSTS else 0
+    is_regular = stat.S_IFMT(mode) in (0, stat.S_IFREG) and not name.endswith(b"/")
     mtime = _mtime(fields.get(_TIMESTAMP_FIELD, b""), date, time)
     return _Record(name, is_regular, flags, method, mtime, crc, size, stored_size, offset)
 
@@ -147,7 +162,7 @@ def _mtime(timestamp: bytes, date: int, time: int) -> int:
     return calendar.timegm((year, month, day, time >> 11, time >> 5 & 63, (time & 31) * 2))
 
 
-def _content(file: InputFile, record: _Record) -> Iterator[Chunk]:
+def _content(file: InputFile, record: _Record, budget: Budget) -> Iterator[Chunk]:
     header = _read_at(file, record.offset, _LOCAL.size)
     magic, name_size, extra_size = _LOCAL.unpack(header)
     if magic != _LOCAL_MAGIC:
@@ -155,7 +170,8 @@ def _content(file: InputFile, record: _Record) -> Iterator[Chunk]:
     start = record.offset + _LOCAL.size + name_size + extra_size
     stored = Stream(file.span(start, start + record.stored_size, report=True))
     size = crc = 0
-    for chunk in _METHODS[record.method](stored, record) if record.stored_size else ():
+    chunks = _METHODS[record.method](stored, record, budget.memory) if record.stored_size else ()
+    for chunk in budget.charged(chunks):
         size += len(chunk)
         if size > record.size:
             break
@@ -165,19 +181,21 @@ def _content(file: InputFile, record: _Record) -> Iterator[Chunk]:
         raise _damaged(f"{normalize_name(record.name)!r} fails its checksum")
 
 
-def _decode_lzma(stored: Stream, record: _Record) -> Iterable[Chunk]:
+def _decode_lzma(stored: Stream, record: _Record, memory: int) -> Iterable[Chunk]:
     """Turn zip's header (version:2 length:2 properties:5) into an .lzma file's."""
     properties = stored.read(9, _WHAT)[4:]
     size = b"\xff" * 8 if record.flags & _LZMA_END_MARKER_FLAG else struct.pack("<Q", record.size)
     stored.unread(properties + size)
-    return decoders.decode_lzma(stored)
+    return decoders.decode_lzma(stored, memory)
 
 
-_METHODS: dict[int, Callable[[Stream, _Record], Iterable[Chunk]]] = {
-    0: lambda stored, _: stored,
-    8: lambda stored, _: decoders.decode_deflate(stored),
-    12: lambda stored, _: decoders.decode_bzip2(stored),
+_METHODS: dict[int, Callable[[Stream, _Record, int], Iterable[Chunk]]] = {
+    0: lambda stored, *_: stored,
+    8: lambda stored, *_: decoders.decode_deflate(stored),
+    12: lambda stored, *_: decoders.decode_bzip2(stored),
     14: _decode_lzma,
+    93: lambda stored, _, memory: zstd.decode_zstd(stored, memory),
+    95: lambda stored, _, memory: xz.decode_xz(stored, 1, memory),
 }
 
 

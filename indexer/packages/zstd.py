@@ -14,8 +14,8 @@ from collections.abc import Iterator
 
 import zstandard
 
-from indexer.base.errors import LimitError, MalformedError
-from indexer.packages.decoders import Decoded
+from indexer.base.errors import MalformedError
+from indexer.packages.decoders import Decoded, out_of_memory
 from indexer.packages.stream import Stream
 
 MAGIC = b"\x28\xb5\x2f\xfd"
@@ -28,9 +28,9 @@ _RUN_BLOCK = 1
 _MAX_WINDOW = 1 << 31
 
 
-def decode_zstd(source: Stream) -> Decoded:
+def decode_zstd(source: Stream, memory: int) -> Decoded:
     """Decode every frame of `source`."""
-    context = zstandard.ZstdDecompressor(max_window_size=_MAX_WINDOW)
+    context = zstandard.ZstdDecompressor(max_window_size=min(memory, _MAX_WINDOW))
     while True:
         magic = source.read(4, _WHAT)
         if magic == MAGIC:
@@ -38,6 +38,7 @@ def decode_zstd(source: Stream) -> Decoded:
         elif SKIPPABLE_MAGIC.match(magic):
             size = int.from_bytes(source.read(4, _WHAT), "little")
             source.skip_to(source.position + size, _WHAT)
+            yield b""  # so that the budget hears of it
         else:
             raise MalformedError(f"{_WHAT} is damaged: a frame has no magic number")
         source.skip_zeros()
@@ -51,8 +52,8 @@ def _decode_frame(source: Stream, context: zstandard.ZstdDecompressor) -> Decode
         for piece in _frame_pieces(source):
             yield decompressor.decompress(piece)
     except zstandard.ZstdError as error:
-        if "not enough memory" in str(error):
-            raise LimitError(f"{_WHAT} needs more memory than max_worker_memory allows") from error
+        if re.search("(not enough|too much) memory", str(error)):
+            raise out_of_memory(_WHAT) from error
         raise MalformedError(f"{_WHAT} is damaged: {error}") from error
     if not decompressor.eof:
         raise MalformedError(f"{_WHAT} is damaged: a frame does not end with its last block")

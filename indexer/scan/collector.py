@@ -47,6 +47,7 @@ class Collector:
         self._sources: list[tuple[tuple[str, ...], int | None, StagedBlob]] = []
         self.problems: list[tuple[tuple[str, ...], Error]] = []
         self.without_id = 0
+        self._unclaimed: set[Path] = set()
         self._storage = storage
         self._directory = directory
         self._options = options
@@ -58,6 +59,9 @@ class Collector:
         self.found, self.problems, self.without_id = [], [], 0
         self._sources = []
         self._path = path
+        # A job reads many files, and those that were refused must not add up on the disk.
+        while self._unclaimed:
+            self._unclaimed.pop().unlink(missing_ok=True)
         # Object files and cores are common and large. Their headers spare compressing them.
         if file.peek(len(MAGIC)).startswith(MAGIC):
             with contextlib.closing(FileReader(os.dup(file.fileno()))) as reader:
@@ -71,6 +75,13 @@ class Collector:
             threads=self._threads,
             on_progress=report_progress if self._pool else None,
         )
+        broken = {member for member, _ in self.problems}
+
+        def is_sound(member: tuple[str, ...]) -> bool:
+            return not any(member[: depth + 1] in broken for depth in range(len(member)))
+
+        self.found = [entry for entry in self.found if is_sound(entry.path)]
+        self._sources = [entry for entry in self._sources if is_sound(entry[0])]
 
     def visit(self, member: Member) -> None:
         is_elf = member.head.startswith(MAGIC)
@@ -78,7 +89,7 @@ class Collector:
         if not is_elf and not kernel_id:
             self._offer(member)
             return
-        path = self._directory / os.urandom(8).hex()
+        path = self._new_path()
         blob = stage(member.chunks, path, self._options.compression_level, self._pool)
         with contextlib.closing(FileReader(path)) as reader:
             content = SeekableSource(reader, blob.digest)
@@ -93,6 +104,12 @@ class Collector:
         else:
             self.found.append(_Found(member.path, member.mtime, blob, facts))
 
+    def _new_path(self) -> Path:
+        """Never made from a member's name."""
+        path = self._directory / os.urandom(8).hex()
+        self._unclaimed.add(path)
+        return path
+
     def _offer(self, member: Member) -> None:
         if not member.path or not self._options.index_sources:
             return
@@ -103,7 +120,7 @@ class Collector:
             content += chunk
             if len(content) > self._storage.limits.max_source_size:
                 return
-        path = self._directory / os.urandom(8).hex()
+        path = self._new_path()
         blob = stage([content], path, self._options.compression_level, None)
         self._sources.append((member.path, member.mtime, blob))
 
@@ -122,13 +139,13 @@ class Collector:
         return build_id
 
     def discard(self, path: tuple[str, ...], error: Error) -> None:
-        self.found = [entry for entry in self.found if entry.path[: len(path)] != path]
-        self._sources = [entry for entry in self._sources if entry[0][: len(path)] != path]
         self.problems.append((path, error))
 
     def keep(self, mtime: int, trust: Trust) -> tuple[list[StoredFile], list[Offer]]:
         """Accepts what the last file held. Its blobs are durable once the collector is closed."""
-        self.kept += [entry.blob for entry in self.found] + [entry[2] for entry in self._sources]
+        blobs = [entry.blob for entry in self.found] + [entry[2] for entry in self._sources]
+        self.kept += blobs
+        self._unclaimed -= {blob.path for blob in blobs}
 
         def origin(member: tuple[str, ...], member_time: int | None) -> Origin:
             return Origin(self._path, "!".join(member), _sane_time(member_time, mtime))

@@ -12,7 +12,7 @@ from indexer.dwarf.split import wanted_ids
 from indexer.dwarf.supplement import read_alt_link, read_debug_sup
 from indexer.elf.compression import debug_section
 from indexer.elf.file import ET_CORE, ElfFile
-from indexer.elf.identity import FileFacts, SymbolLevel, read_facts
+from indexer.elf.identity import LONGEST_BUILD_ID, FileFacts, SymbolLevel, read_facts
 from indexer.elf.ids import is_slice, read_ids
 from indexer.elf.kallsyms import read_kallsyms
 from indexer.elf.pclntab import has_go_code
@@ -40,10 +40,10 @@ def examine(elf: ElfFile, limits: Limits) -> FileFacts | None:
     aliases += map(dwo_key, file.split.ids())
     needs = []
     if (alt_link := file.named(".gnu_debugaltlink")).size:
-        needs.append(read_alt_link(alt_link).hex())
+        needs.append(_as_key(read_alt_link(alt_link)))
     if (debug_sup := file.named(".debug_sup")).size:
         link = read_debug_sup(debug_sup)
-        (aliases if link.is_supplement else needs).append(f"sup:{link.checksum.hex()}")
+        (aliases if link.is_supplement else needs).append(f"sup:{_as_key(link.checksum)}")
     if not build_id and not aliases:
         return None
     # Damaged DWARF can still be downloaded, and lookups will name the damage.
@@ -56,6 +56,12 @@ def examine(elf: ElfFile, limits: Limits) -> FileFacts | None:
         needs=tuple(needs),
         has_go_code=facts.is_executable and has_go_code(elf),
     )
+
+
+def _as_key(companion_id: bytes) -> str:
+    if len(companion_id) > LONGEST_BUILD_ID:
+        raise MalformedError(f"a supplementary file's id is longer than {LONGEST_BUILD_ID} bytes")
+    return companion_id.hex()
 
 
 def kallsyms_id(path: str) -> str | None:

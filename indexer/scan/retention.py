@@ -6,8 +6,10 @@ another transaction that finds no row for them. A crash in between leaves only s
 
 import asyncio
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import TypeVar
 
 import msgspec
 
@@ -15,14 +17,17 @@ from indexer.base.errors import Error
 from indexer.scan.options import Retention
 from indexer.scan.retention_plan import Plan, plan_retention
 from indexer.store import retention_catalog as queries
-from indexer.store.database import Transaction, in_batches
+from indexer.store.database import NoRoomError, Transaction, in_batches
 from indexer.store.manifest import find_build
 from indexer.store.retention_catalog import Holding, UnusedOffer
 from indexer.store.scratch import sweep
 from indexer.store.store import Store
 from indexer.tables import keys
 
+Value = TypeVar("Value")
+
 _STEPS_PER_TRANSACTION = 32
+_CACHE_RELEASED_AT_ONCE = 64 << 20
 # A younger blob without a row may be a running scan's, which would have to write it again.
 _STRAY_SECONDS = 86400
 _CATALOG_START = "catalog_start"
@@ -47,6 +52,8 @@ class Report(msgspec.Struct):
 async def collect(store: Store, retention: Retention, *, dry_run: bool = False) -> Report:
     database = store.catalog.database
     report = Report()
+    if not dry_run:
+        await asyncio.to_thread(sweep, store.storage.scratch)
     await _sweep_strays(store, report, dry_run)
     size = await queries.stored_size(database)
     plan = await plan_retention(database, retention, size)
@@ -58,7 +65,6 @@ async def collect(store: Store, retention: Retention, *, dry_run: bool = False) 
     report.deleted, freed_size = await carry_out(store, plan)
     report.freed_size += freed_size
     report.stored_size = await queries.stored_size(database) if plan.steps else size
-    await asyncio.to_thread(sweep, store.storage.scratch)
     await asyncio.to_thread(store.storage.derived.trim)
     return report
 
@@ -89,17 +95,39 @@ async def carry_out(store: Store, plan: Plan) -> tuple[list[DeletedBuild], int]:
     for start in range(0, len(plan.steps), _STEPS_PER_TRANSACTION):
         steps = plan.steps[start : start + _STEPS_PER_TRANSACTION]
         derived = [await _derived_prefixes(store, step) for step in steps]
+        outcomes = await _with_room(store, partial(_delete_all_rows, store, steps))
         blobs: dict[str, int] = {}
         stale = []
-        async with store.catalog.database.transaction() as transaction:
-            for step, prefixes in zip(steps, derived, strict=True):
-                if released := await _delete_rows(transaction, step):
-                    done.append(step)
-                    blobs |= released
-                    stale += prefixes
+        for step, prefixes, released in zip(steps, derived, outcomes, strict=True):
+            if released:
+                done.append(step)
+                blobs |= released
+                stale += prefixes
         freed_size += await _remove_blobs(store, blobs)
         await asyncio.to_thread(store.storage.derived.discard, stale)
+    await asyncio.to_thread(store.reserve.refill)
     return _builds_among(done), freed_size
+
+
+async def _with_room(store: Store, write: Callable[[], Awaitable[Value]]) -> Value:
+    """Deleting rows takes room before it gives any. The reserve pays for that, then the cache."""
+
+    def make_room() -> bool:
+        return store.reserve.release() or store.storage.derived.release(_CACHE_RELEASED_AT_ONCE)
+
+    while True:
+        try:
+            return await write()
+        except NoRoomError:
+            if not await asyncio.to_thread(make_room):
+                raise
+
+
+async def _delete_all_rows(
+    store: Store, steps: Sequence[Holding | UnusedOffer]
+) -> list[dict[str, int]]:
+    async with store.catalog.database.transaction() as transaction:
+        return [await _delete_rows(transaction, step) for step in steps]
 
 
 async def _delete_rows(transaction: Transaction, step: Holding | UnusedOffer) -> dict[str, int]:
@@ -136,7 +164,7 @@ async def _sweep_strays(store: Store, report: Report, dry_run: bool) -> None:
     if start is None:
         start = await queries.earliest_addition(database) or now
         if not dry_run:
-            await queries.write_time(database, _CATALOG_START, start)
+            await _with_room(store, partial(queries.write_time, database, _CATALOG_START, start))
     pages = store.storage.blobs.pages()
     while (page := await asyncio.to_thread(lambda: next(pages, None))) is not None:
         known = await queries.count_references(database, [blob.digest for blob in page])

@@ -20,6 +20,10 @@ _BLOB_NAME = re.compile(r"[0-9a-f]{64}\.zst")
 _SYNCS_AT_ONCE = 16
 
 
+class MissingBlobError(DamagedError):
+    """Either it is lost, or `gc` has deleted it since its row was read."""
+
+
 class StagedBlob(NamedTuple):
     """A complete blob in a scratch directory."""
 
@@ -42,7 +46,7 @@ class Blobs(Protocol):
         """Makes each blob durable and visible, replacing a stored one whose bytes differ."""
 
     def open(self, digest: str) -> RangeReader:
-        """The blob's compressed bytes. Raises DamagedError if there is no such blob."""
+        """The blob's compressed bytes. Raises MissingBlobError if there is no such blob."""
 
     def has_all(self, digests: Iterable[str]) -> bool: ...
 
@@ -56,14 +60,18 @@ class Blobs(Protocol):
 def stage(chunks: Iterable[Bytes], path: Path, level: int, threads: Executor | None) -> StagedBlob:
     digest = hashlib.sha256()
     size = 0
-    with path.open("wb") as file:
-        writer = SeekableWriter(file, level, threads)
-        for chunk in chunks:
-            writer.write(chunk)
-            digest.update(chunk)
-            size += len(chunk)
-        writer.finish()
-        return StagedBlob(path, digest.hexdigest(), size, file.tell())
+    try:
+        with path.open("wb") as file:
+            writer = SeekableWriter(file, level, threads)
+            for chunk in chunks:
+                writer.write(chunk)
+                digest.update(chunk)
+                size += len(chunk)
+            writer.finish()
+            return StagedBlob(path, digest.hexdigest(), size, file.tell())
+    except BaseException:
+        path.unlink(missing_ok=True)  # it may have taken the room that the job's other files need
+        raise
 
 
 def open_content(blobs: Blobs, digest: str, cache: FrameCache | None = None) -> SeekableSource:
@@ -83,11 +91,7 @@ class DirectoryBlobs:
     def publish(self, staged: Sequence[StagedBlob]) -> None:
         targets = {Path(self._path(blob.digest)): blob.path for blob in staged}
         # Comparing first spares a duplicate the sync, and still heals a damaged copy.
-        moves = {
-            target: path
-            for target, path in targets.items()
-            if not (target.exists() and filecmp.cmp(path, target, shallow=False))
-        }
+        moves = {target: path for target, path in targets.items() if not _is_copy(target, path)}
         _sync_all(list(moves.values()))
         directories = {target.parent for target in targets}
         for directory in directories:
@@ -100,7 +104,7 @@ class DirectoryBlobs:
         try:
             return FileReader(self._path(digest))
         except FileNotFoundError:
-            raise DamagedError(f"stored file {digest} is missing") from None
+            raise MissingBlobError(f"stored file {digest} is missing") from None
         except OSError as error:
             raise StoreError(f"cannot read stored file {digest}: {os_cause(error)}") from error
 
@@ -127,6 +131,22 @@ class DirectoryBlobs:
 
     def _path(self, digest: str) -> str:
         return f"{self.root}/{digest[:2]}/{digest}.zst"
+
+
+def make_durable_directory(path: Path) -> None:
+    """A new name survives a power cut only once the directory that holds it has been synced."""
+    new = [directory for directory in (path, *path.parents) if not directory.exists()]
+    path.mkdir(parents=True, exist_ok=True)
+    for directory in new:
+        with contextlib.suppress(PermissionError):  # one may be open to writing but not to reading
+            _sync(directory.parent)
+
+
+def _is_copy(stored: Path, staged: Path) -> bool:
+    try:
+        return filecmp.cmp(staged, stored, shallow=False)
+    except OSError:  # absent, just collected, or on a bad sector
+        return False
 
 
 def _sync_all(paths: Sequence[Path]) -> None:

@@ -15,6 +15,7 @@ from indexer.base.errors import StoreError
 from indexer.elf.identity import FileFacts
 from indexer.store.blobs import Blobs
 from indexer.store.database import Database, Transaction, in_batches
+from indexer.store.held import stop_wanting
 from indexer.store.records import (
     Offer,
     Origin,
@@ -98,6 +99,17 @@ class Catalog:
         )
         return [_stored_file(row) for row in rows]
 
+    async def builds_needing(self, keys: Collection[str]) -> set[str]:
+        """Those whose DWARF refers to a dwz or DWO file by one of these build-ids or aliases."""
+        rows = []
+        for marks, batch in in_batches(keys):
+            rows += await self.database.fetch(
+                "SELECT f.build_id FROM needs n JOIN files f ON f.id = n.file"
+                f" WHERE n.companion IN ({marks}) AND f.build_id IS NOT NULL",
+                *batch,
+            )
+        return {build_id for (build_id,) in rows}
+
     @contextlib.asynccontextmanager
     async def referring_to(self, digests: Collection[str]) -> AsyncIterator[Transaction]:
         """A transaction in which these published blobs are sure to exist.
@@ -125,6 +137,7 @@ class Catalog:
                 new -= {digest for (digest,) in await transaction.fetch(query, *batch)}
             if files:
                 await _insert_files(transaction, files)
+                await stop_wanting(transaction, {file.digest for file in files})
             if offers:
                 await _insert_offers(transaction, offers)
             await transaction.execute_many(
@@ -304,9 +317,11 @@ def origin_of_row(path: bytes, member: bytes, mtime: int) -> Origin:
 
 def _stored_file(row: Sequence[Any]) -> StoredFile:
     digest, size, stored_size, trust, facts, *origin = row
-    return StoredFile(
-        digest, size, stored_size, trust, _facts.decode(facts), origin_of_row(*origin)
-    )
+    try:
+        decoded = _facts.decode(facts)
+    except msgspec.DecodeError as error:  # SQLite keeps no checksums
+        raise StoreError(f"the catalog's row for {digest} is damaged: {error}") from error
+    return StoredFile(digest, size, stored_size, trust, decoded, origin_of_row(*origin))
 
 
 def _visit(row: Sequence[Any]) -> Visit:

@@ -4,9 +4,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Any, Protocol, TypeVar
 
+from indexer.base.errors import StoreError
+
 Key = TypeVar("Key")
 
 _KEYS_PER_QUERY = 500
+
+
+class NoRoomError(StoreError):
+    """The database's disk is full. Nothing was changed, so the work can be tried again."""
 
 
 class Reader(Protocol):
@@ -29,6 +35,9 @@ class Database(Reader, Protocol):
 
     def transaction(self) -> AbstractAsyncContextManager[Transaction]:
         """Only one is open at a time, among all processes."""
+
+    async def find_damage(self) -> list[str]:
+        """What is wrong with the database's own structure. It reads all of it."""
 
     async def close(self) -> None: ...
 

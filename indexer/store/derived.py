@@ -131,14 +131,12 @@ class DerivedCache:
 
     def trim(self) -> None:
         """Removes the files that were used longest ago until the rest fit the budget."""
-        files = sorted(self._list())
-        excess = sum(size for _, size, _ in files) - self.budget
-        for _, size, path in files:
-            if excess <= 0:
-                break
-            with contextlib.suppress(OSError):
-                path.unlink()
-            excess -= size
+        files = self._list()
+        _remove_oldest(files, sum(size for _, size, _ in files) - self.budget)
+
+    def release(self, amount: int) -> bool:
+        """Gives up about that many bytes, whatever the budget. False if no file could go."""
+        return _remove_oldest(self._list(), amount)
 
     def discard(self, prefixes: Iterable[str]) -> None:
         """Removes the files whose keys start with any of these."""
@@ -161,6 +159,18 @@ class DerivedCache:
 
     def _path(self, key: str) -> str:
         return f"{self.root}/{key[:2]}/{key}.v{FORMAT_VERSION}"
+
+
+def _remove_oldest(files: Iterable[tuple[int, int, Path]], amount: int) -> bool:
+    has_removed = False
+    for _, size, path in sorted(files):
+        if amount <= 0:
+            break
+        with contextlib.suppress(OSError):
+            path.unlink()
+            has_removed = True
+        amount -= size
+    return has_removed
 
 
 def _write(path: Path, chunks: Iterable[Bytes]) -> None:

@@ -9,6 +9,7 @@ import msgspec
 
 from indexer.elf.identity import FileFacts
 from indexer.store.database import Database, Reader, Transaction, in_batches
+from indexer.store.held import stop_wanting
 
 _BLOB_TABLES = ("files", "sources", "offered_sources")
 _NAME = "coalesce(f.build_id, f.digest)"
@@ -145,6 +146,7 @@ async def delete_holding(transaction: Transaction, holding: Holding) -> dict[str
     """Deletes rows only. Returns the stored size of each blob that they named."""
     sources = await linked_sources(transaction, holding)
     await _fetch_in(transaction, "DELETE FROM files WHERE digest IN ({})", holding.files)
+    await stop_wanting(transaction, holding.files)
     await transaction.fetch("DELETE FROM uses WHERE build_id = ?", holding.name)
     packages = {package for _, _, package in sources}
     packages -= (await count_links(transaction, packages)).keys()

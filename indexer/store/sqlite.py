@@ -10,11 +10,17 @@ from typing import Any, Self
 import aiosqlite
 
 from indexer.base.errors import StoreError
+from indexer.store.database import NoRoomError
 from indexer.store.schema import MIGRATIONS
+from indexer.store.write_turns import write_turn
 
 _APPLICATION_ID = int.from_bytes(b"SYMS", "big")
 # Writers queue behind one another. No transaction lasts more than a moment.
 _BUSY_SECONDS = 60
+# The log grows for as long as a reader, such as a backup, is at work. It never shrinks unasked.
+_LOG_SIZE_KEPT = 16 << 20
+# The second is a failure to grow the log's index, which even a reader needs.
+_NO_ROOM = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_SHMSIZE)
 
 
 class Transaction:
@@ -67,7 +73,7 @@ class SqliteDatabase:
 
     @contextlib.asynccontextmanager
     async def transaction(self) -> AsyncIterator[Transaction]:
-        async with self._writing:
+        async with self._writing, write_turn(self._path, _BUSY_SECONDS):
             with self._errors():
                 try:
                     # A deferred one that reads first would fail at once instead of waiting.
@@ -77,6 +83,15 @@ class SqliteDatabase:
                 except BaseException:
                     await self._writer.rollback()
                     raise
+
+    async def find_damage(self) -> list[str]:
+        try:
+            problems = [text for (text,) in await self.fetch("PRAGMA integrity_check(10)")]
+            orphans = await self.fetch('SELECT DISTINCT "table" FROM pragma_foreign_key_check')
+        except StoreError as error:  # some damage stops the check itself
+            return [str(error)]
+        problems += [f"rows of {table} belong to no file" for (table,) in orphans]
+        return [f"catalog {self._path}: {text}" for text in problems if text != "ok"]
 
     async def close(self) -> None:
         await self._exits.aclose()
@@ -89,6 +104,8 @@ class SqliteDatabase:
             raise self._store_error(error) from error
 
     def _store_error(self, error: sqlite3.Error) -> StoreError:
+        if getattr(error, "sqlite_errorcode", None) in _NO_ROOM:
+            return NoRoomError(f"catalog {self._path}: No space left on device")
         return StoreError(f"catalog {self._path}: {error}")
 
     async def _connect(self) -> None:
@@ -100,7 +117,10 @@ class SqliteDatabase:
             )
             for _ in range(2)
         ]
+        # The watcher closes last, and so may be the one that moves the log into the file.
+        self._watcher.execute("PRAGMA synchronous = FULL")
         await self._writer.execute_fetchall("PRAGMA synchronous = FULL")
+        await self._writer.execute_fetchall(f"PRAGMA journal_size_limit = {_LOG_SIZE_KEPT}")
         await self._writer.execute_fetchall("PRAGMA foreign_keys = ON")
 
     async def _enable_wal(self) -> None:
@@ -108,6 +128,7 @@ class SqliteDatabase:
         for attempts_left in reversed(range(_BUSY_SECONDS * 20)):
             try:
                 await self._writer.execute_fetchall("PRAGMA journal_mode = WAL")
+                await self._writer.execute_fetchall("PRAGMA user_version")  # opens the log
                 return
             except sqlite3.OperationalError as error:
                 if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or not attempts_left:
@@ -115,9 +136,10 @@ class SqliteDatabase:
                 await asyncio.sleep(0.05)
 
     async def _migrate(self, migrations: Sequence[Sequence[str]]) -> None:
-        if await self._version(Transaction(self._reader), len(migrations)) == len(migrations):
+        version = await self._version(Transaction(self._reader), len(migrations))
+        await self._enable_wal()  # a restored copy is up to date, but is not in that mode
+        if version == len(migrations):
             return
-        await self._enable_wal()
         async with self.transaction() as transaction:
             # Asked again under the lock: another process may have migrated meanwhile.
             for migration in migrations[await self._version(transaction, len(migrations)) :]:

@@ -1,23 +1,30 @@
-"""Reads every stored file back and compares it with its digest."""
+"""Checks the catalog, and reads every stored file back to compare it with its digest."""
 
 import asyncio
 import contextlib
 import hashlib
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 import msgspec
 
-from indexer.base.errors import StoreError, os_cause
+from indexer.base.errors import DamagedError, StoreError, os_cause
 from indexer.base.text import path_text
-from indexer.store.blobs import Blobs, open_content
+from indexer.store.blobs import Blobs, MissingBlobError, open_content
+from indexer.store.held import want_again
 from indexer.store.records import StoredFile, StoredSource
+from indexer.store.retention_catalog import count_references
 from indexer.store.store import Store
+
+Stored = StoredFile | StoredSource
 
 _FILES_PER_PAGE = 256
 
 
 class Damage(msgspec.Struct):
+    """One for each build that a damaged file affects."""
+
     build_id: str | None
     digest: str
     error: str
@@ -29,66 +36,108 @@ class Verification(msgspec.Struct):
     bytes: int = 0
     sources: int = 0
     damaged: list[Damage] = []
+    catalog_problems: list[str] = []
+
+
+class _Victim(NamedTuple):
+    build_id: str | None
+    role: str  # of the damaged file in that build, as the start of a message
+    carrier: str | None  # the ELF file that brings the damaged one when it is stored again
+    paths: list[str]
 
 
 async def verify(store: Store, threads: int, on_progress: Callable[[int], None]) -> Verification:
-    """Also makes the next scan read a damaged file's origins again, which heals it."""
-    result = Verification()
-    loop = asyncio.get_running_loop()
-    last = ""
-    # Threads are enough: zstd and SHA-256 release the GIL.
-    with ThreadPoolExecutor(threads) as pool:
-        while files := await store.catalog.files_after(last, _FILES_PER_PAGE):
-            last = files[-1].digest
-            checks = [loop.run_in_executor(pool, _check, store.storage.blobs, f) for f in files]
-            for file, check in zip(files, checks, strict=True):
-                if error := await check:
-                    paths = [origin.path for origin in await store.catalog.origins(file.digest)]
-                    result.damaged.append(
-                        await _report(store, file.facts.build_id, file, error, paths)
-                    )
+    """Also makes the next scan or upload take a damaged file's original again, which heals it."""
+    result = Verification(catalog_problems=await store.catalog.database.find_damage())
+    victims: list[_Victim] = []
+    try:
+        async for file, error in _check_all(store, threads):
+            if error and (error := await _confirm(store, file.digest, error)):
+                for victim in await _victims_of(store, file):
+                    victims.append(victim)
+                    origins = sorted(set(map(path_text, victim.paths)))
+                    cause = f"{victim.role}{error}"
+                    result.damaged.append(Damage(victim.build_id, file.digest, cause, origins))
+            if isinstance(file, StoredSource):
+                result.sources += 1
+            else:
                 result.files += 1
                 result.bytes += file.size
                 on_progress(file.size)
-        last = ""
-        while sources := await store.sources.sources_after(last, _FILES_PER_PAGE):
-            last = sources[-1].digest
-            checks = [loop.run_in_executor(pool, _check, store.storage.blobs, s) for s in sources]
-            for source, check in zip(sources, checks, strict=True):
-                if error := await check:
-                    users = await store.sources.builds_using(source.digest)
-                    for build_id, digest in users or [(None, "")]:
-                        paths = [o.path for o in await store.catalog.origins(digest)]
-                        paths = [source.origin.path] if source.origin.member else paths
-                        cause = f"source {source.name}: {error}"
-                        result.damaged.append(await _report(store, build_id, source, cause, paths))
-                result.sources += 1
+        if victims and not result.catalog_problems:  # writing to a damaged one may do more harm
+            await store.catalog.forget_visits({path for v in victims for path in v.paths})
+            await want_again(store.catalog.database, {v.carrier for v in victims if v.carrier})
+    except StoreError as failure:  # what has been found so far is still worth telling
+        result.catalog_problems.append(str(failure))
     return result
 
 
-async def _report(
-    store: Store,
-    build_id: str | None,
-    file: StoredFile | StoredSource,
-    error: str,
-    paths: list[str],
-) -> Damage:
-    await store.catalog.forget_visits(paths)
-    return Damage(build_id, file.digest, error, sorted(set(map(path_text, paths))))
+async def _check_all(store: Store, threads: int) -> AsyncIterator[tuple[Stored, StoreError | None]]:
+    loop = asyncio.get_running_loop()
+    listings: list[Callable[[str, int], Awaitable[Sequence[Stored]]]] = [
+        store.catalog.files_after,
+        store.sources.sources_after,
+    ]
+    # Threads are enough: zstd and SHA-256 release the GIL.
+    with ThreadPoolExecutor(threads) as pool:
+        for page_after in listings:
+            last = ""
+            while files := await page_after(last, _FILES_PER_PAGE):
+                last = files[-1].digest
+                blobs = store.storage.blobs
+                checks = [loop.run_in_executor(pool, _check, blobs, f.digest) for f in files]
+                for file, check in zip(files, checks, strict=True):
+                    yield file, await check
 
 
-def _check(blobs: Blobs, file: StoredFile | StoredSource) -> str | None:
-    digest = hashlib.sha256()
+async def _confirm(store: Store, digest: str, error: StoreError | None) -> StoreError | None:
+    """A blob may be missing only because `gc` took it, and may since have been stored again."""
+    blobs = store.storage.blobs
+    while isinstance(error, MissingBlobError):
+        async with store.catalog.database.transaction() as transaction:
+            if not await count_references(transaction, [digest]):
+                return None
+            if not await asyncio.to_thread(blobs.has_all, [digest]):
+                return error
+        error = await asyncio.to_thread(_check, blobs, digest)
+    return error
+
+
+async def _victims_of(store: Store, file: Stored) -> list[_Victim]:
+    async def paths_of(digest: str) -> list[str]:
+        return [origin.path for origin in await store.catalog.origins(digest)]
+
+    if isinstance(file, StoredSource):
+        role = f"source {file.name}: "
+        package = [file.origin.path] if file.origin.member else []
+        victims = [
+            _Victim(build_id, role, digest, package or await paths_of(digest))
+            for build_id, digest in await store.sources.builds_using(file.digest)
+        ]
+        return victims or [_Victim(None, role, None, package)]
+    facts, paths = file.facts, await paths_of(file.digest)
+    keys = [key for key in (facts.build_id, *facts.aliases) if key]
+    users = sorted(await store.catalog.builds_needing(keys) - {facts.build_id})
+    victims = [
+        _Victim(user, "a dwz or DWO file that it needs: ", file.digest, paths) for user in users
+    ]
+    if facts.build_id or not victims:
+        victims.insert(0, _Victim(facts.build_id, "", file.digest, paths))
+    return victims
+
+
+def _check(blobs: Blobs, digest: str) -> StoreError | None:
+    actual = hashlib.sha256()
     try:
-        content = open_content(blobs, file.digest)
+        content = open_content(blobs, digest)
         with contextlib.closing(content.reader):
             content.check_stored()
             for chunk in content.stream(0, content.size):
-                digest.update(chunk)
+                actual.update(chunk)
     except StoreError as error:
-        return str(error)
+        return error
     except OSError as error:
-        return f"cannot read stored file {file.digest}: {os_cause(error)}"
-    if digest.hexdigest() != file.digest:
-        return f"stored file {file.digest} is damaged: its content has another hash"
+        return StoreError(f"cannot read stored file {digest}: {os_cause(error)}")
+    if actual.hexdigest() != digest:
+        return DamagedError(f"stored file {digest} is damaged: its content has another hash")
     return None

@@ -11,6 +11,7 @@ from indexer.base.limits import Limits
 from indexer.base.text import to_text
 from indexer.dwarf.files import normalise
 from indexer.elf.pclntab import Call, Function, Pclntab
+from indexer.elf.sharing import SharedBytes
 from indexer.elf.symbols import Symbol
 from indexer.tables.demangle import Namer
 from indexer.tables.frame_writer import FrameWriter
@@ -23,13 +24,6 @@ def _functions_of(table: Pclntab, unit: int) -> range:
     return range(unit * _FUNCTIONS_PER_UNIT, min((unit + 1) * _FUNCTIONS_PER_UNIT, table.count))
 
 
-def _extent(table: Pclntab, index: int) -> tuple[Function, int]:
-    """The function and its size. Padding or C code may follow it, so its line table tells."""
-    function = table.function(index)
-    ends, _ = table.values(function.line_table)
-    return function, min(ends[-1] if ends else 0, table.entry(index + 1) - function.entry)
-
-
 def go_units(table: Pclntab) -> Iterator[list[int]]:
     """For each unit the entries of its functions, and then where the last one ends."""
     for unit in range(-(-table.count // _FUNCTIONS_PER_UNIT)):
@@ -38,9 +32,15 @@ def go_units(table: Pclntab) -> Iterator[list[int]]:
 
 
 def go_symbols(table: Pclntab) -> Iterator[Symbol]:
+    shared = SharedBytes("names and lines of Go's functions", table.size)
     for index in range(table.count):
-        function, size = _extent(table, index)
+        function = table.function(index)
+        # Padding or C code may follow a function, so its line table tells its size.
+        ends, _ = table.values(function.line_table)
+        shared.use(len(ends))
+        size = min(ends[-1] if ends else 0, table.entry(index + 1) - function.entry)
         if size > 0 and (name := table.name(function.name)):
+            shared.use(len(name))
             yield name, function.entry, size, _GLOBAL_FUNCTION, function.entry + size
 
 

@@ -63,6 +63,7 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
         arguments.event,
         arguments.show_modules,
         "Flame graph" if source == "-" else os.path.basename(source),
+        settings.limits.max_file_size,
     )
     _check_files(source, output, options.format)
     given = given_modules(arguments)

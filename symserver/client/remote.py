@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from indexer.base.errors import Error
+from indexer.base.errors import Error, MalformedError, UpstreamError
 from indexer.base.limits import Limits
 from symserver.client.cache import marker_of
 from symserver.client.http import NoAnswerError, NotSymserverError, Server
@@ -131,31 +131,55 @@ class ChainedSymbolizer(Symbolizer):
             rest = msgspec.structs.replace(request, modules=[request.modules[i] for i in wanted])
             try:
                 for index, answer in zip(wanted, symbolizer._answer(rest), strict=False):
-                    if index not in answers or answer.status != "missing":
+                    if index not in answers or _is_better(answer, answers[index]):
                         answers[index] = answer
             except ServerError as error:
                 failure = failure or error
                 continue
-            wanted = [index for index in wanted if answers[index].status != "found"]
-        if failure is not None and wanted:  # "missing" would be a guess
-            raise failure
+            wanted = [index for index in wanted if not _is_final(answers[index])]
+        if failure and any(i not in answers or answers[i].status != "found" for i in wanted):
+            raise failure  # "missing" would be a guess
         return [answers[index] for index in sorted(answers)]
 
     def _ask(self, question: Question) -> bytes | None:
-        failure = nothing = None
+        failure: Error | None = None
+        nothing = partial = None
         for symbolizer in self._symbolizers:
             try:
                 answer = symbolizer._ask(question)
-            except ServerError as error:
+            except (ServerError, UpstreamError) as error:
                 failure = failure or error
                 continue
-            if answer not in (None, _NO_BUILDS):
+            if answer is None or answer == _NO_BUILDS:
+                nothing = answer
+            elif question.kind == "cfi" and not _can_unwind(answer):
+                partial = partial or answer
+            else:
                 return answer
-            nothing = answer
-        if failure is not None:
+        if failure is not None and partial is None:
             raise failure
-        return nothing
+        return partial or nothing
 
     def close(self) -> None:
         for symbolizer in self._symbolizers:
             symbolizer.close()
+
+
+def _is_final(answer: ModuleResult) -> bool:
+    """Not if the server has only the debug file, and could place no address without the other."""
+    lacks = ("needs_executable" in each.reasons and not each.frames for each in answer.results)
+    return answer.status == "found" and not (answer.results and all(lacks))
+
+
+def _is_better(later: ModuleResult, earlier: ModuleResult) -> bool:
+    return _is_final(later) if earlier.status == "found" else later.status != "missing"
+
+
+def _can_unwind(blob: bytes) -> bool:
+    """A server that has only a build's debug file answers too."""
+    from indexer.tables import call_frames
+
+    try:
+        return call_frames.decode(blob).has_executable
+    except MalformedError:
+        return False

@@ -23,7 +23,7 @@ _LACKS_FILE = ("module_unavailable", "needs_executable", "upstream_failed")
 
 
 class CoreUnwinder:
-    """It opens paths that the core names, and so is not for the server."""
+    """It opens paths that the core names only if `build_ids` may."""
 
     def __init__(
         self, core: Core, symbolizer: Symbolizer, build_ids: BuildIds, given: Mapping[str, str]
@@ -68,7 +68,7 @@ class CoreUnwinder:
                 return stack
             if stack.stopped == "no_build_id":
                 self._identify(region.path)
-            elif stack.stopped in _LACKS_FILE:
+            elif stack.stopped in _LACKS_FILE and self._build_ids.may_open_files:
                 self._read_local_file(region)
             else:
                 return stack

@@ -23,12 +23,15 @@ class CoreModules:
         self.without_id: set[str] = set()  # the paths of files that are known to have none
         self.vdso = b""
         self.regions = list(self._listed_files() if core.files else self._files_by_headers())
-        starts = {region.start for region in self.regions}
+        files = iter(sorted(self.regions, key=lambda region: region.start))
+        file = next(files, None)
         for segment in core.memory.segments:
             start, end = segment.address, segment.address + segment.memory_size
-            if start == core.vdso_address:
+            while file and file.end <= start:
+                file = next(files, None)
+            if start == core.vdso_address and not self.vdso:
                 self._add_vdso(start, end)
-            elif segment.flags & PF_X and start not in starts and not self._is_covered(start, end):
+            elif segment.flags & PF_X and not (file and file.start < end):
                 # Without the list of files, nothing says that this is not one of them.
                 is_anonymous = bool(core.files or segment.file_size)
                 self.regions.append(Region(start, end, 0, None, "" if is_anonymous else "??"))
@@ -42,9 +45,6 @@ class CoreModules:
                 if 0 <= offset - start < size:
                     return Symbol(name=to_text(name), offset=offset - start, size=size)
         return None
-
-    def _is_covered(self, start: int, end: int) -> bool:
-        return any(region.start < end and start < region.end for region in self.regions)
 
     def _add_vdso(self, start: int, end: int) -> None:
         saved = self._core.memory.saved_from(start, _LARGEST_VDSO)

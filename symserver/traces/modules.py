@@ -32,7 +32,7 @@ class BuildIds:
         """`given` maps paths or file names to ids. The server never opens a path from its input."""
         self._symbolizer = symbolizer
         self._given = given
-        self._may_open_files = may_open_files
+        self.may_open_files = may_open_files
         self._seen: set[str] = set()
         self.found: dict[str, Identity] = {}
 
@@ -58,7 +58,7 @@ class BuildIds:
         if build_id := self._given.get(path) or self._given.get(name):
             return Identity(build_id, "as the options say")
         with contextlib.suppress(OSError, ValueError, MalformedError):
-            if self._may_open_files and "/" in path and (ids := ids_of_file(path)):
+            if self.may_open_files and "/" in path and (ids := ids_of_file(path)):
                 return Identity(ids[0], "from the file at that path")
         answer = self._symbolizer._ask(Question("named", path[-1024:]))
         builds = msgspec.json.decode(answer, type=NamedBuilds).builds if answer else []

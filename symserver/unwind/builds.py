@@ -11,6 +11,7 @@ from indexer.tables.call_frames_builder import collect
 from indexer.tables.debug_file import DebugFile
 from symserver.unwind import steps
 from symserver.unwind.architectures import Architecture
+from symserver.unwind.clone import step_in_clone
 from symserver.unwind.stack import Region
 from symserver.unwind.walk import Step
 from symserver.wire.errors import RequestError
@@ -50,7 +51,9 @@ class Build:
         if (address := table.address_of(file_offset)) is None:
             return steps.outside_code()
         if (found := table.find(address)) is None:
-            return steps.by_frame_pointer(address_mask)
+            return step_in_clone(table, address, architecture) or steps.by_frame_pointer(
+                address_mask
+            )
         section, fde = found
         row = row_at(section, fde, address, architecture.sp)
         return steps.from_row(row, fde.cie, architecture, address_mask)

@@ -117,17 +117,17 @@ def by_frame_pointer(address_mask: int) -> Step:
     return step
 
 
+def undo_call(thread: Thread) -> None:
+    if (link_register := thread.architecture.link_register) is not None:
+        thread.put(thread.pc, thread.get(link_register))
+    else:
+        sp = thread.get(thread.sp)
+        thread.put(thread.pc, thread.load(sp, thread.word_size))
+        thread.put(thread.sp, sp + thread.word_size & thread.word_mask)
+
+
 def outside_code() -> Step:
     """After a call through a bad pointer, the return address is where the call has left it."""
-
-    def undo_call(thread: Thread) -> None:
-        if (link_register := thread.architecture.link_register) is not None:
-            thread.put(thread.pc, thread.get(link_register))
-        else:
-            sp = thread.get(thread.sp)
-            thread.put(thread.pc, thread.load(sp, thread.word_size))
-            thread.put(thread.sp, sp + thread.word_size & thread.word_mask)
-
     step = Step(undo_call)
     step.is_guess, step.is_code = True, False
     return step

@@ -17,12 +17,15 @@ def linked(tmp_path_factory):
 
 
 def with_payload(package, rewrite):
-    """An uncompressed package with its payload rewritten, and the digest updated to match."""
+    """An uncompressed package with its payload rewritten, and the digests updated to match."""
     data = package.read_bytes()
     start = data.index(b"07070100")
     old, new = data[start:], rewrite(data[start:])
     old_digest, new_digest = (hashlib.sha256(p).hexdigest().encode() for p in (old, new))
-    return data[:start].replace(old_digest, new_digest) + new
+    head = data[:start].replace(old_digest, new_digest)
+    header = head.rindex(b"\x8e\xad\xe8\x01")
+    digests = (hashlib.sha256(h[header:start]).hexdigest().encode() for h in (data, head))
+    return head.replace(*digests) + new
 
 
 @pytest.mark.parametrize("compression", [*COMPRESSIONS, "w3L.zstdio", "w1T2.xzdio"])

@@ -12,6 +12,7 @@ from indexer.scan.options import Retention, ScanOptions
 from indexer.scan.retention_plan import plan_retention
 from indexer.scan.scanner import scan
 from indexer.store.blobs import DirectoryBlobs
+from indexer.store.held import missing_digests
 from tests.retention.support import DAY, digest_of
 
 MONTH = Retention(max_age=30 * DAY)
@@ -109,3 +110,11 @@ def test_blobs_go_after_the_commit_and_under_the_lock(bench, expired, monkeypatc
     monkeypatch.setattr(DirectoryBlobs, "remove", observed_remove)
     bench.with_store(work)
     assert seen == [[], "database is locked"]
+
+
+def test_a_file_that_an_uploader_was_told_not_to_send_counts_as_just_arrived(bench, programs):
+    for program in programs[:2]:
+        bench.age(program, 40)
+    offered = [digest_of(programs[0])]
+    assert bench.with_store(lambda store: missing_digests(store.catalog.database, offered)) == []
+    assert [build["build_id"] for build in bench.gc("--max-age=30d")["deleted"]] == [programs[1].id]

@@ -110,3 +110,16 @@ def test_a_full_disk_fails_every_pass_until_there_is_room(indexer, sample, tree)
             assert finish(process) == (1, {"large": "cannot write to the store: File too large"})
     assert indexer.scan(tree).build_ids == [build_id]
     assert indexer.content(build_id) == content
+
+
+def test_a_file_that_grows_under_the_worker_waits_for_the_next_pass(indexer, tree, sample):
+    build_id, content = sample.variant(1, padding=8 << 20)
+    (tree / "growing").write_bytes(content)
+    with indexing(indexer.data, tree, compression_level="15") as process:
+        busy_worker(process, indexer.data)
+        with (tree / "growing").open("ab") as file:
+            file.write(b"the rest")
+        assert finish(process) == (0, {})
+    assert indexer.content(build_id) is None
+    indexer.scan(tree)
+    assert indexer.content(build_id) == content + b"the rest"

@@ -10,7 +10,9 @@ from tests.support.product import COMMAND, index, symserver
 from tests.support.tools import build_id, build_program, run, shell, split_program
 from tests.unwind import programs
 from tests.unwind.support import (
+    GDB,
     backtrace,
+    commands,
     crash,
     frames,
     functions,
@@ -41,6 +43,18 @@ def test_the_frames_are_gdbs(program, data, make_core, how, innermost):
     assert functions(answer["threads"][0])[: len(innermost)] == innermost
     assert {t["id"]: frames(t) for t in answer["threads"]} == gdb_frames(program, core)
     assert not any("stopped" in thread for thread in answer["threads"])
+
+
+def test_threads_that_are_just_leaving_clone3(program, data, tmp_path):
+    """glibc has no CFI there. gdb holds the new thread before its first instruction."""
+    core = tmp_path / "core"
+    stops = ("catch syscall clone3 clone", "run", "set scheduler-locking on", "continue")
+    run(*GDB, *commands(*stops, f"gcore {core}"), "--args", program, "threads")
+    parent, child = sorted(backtrace(data, core)["threads"], key=lambda t: -len(t["results"]))
+    assert "main" in functions(parent)
+    assert frames(parent) == gdb_frames(program, core)[parent["id"]]
+    assert frames(child) == frames(parent)[:1]
+    assert "stopped" not in parent and "stopped" not in child
 
 
 def test_a_stack_overflow_is_whole_and_its_text_folded(program, data):

@@ -8,9 +8,10 @@ import pytest
 
 from symserver.unwind import HINTS, Region, Unwinder
 from symserver.wire.symbolizer import Symbolizer
-from tests.support.product import serving, symserver
-from tests.support.tools import build_id, run
-from tests.unwind.support import GDB, backtrace, commands, functions
+from tests.support.product import index, serving, symserver
+from tests.support.tools import build_id, build_program, run, split_program
+from tests.unwind.programs import HOSTED
+from tests.unwind.support import GDB, backtrace, commands, functions, native_core
 
 # Every instruction from main on: prologues, epilogues, the PLT, and the dynamic linker's binding.
 _SINGLE_STEP = """
@@ -104,6 +105,28 @@ def test_a_server_gives_the_same_backtrace_as_its_store(server, data, core):
     assert json.loads(done.stdout) == backtrace(data, core)
 
 
+def test_a_path_in_a_request_is_only_a_label(server, sampled):
+    request, _ = sampled
+    unnamed = [mapping | {"build_id": None} for mapping in request["mappings"]]
+    change = {"threads": request["threads"][:1], "mappings": unnamed}
+    [thread] = server.post("/unwind", request | change).json()["threads"]
+    assert (functions(thread), thread["stopped"]) == ([None], "no_build_id")
+
+
+def test_a_server_with_only_the_debug_file_does_not_hide_the_next(server, data, tmp_path):
+    program = build_program(tmp_path, "gcc -O1 -g", {"crash.c": HOSTED})
+    core = native_core(program, "plain")
+    index(tmp_path / "data", split_program(program)[1])
+    index(data, program)
+    program.unlink()
+    with serving(tmp_path / "data") as first:
+        done = symserver(
+            "backtrace", "--json", core, env={"DEBUGINFOD_URLS": f"{first.url} {server.url}"}
+        )
+    [thread] = json.loads(done.stdout)["threads"]
+    assert "main" in functions(thread) and "stopped" not in thread
+
+
 class Serves(Symbolizer):
     def __init__(self, blob):
         self.blob = blob
@@ -112,7 +135,7 @@ class Serves(Symbolizer):
         return self.blob
 
     def _answer(self, request):
-        raise NotImplementedError
+        raise AssertionError("unwinding asks for no addresses")
 
     def close(self):
         pass

@@ -22,7 +22,8 @@ _TOKEN = re.compile(
     r"|(?<=E)[0-9]{1,2}(?:_(?![_a-zA-Z]{2}[a-z])|E(?=[EL]))"
 )
 _BRACKET = re.compile(r"[<>()]")
-_MOST_CASTS = 256
+# Casts times the length of the text, which is searched once for each.
+_MOST_WORK = 1 << 22
 
 
 def shows_clang(names: Iterable[bytes]) -> bool:
@@ -41,7 +42,7 @@ def demangle(name: str, llvm: Demangler, has_clang: bool) -> str | None:
 def _demangle_as_gcc(name: str, llvm: Demangler) -> str | None:
     with_casts = _scopes_to_casts(name)
     text = llvm(with_casts) if with_casts != name else None
-    if text is None or text.count(_CAST) > _MOST_CASTS:
+    if text is None or text.count(_CAST) * len(text) > _MOST_WORK:
         return None
     if re.search(rf"{_CAST_CODE}[NST1-9]", text):  # an identifier was changed by mistake
         return None

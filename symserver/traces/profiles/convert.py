@@ -8,7 +8,8 @@ import zlib
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
-from indexer.base.errors import MalformedError
+from indexer.base.errors import LimitError, MalformedError
+from indexer.base.limits import Limits
 from indexer.base.text import detect_encoding, printable
 from symserver.traces.modules import Coverage
 from symserver.traces.profiles.model import Profile
@@ -29,6 +30,7 @@ class Options:
     event: str | None = None
     show_modules: bool = False
     title: str = "Flame graph"
+    max_file_size: int = Limits.max_file_size
 
 
 class Converted(NamedTuple):
@@ -41,7 +43,7 @@ class Converted(NamedTuple):
 def convert(stream: io.BufferedIOBase, resolver: Resolver, options: Options) -> Converted:
     """`stream` must be able to seek: perf.data is read twice."""
     try:
-        profile, is_pprof = _read(stream, resolver, options.event)
+        profile, is_pprof = _read(stream, resolver, options)
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise MalformedError(f"its gzip data is damaged or cut short: {error}") from None
     # A runtime that wrote names into pprof knows them best. perf's lack inline frames.
@@ -70,24 +72,38 @@ def _head(stream: io.BufferedIOBase) -> bytes:
     return head
 
 
-def _read(stream: io.BufferedIOBase, resolver: Resolver, event: str | None) -> tuple[Profile, bool]:
+def _is_larger(stream: io.BufferedIOBase, size: int) -> bool:
+    """Holds none of it, so that a small file which inflates without end costs no memory."""
+    while stream.tell() <= size and stream.read(1 << 20):
+        pass
+    is_larger = stream.tell() > size
+    stream.seek(0)
+    return is_larger
+
+
+def _read(stream: io.BufferedIOBase, resolver: Resolver, options: Options) -> tuple[Profile, bool]:
     """Each reader is imported only for its own format: some take long to load."""
+    event, limit = options.event, options.max_file_size
     if _head(stream).startswith(_GZIP):
         stream = gzip.GzipFile(fileobj=stream, mode="rb")
     if not (head := _head(stream)):
         raise MalformedError("it is empty")
-    if head.startswith(MAGICS):
+    is_perf_data = head.startswith(MAGICS)
+    is_wide = not detect_encoding(head).startswith("utf-8")
+    is_pprof = _BINARY.search(head) and not is_wide and not is_perf_data
+    if is_pprof and limit > _LARGEST_PROTOBUF:
+        if _is_larger(stream, _LARGEST_PROTOBUF):
+            raise LimitError("the profile is not perf's, and is past pprof's limit of 2 GiB")
+    elif (is_pprof or isinstance(stream, gzip.GzipFile)) and _is_larger(stream, limit):
+        raise LimitError(f"the profile's content is larger than max_file_size, {limit} bytes")
+    if is_perf_data:
         from symserver.traces.profiles.perf_data import read_perf_data
 
-        return read_perf_data(stream, event, resolver.symbolizer, resolver.build_ids), False
-    is_wide = not detect_encoding(head).startswith("utf-8")
-    if _BINARY.search(head) and not is_wide:
+        return read_perf_data(stream, event, resolver.symbolizer, resolver.build_ids, limit), False
+    if is_pprof:
         from symserver.traces.profiles.pprof_reader import read_pprof
 
-        data = bytearray()
-        while len(data) < _LARGEST_PROTOBUF and (more := stream.read(1 << 20)):
-            data += more
-        if profile := read_pprof(bytes(data), event):
+        if profile := read_pprof(stream.read(), event):
             return profile, True
         if MAGICS[0] in head:
             raise MalformedError("something was written before the start of this perf.data")

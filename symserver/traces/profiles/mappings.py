@@ -2,8 +2,10 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
+from functools import cached_property
 from typing import NamedTuple
 
+from indexer.base.text import path_text
 from symserver.traces.profiles.model import KERNEL, VDSO, Binary, Line, Site, jit_binary
 
 # Memory that is no file. Code there was made at run time.
@@ -28,7 +30,7 @@ class Mapping(NamedTuple):
 
     def site(self, address: int) -> Site:
         if self.binary.kind == "file":
-            address += self.offset - self.start
+            address = (address + self.offset - self.start) % (1 << 64)
         return Site(self.binary, address, (Line(self.function),) if self.function else ())
 
 
@@ -53,7 +55,8 @@ def kernel_mapping(start: int, size: int, offset: int, path: str, build_id: str 
     if not path.startswith(KERNEL):
         return Mapping(start, start + size, 0, Binary("kernel_module", path, build_id, start))
     # The name ends in a symbol, and the offset is that symbol's address.
-    kernel = Binary("kernel", KERNEL, build_id, offset, path.removeprefix(KERNEL) or "_text")
+    anchor = path_text(path.removeprefix(KERNEL)) or "_text"
+    kernel = Binary("kernel", KERNEL, build_id, offset, anchor)
     return Mapping(start, start + size if start else 1 << 64, 0, kernel)
 
 
@@ -79,6 +82,10 @@ class Layout:
             pieces.append(old._replace(start=new.end, offset=old.offset + new.end - old.start))
         self.mappings[first:last] = pieces
         self._starts[first:last] = [piece.start for piece in pieces]
+
+    @cached_property
+    def made_at_run_time(self) -> list[Mapping]:
+        return [mapping for mapping in self.mappings if mapping.binary.kind == "jit"]
 
     def find(self, address: int) -> Mapping | None:
         place = bisect_right(self._starts, address) - 1

@@ -1,14 +1,18 @@
 """Stacks as names, and the two formats that are plain text."""
 
+import functools
 from collections import Counter
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
+from indexer.base.errors import LimitError
 from indexer.base.text import printable
 from symserver.traces.profiles.model import Line, Measure, Profile, Site
 from symserver.traces.profiles.resolve import Names
 
 Role = Literal["command", "user", "inlined", "kernel", "jit", "unresolved"]
+# In all distinct stacks. A small pprof can name one long inline chain any number of times.
+_MOST_FRAMES = 1 << 28
 
 
 class NamedStacks(NamedTuple):
@@ -26,13 +30,17 @@ class NamedStacks(NamedTuple):
 def name_stacks(profile: Profile, names: Names, *, show_modules: bool) -> NamedStacks:
     roles: dict[str, Role] = {}
 
+    @functools.cache
+    def label_of(function: str, suffix: str) -> str:
+        return printable(function) + suffix
+
     def labels_of(site: Site, lines: tuple[Line, ...]) -> list[str]:
         module = printable(f"[{site.binary.label}]")
         if not lines:
             roles[module] = "unresolved"
             return [module]
         suffix = f" {module}" if show_modules else ""
-        labels = [printable(line.function) + suffix for line in reversed(lines)]
+        labels = [label_of(line.function, suffix) for line in reversed(lines)]
         for label in labels[1:]:
             roles.setdefault(label, "kernel" if site.binary.is_kernel else "inlined")
         is_jit = site.binary.kind == "jit"
@@ -40,6 +48,9 @@ def name_stacks(profile: Profile, names: Names, *, show_modules: bool) -> NamedS
         return labels
 
     by_site = list(map(labels_of, profile.sites, names.lines))
+    depths = list(map(len, by_site))
+    if sum(sum(map(depths.__getitem__, stack.sites)) for stack in profile.stacks) > _MOST_FRAMES:
+        raise LimitError(f"the profile's stacks have more frames than the limit, {_MOST_FRAMES}")
     has_commands = any(stack.command for stack in profile.stacks)
     commands = {stack.command for stack in profile.stacks}
     roots = {name: [printable(name) or "[unknown]"] * has_commands for name in commands}

@@ -25,10 +25,14 @@ _GUEST = Binary("opaque", "[guest]", problem="the code is a virtual machine's or
 
 
 def read_perf_data(
-    stream: io.BufferedIOBase, event: str | None, symbolizer: Symbolizer, build_ids: BuildIds
+    stream: io.BufferedIOBase,
+    event: str | None,
+    symbolizer: Symbolizer,
+    build_ids: BuildIds,
+    max_file_size: int,
 ) -> Profile:
     try:
-        file = PerfFile(stream)
+        file = PerfFile(stream, max_file_size)
         sideband = Sideband(file)
         return _Reader(file, sideband, SampleUnwinder(file.machine, symbolizer, build_ids)).read(
             event
@@ -50,7 +54,7 @@ class _Reader:
 
     def read(self, wanted: str | None) -> Profile:
         profile, timeline = self._profile, self._sideband.timeline
-        events = self._choose_events(wanted)
+        events = set(self._choose_events(wanted))
         for position, (kind, misc, record) in enumerate(self._file.records()):
             if kind == SAMPLE and (event := self._file.event_of(kind, record)) in events:
                 sample = event.read_sample(record)

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 
 import zstandard
 
-from indexer.base.errors import MalformedError
+from indexer.base.errors import LimitError, MalformedError
 from indexer.base.text import to_text
 from symserver.traces.profiles.perf_events import Event, word_at
 
@@ -24,6 +24,8 @@ _UPDATE_NAME = 2
 _HAS_ID_SIZE = 1 << 15
 _GUEST_MODES = (4, 5)
 _PIPE_HEADER_SIZE = 16
+_MOST_EVENTS = 1 << 16  # a kernel has a few thousand tracepoints
+_INFLATED_AT_ONCE = 512  # bytes of zstd, which give at most 16 MiB
 _FILE_HEADER = struct.Struct("<16x5Q16x32s")
 _RECORD_HEADER = struct.Struct("<IHH")
 _CUT_SHORT = "the recording is cut short: was it copied whole, after perf record had ended?"
@@ -38,8 +40,9 @@ def c_string(data: memoryview | bytes) -> bytes:
 class PerfFile:
     """A piped recording has its headers among the records: they are known after one pass."""
 
-    def __init__(self, file: io.BufferedIOBase) -> None:
+    def __init__(self, file: io.BufferedIOBase, max_file_size: int) -> None:
         self._file = file
+        self._max_file_size = max_file_size
         self.events: list[Event] = []
         self.machine = ""
         self.build_ids = defaultdict[str, set[str]](set)  # by path
@@ -67,26 +70,16 @@ class PerfFile:
 
     def records(self) -> Iterator[Record]:
         """Those that the kernel defines, in the order of the file."""
-        # All compressed records are one zstd stream, and a record may straddle two of them.
-        inflater = zstandard.ZstdDecompressor().decompressobj(read_across_frames=True)
-        rest = b""
+        inflater = _Inflater(self._max_file_size)
         for kind, misc, record in self._stored_records():
             if kind < _ATTRIBUTES:
                 yield kind, misc, record
             elif kind in (_COMPRESSED, _COMPRESSED_2):
                 packed = record if kind == _COMPRESSED else record[8 : 8 + word_at(record, 0)]
-                data, at = memoryview(rest + inflater.decompress(packed)), 0
-                while at + _RECORD_HEADER.size <= len(data):
-                    kind, misc, size = _record_header(data, at)
-                    if at + size > len(data):
-                        break
-                    if kind < _ATTRIBUTES:
-                        yield kind, misc, data[at + _RECORD_HEADER.size : at + size]
-                    at += size
-                rest = bytes(data[at:])
+                yield from inflater.records(packed)
             elif not self._has_read_headers:
                 self._note_header_record(kind, misc, record)
-        if rest:
+        if inflater.rest:
             raise MalformedError(_CUT_SHORT)
         self._has_read_headers = True
 
@@ -133,9 +126,18 @@ class PerfFile:
             raise MalformedError("the recording was not finished: perf record was killed, or runs")
         self._data = data_offset, data_offset + data_size
         entries = self._section(events_offset, events_size)
+        id_lists = []
         for at in range(0, events_size, max(entry_size, 1)):
             entry = entries[at : at + entry_size]
-            self._add_event(entry[:-16], self._section(*struct.unpack("<QQ", entry[-16:])))
+            id_lists.append((struct.unpack("<QQ", entry[-16:]), self._add_event(entry[:-16])))
+        # Each byte is read once, and forwards: gzip starts again to go back.
+        end = 0
+        for (offset, size), event in sorted(id_lists, key=lambda pair: pair[0]):
+            if size and offset < end:
+                raise MalformedError("the recording is damaged: its events' ids overlap")
+            if size:
+                self._add_ids(event, self._section(offset, size))
+                end = offset + size
         features = [bit for bit in range(256) if bits >> bit & 1]
         places = struct.iter_unpack(
             "<QQ", self._section(data_offset + data_size, 16 * len(features))
@@ -144,15 +146,20 @@ class PerfFile:
             if feature in (_FEATURE_BUILD_IDS, _FEATURE_MACHINE, _FEATURE_EVENT_NAMES):
                 self._note_feature(feature, memoryview(self._section(*place)))
 
-    def _add_event(self, attributes: bytes, ids: bytes | memoryview) -> None:
+    def _add_event(self, attributes: bytes) -> Event:
+        if len(self.events) == _MOST_EVENTS:
+            raise LimitError(f"the recording has more events than the limit, {_MOST_EVENTS}")
         self.events.append(Event(attributes))
+        return self.events[-1]
+
+    def _add_ids(self, event: Event, ids: bytes | memoryview) -> None:
         for (number,) in struct.iter_unpack("<Q", ids):
-            self._events_by_id[number] = self.events[-1]
+            self._events_by_id[number] = event
 
     def _note_header_record(self, kind: int, misc: int, record: memoryview) -> None:
         if kind == _ATTRIBUTES:
             [size] = struct.unpack_from("<I", record, 4)
-            self._add_event(bytes(record[:size]), record[size:])
+            self._add_ids(self._add_event(bytes(record[:size])), record[size:])
         elif kind == _FEATURE:
             self._note_feature(word_at(record, 0), record[8:])
         elif kind == _BUILD_ID:
@@ -185,6 +192,35 @@ class PerfFile:
         build_id = padded[:size] if misc & _HAS_ID_SIZE else padded.removesuffix(bytes(4))
         if any(build_id) and misc & 7 not in _GUEST_MODES:
             self.build_ids[os.fsdecode(c_string(record[28:]))].add(build_id.hex())
+
+
+class _Inflater:
+    """All compressed records are one zstd stream, and a record may straddle two of them."""
+
+    def __init__(self, limit: int) -> None:
+        self._stream = zstandard.ZstdDecompressor().decompressobj(read_across_frames=True)
+        self._limit = limit
+        self._size = 0
+        self.rest = b""
+
+    def records(self, packed: memoryview) -> Iterator[Record]:
+        for start in range(0, len(packed), _INFLATED_AT_ONCE):
+            if not (more := self._stream.decompress(packed[start : start + _INFLATED_AT_ONCE])):
+                continue
+            self._size += len(more)
+            if self._size > self._limit:
+                raise LimitError(
+                    f"the recording's content is larger than max_file_size, {self._limit} bytes"
+                )
+            data, at = memoryview(self.rest + more), 0
+            while at + _RECORD_HEADER.size <= len(data):
+                kind, misc, size = _record_header(data, at)
+                if at + size > len(data):
+                    break
+                if kind < _ATTRIBUTES:
+                    yield kind, misc, data[at + _RECORD_HEADER.size : at + size]
+                at += size
+            self.rest = bytes(data[at:])
 
 
 def _record_header(data: memoryview | bytes, at: int) -> tuple[int, int, int]:

@@ -7,6 +7,7 @@ import functools
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import islice
 from typing import NamedTuple
 
 from indexer.base.errors import MalformedError
@@ -14,9 +15,9 @@ from indexer.tables.demangle import Namer
 from symserver.traces.profiles import model
 from symserver.traces.profiles.mappings import Mapping, file_binary, kernel_mapping, user_mapping
 from symserver.traces.profiles.model import KERNEL, Binary, Line, Profile, Site, Stack
-from symserver.traces.profiles.text_lines import as_name, as_path
+from symserver.traces.profiles.text_lines import LONGEST_LINE, as_name, as_path
 
-_TASK = r"(?P<command>.{1,64}?)\s+(?P<pid>-?\d{1,10})(?:/-?\d+)?(?:\s+\[-?\d+\])?"
+_TASK = r"(?P<command>.{1,64}?)(?<!\s)\s++(?P<pid>-?\d{1,10})(?:/-?\d++)?(?:\s++\[-?\d++\])?"
 _PERIOD, _EVENT = r"(?:\s+(?P<period>\d{1,19})(?!\S))?", r"(?:\s+(?P<event>[^\s\d]\S*):(?!\S))"
 _HEADERS = (
     re.compile(rf"{_TASK}(?:\s+[A-Za-z]+)?\s+\d+[.,]\d+:{_PERIOD}{_EVENT}?(?P<rest>.*)"),
@@ -24,16 +25,17 @@ _HEADERS = (
     re.compile(rf"{_TASK}{_PERIOD}(?P<event>)(?P<rest>)"),
 )
 _HEX = r"(?:0[xX])?([0-9a-fA-F]{1,16})"
-_FRAME = re.compile(rf"{_HEX}(?:\s+(.*?))??(?:\s+\((inlined|[/\[].*|[\w.-]+\.ko|vmlinux)\))?")
+_ADDRESS = re.compile(rf"{_HEX}(?!\S)")
+_MODULE = re.compile(r"(?<=\s)\((?:[/\[]|(?:inlined|[\w.-]+\.ko|vmlinux)\)$)")  # its start
 _OFFSET = re.compile(r"\+0[xX]([0-9a-fA-F]{1,16})$")
 _MMAP = re.compile(
     rf"PERF_RECORD_MMAP2? (-?\d{{1,10}})/-?\d+: \[{_HEX}\({_HEX}\) @ {_HEX}"
-    r"(?: <((?:[0-9a-fA-F]{2})*)>)?[^\]]*\]: (\S+) (.+)"
+    r"(?: <((?:[0-9a-fA-F]{2}){0,128})>)?[^\[\]]*+\]: (\S+) (.+)"
 )
 _SOURCE_LINE = re.compile(r"\S*(?::\d+|\[[0-9a-fA-F]+\])(?: \(inlined\))?")  # of -F +srcline
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
 _KERNEL_SPACE = 1 << 63
-_LONGEST_LINE = 1 << 16
+_UNREAD = "?"  # stands for a line that is too long, and has no shape that is known
 _NAMELESS = Binary("opaque", "[unknown]", problem="the text names no module: add dso to -F.")
 
 
@@ -74,7 +76,9 @@ class _Reader:
         self._namer = Namer()
         self._events: dict[str, None] = {}
         self._shown: str | None = None
-        self._mappings = defaultdict[str, list[tuple[int, Mapping]]](list)  # by path, with pids
+        self._mappings = defaultdict[tuple[str, int], list[Mapping]](list)  # by path and pid
+        self._of_any_process = defaultdict[str, set[Mapping]](set)
+        self._binaries = defaultdict[str, set[Binary]](set)
         self._parse = functools.lru_cache(1 << 15)(self._parse_line)
         self._site = functools.lru_cache(1 << 15)(self._find_site)
 
@@ -83,6 +87,8 @@ class _Reader:
         frames: list[_Frame] = []
         skipped = first_skipped = stray = 0
         for number, line in enumerate(lines, 1):
+            if len(line) >= LONGEST_LINE:
+                line = _UNREAD
             line = (_COLOUR.sub("", line) if "\x1b" in line else line).strip().lstrip("\ufeff")
             if not line or line.startswith("#"):
                 continue
@@ -91,7 +97,7 @@ class _Reader:
                 header = None
                 self._note_mapping(line)
                 continue
-            parsed = self._parse(line) if len(line) < _LONGEST_LINE else None
+            parsed = self._parse(line)
             if isinstance(parsed, _Header):
                 self._count(header, frames)
                 header, frames = parsed, []
@@ -132,15 +138,18 @@ class _Reader:
         return _parse_header(line) or self._parse_frame(line)
 
     def _parse_frame(self, text: str) -> _Frame | None:
-        if not (match := _FRAME.fullmatch(text)):
+        if not (address := _ADDRESS.match(text)):
             return None
-        symbol, offset = match[2] or "[unknown]", None
+        symbol, path = text[address.end() :], None
+        if symbol.endswith(")") and (module := _MODULE.search(symbol)):
+            symbol, path = symbol[: module.start()], symbol[module.start() + 1 : -1]
+        symbol, offset = symbol.strip() or "[unknown]", None
         if suffix := _OFFSET.search(symbol):
             symbol, offset = symbol[: suffix.start()], int(suffix[1], 16)
         name = None if symbol == "[unknown]" else Line(as_name(symbol))
-        if name and model.pid_of_jit_map(match[3] or "") is None:  # a JIT's names are no symbols
+        if name and model.pid_of_jit_map(path or "") is None:  # a JIT's names are no symbols
             name = Line(*self._namer.from_symbol(name.function))
-        return _Frame(int(match[1], 16), name, offset, match[3] and as_path(match[3]))
+        return _Frame(int(address[1], 16), name, offset, path and as_path(path))
 
     def _note_mapping(self, line: str) -> None:
         if not (match := _MMAP.search(line)):
@@ -153,7 +162,10 @@ class _Reader:
             mapping = user_mapping(pid, start, size, offset, path, build_id)
         else:
             return
-        self._mappings[KERNEL if pid == -1 else path].append((pid, mapping))
+        path = KERNEL if pid == -1 else path
+        self._mappings[path, pid].append(mapping)
+        self._of_any_process[path].add(mapping)
+        self._binaries[path].add(mapping.binary)
         self._site.cache_clear()
 
     def _count(self, header: _Header | None, frames: list[_Frame]) -> None:
@@ -200,7 +212,7 @@ class _Reader:
 
     def _place(self, pid: int, path: str | None, address: int, is_run_time: bool) -> Site:
         if address >= _KERNEL_SPACE and path != "[vsyscall]":
-            for _, mapping in reversed(self._mappings[KERNEL]):
+            for mapping in reversed(self._mappings[KERNEL, -1]):
                 if mapping.start <= address < mapping.end:
                     return mapping.site(address)
             return Site(
@@ -212,14 +224,7 @@ class _Reader:
             return Site(model.UNMAPPED, address)
         if (jit_pid := model.pid_of_jit_map(path)) is not None:
             return Site(model.jit_binary(jit_pid), address)
-        candidates = [
-            (owner, mapping.site(address) if is_run_time else Site(mapping.binary, address))
-            for owner, mapping in self._mappings[path]
-            if not is_run_time or mapping.start <= address < mapping.end
-        ]
-        # A thread or a forked child has another number than the one that made the mapping.
-        own = [site for owner, site in candidates if owner == pid]
-        sites = set(own[-1:] or (site for _, site in candidates))
+        sites = self._candidates(pid, path, address, is_run_time)
         if len(sites) > 1:
             problem = "the text does not show which mapping of this path is meant: use perf.data."
             return Site(Binary("opaque", path, problem=problem), address)
@@ -229,3 +234,15 @@ class _Reader:
         if is_run_time and binary.kind == "file":
             binary = binary._replace(kind="unplaced")
         return Site(binary, address)
+
+    def _candidates(self, pid: int, path: str, address: int, is_run_time: bool) -> set[Site]:
+        """A thread or a forked child has another number than the one that made the mapping."""
+        for own in reversed(self._mappings.get((path, pid), ())):
+            if not is_run_time:
+                return {Site(own.binary, address)}
+            if own.start <= address < own.end:
+                return {own.site(address)}
+        if not is_run_time:  # two are enough to show that it is ambiguous
+            return {Site(binary, address) for binary in islice(self._binaries[path], 2)}
+        others = self._of_any_process[path]
+        return {other.site(address) for other in others if other.start <= address < other.end}

@@ -1,6 +1,7 @@
 """Reads pprof. Whoever wrote it has already moved return addresses into their calls."""
 
 import contextlib
+import functools
 from typing import Any
 
 from google.protobuf.message import DecodeError
@@ -38,7 +39,9 @@ class _Reader:
     def __init__(self, message: Any) -> None:
         self._message = message
         self._strings = dict(enumerate(map(to_text, message.string_table)))
-        self._namer = Namer()
+        # Any number of entries may name one long string, and so must share what is made of it.
+        self._as_path = functools.cache(as_path)
+        self._from_symbol = functools.cache(Namer().from_symbol)
         self._mappings = {each.id: self._mapping(each) for each in message.mapping}
         self._functions = {each.id: self._function(each) for each in message.function}
 
@@ -88,7 +91,7 @@ class _Reader:
         return Measure(self._strings[value_type.type], self._strings[value_type.unit])
 
     def _mapping(self, entry: Any) -> Mapping:
-        path, build_id = as_path(self._strings[entry.filename]), None
+        path, build_id = self._as_path(self._strings[entry.filename]), None
         with contextlib.suppress(RequestError):
             build_id = parse_build_id(self._strings[entry.build_id])
         start, size = entry.memory_start, entry.memory_limit - entry.memory_start
@@ -111,7 +114,7 @@ class _Reader:
         name, file = name or raw_name, self._strings[entry.filename]
         # Go's main.cold is a function like any other, and a script's @scope is no symbol version.
         if not file.endswith(".go") and "@" not in name:
-            name = self._namer.from_symbol(name).function
+            name = self._from_symbol(name).function
         return Line(name, "" if raw_name == name else raw_name, file)
 
     def _site(self, location: Any) -> Site:

@@ -7,6 +7,8 @@ from typing import BinaryIO, cast
 
 from indexer.base.text import detect_encoding, to_text
 
+LONGEST_LINE = 1 << 16
+
 
 def as_name(part: str) -> str:
     """A part of a line, or a path, as valid Unicode."""
@@ -19,8 +21,13 @@ def as_path(part: str) -> str:
 
 
 def text_lines(stream: io.BufferedIOBase) -> Iterator[str]:
+    """Of a longer line, only the first LONGEST_LINE characters."""
     encoding = detect_encoding(stream.read(4))
     stream.seek(0)
     errors = "surrogateescape" if encoding.startswith("utf-8") else "replace"
     with io.TextIOWrapper(cast(BinaryIO, stream), encoding, errors) as text:
-        yield from text
+        starts_line = True
+        while part := text.readline(LONGEST_LINE):
+            if starts_line:
+                yield part
+            starts_line = part[-1] == "\n"

@@ -13,6 +13,7 @@ from symserver.traces.profiles.model import jit_binary
 
 Value = TypeVar("Value")
 _LAYOUTS_KEPT = 4
+_ANCESTORS_KEPT = 16  # whose JIT maps may name the code that a process inherited
 
 
 class _History(Generic[Value]):
@@ -32,15 +33,19 @@ class _History(Generic[Value]):
 class _Image(_History[Mapping]):
     """The mappings of a process from a fork or exec to the next."""
 
-    def __init__(self) -> None:
+    def __init__(self, inherited: Layout | None = None) -> None:
         super().__init__()
+        self._inherited = inherited  # shared, since a server may fork without end
         self._layouts: dict[int, Layout] = {}  # by the number of mappings that went into each
 
     def layout(self, time: int) -> Layout:
         count = bisect_right(self.times, time)
+        if self._inherited and not count:
+            return self._inherited
         if count not in self._layouts:
             known = max((other for other in self._layouts if other < count), default=0)
-            self._layouts[count] = Layout(self._layouts.get(known), self.values[known:count])
+            earlier = self._layouts.get(known, self._inherited)
+            self._layouts[count] = Layout(earlier, self.values[known:count])
             if len(self._layouts) > _LAYOUTS_KEPT:
                 del self._layouts[next(iter(self._layouts))]
         return self._layouts[count]
@@ -59,18 +64,17 @@ class Timeline:
     def map(self, time: int, pid: int, mapping: Mapping) -> None:
         (self._images[pid].at(time) or self.start_image(time, pid)).add(time, mapping)
 
-    def start_image(self, time: int, pid: int) -> _Image:
-        image = _Image()
+    def start_image(self, time: int, pid: int, inherited: Layout | None = None) -> _Image:
+        image = _Image(inherited)
         self._images[pid].add(time, image)
         return image
 
     def copy_image(self, time: int, pid: int, parent: int) -> None:
-        inherited = self.layout(time, parent).mappings
-        image = self.start_image(time, pid)
-        for mapping in inherited:
-            if mapping.binary.kind == "jit":
-                mapping = mapping._replace(binary=jit_binary(pid, *mapping.binary.pids))
-            image.add(time, mapping)
+        inherited = self.layout(time, parent)
+        image = self.start_image(time, pid, inherited)
+        for mapping in inherited.made_at_run_time:
+            binary = jit_binary(pid, *mapping.binary.pids[-_ANCESTORS_KEPT:])
+            image.add(time, mapping._replace(binary=binary))
 
     def rename(self, time: int, tid: int, name: str) -> None:
         self._names[tid].add(time, name)

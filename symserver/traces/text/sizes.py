@@ -5,7 +5,7 @@ import re
 from symserver.traces.text.lookups import Answer, Lookups, Spot, refusal
 
 # The API names the symbols that share a name only in its hint. Each is verified before use.
-_NAMESAKES = re.compile(r"(\d+) symbols are named \S+ ((?:0x[0-9a-f]+(?:, )?)+)")
+_NAMESAKES = re.compile(r"(?<!\d)(\d++) symbols are named \S+ ((?:0x[0-9a-f]+(?:, )?)+)")
 _MOST_PADDING = 128
 
 

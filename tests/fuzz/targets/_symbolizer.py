@@ -1,0 +1,67 @@
+"""A Symbolizer without a store. It checks each question as a server does, and invents answers."""
+
+import struct
+import zlib
+
+import msgspec
+
+from indexer.tables import call_frames
+from indexer.tables.call_frames import CallFrameInfo, CodeSegment, IndexedSection
+from symserver.symbolize.query import Query
+from symserver.wire.build_id import parse_build_id
+from symserver.wire.questions import NamedBuild, NamedBuilds
+from symserver.wire.request import decode_request
+from symserver.wire.response import Frame, ModuleResult, Result, Symbol
+from symserver.wire.symbolizer import Symbolizer
+
+ODD_NAME = "a;b\x1b[2J\n</text>]]>&\x9b\u202e\uffff"
+_FRAMES = [
+    Frame(function=ODD_NAME, file=f"/src/{ODD_NAME}", line=3, column=1, inlined=True),
+    Frame(function="outer", inlined=False),
+]
+_NAMESAKES = "2 symbols are named twin: 0x10, 0x40"
+_RESULTS = [
+    Result(frames=_FRAMES, symbol=Symbol("outer.cold", 4, 16)),
+    Result(frames=_FRAMES[1:], symbol=Symbol("twin", 0, 32), reasons=["no_line_info"]),
+    Result(frames=_FRAMES, symbol=Symbol("__restore_rt", 0)),
+    Result(frames=[], reasons=["outside_code"]),
+    Result(frames=[], reasons=["ambiguous_symbol"], hint=_NAMESAKES),
+]
+
+
+def _frames_of_16_bytes():
+    """For x86-64, at every address."""
+    cie = struct.pack("<IIBx", 14, 0xFFFFFFFF, 1) + bytes.fromhex("01 78 10 0c0710 9001")
+    fde = struct.pack("<IIQQ", 20, 0, 0, 1 << 40)
+    section = IndexedSection(None, cie + fde, call_frames.encode_index([(0, len(cie))]))
+    code = [CodeSegment(0, 0, 1 << 40)]
+    return CallFrameInfo(machine=62, has_executable=True, segments=code, sections=[section])
+
+
+class Inventor(Symbolizer):
+    def __init__(self, unwind_data=None):
+        self._unwind_data = unwind_data or call_frames.encode(_frames_of_16_bytes())
+
+    def _answer(self, request):
+        modules = decode_request(msgspec.json.encode(request)).modules
+        return [self._module(module) for module in modules]
+
+    def _module(self, module):
+        query = Query(module, "module")
+        results = [_RESULTS[_choice(address, len(_RESULTS))] for address in module.addresses]
+        return ModuleResult(build_id=query.build_id, status="found", results=results)
+
+    def _ask(self, question):
+        assert question.route.isascii()
+        if question.kind == "cfi":
+            return None if parse_build_id(question.subject).endswith("00") else self._unwind_data
+        count = (1, 1, 1, 0, 2)[_choice(question.subject, 5)]
+        builds = [NamedBuild(f"{number + 1:040x}", ODD_NAME, False) for number in range(count)]
+        return msgspec.json.encode(NamedBuilds(builds))
+
+    def close(self):
+        pass
+
+
+def _choice(subject, count):
+    return zlib.crc32(ascii(subject).encode()) % count

@@ -1,0 +1,45 @@
+"""What else is made of a build's DWARF: variables, source names, a slice and GSYM."""
+
+import contextlib
+import json
+from collections import defaultdict
+
+from indexer.base.errors import LimitError, MalformedError
+from indexer.base.source import MemorySource
+from indexer.elf.file import ElfFile
+from indexer.tables.exports.gsym.writer import GsymOptions, write_gsym
+from indexer.tables.exports.slices.writer import SliceOptions, write_slice
+from indexer.tables.frames import Frame, FrameTable
+from indexer.tables.source_names import read_source_names, source_key
+from indexer.tables.variables import describe_variables
+from tests.fuzz.targets import _dwarf
+
+seeds = _dwarf.seeds
+
+
+def _depth(table, unit, address):
+    frame, rows = Frame(), table.units[unit]
+    frame.at_row(table, table.addresses.rank(address, rows.first, rows.end) - 1)
+    return 1 + sum(1 for _ in iter(frame.to_caller, False))
+
+
+def run(data):
+    reader = _dwarf.Reader(data)
+    for path in read_source_names(reader.open_info(with_unit_map=False)):
+        assert source_key(path).startswith("/")
+    table = FrameTable(reader.decode(reader.unit_map.ranges))
+    addresses = _dwarf.addresses_in(table)
+    asked = defaultdict(dict)
+    for address in addresses[::3]:
+        unit = reader.unit_map.spans.find(address)
+        asked[unit][address] = _depth(table, unit, address)
+    for frames in describe_variables(reader, asked).values():
+        json.loads(b"[{%b}]" % b"},{".join(frames))
+    with contextlib.suppress(LimitError):
+        options = GsymOptions(b"uuid", True, [(0, 1 << 32)], 0)
+        write_gsym(reader.symbols, reader.unit_map, [table], options)
+    piece = write_slice(reader, SliceOptions(addresses, [], {}))
+    try:
+        ElfFile(MemorySource(piece.data))
+    except MalformedError as error:
+        raise AssertionError("a slice must be a sound ELF file") from error

@@ -1,0 +1,75 @@
+"""An ELF file as a scan examines it, then its sections and symbols. Anything else is kallsyms.
+
+After the mark of MiniDebugInfo comes the inner file, which is compressed here.
+"""
+
+import contextlib
+import lzma
+
+from indexer.base.errors import MalformedError
+from indexer.base.limits import Limits
+from indexer.base.source import MemorySource
+from indexer.elf.file import MAGIC, ElfFile
+from indexer.elf.kallsyms import looks_like_kallsyms, read_kallsyms
+from indexer.elf.layout import read_layout
+from indexer.scan.examine import examine
+from indexer.tables.debug_file import DebugFile
+from indexer.tables.kernel_symbols import build_kallsyms_table
+from indexer.tables.symbol_builder import build_symbol_table
+from indexer.tables.symbol_sources import gather_symbols
+from indexer.tables.symbols import SymbolTable
+from tests.packages.handmade import Section, elf_of
+from tests.support import tools
+
+_LIMITS = Limits(max_file_size=1 << 20)
+_MINI = b"mini"
+_SOURCE = """int g(int); static int h(void) { return 1; } static void *r(void) { return h; }
+__attribute__((visibility("hidden"), ifunc("r"))) int i(void);
+int f(int x) { return g(x) + i(); }
+"""
+_SCRIPT = """
+link='ld.lld-19 -shared --build-id -N -z norelro'
+for target in x86_64 i386 aarch64 riscv64 powerpc64 mips64 armv7; do
+  clang-19 --target=$target-linux-gnu -O1 -g -fPIC -fno-ident -c a.c -o $target.o
+done
+for target in x86_64 i386 aarch64 riscv64; do $link -S $target.o -o $target.so; done
+$link -S -z force-ibt x86_64.o -o ibt.so
+for style in gnu sysv; do
+  $link --hash-style=$style i386.o -o $style.so && llvm-objcopy-19 --strip-sections $style.so
+done
+$link --compress-debug-sections=zstd i386.o -o zstd.so
+objcopy --compress-debug-sections=zlib-gnu x86_64.o gnu.o
+objcopy --compress-debug-sections=zlib x86_64.o
+clang-19 -gsplit-dwarf -g -c a.c -o split.o && rm split.o
+"""
+_KALLSYMS = b"""ffffffff81000000 T _text
+ffffffff81000000 t start
+ffffffff81000040 D data
+ffffffffc0000000 t probe\t[module]
+"""
+
+
+def seeds(directory):
+    tools.write_files(directory, {"a.c": _SOURCE})
+    tools.shell(_SCRIPT, directory)
+    yield from (path.read_bytes() for path in sorted(directory.glob("*o")))
+    yield _MINI + (directory / "i386.so").read_bytes()
+    yield _KALLSYMS
+
+
+def run(data):
+    if data.startswith(_MINI):
+        data = elf_of(Section(".gnu_debugdata", lzma.compress(data[len(_MINI) :], preset=0)))
+    if not data.startswith(MAGIC):
+        looks_like_kallsyms(data[:512])
+        SymbolTable(build_kallsyms_table(read_kallsyms(MemorySource(data))))
+        return
+    elf = ElfFile(MemorySource(data))
+    examine(elf, _LIMITS)
+    SymbolTable(build_symbol_table(read_layout(elf, elf), gather_symbols(elf, elf)))
+    file = DebugFile(elf, _LIMITS)
+    for section in elf.sections:
+        if section.has_content:
+            with contextlib.suppress(MalformedError):  # which costs only that section
+                content = file.content(section)
+                assert len(content.read(0, content.size)) == content.size

@@ -1,0 +1,73 @@
+"""A byte of options, then perf.data, perf script's text or pprof, through to each output."""
+
+import contextlib
+import gzip
+import io
+import struct
+from typing import get_args
+from xml.etree import ElementTree
+
+import zstandard
+
+from indexer.base.text import printable
+from symserver.traces.modules import BuildIds
+from symserver.traces.profiles.convert import Format, Options, convert
+from symserver.traces.profiles.model import ChoiceError
+from symserver.traces.profiles.resolve import Resolver
+from tests.fuzz.targets._symbolizer import Inventor
+from tests.profiles.support import Recording, record
+from tests.support import tools
+
+_SHOW_MODULES, _GZIP, _ZSTD = 4, 8, 16
+_SPIN = "#include <time.h>\nint main(void) { while (clock() < CLOCKS_PER_SEC / 100) {} }"
+
+
+def seeds(directory):
+    program = tools.build_program(directory, "gcc -O1", {"spin.c": _SPIN})
+    small = ("--no-bpf-event", "--buildid-mmap")
+    two_events = ("-g", "-e", "{cpu-clock,task-clock}:uS")
+    file = record(directory, "a.data", *small, *two_events, program=program)
+    piped = record(directory, "b.pipe", *small, "--call-graph", "dwarf,128", program=program)
+    script = ("perf", "script", "--show-mmap-events", "-i", file)
+    made = Recording()
+    made.mmap(1, -1, 1 << 63, 1 << 20, 1 << 63, "[kernel.kallsyms]_text", "ab" * 20)
+    made.mmap(1, 7, 0x1000, 0x1000, 0, "//anon", "00" * 20)
+    made.mmap(1, 7, 0x1800, 0x1000, 0, "/srv/app", "cd" * 20)
+    made.fork(2, 8, 7)
+    made.sample(3, 8, 0x1010, 0x1810, 0x1820)
+    made.sample(3, 8, (1 << 63) + 16, mode=made.KERNEL)
+    made.exec(4, 8, "app")
+    yield b"\1" + file.read_bytes()
+    yield b"\2" + piped.read_bytes()
+    yield bytes([_ZSTD | 3]) + made.data
+    yield bytes([_SHOW_MODULES | 2]) + tools.run(*script).encode()
+    yield bytes([_GZIP]) + tools.run(*script, "-G").encode()
+    yield b"\3" + gzip.decompress(_convert(made.data, Options("pprof")))
+
+
+def _compressed(recording):
+    """A piped recording whose records, after the first, are in compressed ones."""
+    end = 16 + int.from_bytes(recording[22:24], "little")
+    packed = zstandard.compress(recording[end:])
+    parts = [packed[at : at + 100] for at in range(0, len(packed), 100)]
+    return recording[:end] + b"".join(struct.pack("<IHH", 81, 0, len(p) + 8) + p for p in parts)
+
+
+def _convert(content, options):
+    symbolizer = Inventor()
+    resolver = Resolver(symbolizer, BuildIds(symbolizer, {}, may_open_files=False))
+    return b"".join(convert(io.BytesIO(content), resolver, options).output)
+
+
+def run(data):
+    flags, content = sum(data[:1]), data[1:]
+    content = _compressed(content) if flags & _ZSTD else content
+    content = gzip.compress(content, 1) if flags & _GZIP else content
+    options = Options(get_args(Format)[flags & 3], None, bool(flags & _SHOW_MODULES))
+    with contextlib.suppress(ChoiceError):
+        output = _convert(content, options)
+        if options.format == "svg":
+            assert len(ElementTree.fromstring(output).findall(".//{*}script")) == 1
+        if options.format != "pprof":
+            text = output.decode().replace("\n", "")
+            assert printable(text) == text

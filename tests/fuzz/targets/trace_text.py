@@ -1,0 +1,29 @@
+"""Crash text in every form. The same text serves as its own `/proc/PID/maps`."""
+
+from typing import get_args
+
+import msgspec
+
+from indexer.base.text import printable
+from symserver.traces.maps import parse_maps
+from symserver.traces.modules import BuildIds
+from symserver.traces.text.rewriter import Rewriter, split_lines
+from symserver.wire.traces import Style, TraceOptions
+from tests.fuzz.targets._symbolizer import Inventor
+from tests.traces.samples import MAPS, SAMPLES
+
+
+def seeds(directory):
+    for text in SAMPLES.values():
+        yield (MAPS + text).encode()
+
+
+def run(data):
+    text = data.decode("utf-8", "surrogateescape")
+    lines, symbolizer = split_lines(text), Inventor()
+    build_ids = BuildIds(symbolizer, {}, may_open_files=False)
+    options = TraceOptions(get_args(Style)[len(data) % 2])
+    trace = Rewriter(symbolizer, build_ids, parse_maps(lines), options).as_json(lines)
+    msgspec.json.encode(trace)
+    # Only the input's own control characters come out.
+    assert all(printable(each) == each for each in set(trace.text) - set(text) - {"\n"})

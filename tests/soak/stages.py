@@ -1,0 +1,74 @@
+"""How far a process has come, as seen from outside it."""
+
+import contextlib
+import os
+from pathlib import Path
+
+from tests.support.tools import SOURCES
+
+STORING = (
+    "1 writing, nothing stored yet",
+    "2 blobs without their rows",
+    "3 rows without their sources",
+    "4 some builds whole, others not",
+    "5 all stored, not yet acknowledged",
+)
+COLLECTING = (
+    "1 sweeping and planning",
+    "2 rows deleted, their blobs not",
+    "3 some blobs deleted",
+    "4 all deleted, not yet reported",
+)
+
+
+def has_open(pid, prefix):
+    with contextlib.suppress(OSError):  # it ended, or closed a file
+        return any(os.readlink(fd).startswith(prefix) for fd in Path(f"/proc/{pid}/fd").iterdir())
+    return False
+
+
+def writing_workers(bench, parent):
+    children = []
+    for path in Path(f"/proc/{parent}/task").glob("*/children"):
+        with contextlib.suppress(OSError):
+            children += map(int, path.read_text().split())
+    return [pid for pid in children if has_open(pid, f"{bench.data}/tmp/")]
+
+
+def source_counts(bench, builds):
+    """By digest, for the builds that have a row."""
+    query = (
+        "SELECT digest, (SELECT count(*) FROM sources WHERE file = id) FROM files"
+        f" WHERE digest IN ({', '.join('?' * len(builds))})"
+    )
+    return dict(bench.sql(query, *(build.digest for build in builds)))
+
+
+def _blobs(bench, builds):
+    digests = (build.digest for build in builds)
+    return {d for d in digests if os.path.exists(f"{bench.data}/blobs/{d[:2]}/{d}.zst")}
+
+
+def storing(bench, builds, parent):
+    """An index into STORING, or None while `parent` and its workers are only starting."""
+    if not (blobs := _blobs(bench, builds)):
+        is_writing = has_open(parent, f"{bench.data}/tmp/") or writing_workers(bench, parent)
+        return 0 if is_writing else None
+    rows = source_counts(bench, builds)
+    if blobs - rows.keys():
+        return 1
+    if min(rows.values()) < len(SOURCES):
+        return 2
+    return 3 if len(rows) < len(builds) else 4
+
+
+def collecting(bench, builds, pid):
+    """An index into COLLECTING, or None while it is only starting."""
+    if not has_open(pid, f"{bench.data}/catalog.sqlite-shm"):
+        return None
+    rows, blobs = source_counts(bench, builds), _blobs(bench, builds)
+    if len(rows) == len(builds):
+        return 0
+    if len(blobs) == len(builds):
+        return 1
+    return 2 if blobs - rows.keys() else 3

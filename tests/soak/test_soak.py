@@ -1,0 +1,7 @@
+from tests.soak.run import VICTIMS, soak
+
+
+def test_two_kills_of_each_kind_lose_nothing(tmp_path):
+    kills, figures = soak(tmp_path, 2 * len(VICTIMS), seed=0)
+    assert {victim for victim, _ in kills} == set(VICTIMS)
+    assert figures["builds acknowledged and kept"] and figures["builds deleted by gc"]
