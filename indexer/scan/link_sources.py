@@ -26,6 +26,7 @@ from indexer.store.store import Store
 from indexer.tables import keys
 from indexer.tables.build_reader import BuildReader
 from indexer.tables.jobs import with_reader
+from indexer.tables.runner import JobRunner
 from indexer.tables.source_names import read_source_names, source_key
 
 Names = dict[bytes, bytes]  # paths, with their MD5
@@ -101,8 +102,7 @@ async def match_offers(
 ) -> list[StoredSource]:
     """For the names with the `wanted` keys, or all. `own` came in one package with the build."""
     storage = store.storage
-    timeout = storage.limits.decode_timeout
-    names = await pool.run(load_names, storage, build.manifest, wanted, timeout=timeout)
+    names = await JobRunner(pool, store).run(load_names, build.manifest, wanted)
     places = {
         name: [source_key(path) for path in (*mapped_paths(name, options.source_maps), name)]
         for name in names

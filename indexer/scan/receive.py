@@ -51,6 +51,7 @@ async def receive(
             _collect,
             *(store.storage, path, origin, trust, options, expected_id),
             timeout=store.storage.limits.index_timeout,
+            setting="index_timeout",
         )
         try:
             received.new = await store.catalog.record(received.files, [], received.sources)

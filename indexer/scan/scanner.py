@@ -24,6 +24,7 @@ from indexer.store.source_catalog import Awaiting
 from indexer.store.store import Store
 from indexer.tables import jobs
 from indexer.tables.prepare import prepare
+from indexer.tables.runner import JobRunner
 
 READING, LINKING, PREPARING = "Reading", "Sources", "Preparing"
 
@@ -59,6 +60,7 @@ class _Scan:
         self._store = store
         self._catalog = store.catalog
         self._pool = pool
+        self._runner = JobRunner(pool, store)
         self._options = options
         self._progress = progress
         self._summary = Summary()
@@ -186,6 +188,7 @@ class _Scan:
                     ingest_files,
                     *(storage, candidates, self._options, threads),
                     timeout=storage.limits.index_timeout,
+                    setting="index_timeout",
                     on_progress=show,
                 )
         except Error as error:
@@ -235,15 +238,13 @@ class _Scan:
         self._progress.advance(LINKING, len(files))
 
     async def _derive(self, build_id: str) -> None:
-        storage = self._store.storage
         build = await find_build(self._catalog, build_id)
         try:
             if build is not None and self._options.prepare:
-                was_needed = await prepare(self._pool, storage, build.manifest)
+                was_needed = await prepare(self._runner, build.manifest)
                 self._summary.builds_prepared += was_needed
             elif build is not None:
-                timeout = storage.limits.decode_timeout
-                await self._pool.run(jobs.outline, storage, build.manifest, True, timeout=timeout)
+                await self._runner.run(jobs.outline, build.manifest, True)
         except Error as error:
             if build is not None and self._options.prepare:  # otherwise a lookup will tell
                 path = build.files[0].origin.path

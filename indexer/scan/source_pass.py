@@ -59,9 +59,11 @@ class SourcePass:
                 # A package was built elsewhere: a file at the same path here is another file.
                 on_disk.append((build.manifest, Disk([], forbidden, None)))
         if on_disk:
-            timeout = store.storage.limits.index_timeout
             copies = await self._pool.run(
-                snapshot, store.storage, on_disk, self._options, timeout=timeout
+                snapshot,
+                *(store.storage, on_disk, self._options),
+                timeout=store.storage.limits.index_timeout,
+                setting="index_timeout",
             )
             for (manifest, _), sources in zip(on_disk, copies, strict=True):
                 found[manifest.primary] += sources

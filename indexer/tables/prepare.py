@@ -3,20 +3,18 @@
 import asyncio
 from collections.abc import Awaitable, Iterable
 
-from indexer.base.pool import WorkerPool
 from indexer.store.manifest import Manifest
-from indexer.store.storage import Storage
 from indexer.tables import jobs, keys
+from indexer.tables.runner import JobRunner
 
 
-async def prepare(pool: WorkerPool, storage: Storage, manifest: Manifest) -> bool:
+async def prepare(runner: JobRunner, manifest: Manifest) -> bool:
     """Whether there was anything left to build."""
-    timeout = storage.limits.decode_timeout
-    if not storage.derived.has(keys.symbols(manifest)):  # beside the unit map, not after it
+    if not runner.storage.derived.has(keys.symbols(manifest)):  # beside the unit map, not after it
         first = (jobs.load_symbols, jobs.load_unit_map)
-        await _all(pool.run(job, storage, manifest, timeout=timeout) for job in first)
-    missing, _ = await pool.run(jobs.outline, storage, manifest, False, timeout=timeout)
-    await _all(pool.run(jobs.build_shard, storage, manifest, n, timeout=timeout) for n in missing)
+        await _all(runner.run(job, manifest) for job in first)
+    missing, _ = await runner.run(jobs.outline, manifest, False)
+    await _all(runner.run(jobs.build_shard, manifest, shard) for shard in missing)
     return bool(missing)
 
 

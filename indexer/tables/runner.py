@@ -49,9 +49,11 @@ class JobRunner:
 
     async def _refuse_if_set_aside(self, manifest: Manifest) -> None:
         limits = self.storage.limits
-        if limits.set_aside_time and (
-            aside := await set_aside.find(self._database, manifest, limits)
-        ):
+        aside = None
+        with contextlib.suppress(StoreError):  # the job itself needs no catalog
+            if limits.set_aside_time:
+                aside = await set_aside.find(self._database, manifest, limits)
+        if aside is not None:
             raise WorkerError(
                 f"this build is set aside for another {aside.until - time.time():.0f} seconds"
                 f" (set_aside_time), since it has ended {aside.deaths} workers"

@@ -69,7 +69,7 @@ class Upstreams:
             with self._scratch_file() as file:
                 if not await _download(downloader, path, file, bounds):
                     return False
-                timeout = store.storage.limits.index_timeout
+                timeout = store.storage.limits.decode_timeout
                 await self._pool.run(check_role, file, role, timeout=timeout)
                 origin = downloader.url + path
                 await receive(store, self._pool, file, origin, Trust.UPSTREAM, self._scan, key)

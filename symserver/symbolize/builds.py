@@ -11,13 +11,13 @@ from typing import Any, TypeAlias, TypeVar
 
 from indexer.base.errors import Error
 from indexer.base.limits import Budgets
-from indexer.base.pool import WorkerPool
 from indexer.base.source import Bytes
 from indexer.store.manifest import Manifest
 from indexer.store.storage import Storage
 from indexer.tables import jobs, keys
 from indexer.tables.frames import FrameTable
 from indexer.tables.prepare import prepare
+from indexer.tables.runner import JobRunner
 from indexer.tables.symbols import SymbolTable
 from indexer.tables.unit_map import UnitMap
 from symserver.symbolize.batch import Batch
@@ -67,16 +67,10 @@ class OpenBuild:
 
 
 class Builds:
-    def __init__(
-        self,
-        storage: Storage,
-        pool: WorkerPool,
-        background: WorkerPool,
-        budgets: Budgets,
-    ) -> None:
+    def __init__(self, runner: JobRunner, background: JobRunner, budgets: Budgets) -> None:
         self.counts = Counts()
-        self._storage = storage
-        self._pool = pool
+        self._storage = runner.storage
+        self._runner = runner
         self._background = background
         self._memory = budgets.memory_size
         self._prepare_after = budgets.prepare_after
@@ -119,7 +113,7 @@ class Builds:
                 cold += members
         glimpses = self._glimpse(build, batch, cold, stats) if batch.size <= _STACK else {}
         cold = [unit for unit in cold if unit not in glimpses]
-        for members in _split_evenly(build.unit_map, cold, self._pool.size):
+        for members in _split_evenly(build.unit_map, cold, self._runner.size):
             self._start(build, members, self._decode(build, members, stats))
         pending = defaultdict(list)
         for unit in units:
@@ -181,8 +175,7 @@ class Builds:
         async def load(key: str, job: Callable[[Storage, Manifest], jobs.Done[bytes]]) -> Bytes:
             data: Bytes | None = await asyncio.to_thread(self._storage.derived.read, key)
             if data is None:
-                timeout = self._storage.limits.decode_timeout
-                data, read = await self._pool.run(job, self._storage, manifest, timeout=timeout)
+                data, read = await self._runner.run(job, manifest)
                 stats.bytes_read += read
             return data
 
@@ -218,10 +211,7 @@ class Builds:
         units: Units,
         stats: Stats,
     ) -> Tables:
-        timeout = self._storage.limits.decode_timeout
-        data, read = await self._pool.run(
-            job, self._storage, build.manifest, units, timeout=timeout
-        )
+        data, read = await self._runner.run(job, build.manifest, units)
         stats.units_decoded += len(units)
         self.counts.units_decoded += len(units)
         stats.bytes_read += read
@@ -244,7 +234,7 @@ class Builds:
 
     async def _prepare(self, build: OpenBuild) -> None:
         try:
-            await prepare(self._background, self._storage, build.manifest)
+            await prepare(self._background, build.manifest)
             build.drop_tables()
             build.has_decoded = False
         except Error as error:

@@ -18,8 +18,7 @@ async def call_frame_info(service: Service, build_id: str) -> bytes | None:
     storage = service.store.storage
     if cached := await asyncio.to_thread(storage.derived.read, cache_key(build.manifest)):
         return bytes(cached)
-    timeout = storage.limits.decode_timeout
     try:
-        return await service.pool.run(derive, storage, build.manifest, timeout=timeout)
+        return await service.runner.run(derive, build.manifest)
     except (MalformedError, LimitError):  # which costs only the stacks that pass through this build
         return encode(CallFrameInfo(is_damaged=True))

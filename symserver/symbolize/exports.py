@@ -7,15 +7,14 @@ from typing import NamedTuple
 import msgspec
 
 from indexer.base.errors import Error
-from indexer.base.pool import WorkerPool
 from indexer.store.manifest import Manifest
-from indexer.store.storage import Storage
 from indexer.tables.exports import jobs
 from indexer.tables.exports.export import Export, Shortfall
 from indexer.tables.exports.gsym.writer import GsymOptions
 from indexer.tables.exports.slices.writer import SliceOptions
 from indexer.tables.gaps import Gap, Problem
 from indexer.tables.prepare import prepare
+from indexer.tables.runner import JobRunner
 from symserver.artifacts.finder import BuildFinder
 from symserver.symbolize import hints, translate
 from symserver.symbolize.batch import Batch
@@ -34,17 +33,12 @@ class Found(NamedTuple):
 
 class Exporter:
     def __init__(
-        self,
-        finder: BuildFinder,
-        builds: Builds,
-        storage: Storage,
-        pool: WorkerPool,
-        background: WorkerPool,
+        self, finder: BuildFinder, builds: Builds, runner: JobRunner, background: JobRunner
     ) -> None:
         self._finder = finder
         self._builds = builds
-        self._storage = storage
-        self._pool = pool
+        self._storage = runner.storage
+        self._runner = runner
         self._background = background
         self._writing: dict[str, asyncio.Task[Export]] = {}
 
@@ -80,10 +74,7 @@ class Exporter:
     async def slice(self, manifest: Manifest, query: Query) -> Export:
         build = await self._builds.open(manifest, Stats(0, 0, 0))
         options = await asyncio.to_thread(_place, build, query)
-        timeout = self._storage.limits.decode_timeout
-        return await self._pool.run(
-            jobs.make_slice, self._storage, manifest, options, timeout=timeout
-        )
+        return await self._runner.run(jobs.make_slice, manifest, options)
 
     async def gsym(self, manifest: Manifest, build_id: str, demangle: bool) -> Export:
         """Requests share the work. It is a task of its own, so none of them can cancel it."""
@@ -100,8 +91,7 @@ class Exporter:
         return await asyncio.shield(self._writing[key])
 
     async def _gsym(self, key: str, manifest: Manifest, build_id: str, demangle: bool) -> Export:
-        storage = self._storage
-        if cached := await asyncio.to_thread(jobs.cached_gsym, storage, key):
+        if cached := await asyncio.to_thread(jobs.cached_gsym, self._storage, key):
             return cached
         symbols = (await self._builds.open(manifest, Stats(0, 0, 0))).symbols
         # The file answers for the addresses of kind `virtual`.
@@ -109,11 +99,8 @@ class Exporter:
         assert not isinstance(windows, Problem)
         code = [(window.target, window.target + window.size) for window in windows]
         options = GsymOptions(_uuid(build_id), demangle, code, translate.origin_of(symbols.layout))
-        await prepare(self._background, storage, manifest)
-        timeout = storage.limits.decode_timeout
-        return await self._background.run(
-            jobs.make_gsym, storage, manifest, options, timeout=timeout
-        )
+        await prepare(self._background, manifest)
+        return await self._background.run(jobs.make_gsym, manifest, options)
 
 
 def explain(

@@ -9,6 +9,7 @@ from indexer.base.limits import Budgets, Limits
 from indexer.base.pool import WorkerPool, core_count
 from indexer.scan.options import Retention, ScanOptions
 from indexer.store.store import Store, open_store
+from indexer.tables.runner import JobRunner
 from symserver.artifacts.files import Artifacts
 from symserver.artifacts.finder import BuildFinder
 from symserver.artifacts.sources import Sources
@@ -42,6 +43,7 @@ class Service:
     options: ServiceOptions
     store: Store
     pool: WorkerPool
+    runner: JobRunner  # of that pool
     # For scans and whole tables, so that a lookup never queues behind one.
     background: WorkerPool
     # For users' traces. Its jobs wait for the other two pools, and so must not fill either.
@@ -68,7 +70,8 @@ async def open_service(options: ServiceOptions, *, create: bool) -> AsyncIterato
         pool = WorkerPool(workers, limits.max_worker_memory, _LOOKUP_NICENESS)
         background = WorkerPool(workers, limits.max_worker_memory, _BACKGROUND_NICENESS)
         input_pool = WorkerPool(workers, limits.max_worker_memory, _LOOKUP_NICENESS)
-        builds = Builds(store.storage, pool, background, budgets)
+        runner, background_runner = JobRunner(pool, store), JobRunner(background, store)
+        builds = Builds(runner, background_runner, budgets)
         for resource in (pool, background, input_pool, builds):
             stack.push_async_callback(resource.close)
         usage = Usage(store.catalog.database, options.retention.max_age)
@@ -78,18 +81,19 @@ async def open_service(options: ServiceOptions, *, create: bool) -> AsyncIterato
         finder = BuildFinder(store.catalog, usage, upstreams)
         sources = Sources(finder, store, pool, options.scan, upstreams)
         artifacts = Artifacts(finder, store.storage, pool)
-        variables = VariableAnnotator(store.storage, pool)
+        variables = VariableAnnotator(runner)
         annotators: dict[str, Callable[[Request], Annotator]] = {
             "variables": lambda _: variables,
             "source_lines": lambda request: SourceLines(sources, request.source_lines),
         }
         engine = Engine(finder, builds, limits, annotators)
-        exporter = Exporter(finder, builds, store.storage, pool, background)
+        exporter = Exporter(finder, builds, runner, background_runner)
         stack.push_async_callback(exporter.close)
         yield Service(
             options,
             store,
             pool,
+            runner,
             background,
             input_pool,
             finder,

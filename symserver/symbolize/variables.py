@@ -7,10 +7,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TypeAlias
 
 from indexer.base.errors import Error, LimitError, MalformedError
-from indexer.base.pool import WorkerPool
-from indexer.store.storage import Storage
 from indexer.tables import variables
 from indexer.tables.gaps import Gap
+from indexer.tables.runner import JobRunner
 from symserver.symbolize.batch import Batch
 from symserver.symbolize.builds import OpenBuild
 from symserver.symbolize.full import frame_places
@@ -26,9 +25,8 @@ log = logging.getLogger(__name__)
 
 
 class VariableAnnotator:
-    def __init__(self, storage: Storage, pool: WorkerPool) -> None:
-        self._storage = storage
-        self._pool = pool
+    def __init__(self, runner: JobRunner) -> None:
+        self._runner = runner
 
     async def annotate(
         self, build: OpenBuild, batch: Batch, positions: Sequence[int], stats: Stats
@@ -51,17 +49,14 @@ class VariableAnnotator:
                 found.update(await self._run(build, job, stats))
 
         async with asyncio.TaskGroup() as tasks:
-            for _ in range(self._pool.size):
+            for _ in range(self._runner.size):
                 tasks.create_task(work())
         return {position: found[address] for position, address in addresses.items()}
 
     async def _run(self, build: OpenBuild, job: _Asked, stats: Stats) -> dict[int, list[bytes]]:
-        storage, manifest = self._storage, build.manifest
-        timeout = storage.limits.decode_timeout
+        manifest = build.manifest
         try:
-            found, read = await self._pool.run(
-                variables.read_variables, storage, manifest, job, timeout=timeout
-            )
+            found, read = await self._runner.run(variables.read_variables, manifest, job)
         except Error as error:
             log.warning("variables of revision %s: %s", manifest.revision, error)
             failure = variables.encode_failure(error)

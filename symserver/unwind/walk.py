@@ -120,7 +120,7 @@ def walk(thread: Thread, at_pc: Any, at_return_address: Any) -> Stack:
     most: uint64_t = thread._memory.end // thread.word_size + _FRAMES_WITHOUT_STACK
     most = min(most, _MOST_FRAMES)
     is_return: cython.bint = False
-    has_link_register: cython.bint = thread.architecture.link_register is not None
+    link_register = thread.architecture.link_register
     count: uint64_t
     try:
         pc: uint64_t = thread.get(thread.pc)
@@ -146,8 +146,8 @@ def walk(thread: Thread, at_pc: Any, at_return_address: Any) -> Stack:
                 raise StopError("stack_not_advancing")
             is_return = not step.is_signal_frame
             pc = thread.get(thread.pc)
-            if is_return and has_link_register:  # the call overwrote the caller's own
-                thread.forget(thread.architecture.link_register)
+            if is_return and link_register is not None:  # the call overwrote the caller's own
+                thread.forget(link_register)
             following: Step = at_return_address[pc] if is_return else at_pc[pc]
             if is_return and not following.is_code:
                 if not step.is_guess:

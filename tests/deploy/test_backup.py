@@ -60,10 +60,10 @@ def test_a_backup_beside_uploads_and_gc_holds_all_that_was_acknowledged(sample, 
         uploads.result()
     restored = tmp_path / "restored"
     run("rsync", "-a", f"{backup}/", restored)
-    pinned = {build_id: content for build_id, content in before.items() if content}
+    pinned = {key: content for key, content in before.items() if content}
     with serving(restored, "--workers", 1) as server:
-        for build_id, content in pinned.items():
-            assert server.get(f"/buildid/{build_id}/debuginfo").body == content
+        for key, content in pinned.items():
+            assert server.get(f"/buildid/{key}/debuginfo").body == content
     # Only a build that was both added and deleted during the backup may be incomplete.
     result = Bench(restored).with_store(lambda store: verify(store, 1, lambda size: None))
     assert result.catalog_problems == []

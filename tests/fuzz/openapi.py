@@ -1,6 +1,5 @@
 """Runs schemathesis against the OpenAPI document of a server that holds a real build."""
 
-import argparse
 import json
 import os
 import re
@@ -13,7 +12,6 @@ from tests.support import product, tools
 from tests.uploads.support import guarded_server
 
 _ROOT = Path(__file__).parents[2]
-_LOG = _ROOT / "build" / "fuzz" / "openapi.log"
 
 # Every check is on, but for these.
 _EXCEPTIONS = """
@@ -29,9 +27,8 @@ checks.positive_data_acceptance.expected-statuses = ["2xx", "400", "404", "413",
 """
 
 
-def run(seconds):
+def run(seconds, log_path):
     """Prints one line. Returns whether there was no finding."""
-    _LOG.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as name:
         directory = Path(name)
         program = tools.build_program(directory / "tree")
@@ -43,7 +40,7 @@ def run(seconds):
             "source": str(directory / "tree" / "m.c"),
         }
         (directory / "schemathesis.toml").write_text(_EXCEPTIONS)
-        with guarded_server(directory / "data") as server, _LOG.open("wb") as log:
+        with guarded_server(directory / "data") as server, log_path.open("wb") as log:
             command = [
                 *(Path(sys.executable).with_name("schemathesis"), "--no-color", "run"),
                 *(f"{server.url}/openapi.json", "--checks=all", f"--max-time={seconds}"),
@@ -64,12 +61,6 @@ def run(seconds):
     counts = re.findall(r'^symserver_requests_total\{code="(\d+)".* (\d+)$', metrics, re.MULTILINE)
     total = sum(int(count) for _, count in counts)
     good = sum(int(count) for code, count in counts if code == "200")
-    verdict = "clean" if status == 0 else f"FAILED: see {_LOG}"
-    print(f"{'openapi':12} {total:>12,} inputs {good:>7,} got 200 {verdict}", flush=True)
+    verdict = "clean" if status == 0 else f"FAILED: see {log_path}"
+    print(f"{'openapi':14} {total:>12,} inputs {good:>7,} got 200 {verdict}", flush=True)
     return status == 0
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=int, default=300)
-    sys.exit(0 if run(parser.parse_args().seconds) else 1)

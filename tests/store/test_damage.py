@@ -15,7 +15,7 @@ from tests.support import tools
 from tests.support.product import serving, symserver
 from tests.uploads.support import guarded_server, upload
 
-# A blob of one frame ends in the seal (12 bytes), the table's header (8), two entries, a footer (9).
+# A one-frame blob ends in the seal (12 bytes), the table's header (8), two entries, a footer (9).
 HARMS = {
     "frame header": lambda path: flip_byte(path, 4),
     "frame": lambda path: flip_byte(path, 100),

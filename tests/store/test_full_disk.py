@@ -1,4 +1,4 @@
-"""A small tmpfs that is really full. It is mounted in a namespace of its own, which needs no root."""
+"""A small tmpfs that is really full. In a namespace of its own, mounting it needs no root."""
 
 import json
 import subprocess

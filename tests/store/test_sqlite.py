@@ -44,7 +44,8 @@ def test_a_transaction_cancelled_at_any_point_is_whole_or_absent(path):
             rows = await database.fetch("SELECT 1 FROM pins WHERE build_id LIKE ?", f"{steps} _")
             outcomes.add(len(rows))
             if not task.cancelled():
-                return outcomes
+                break
+        return outcomes
 
     assert with_database(path, work) == {0, 2}
 
