@@ -71,11 +71,11 @@ class BuildReader:
 
     @cached_property
     def symbol_data(self) -> Bytes:
-        return self._derive(keys.symbols(self.manifest), self._build_symbols)
+        return self.derive(keys.symbols(self.manifest), self._build_symbols)
 
     @cached_property
     def unit_map_data(self) -> Bytes:
-        return self._derive(keys.unit_map(self.manifest), self._build_unit_map)
+        return self.derive(keys.unit_map(self.manifest), self._build_unit_map)
 
     @cached_property
     def symbols(self) -> SymbolTable:
@@ -164,7 +164,7 @@ class BuildReader:
         builder.add_unit(ranges, scopes, lines, declaration)
         return problem
 
-    def _derive(self, key: str, build: Callable[[], bytes]) -> Bytes:
+    def derive(self, key: str, build: Callable[[], bytes]) -> Bytes:
         data: Bytes | None = self._storage.derived.read(key)
         if data is None:
             data = build()

@@ -55,7 +55,9 @@ def outline(storage: Storage, manifest: Manifest, only_if_cheap: bool) -> Done[l
             return []
         _ = reader.symbol_data
         shards = reader.unit_map.shards
-        return [n for n in shards if not storage.derived.has(keys.shard(manifest, n))]
+        return [
+            n for n in shards if not storage.derived.has(keys.shard(manifest, n, storage.limits))
+        ]
 
     return with_reader(storage, manifest, work)
 
@@ -63,7 +65,7 @@ def outline(storage: Storage, manifest: Manifest, only_if_cheap: bool) -> Done[l
 def build_shard(storage: Storage, manifest: Manifest, number: int) -> Done[None]:
     def work(reader: BuildReader) -> None:
         table = reader.decode(reader.unit_map.shards[number])
-        if storage.derived.put(keys.shard(manifest, number), [table]) is None:
+        if storage.derived.put(keys.shard(manifest, number, storage.limits), [table]) is None:
             raise StoreError(f"cannot write to {storage.derived.root}: is the disk full?")
 
     return with_reader(storage, manifest, work)

@@ -12,8 +12,8 @@ def symbols(manifest: Manifest) -> str:
     return f"{hash_key(manifest.primary, manifest.executable, manifest.symbols)}-symbols"
 
 
-def shard(manifest: Manifest, number: int, limits: Limits | None = None) -> str:
-    return f"{manifest.revision}-frames-{number}-{of_limits(limits or Limits())}"
+def shard(manifest: Manifest, number: int, limits: Limits) -> str:
+    return f"{manifest.revision}-frames-{number}-{of_limits(limits)}"
 
 
 def of_limits(limits: Limits) -> str:

@@ -107,7 +107,7 @@ class Builds:
                 by_shard[build.unit_map.shard_of(unit)].append(unit)
         cold = []
         for shard, members in by_shard.items():
-            if self._storage.derived.has(keys.shard(build.manifest, shard)):
+            if self._storage.derived.has(keys.shard(build.manifest, shard, self._storage.limits)):
                 self._start(build, members, self._read_shard(build, shard, members, stats))
             else:
                 cold += members
@@ -194,7 +194,7 @@ class Builds:
     async def _read_shard(
         self, build: OpenBuild, shard: int, units: Sequence[int], stats: Stats
     ) -> Tables:
-        key = keys.shard(build.manifest, shard)
+        key = keys.shard(build.manifest, shard, self._storage.limits)
         data = await asyncio.to_thread(self._storage.derived.read, key)
         if data is None:  # damaged, or just trimmed
             return await self._decode(build, units, stats)

@@ -13,6 +13,7 @@ from symserver.traces.profiles.convert import Format, Options, convert
 from symserver.traces.profiles.model import ChoiceError
 from symserver.traces.profiles.resolve import Resolver
 from symserver.web.admission import ADMISSION, admitted
+from symserver.web.context import SERVICE
 from symserver.web.inputs import run_on_input
 from symserver.web.request_bodies import continue_later, spooled_body
 from symserver.wire.build_id import parse_build_id
@@ -48,7 +49,8 @@ async def profile(request: web.Request) -> web.Response:
     if not all(path for path, _, _ in pairs):
         raise RequestError("module: give PATH=ID")
     given = {path: parse_build_id(text, "module") for path, _, text in pairs}
-    options = Options(query.format, query.event or None, query.show_modules)
+    largest = request.app[SERVICE].options.limits.max_file_size
+    options = Options(query.format, query.event or None, query.show_modules, max_file_size=largest)
     request.app[ADMISSION].check_room()
     async with spooled_body(request) as body:
         with admitted(request):

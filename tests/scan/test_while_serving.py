@@ -92,5 +92,4 @@ def test_copies_with_four_dwarf_bytes_changed(served, sample, tree):
         for result in server.symbolize(build_id, addresses)["results"]:
             assert result["frames"], result  # the symbol table is unharmed
             reasons.update(result.get("reasons", ()))
-    print(reasons)
     assert "malformed" in reasons and reasons <= {"malformed", "no_line_info"}

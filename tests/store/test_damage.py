@@ -52,7 +52,10 @@ def test_each_harm_is_named_and_heals_under_a_running_server(indexer, sample, tr
     with serving(indexer.data, "--workers=1") as server:
         for build_id, harm in harmed.items():
             harm(blob_path(indexer.data, builds[build_id]))
-            assert server.get(f"/buildid/{build_id}/debuginfo").status != 200
+            answer = server.get(f"/buildid/{build_id}/debuginfo")
+            assert answer.status == 503 or answer.body == builds[build_id]
+            as_stored = server.get(f"/buildid/{build_id}/debuginfo", {"Accept-Encoding": "zstd"})
+            assert as_stored.status == 503
             assert functions(server, build_id, leaf) in ([], ["twice", "leaf"])
         assert named(indexer) == harmed.keys()
         assert indexer.scan(tree, index_sources=False).files_read == len(harmed)

@@ -29,10 +29,8 @@ def test_every_kind_is_rebuilt(indexer, tmp_path):
     sources = tools.SOURCES | {"n.c": f"typedef int {'n' * 300_000}; {'n' * 300_000} n;\n"}
     program = tools.build_program(tmp_path / "build", "gcc -O2 -g -gz", sources)
     build_id, leaf = tools.build_id(program), tools.address_of(program, "leaf")
-    source = program.with_name("a.c")
-    indexer.scan(
-        program, archives.make_tar(tmp_path / "src.tar", {str(source)[1:]: source.read_bytes()})
-    )
+    source = program.with_name("other.c")  # never linked, so each request reads the build's names
+    indexer.scan(program, archives.make_tar(tmp_path / "src.tar", {str(source)[1:]: b"int a;\n"}))
     mapping = {"start": 0, "end": 1 << 20, "offset": 0, "build_id": build_id}
     thread = {"registers": {"rip": leaf, "rsp": 1 << 30}, "stack": "AAAAAAAAAAA="}
     stack = {"architecture": "x86_64", "mappings": [mapping], "threads": [thread]}

@@ -19,8 +19,11 @@ def path(tmp_path):
 
 def with_database(path, work):
     async def main():
-        async with contextlib.aclosing(await SqliteDatabase.open(path)) as database:
+        database = await SqliteDatabase.open(path)
+        try:
             return await work(database)
+        finally:
+            await database.close()
 
     return asyncio.run(main())
 
@@ -81,4 +84,6 @@ def test_a_copy_with_a_rollback_journal_gets_its_log_back(path):
     with_database(path, lambda database: pin(database, "a"))
     with contextlib.closing(sqlite3.connect(path)) as connection:
         connection.execute("PRAGMA journal_mode = DELETE")
-    assert with_database(path, lambda database: database.fetch("PRAGMA journal_mode")) == [("wal",)]
+    with_database(path, lambda database: pin(database, "b"))
+    with contextlib.closing(sqlite3.connect(path)) as connection:
+        assert connection.execute("PRAGMA journal_mode").fetchall() == [("wal",)]

@@ -37,7 +37,7 @@ def write_files(directory, files):
     for name, content in files.items():
         path = Path(directory, name)
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
     return Path(directory)
 
 

@@ -120,9 +120,10 @@ def test_gsym_says_that_it_lacks_the_refused_chains(deep, server):
     assert "max_inline_depth" in unquote(answer.headers["X-Symserver-Hint"])
 
 
-def test_raised_settings_lift_the_refusals(deep, tmp_path):
-    index(tmp_path, deep.path)
-    with serving(tmp_path, env=CAPS | RAISED) as server:
+def test_raised_settings_lift_the_refusals(deep, server):
+    with_refusals = server.get(f"/buildid/{deep.id}/gsym").body
+    with serving(deep.data, env=CAPS | RAISED) as server:
+        assert len(server.get(f"/buildid/{deep.id}/gsym").body) > len(with_refusals)
         assert len(deep.ask(server, "calls_past")["frames"]) == 1026
         assert deep.ask(server, "name_past")["frames"][0]["function"] == "far"
         for name in ("blocks_past", "type_past", "size_past", "origin_past"):

@@ -1,6 +1,7 @@
 """The worker jobs that export a build, and the derived file that keeps its GSYM."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from indexer.base.arrays import Column
 from indexer.base.limits import Limits
@@ -23,8 +24,8 @@ def make_slice(storage: Storage, manifest: Manifest, options: SliceOptions) -> E
 def make_gsym(storage: Storage, manifest: Manifest, options: GsymOptions) -> Export:
     def tables(reader: BuildReader) -> Iterator[FrameTable]:
         for number, units in reader.unit_map.shards.items():
-            prepared = storage.derived.read(keys.shard(manifest, number, storage.limits))
-            yield FrameTable(prepared or reader.decode(units))
+            key = keys.shard(manifest, number, storage.limits)
+            yield FrameTable(reader.derive(key, partial(reader.decode, units)))
 
     def work(reader: BuildReader) -> Export:
         return write_gsym(reader.symbols, reader.unit_map, tables(reader), options)
@@ -36,8 +37,8 @@ def make_gsym(storage: Storage, manifest: Manifest, options: GsymOptions) -> Exp
     return export
 
 
-def gsym_key(manifest: Manifest, uuid: bytes, demangle: bool, limits: Limits | None = None) -> str:
-    settings = keys.of_limits(limits or Limits())
+def gsym_key(manifest: Manifest, uuid: bytes, demangle: bool, limits: Limits) -> str:
+    settings = keys.of_limits(limits)
     return f"{hash_key(manifest.revision, uuid, demangle, settings)}-gsym"
 
 
