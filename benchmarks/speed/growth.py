@@ -80,18 +80,34 @@ def _download_builds(store: Store, builds: SmallBuilds, numbers: list[int]) -> C
     return typical(Cost(each, peak.bytes) for each in seconds)
 
 
+def _search_builds(store: Store, builds: SmallBuilds, numbers: list[int]) -> Cost:
+    """The slowest of four kinds of search. The last two match a tenth of the builds or more."""
+    kinds: list[list[str]] = [
+        [builds.build_id(number)[:8] for number in numbers],
+        [f"{number}.deb" for number in numbers],
+        ["1"] * len(numbers),
+        ["1+.debug"] * len(numbers),
+    ]
+    with store.serving() as server, PeakMemory(server.pid) as peak:
+        replies = [[request(server.port, f"/search?q={q}") for q in kind] for kind in kinds]
+    require(all(b'"build_id"' in reply.body for kind in replies for reply in kind), "none found")
+    return max(typical(Cost(reply.seconds, peak.bytes) for reply in kind) for kind in replies)
+
+
 def more_builds(bench: Bench) -> Iterator[Table]:
     builds, store, chance = SmallBuilds(bench), bench.new_store(), bench.chance("more builds")
-    additions, downloads = {}, {}
+    additions, downloads, searches = {}, {}, {}
     held = 0
     for count in _tenfold(2_000 if bench.quick else bench.most_builds):
         additions[count] = _add_builds(bench, store, builds, range(held, count))
         sample = chance.sample(range(count), min(count, 1_000))
         downloads[count] = _download_builds(store, builds, sample)
+        searches[count] = _search_builds(store, builds, sample[:20])
         held = count
     shutil.rmtree(store.directory)
     yield _steps("indexing, per build", "Builds in the catalog", additions, "One run each.")
     yield _steps("the first download of a random build", "Builds in the catalog", downloads)
+    yield _steps("the slowest kind of search", "Builds in the catalog", searches)
 
 
 def memory_budget(bench: Bench) -> Iterator[Table]:

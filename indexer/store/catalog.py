@@ -193,7 +193,7 @@ class Catalog:
         """The build-ids, of these or of all, that files with different code claim."""
         rows = []
         if build_ids is None:
-            rows = await self.database.fetch(_CONFLICTS.format("IS NOT NULL"))
+            rows = await self.database.fetch_long(_CONFLICTS.format("IS NOT NULL"))
         for marks, batch in in_batches(build_ids or ()):
             rows += await self.database.fetch(_CONFLICTS.format(f"IN ({marks})"), *batch)
         return sorted(build_id for (build_id,) in rows)
@@ -211,7 +211,7 @@ class Catalog:
         return msgspec.json.decode(rows[0][0], type=ScanRecord) if rows else None
 
     async def totals(self) -> Totals:
-        [row] = await self.database.fetch(
+        [row] = await self.database.fetch_long(
             "SELECT count(DISTINCT build_id),"
             " count(DISTINCT CASE WHEN has_dwarf = 1 THEN build_id END),"
             " count(*), coalesce(sum(size), 0), coalesce(sum(stored_size), 0) FROM files"
@@ -257,17 +257,22 @@ async def _insert_files(transaction: Transaction, files: Sequence[StoredFile]) -
         [(key, file.digest) for file in files for key in file.facts.needs],
     )
     await transaction.execute_many(
-        "INSERT INTO origins (file, path, member, mtime, name, family)"
-        " SELECT id, ?, ?, ?, ?, ? FROM files WHERE digest = ? ON CONFLICT DO NOTHING",
+        "INSERT INTO origins (file, path, member, mtime, name, package, family)"
+        " SELECT id, ?, ?, ?, ?, ?, ? FROM files WHERE digest = ? ON CONFLICT DO NOTHING",
         [
             (
                 *(os.fsencode(f.origin.path), os.fsencode(f.origin.member), f.origin.mtime),
-                os.fsencode(re.split("/|^upload:", f.origin.member or f.origin.path)[-1]),
+                _last_part(f.origin.member or f.origin.path),
+                _last_part(f.origin.path) if f.origin.member else None,
                 *(family_of(f.origin.path) if f.origin.member else None, f.digest),
             )
             for f in files
         ],
     )
+
+
+def _last_part(path: str) -> bytes:
+    return os.fsencode(re.split("/|^upload:", path)[-1])
 
 
 async def _insert_offers(transaction: Transaction, offers: Sequence[Offer]) -> None:

@@ -30,6 +30,9 @@ class Database(Reader, Protocol):
     def generation(self) -> int:
         """A number that changes with any process's write. Cheap enough for every request."""
 
+    async def fetch_long(self, query: str, *parameters: object) -> list[Any]:
+        """`fetch` for a query that reads a whole table. No lookup waits behind it."""
+
     def peek(self, query: str, *parameters: object) -> list[Any] | None:
         """`fetch` for a lookup in an index, at once. None from a database that cannot do that."""
 

@@ -1,7 +1,8 @@
-"""Finds builds by the name of a file, for crash text that has no build-id."""
+"""Finds builds by the name of a file, for crash text that has no build-id and for people."""
 
 import os
 import re
+from typing import Any
 
 from indexer.store.catalog import origin_of_row
 from indexer.store.database import Reader
@@ -12,6 +13,11 @@ _MOST_ROWS = 1000
 # files.
 _SUFFIX = re.compile(rb"(?:(?:\.\d+)*|\.ko(?:\.xz|\.zst|\.gz)?)(?:\.debug|\.dbg)?")
 _KERNEL_SUFFIX = re.compile(rb"-\d.*")
+_HEX = re.compile(r"(0[xX])?[0-9a-fA-F]+")
+_ID_START = re.compile(r"[A-Za-z0-9_/-]{2,}")  # of a Go id too
+_SELECT = (
+    "SELECT f.build_id, o.path, o.member, o.mtime FROM origins o JOIN files f ON f.id = o.file"
+)
 
 
 async def builds_named(database: Reader, path: str) -> list[tuple[str, Origin]]:
@@ -37,3 +43,32 @@ async def builds_named(database: Reader, path: str) -> list[tuple[str, Origin]]:
             ):
                 found.append((build_id, origin_of_row(*origin)))
     return found
+
+
+async def builds_starting(
+    database: Reader, word: str, most_rows: int
+) -> tuple[list[tuple[str, Origin]], list[tuple[str, Origin]], bool]:
+    """Builds whose id starts with `word`; those whose file or package starts with its last part,
+    by name and then the newest first; and whether those are all. Each query walks one index."""
+    by_id = []
+    if _ID_START.fullmatch(word):
+        start = word.lower().removeprefix("0x") if _HEX.fullmatch(word) else word
+        by_id = await database.fetch(
+            f"{_SELECT} WHERE f.build_id >= ? AND f.build_id < ? ORDER BY f.build_id LIMIT ?",
+            *(start, start + "~", most_rows),
+        )
+    name = os.path.basename(os.fsencode(word))
+    by_file, by_package = [
+        await database.fetch(
+            f"{_SELECT} WHERE {column} >= ? AND {column} < ? AND f.build_id IS NOT NULL"
+            f" ORDER BY {column}, o.id DESC LIMIT ?",
+            *(name, name + b"\xff", most_rows),
+        )
+        for column in ("o.name", "o.package")
+    ]
+    is_complete = max(map(len, (by_id, by_file, by_package))) < most_rows
+    return _with_origins(by_id), _with_origins(by_file + by_package), is_complete
+
+
+def _with_origins(rows: list[Any]) -> list[tuple[str, Origin]]:
+    return [(build_id, origin_of_row(*origin)) for build_id, *origin in rows]

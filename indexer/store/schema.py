@@ -51,11 +51,13 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             mtime BIGINT NOT NULL,
             family BLOB,  -- NULL for a loose file
             name BLOB,  -- the last part of the member, or else of the path
+            package BLOB,  -- the last part of the path; NULL for a loose file
             UNIQUE (file, path, member)
         )""",
         "CREATE INDEX origins_by_path ON origins (path)",
         "CREATE INDEX origins_by_family ON origins (family) WHERE family IS NOT NULL",
-        "CREATE INDEX origins_by_name ON origins (name)",
+        "CREATE INDEX origins_by_name ON origins (name, id DESC)",
+        "CREATE INDEX origins_by_package ON origins (package, id DESC) WHERE package IS NOT NULL",
         "CREATE INDEX origins_by_member ON origins (member)",
         f"""CREATE TABLE sources (
             file BIGINT NOT NULL REFERENCES files ON DELETE CASCADE,  -- whose DWARF names it

@@ -65,6 +65,11 @@ class SqliteDatabase:
         with self._errors():
             return list(await self._reader.execute_fetchall(query, parameters))
 
+    async def fetch_long(self, query: str, *parameters: object) -> list[Any]:
+        with self._errors():
+            async with self._open_connection() as connection:
+                return list(await connection.execute_fetchall(query, parameters))
+
     def peek(self, query: str, *parameters: object) -> list[Any] | None:
         try:
             return self._watcher.execute(query, parameters).fetchall()
@@ -108,14 +113,14 @@ class SqliteDatabase:
             return NoRoomError(f"catalog {self._path}: No space left on device")
         return StoreError(f"catalog {self._path}: {error}")
 
+    def _open_connection(self) -> aiosqlite.Connection:
+        return aiosqlite.connect(self._path, timeout=_BUSY_SECONDS, isolation_level=None)
+
     async def _connect(self) -> None:
         self._watcher = sqlite3.connect(self._path, timeout=_BUSY_SECONDS, isolation_level=None)
         self._exits.callback(self._watcher.close)
         self._writer, self._reader = [
-            await self._exits.enter_async_context(
-                aiosqlite.connect(self._path, timeout=_BUSY_SECONDS, isolation_level=None)
-            )
-            for _ in range(2)
+            await self._exits.enter_async_context(self._open_connection()) for _ in range(2)
         ]
         # The watcher closes last, and so may be the one that moves the log into the file.
         self._watcher.execute("PRAGMA synchronous = FULL")

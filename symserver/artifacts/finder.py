@@ -10,6 +10,7 @@ from typing import NamedTuple
 from indexer.base.errors import Error
 from indexer.store.catalog import Catalog
 from indexer.store.manifest import Build, find_build
+from symserver.artifacts.misses import Misses
 from symserver.artifacts.roles import Role, file_in_role
 from symserver.artifacts.upstreams import Upstreams
 from symserver.artifacts.usage import Usage
@@ -28,6 +29,7 @@ class BuildFinder:
     """Remembers hits and misses alike, until any process writes to the catalog."""
 
     def __init__(self, catalog: Catalog, usage: Usage, upstreams: Upstreams) -> None:
+        self.misses = Misses()
         self._upstreams = upstreams
         self._usage = usage
         self._catalog = catalog
@@ -58,7 +60,9 @@ class BuildFinder:
         """The build, after asking the upstreams if the store has no file in that role."""
         build = await self.find(build_id, lambda build: file_in_role(build, role))
         if not file_in_role(build, role) and await self._upstreams.fetch_file(build_id, role):
-            return await self.find(build_id)
+            build = await self.find(build_id)
+        if not file_in_role(build, role):
+            self.misses.note(build_id)
         return build
 
     async def gather(self, build_id: str, needs_executable: bool = False) -> Gathered:
@@ -86,6 +90,8 @@ class BuildFinder:
                 build = await add(key, "debuginfo")
         if build is None and failures:
             raise failures[0]
+        if build is None or build.debuginfo is None:
+            self.misses.note(build_id)
         return Gathered(build, failures[0] if failures else None)
 
     def may_yet_find(self) -> bool:

@@ -9,14 +9,11 @@ import msgspec
 from indexer.base.text import path_text
 from indexer.store import set_aside
 from indexer.store.records import ScanRecord
+from symserver.artifacts.overview import failed_files
 from symserver.cli.config import Settings
 from symserver.cli.console import count, format_size, say, say_json
 from symserver.cli.stores import store_of
-
-
-class _FailedFile(msgspec.Struct):
-    path: str
-    error: str
+from symserver.wire.status import FailedFile
 
 
 class _Status(msgspec.Struct, kw_only=True):
@@ -28,7 +25,7 @@ class _Status(msgspec.Struct, kw_only=True):
     stored_size: int
     cache_size: int
     last_scan: ScanRecord | None
-    failed: list[_FailedFile]
+    failed: list[FailedFile]
     conflicts: list[str]
     set_aside: list[set_aside.SetAside]
 
@@ -83,9 +80,7 @@ async def _gather(settings: Settings) -> _Status:
             **msgspec.structs.asdict(await catalog.totals()),
             cache_size=store.storage.derived.size(),
             last_scan=await catalog.last_scan(),
-            failed=[
-                _FailedFile(path_text(v.path), v.error or "") for v in await catalog.failures()
-            ],
+            failed=await failed_files(catalog),
             conflicts=await catalog.conflicts(),
             set_aside=await set_aside.list_all(catalog.database),
         )

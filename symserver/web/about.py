@@ -1,47 +1,63 @@
 """Routes about the server and what it holds."""
 
 from importlib.metadata import version
-from pathlib import Path
-from urllib.parse import quote
 
+import msgspec
 from aiohttp import web
 
-from indexer.base.errors import Error, os_cause
+from indexer.store import set_aside
+from symserver.artifacts import overview
 from symserver.artifacts.holdings import describe
-from symserver.options import WebOptions
-from symserver.web.context import OPTIONS, SERVICE, build_id_of
+from symserver.web.activity import ACTIVITY
+from symserver.web.admission import admitted
+from symserver.web.context import SERVICE, build_id_of
 from symserver.web.errors import json_response
+from symserver.web.figures import FIGURES
 from symserver.wire.errors import RequestError
+from symserver.wire.search import LONGEST_QUERY
+from symserver.wire.status import Status
 
 routes = web.RouteTableDef()
 
-BANNER = f"symserver {version('symserver')} (debuginfod)\n"
-HOME_PAGE = web.AppKey[bytes | None]("home_page")
-
-_URL_SAFE = "".join(map(chr, range(0x21, 0x7F)))
-
-
-def read_home_page(options: WebOptions) -> bytes | None:
-    try:
-        return Path(options.home_html).read_bytes() if options.home_html else None
-    except OSError as error:
-        raise Error(f"cannot read the home page {options.home_html}: {os_cause(error)}") from None
-
-
-@routes.get("/")
-async def banner(request: web.Request) -> web.Response:
-    if url := request.app[OPTIONS].home_redirect:
-        location = quote(url, safe=_URL_SAFE, errors="surrogateescape")
-        return web.Response(status=302, headers={"Location": location})
-    if (page := request.app[HOME_PAGE]) is not None:
-        return web.Response(body=page, content_type="text/html")
-    return web.Response(text=BANNER)
+_MOST_FAILURES = 100
 
 
 @routes.get("/healthz")
 async def health(request: web.Request) -> web.Response:
     await request.app[SERVICE].store.catalog.last_scan()  # any query shows that it answers
     return web.Response(text="ok\n")
+
+
+@routes.get("/status")
+async def status(request: web.Request) -> web.Response:
+    service, figures = request.app[SERVICE], request.app[FIGURES]
+    catalog, misses = service.store.catalog, service.finder.misses
+    with admitted(request):
+        totals, failed = await figures.refresh(catalog), await overview.failed_files(catalog)
+        answer = Status(
+            version=version("symserver"),
+            **msgspec.structs.asdict(totals),
+            last_scan=figures.last_scan,
+            is_scanning=request.app[ACTIVITY].is_scanning,
+            failed=failed[:_MOST_FAILURES],
+            failed_count=len(failed),
+            set_aside=await set_aside.list_all(catalog.database),
+            wanted=await overview.most_wanted(catalog, misses),
+            wanted_since=misses.since,
+        )
+    return json_response(answer)
+
+
+@routes.get("/search")
+async def search(request: web.Request) -> web.Response:
+    query = request.query.get("q", "")
+    if not query.strip() or len(query) > LONGEST_QUERY:
+        raise RequestError(
+            "q: give the start of a build-id, file name or package,"
+            f" in at most {LONGEST_QUERY} characters"
+        )
+    with admitted(request):
+        return json_response(await overview.search(request.app[SERVICE].store.catalog, query))
 
 
 @routes.get("/buildid/{id}")

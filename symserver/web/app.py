@@ -11,6 +11,7 @@ from symserver.web import (
     metadata,
     metrics,
     openapi,
+    pages,
     profile,
     questions,
     retention,
@@ -26,6 +27,7 @@ from symserver.web.auth import authorize, keep_out_of_shared_caches
 from symserver.web.context import OPTIONS, SERVICE
 from symserver.web.cors import allow_other_origins
 from symserver.web.errors import answer_errors
+from symserver.web.figures import FIGURES, StoreFigures
 from symserver.web.forwarding import note_forwarding
 from symserver.web.idle import IDLE_WATCH, IdleWatch
 
@@ -39,8 +41,8 @@ def make_app(service: Service, options: WebOptions) -> web.Application:
     app[ADMISSION] = Admission(service.options.limits)
     app[IDLE_WATCH] = IdleWatch(options.idle_timeout)
     app[ACTIVITY] = Activity(service.options.scan.package_suffixes)
-    app[metrics.FIGURES] = metrics.StoreFigures()
-    app[about.HOME_PAGE] = about.read_home_page(options)
+    app[FIGURES] = StoreFigures()
+    app[pages.HOME_PAGE] = pages.read_home_page(options)
     if options.require_read_token:
         app.on_response_prepare.append(keep_out_of_shared_caches)
     if options.cors:
@@ -59,6 +61,7 @@ def make_app(service: Service, options: WebOptions) -> web.Application:
         uploads,
         retention,
         about,
+        pages,
         openapi,
     ):
         app.add_routes(family.routes)

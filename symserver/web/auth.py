@@ -8,12 +8,16 @@ from aiohttp.typedefs import Handler
 from indexer.store.tokens import Scope, Tokens
 from symserver.web.context import OPTIONS, SERVICE
 from symserver.web.errors import error_response
+from symserver.web.pages import gets_the_pages
 
 _OPEN: tuple[Scope, ...] = ()
 _READ = (Scope.READ,)
 # By method and route: the scopes, of which any one will do.
 _LISTED = {
     ("GET", "/healthz"): _OPEN,
+    # The pages hold no data. They ask for a token when the API does.
+    ("GET", "/ui"): _OPEN,
+    ("GET", "/ui/{name}"): _OPEN,
     ("GET", "/buildid/{id}"): (Scope.READ, Scope.UPLOAD),
     ("POST", "/symbolize"): _READ,
     ("POST", "/buildid/{id}/units"): _READ,
@@ -45,6 +49,8 @@ def _sufficient_scopes(request: web.Request) -> tuple[Scope, ...]:
     resource = request.match_info.route.resource
     if resource is None:  # no handler will run: the answer is 404 or 405
         return _READ
+    if (method, resource.canonical) == ("GET", "/") and gets_the_pages(request):
+        return _OPEN
     return _LISTED.get((method, resource.canonical), _READ if method == "GET" else (Scope.ADMIN,))
 
 

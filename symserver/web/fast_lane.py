@@ -71,6 +71,7 @@ class FastLane:
         if file is None:
             if self.service.finder.may_yet_find():
                 return None
+            self.service.finder.misses.note(build_id)
             status, line, (rest, size) = 404, b"404 Not Found", (_MISS, 10)
         else:
             as_stored = _accepts_zstd(codings)

@@ -12,34 +12,16 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 
 from indexer.base.errors import StoreError
-from indexer.store.catalog import Catalog
-from indexer.store.records import ScanRecord, Totals
 from symserver.symbolize.batch import incomplete_answers
 from symserver.symbolize.builds import Counts
 from symserver.web.activity import ACTIVITY, BUCKET_SECONDS, Activity
 from symserver.web.context import SERVICE
 from symserver.web.elfutils_metrics import elfutils_families
+from symserver.web.figures import FIGURES, StoreFigures
 
 routes = web.RouteTableDef()
 
 _CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
-
-
-class StoreFigures:
-    """Adding up the store reads a whole table, so it is done again only after a write."""
-
-    def __init__(self) -> None:
-        self.totals: Totals | None = None
-        self.last_scan: ScanRecord | None = None
-        self._generation = -1
-
-    async def refresh(self, catalog: Catalog) -> None:
-        if (generation := catalog.generation()) != self._generation:
-            self.totals, self.last_scan = await catalog.totals(), await catalog.last_scan()
-            self._generation = generation
-
-
-FIGURES = web.AppKey("figures", StoreFigures)
 
 
 class _Snapshot(Collector):

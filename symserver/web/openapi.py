@@ -16,6 +16,8 @@ from symserver.wire.holdings import Holdings
 from symserver.wire.questions import NamedBuilds
 from symserver.wire.request import Module, Request, SliceRequest
 from symserver.wire.response import CompactModuleResult, CompactResponse, ModuleResult, Response
+from symserver.wire.search import LONGEST_QUERY, Found
+from symserver.wire.status import Status
 from symserver.wire.traces import Trace, TraceOptions, TraceRequest
 from symserver.wire.unwind import UnwindRequest, UnwindResponse
 from symserver.wire.uploads import Missing, MissingQuery, Uploaded
@@ -53,21 +55,6 @@ _ADDRESSES = [("address", Annotated[list[_HexNumber], msgspec.Meta(min_length=1)
 _PLACEMENT = _fields(Module, "kind", "load_bias", "return_addresses")
 _OPTIONS = _fields(Request, "demangle", "source_lines", "variables", "format")
 _OPERATIONS = (
-    _Operation(
-        "get /",
-        "The server's name and version, or its home page",
-        _TEXT,
-        other_answers=["text/html"],
-    ),
-    _Operation("get /healthz", "200 once it can serve", _TEXT),
-    _Operation("get /metrics", "Metrics for Prometheus", _TEXT),
-    _Operation("get /openapi.json", "This document", _JSON),
-    _Operation(
-        "get /metadata",
-        "The build-ids found under a file name",
-        [Matches],
-        required=[("key", Key), ("value", str)],
-    ),
     _Operation(
         "post /symbolize",
         "Functions, lines and inline chains; streamed with Accept: application/x-ndjson",
@@ -138,6 +125,30 @@ _OPERATIONS = (
         [MissingQuery],
         needs_token=True,
     ),
+    _Operation("get /status", "What the store holds, what failed, and what is missed", [Status]),
+    _Operation(
+        "get /search",
+        "Builds by the start of their id, file name or package; further words narrow that down",
+        [Found],
+        required=[("q", Annotated[str, msgspec.Meta(pattern=r"\S", max_length=LONGEST_QUERY)])],
+    ),
+    _Operation("get /healthz", "200 once it can serve", _TEXT),
+    _Operation("get /metrics", "Metrics for Prometheus", _TEXT),
+    _Operation("get /openapi.json", "This document", _JSON),
+    _Operation(
+        "get /metadata",
+        "The build-ids found under a file name",
+        [Matches],
+        required=[("key", Key), ("value", str)],
+    ),
+    _Operation(
+        "get /",
+        "The web pages for a browser, and otherwise the server's name and version",
+        _TEXT,
+        other_answers=["text/html"],
+    ),
+    _Operation("get /ui", "The web pages, also where / is configured otherwise", "text/html"),
+    _Operation("get /ui/{name}", "A script or style sheet of the pages", "*/*"),
 )
 
 

@@ -62,10 +62,38 @@ function search(query) {
   byId("matched").textContent = problem || (query && `Matched: ${share}%`);
 }
 
+// The keyboard's place. Up is a callee, down the caller, and left and right stay in the row.
+let current = root;
+function step(key) {
+  const { start, weight, y } = current;
+  const shown = [...frames.values()].filter(({ node }) => !node.classList.contains("hidden"));
+  const row = shown.filter((frame) => frame.y === y);
+  const stack = shown.filter((f) => f.start < start + weight && start < f.start + f.weight);
+  const next = {
+    ArrowLeft: row[row.indexOf(current) - 1],
+    ArrowRight: row[row.indexOf(current) + 1],
+    ArrowUp: stack.filter((f) => f.y < y).sort((a, b) => b.y - a.y || b.weight - a.weight)[0],
+    ArrowDown: stack.findLast((frame) => frame.y > y),
+  }[key];
+  current.node.classList.remove("current");
+  current = next ?? current;
+  current.node.classList.add("current");
+  current.node.querySelector("rect").scrollIntoView({ block: "nearest" });
+  byId("details").textContent = current.node.querySelector("title").textContent;
+}
+
 const frameOf = (event) => frames.get(event.target.closest("[data-span]"));
 byId("frames").addEventListener("click", (event) => zoom(frameOf(event)));
 byId("frames").addEventListener("mouseover", (event) => {
   byId("details").textContent = frameOf(event)?.node.querySelector("title").textContent ?? "";
+});
+byId("frames").setAttribute("tabindex", "0");
+byId("frames").addEventListener("keydown", (event) => {
+  if (event.key === "Enter") zoom(current);
+  if (root && event.key.startsWith("Arrow")) {
+    event.preventDefault();
+    step(event.key);
+  }
 });
 byId("reset").addEventListener("click", () => zoom(root));
 byId("search").addEventListener("input", (event) => search(event.target.value));
@@ -73,5 +101,8 @@ addEventListener("resize", () => zoom(zoomed));
 addEventListener("keydown", (event) => {
   if (event.key === "Escape") zoom(root);
 });
+addEventListener("scroll", () => byId("head").setAttribute("transform", `translate(0 ${scrollY})`));
+// A tall graph is mostly thin spikes at its top.
+addEventListener("load", () => scrollTo(0, document.documentElement.scrollHeight));
 byId("controls").classList.remove("hidden");
 zoom(root);

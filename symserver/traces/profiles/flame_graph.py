@@ -24,7 +24,8 @@ _COLOURS: dict[Role, tuple[int, int, int, int]] = {
     "unresolved": (0, 1, 0, 78),
     "command": (255, 10, 35, 84),
 }
-_STYLE = """
+STYLE = """
+body, body > svg { display: block; margin: 0 }
 text { font: 12px system-ui, sans-serif; fill: #1b1b1b; white-space: pre }
 #title { font-size: 16px; font-weight: 600 }
 #frames > svg { cursor: pointer }
@@ -35,6 +36,16 @@ text { font: 12px system-ui, sans-serif; fill: #1b1b1b; white-space: pre }
 #frames .narrow text, .hidden { display: none }
 #reset { cursor: pointer; fill: #0b57d0 }
 input { box-sizing: border-box; width: 100%; font: 12px system-ui, sans-serif; padding: 3px }
+#frames .current rect { stroke: #000; stroke-width: 4 }
+@media (prefers-color-scheme: dark) {
+  :root { color-scheme: dark }
+  .paper { fill: #171b21 }
+  text { fill: #e3e7ed }
+  #frames text { fill: #111 }
+  #frames rect { stroke: #171b21 }
+  #reset { fill: #8ab4f8 }
+  input { background: #0f1217; border: 1px solid #5a6472 }
+}
 """
 
 
@@ -45,6 +56,10 @@ class _Box(NamedTuple):
     label: str
 
 
+def script() -> str:
+    return files(__package__).joinpath("flame_graph.js").read_text("utf-8")
+
+
 def write_flame_graph(stacks: NamedStacks, title: str, summary: list[str]) -> str:
     if any(weight < 0 for weight in stacks.weights.values()):
         raise ChoiceError("a flame graph cannot show this profile's negative values")
@@ -52,14 +67,17 @@ def write_flame_graph(stacks: NamedStacks, title: str, summary: list[str]) -> st
     boxes = sorted(box for box in _boxes(stacks) if box.weight >= total * _SMALLEST_SHARE)
     rows = boxes[-1].depth + 1 if boxes else 0
     height = _TOP + rows * _ROW + _BOTTOM
-    script = files(__package__).joinpath("flame_graph.js").read_text("utf-8")
     parts = [
         '<?xml version="1.0" encoding="UTF-8"?>',
         f'<svg xmlns="http://www.w3.org/2000/svg" width="100%" height="{height}">',
         f"<title>{_text(title)}</title>",
         "<desc>" + "\n".join(map(_text, summary)) + "</desc>",
-        f"<style>{_STYLE}</style>",
-        '<rect width="100%" height="100%" fill="#fff"/>',
+        f"<style>{STYLE}</style>",
+        '<rect class="paper" width="100%" height="100%" fill="#fff"/>',
+        f'<svg id="frames" x="1%" y="{_TOP}" width="98%" height="{rows * _ROW}">',
+        *(_frame(box, stacks, total, rows) for box in boxes),
+        "</svg>",
+        f'<g id="head"><rect class="paper" width="100%" height="{_TOP - 8}" fill="#fff"/>',
         f'<text id="title" x="1%" y="24">{_text(title)}</text>',
         f'<text x="1%" y="46">{total:,} {_text(stacks.unit)}; {_text(summary[0])}</text>',
         '<text id="reset" class="hidden" x="73%" y="24" text-anchor="end">Reset zoom</text>',
@@ -67,12 +85,10 @@ def write_flame_graph(stacks: NamedStacks, title: str, summary: list[str]) -> st
         '<input xmlns="http://www.w3.org/1999/xhtml" id="search" type="search"'
         ' aria-label="Search" placeholder="Search: text or /regex/"/></foreignObject>',
         '<text id="matched" x="99%" y="50" text-anchor="end"/>',
-        f'<svg id="frames" x="1%" y="{_TOP}" width="98%" height="{rows * _ROW}">',
-        *(_frame(box, stacks, total, rows) for box in boxes),
-        "</svg>",
+        "</g>",
         f'<text id="details" x="1%" y="{height - 30}"/>',
         *_legend(stacks, height - 20),
-        f"<script><![CDATA[\n{script}]]></script>",
+        f"<script><![CDATA[{script()}]]></script>",
         "</svg>\n",
     ]
     return "\n".join(parts)

@@ -1,0 +1,69 @@
+"""Questions about the store as a whole, for people: which builds match, and what is amiss."""
+
+import re
+
+from indexer.base.text import path_text
+from indexer.store.catalog import Catalog
+from indexer.store.file_names import builds_starting
+from indexer.store.records import Origin
+from symserver.artifacts.misses import Misses
+from symserver.wire.build_id import catalog_key
+from symserver.wire.search import Found, FoundBuild
+from symserver.wire.status import FailedFile, Wanted
+
+_MOST_FOUND = 100
+_MOST_WANTED = 20
+# Enough rows for all the modules of a few kernels, where further words will sift them.
+_ROWS_SIFTED, _ROWS_LISTED = 5000, 500
+_NAMED_BY_ID = re.compile(r"(^|/)[0-9a-f]{14,}(\.debug)?$")
+
+
+async def search(catalog: Catalog, query: str) -> Found:
+    """The first word starts an id, a file name or a package. The others are parts of its paths."""
+    first, *others = query.split()
+    most_rows = _ROWS_SIFTED if others or "/" in first else _ROWS_LISTED
+    by_id, by_name, is_complete = await builds_starting(catalog.database, first, most_rows)
+    others = [word.lower() for word in others]
+    found: dict[str, Origin] = {}
+    for rows, words in ((by_id, others), (by_name, [first.lower(), *others])):
+        for build_id, origin in rows:
+            place = f"{origin.path}/{origin.member}".lower()
+            if all(word in place for word in words):
+                found.setdefault(build_id, origin)
+    builds = []
+    held = await catalog.files_for(list(found)[:_MOST_FOUND])
+    for build_id in filter(held.__contains__, found):
+        files = held[build_id]
+        # A distribution names its debug files by their ids, which tells a person nothing.
+        origins = [found[build_id], *(file.origin for file in files)]
+        origin = min(origins, key=lambda o: bool(_NAMED_BY_ID.search(o.member or o.path)))
+        builds.append(
+            FoundBuild(
+                build_id=build_id,
+                file=path_text(origin.member or origin.path),
+                archive=path_text(origin.path) if origin.member else None,
+                mtime=origin.mtime,
+                has_dwarf=any(file.facts.has_dwarf for file in files),
+                has_executable=any(file.facts.is_executable for file in files),
+            )
+        )
+    return Found(builds, is_complete and len(found) <= _MOST_FOUND)
+
+
+async def failed_files(catalog: Catalog) -> list[FailedFile]:
+    return [FailedFile(path_text(v.path), v.error or "") for v in await catalog.failures()]
+
+
+async def most_wanted(catalog: Catalog, misses: Misses) -> list[Wanted]:
+    """Forgets those whose debug file is there by now."""
+    while True:
+        leaders = misses.counts.most_common(10 * _MOST_WANTED)
+        held = await catalog.files_for({catalog_key(build_id) for build_id, _ in leaders})
+        wanted = []
+        for build_id, requests in leaders:
+            if any(file.facts.is_debuginfo for file in held.get(catalog_key(build_id), ())):
+                del misses.counts[build_id]
+            else:
+                wanted.append(Wanted(build_id, requests))
+        if len(wanted) >= min(_MOST_WANTED, len(leaders)):
+            return wanted[:_MOST_WANTED]

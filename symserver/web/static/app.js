@@ -1,0 +1,49 @@
+// Shows the view that the URL names, as in #/build/ID?address=0x1234.
+import { buildView } from "./build.js";
+import { el, fill, notice } from "./dom.js";
+import { referenceView } from "./reference.js";
+import { acceptFile, resolveView } from "./resolve.js";
+import { searchView } from "./search.js";
+import { statusView } from "./status.js";
+
+const main = document.querySelector("main");
+const VIEWS = new Map([
+  ["resolve", ["Resolve", resolveView]],
+  ["builds", ["Builds", searchView]],
+  ["build", ["Build", buildView]],
+  ["status", ["Status", statusView]],
+  ["api", ["API", referenceView]],
+]);
+const UNKNOWN = ["Not found", () => notice("error", el("p", "There is no page at this address."))];
+
+function show() {
+  const [, name, subject, query] = location.hash.match(/^#?\/?([^/?]*)\/?([^?]*)\??(.*)$/);
+  const viewName = name || "resolve";
+  const [title, view] = VIEWS.get(viewName) ?? UNKNOWN;
+  document.title = `${title} · symserver`;
+  for (const link of document.querySelectorAll("nav a")) {
+    link.ariaCurrent = link.dataset.views.split(" ").includes(viewName) ? "page" : null;
+  }
+  // Unlike decodeURIComponent, this lets a stray % pass.
+  const decoded = new URLSearchParams(`subject=${subject}`).get("subject");
+  fill(main, view(decoded, new URLSearchParams(query)));
+  (main.querySelector("[data-first]") ?? main).focus({ preventScroll: true });
+}
+
+// A file may be dropped anywhere. The browser would otherwise leave the page to open it.
+const hasFiles = (event) => event.dataTransfer.types.includes("Files");
+addEventListener("dragover", (event) => {
+  if (!hasFiles(event)) return;
+  event.preventDefault();
+  document.body.classList.add("dropping");
+});
+addEventListener("dragleave", () => document.body.classList.remove("dropping"));
+addEventListener("drop", (event) => {
+  if (!hasFiles(event)) return;
+  event.preventDefault();
+  document.body.classList.remove("dropping");
+  location.hash = "#/";
+  acceptFile(event.dataTransfer.files[0]);
+});
+addEventListener("hashchange", show);
+show();

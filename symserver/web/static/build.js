@@ -1,0 +1,264 @@
+// One build: what is held and what is not, an address box, downloads and origins.
+import { ask, buildLink, buildPath, Outlet, send, serverUrl, token } from "./api.js";
+import {
+  command,
+  copyButton,
+  el,
+  fill,
+  form,
+  notice,
+  save,
+  section,
+  submit,
+  table,
+  VERBATIM,
+  working,
+} from "./dom.js";
+import { baseName, count, size } from "./format.js";
+import { chain, reason } from "./frames.js";
+
+const MOST_ADDRESSES = 2000;
+const MOST_ORIGINS = 5;
+const MOST_COMPANIONS = 10;
+const KINDS = {
+  virtual: "In the ELF file",
+  file_offset: "File offsets",
+  image_offset: "From the load address",
+};
+const TRUST = { scanned: "Scanned", uploaded: "Uploaded", upstream: "From an upstream" };
+
+export function buildView(id, parameters) {
+  const outlet = new Outlet();
+  outlet.show(working("Loading…"), async (signal) => {
+    try {
+      return page(await ask(buildPath(id), undefined, signal), parameters);
+    } catch (error) {
+      if (error.status !== 404) throw error;
+      return missing(id);
+    }
+  });
+  return outlet.node;
+}
+
+function missing(id) {
+  return [
+    el("h1", "This build is not here"),
+    el("p.lead", el("code", id)),
+    el("p", "Put its debug file or package where the server scans, or upload it:"),
+    command(`symserver upload --server ${serverUrl} PATH`),
+    el(
+      "p",
+      "If that is only the start of an id, ",
+      el("a", { href: `#/builds?${new URLSearchParams({ q: id })}` }, "search for it"),
+      ".",
+    ),
+  ];
+}
+
+function page(build, parameters) {
+  const names = build.files
+    .flatMap((file) => file.origins)
+    .map(({ path, member }) => baseName(member ?? path));
+  const name =
+    names.find((each) => !/^([0-9a-f]{14,}(\.debug)?|debuginfo|executable)$/.test(each)) ??
+    names[0];
+  document.title = `${name} · symserver`;
+  return [
+    el("h1", name, " ", el("span.tag", build.files[0].machine)),
+    el("p.lead.row", el("code", build.build_id), copyButton("Copy", build.build_id)),
+    build.conflict &&
+      notice(
+        "error",
+        el(
+          "p",
+          el("strong", "Files with different code claim this build-id. "),
+          "Answers come from the files with a role below, and are wrong for a program that is one of the others.",
+        ),
+      ),
+    el("ul.cards", parts(build)),
+    section("Resolve addresses", addressBox(build.build_id, parameters)),
+    section(
+      "Files",
+      table(
+        ["Used for", "Size", "Where it came from", "Download"],
+        build.files.map((file) => fileRow(build.build_id, file, name)),
+      ),
+    ),
+  ];
+}
+
+function parts({ has_dwarf, has_symbols, has_executable, sources, companions }) {
+  const card = (title, isHeld, state, ...text) =>
+    el(isHeld ? "li.held" : "li.lacking", el("h3", title), el("p.state", state), el("p", text));
+  const part = (title, isHeld, gives, costs) =>
+    card(title, isHeld, isHeld ? "Held" : "Missing", isHeld ? gives : costs);
+  const companionCard = (kind, title, costs) => {
+    const all = companions.filter((companion) => companion.kind === kind);
+    const absent = all.filter(({ held }) => !held);
+    const ids = absent.slice(0, MOST_COMPANIONS).map(({ id }) => el("code.path", id));
+    if (absent.length)
+      return card(title, false, `${absent.length} of ${all.length} missing`, costs, ids);
+    const link = kind === "dwz" && all[0] && buildLink(all[0].id, all[0].id.slice(0, 12));
+    return (
+      all.length > 0 &&
+      card(title, true, count(all.length, "file"), "All that the DWARF refers to. ", link)
+    );
+  };
+  return [
+    part(
+      "DWARF",
+      has_dwarf,
+      "Lines, inlined calls and variables.",
+      "No lines or inlined calls, but for Go’s. Index the debug package or the unstripped file.",
+    ),
+    part(
+      "Symbols",
+      has_symbols,
+      "Names for code without DWARF.",
+      "Code without DWARF has only its exported names. Index an unstripped file.",
+    ),
+    part(
+      "Executable",
+      has_executable,
+      "Unwinding, file offsets and disassembly.",
+      "File offsets do not resolve, and unwinding may stop. Index the program, stripped or not.",
+    ),
+    card(
+      "Sources",
+      sources > 0,
+      sources ? count(sources, "file") : "None linked",
+      sources
+        ? "Shown beside frames, and served to gdb."
+        : "No text beside frames or in gdb, unless a source package has it. Index the build tree.",
+    ),
+    companionCard("dwz", "dwz file", "Names and directories are lost. Index /usr/lib/debug/.dwz."),
+    companionCard(
+      "dwo",
+      "Split DWARF",
+      "Those units give only a symbol. Index the .dwo files or the .dwp.",
+    ),
+  ];
+}
+
+function fileRow(id, file, name) {
+  const origin = ({ path, member }) =>
+    el("div.origin", el("code.path", member ?? path), member && el("span.dim.path", `in ${path}`));
+  const others = file.origins.slice(MOST_ORIGINS);
+  const names = { debuginfo: `${name.replace(/\.debug$/, "")}.debug`, executable: name };
+  return [
+    file.roles.length
+      ? file.roles.map((role) => [el("span.tag", role), " "])
+      : el("span.dim", "Nothing: a better file is held"),
+    [
+      el("div.unbroken", size(file.size)),
+      el("div.dim.unbroken", `${size(file.stored_size)} stored`),
+    ],
+    [
+      el("div.dim", TRUST[file.trust] ?? file.trust),
+      file.origins.slice(0, MOST_ORIGINS).map(origin),
+      others.length > 0 &&
+        el("details", el("summary", count(others.length, "more place")), others.map(origin)),
+    ],
+    file.roles
+      .filter((role) => names[role])
+      .map((role) => download(`${buildPath(id)}/${role}`, role, names[role])),
+  ];
+}
+
+/** A link cannot carry a token, so with one the page fetches the file itself. */
+function download(href, label, name) {
+  const outlet = new Outlet();
+  const onclick = (event) => {
+    if (!token()) return;
+    event.preventDefault();
+    const progress = working("Fetching…");
+    const onReceived = ({ loaded }) => fill(progress, size(loaded));
+    outlet.show(progress, async (signal) =>
+      save((await send(href, { signal, onReceived })).blob, name),
+    );
+  };
+  return [el("a.button", { href, download: name, onclick }, label), outlet.node];
+}
+
+function addressBox(id, parameters) {
+  const outlet = new Outlet();
+  const input = el("input", {
+    ...VERBATIM,
+    id: "addresses",
+    value: parameters.get("address"),
+    "aria-label": "Addresses",
+    placeholder: "4fa2f8 0x4fa310 main+0x1c",
+  });
+  const kind = el(
+    "select",
+    { "aria-label": "Kind of address" },
+    Object.entries(KINDS).map(([value, label]) =>
+      el("option", { value, selected: value === parameters.get("kind") }, label),
+    ),
+  );
+  const returns = el("input", { type: "checkbox", checked: parameters.has("return") });
+
+  function resolve() {
+    const words = input.value.split(/[\s,;]+/).filter(Boolean);
+    const query = new URLSearchParams({
+      address: words.join(" "),
+      kind: kind.value,
+      ...(returns.checked && { return: 1 }),
+    });
+    history.replaceState(
+      null,
+      "",
+      `#/build/${encodeURIComponent(id)}${words.length ? `?${query}` : ""}`,
+    );
+    if (!words.length) return outlet.clear();
+    outlet.show(working("Resolving…"), async (signal) => {
+      if (words.length > MOST_ADDRESSES)
+        throw new Error(`Give at most ${MOST_ADDRESSES} addresses here.`);
+      const asked = {
+        build_id: id,
+        kind: kind.value,
+        return_addresses: returns.checked,
+        addresses: words.map(address),
+      };
+      const [module] = (await ask("symbolize", { modules: [asked] }, signal)).modules;
+      const entry = (result, at) =>
+        el(
+          result.frames.length ? "div.entry" : "div.entry.unresolved",
+          el("span.ordinal", words[at]),
+          el(
+            "div",
+            chain(id, result),
+            reason(
+              result,
+              result.reasons?.[0] === "module_unavailable" ? module.hint : result.hint,
+            ),
+          ),
+        );
+      return el("div.stack.addresses", module.results.map(entry));
+    });
+  }
+  if (input.value) resolve();
+  return [
+    form(
+      "form.row",
+      resolve,
+      input,
+      kind,
+      el("label", returns, "Return addresses"),
+      submit("Resolve"),
+    ),
+    outlet.node,
+  ];
+}
+
+/** Hex stays a string: JavaScript's numbers have only 53 bits. */
+function address(word) {
+  const hex = (digits) => `0x${digits.replace(/^0x/i, "")}`;
+  if (/^(0x)?[0-9a-f]+$/i.test(word)) return hex(word);
+  const match = word.match(/^([^\d+][^+]*)(?:\+(0x[0-9a-f]+|0)(?:\/\w+)?)?$/i);
+  if (!match)
+    throw new Error(
+      `${word} is neither a hex address nor a symbol with an offset, like main+0x1c.`,
+    );
+  return { symbol: match[1], offset: hex(match[2] ?? "0") };
+}

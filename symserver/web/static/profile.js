@@ -1,0 +1,78 @@
+// A profile as a flame graph. The server draws it; here it is only framed.
+import { send } from "./api.js";
+import { button, el, fill, save } from "./dom.js";
+import { size } from "./format.js";
+
+let shownUrl;
+
+export function showProfile(outlet, body, name) {
+  const bar = el("progress", { "aria-label": "Progress" });
+  const step = el("span", { role: "status" });
+  const meanwhile = el(
+    "div.progress",
+    bar,
+    step,
+    button("Cancel", () => outlet.clear()),
+  );
+
+  outlet.show(meanwhile, async (signal) => {
+    let ticker;
+    const onSent = ({ loaded, total }) => {
+      Object.assign(bar, { max: total, value: loaded });
+      fill(step, `Sending ${name}: ${size(loaded)} of ${size(total)}`);
+      if (loaded < total) return;
+      const started = Date.now();
+      const tick = () =>
+        fill(
+          step,
+          `Unwinding and resolving ${name}: ${Math.round((Date.now() - started) / 1000)} s`,
+        );
+      bar.removeAttribute("value");
+      ticker ??= setInterval(tick, 1000);
+      tick();
+    };
+    fill(step, `Sending ${name}`);
+    try {
+      return await graph(await send("profile?format=svg", { body, signal, onSent }), name);
+    } catch (error) {
+      if (error.status === 400) error.message = error.message.replace(/^the body/, () => name);
+      throw error;
+    } finally {
+      clearInterval(ticker);
+    }
+  });
+}
+
+async function graph({ blob, hint }, name) {
+  URL.revokeObjectURL(shownUrl);
+  // A frame squeezes an SVG document to its own height, but lets an HTML one scroll.
+  shownUrl = URL.createObjectURL(
+    new Blob(["<!doctype html>", blob], { type: "text/html; charset=utf-8" }),
+  );
+  const [, height] = (await blob.slice(0, 400).text()).match(/<svg [^>]*height="(\d+)"/);
+  const onload = ({ target }) => target.scrollIntoView({ block: "nearest" });
+  const notes = hint
+    .split("\n")
+    .slice(1)
+    .map((note) => el("li", note.trim()));
+  return [
+    el(
+      "div.toolbar",
+      el("h2", name),
+      button("Save SVG", () => save(blob, `${name}.svg`)),
+    ),
+    notes.length > 0 &&
+      el(
+        "details.notice.warning",
+        { open: notes.length <= 4 },
+        el("summary", "What is unresolved or guessed, and why"),
+        el("ul", notes),
+      ),
+    // The sandbox gives it an origin of its own, without the token.
+    el("iframe", { src: shownUrl, sandbox: "allow-scripts", height, title: "Flame graph", onload }),
+    el(
+      "p.dim",
+      "Click a frame to zoom, or move with the arrow keys and press Enter. Esc zooms out.",
+    ),
+  ];
+}

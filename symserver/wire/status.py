@@ -1,0 +1,36 @@
+"""The answer of `GET /status`. Times are Unix seconds, and sizes are bytes."""
+
+import msgspec
+
+from indexer.store.records import ScanRecord
+from indexer.store.set_aside import SetAside
+
+
+class FailedFile(msgspec.Struct):
+    path: str
+    error: str
+
+
+class Wanted(msgspec.Struct):
+    """A build that clients ask for, and that has no debug file here."""
+
+    build_id: str
+    requests: int
+
+
+class Status(msgspec.Struct, kw_only=True):
+    """`failed` has the first 100 of `failed_count`. `wanted` counts this process's requests."""
+
+    version: str
+    builds: int
+    builds_with_dwarf: int
+    files: int
+    size: int
+    stored_size: int
+    last_scan: ScanRecord | None
+    is_scanning: bool
+    failed: list[FailedFile]
+    failed_count: int
+    set_aside: list[SetAside]
+    wanted: list[Wanted]
+    wanted_since: int
