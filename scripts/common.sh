@@ -24,9 +24,21 @@ need_packages() {
         apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
     for package in "${missing[@]}"; do
         case $package in
-        nginx | rsync) as_root systemctl --quiet disable "$package" 2>/dev/null || true ;;
+        nginx | postgresql | rsync) as_root systemctl --quiet disable "$package" 2>/dev/null || true ;;
         esac
     done
+}
+
+# Puts MinIO on the PATH, from conda-forge, if there is a way to get it. Debian has no S3 server.
+want_minio() {
+    local installer prefix=$PWD/build/minio
+    if ! command -v minio >/dev/null && [ ! -x "$prefix/bin/minio" ]; then
+        installer=$(command -v micromamba mamba conda | head -1) || true
+        [ -z "$installer" ] ||
+            "$installer" create -y -q -p "$prefix" --override-channels -c conda-forge minio-server ||
+            echo "Could not install minio-server from conda-forge" >&2
+    fi
+    export PATH="$PATH:$prefix/bin"
 }
 
 # Makes .venv, with symserver and the given extras in it, and puts it on the PATH.

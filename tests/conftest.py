@@ -8,7 +8,9 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 # Before any fixture runs: no test may reach the user's servers, settings or store.
-for name in [name for name in os.environ if name.startswith(("SYMSERVER_", "DEBUGINFOD_"))]:
+for name in [
+    name for name in os.environ if name.startswith(("SYMSERVER_", "DEBUGINFOD_", "AWS_", "PG"))
+]:
     del os.environ[name]
 os.environ["DEBUGINFOD_URLS"] = ""
 # A run in the background inherits SIGINT as ignored, and would pass that on to the commands.

@@ -17,6 +17,10 @@ class StoreError(Error):
     """The store could not be read or written. The input is not at fault."""
 
 
+class UnavailableError(StoreError):
+    """The database or the bucket cannot be used just now. That says nothing of what it holds."""
+
+
 class DamagedError(StoreError):
     """Stored bytes are missing or no longer match their checksum."""
 

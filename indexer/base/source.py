@@ -19,6 +19,9 @@ class RangeReader(Protocol):
     def read(self, offset: int, length: int) -> bytes:
         """Up to `length` bytes; fewer only at the end."""
 
+    def forget(self) -> None:
+        """The bytes are damaged, so no copy of them may be kept for the next reader."""
+
     def close(self) -> None: ...
 
 
@@ -33,6 +36,9 @@ class FileReader:
 
     def read(self, offset: int, length: int) -> bytes:
         return os.pread(self.file.fileno(), length, offset)
+
+    def forget(self) -> None:
+        pass
 
     def close(self) -> None:
         self.file.close()

@@ -51,7 +51,7 @@ def load_names(storage: Storage, manifest: Manifest, wanted: Collection[str] | N
         names = msgspec.msgpack.decode(data, type=Names)
     else:
         names = with_reader(storage, manifest, _names).value
-        storage.derived.put(key, [msgspec.msgpack.encode(names)])
+        storage.derived.keep(key, msgspec.msgpack.encode(names))
     return {n: md5 for n, md5 in names.items() if wanted is None or source_key(n) in wanted}
 
 

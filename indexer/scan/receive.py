@@ -14,9 +14,9 @@ from indexer.scan.collector import open_collector
 from indexer.scan.link_sources import match_offers
 from indexer.scan.options import ScanOptions
 from indexer.store.blobs import stage
-from indexer.store.catalog import SweptError
 from indexer.store.manifest import find_build
 from indexer.store.records import Offer, Origin, StoredFile, StoredSource, Trust, family_of
+from indexer.store.removal import SweptError
 from indexer.store.scratch import scratch_directory
 from indexer.store.storage import Storage
 from indexer.store.store import Store

@@ -1,13 +1,12 @@
 """Deletes builds, beside running scans and downloads.
 
-Rows go first, each checked again under the catalog's lock. Blobs go once that has committed, in
-another transaction that finds no row for them. A crash in between leaves only stray blobs.
+Rows go first, each checked again under the catalog's lock. Blobs go once that has committed, if
+no row names them by then. A crash in between leaves only stray blobs.
 """
 
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import TypeVar
 
@@ -19,6 +18,8 @@ from indexer.scan.retention_plan import Plan, plan_retention
 from indexer.store import retention_catalog as queries
 from indexer.store.database import NoRoomError, Transaction, in_batches
 from indexer.store.manifest import find_build
+from indexer.store.properties import read_time, write_time
+from indexer.store.removal import remove_unused
 from indexer.store.retention_catalog import Holding, UnusedOffer
 from indexer.store.scratch import sweep
 from indexer.store.store import Store
@@ -105,7 +106,8 @@ async def carry_out(store: Store, plan: Plan) -> tuple[list[DeletedBuild], int]:
                 stale += prefixes
         freed_size += await _remove_blobs(store, blobs)
         await asyncio.to_thread(store.storage.derived.discard, stale)
-    await asyncio.to_thread(store.reserve.refill)
+    if not store.backends.catalog:
+        await asyncio.to_thread(store.reserve.refill)
     return _builds_among(done), freed_size
 
 
@@ -146,12 +148,7 @@ async def _remove_blobs(store: Store, sizes: Mapping[str, int]) -> int:
     """Removes those that no row names, and returns their size."""
     freed_size = 0
     for _, digests in in_batches(sizes):
-        async with store.catalog.database.transaction() as transaction:
-            unused = set(digests) - (await queries.count_references(transaction, digests)).keys()
-            # Leaving this block waits for the thread, so that even when the task is cancelled
-            # no blob is removed after the lock is given up.
-            with ThreadPoolExecutor(1) as thread:
-                await asyncio.wrap_future(thread.submit(store.storage.blobs.remove, unused))
+        unused = await remove_unused(store.catalog.database, store.storage.blobs, digests)
         freed_size += sum(sizes[digest] for digest in unused)
     return freed_size
 
@@ -160,11 +157,11 @@ async def _sweep_strays(store: Store, report: Report, dry_run: bool) -> None:
     database = store.catalog.database
     now = time.time()
     # A blob from before this catalog is no leftover. It is a build whose catalog was lost.
-    start = await queries.read_time(database, _CATALOG_START)
+    start = await read_time(database, _CATALOG_START)
     if start is None:
         start = await queries.earliest_addition(database) or now
         if not dry_run:
-            await _with_room(store, partial(queries.write_time, database, _CATALOG_START, start))
+            await _with_room(store, partial(write_time, database, _CATALOG_START, start))
     pages = store.storage.blobs.pages()
     while (page := await asyncio.to_thread(lambda: next(pages, None))) is not None:
         known = await queries.count_references(database, [blob.digest for blob in page])
@@ -182,7 +179,7 @@ async def _derived_prefixes(store: Store, step: Holding | UnusedOffer) -> list[s
     """GSYM files, and the tables of earlier revisions, are left to the cache's budget."""
     if isinstance(step, UnusedOffer):
         return []
-    prefixes = [digest[:32] for digest in step.files]  # inflated sections
+    prefixes = [digest[:32] for digest in step.files]  # inflated sections, cached blocks
     if step.build_id and (build := await find_build(store.catalog, step.build_id)):
         manifest = build.manifest
         prefixes += [manifest.revision, keys.unit_map(manifest), keys.symbols(manifest)]

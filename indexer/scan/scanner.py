@@ -4,11 +4,12 @@ import asyncio
 import contextlib
 import os
 import time
-from collections.abc import Callable, Coroutine, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from indexer.base.errors import Error, MalformedError, StoreError, os_cause
+from indexer.base.errors import Error, MalformedError, StoreError, UnavailableError, os_cause
 from indexer.base.pool import WorkerPool
 from indexer.base.text import path_text
 from indexer.scan.ingest import Ingested, ingest_files
@@ -16,15 +17,18 @@ from indexer.scan.options import ScanOptions
 from indexer.scan.source_pass import SourcePass
 from indexer.scan.summary import Failure, Progress, Summary
 from indexer.scan.walk import Candidate, Listing, walk
-from indexer.store.catalog import SweptError
 from indexer.store.manifest import Build, find_build, hash_key
 from indexer.store.records import ScanRecord, Visit
+from indexer.store.removal import SweptError
 from indexer.store.scratch import sweep
 from indexer.store.source_catalog import Awaiting
 from indexer.store.store import Store
+from indexer.store.work_queue import WorkQueue, open_queue
 from indexer.tables import jobs
 from indexer.tables.prepare import prepare
 from indexer.tables.runner import JobRunner
+
+Piece = TypeVar("Piece")
 
 READING, LINKING, PREPARING = "Reading", "Sources", "Preparing"
 
@@ -45,9 +49,12 @@ async def scan(
     options: ScanOptions,
     progress: Progress | None = None,
 ) -> Summary:
-    """Bad inputs are listed in the summary. Only a failure of the catalog raises."""
+    """Bad inputs are listed in the summary. Only a failure of the catalog, or an outage, raises."""
+    # One job more than there are workers, so that none idles while its last result is recorded.
+    sharing = open_queue(store.catalog.database, store.backends.lease_time, pool.size + 1)
     try:
-        return await _Scan(store, pool, options, progress or Progress()).run(paths)
+        async with sharing as queue:
+            return await _Scan(store, pool, queue, options, progress or Progress()).run(paths)
     except* StoreError as errors:
         first = errors.exceptions[0]
     raise first
@@ -55,8 +62,14 @@ async def scan(
 
 class _Scan:
     def __init__(
-        self, store: Store, pool: WorkerPool, options: ScanOptions, progress: Progress
+        self,
+        store: Store,
+        pool: WorkerPool,
+        queue: WorkQueue,
+        options: ScanOptions,
+        progress: Progress,
     ) -> None:
+        self._queue = queue
         self._store = store
         self._catalog = store.catalog
         self._pool = pool
@@ -86,14 +99,16 @@ class _Scan:
         step = min(len(awaiting) // (4 * self._pool.size) + 1, _BUILDS_PER_JOB)
         async with asyncio.TaskGroup() as self._tasks:
             for at in range(0, len(awaiting), step):
-                await self._start(self._link(source_pass, awaiting[at : at + step]))
+                files = {f"link {file.digest}": file for file in awaiting[at : at + step]}
+                await self._start(self._share(LINKING, files, partial(self._link, source_pass)))
         builds = self._large_builds
         if self._options.prepare:
             builds = {build for root in roots for build in await self._catalog.builds_from(root)}
         self._progress.add_work(PREPARING, len(builds))
         async with asyncio.TaskGroup() as self._tasks:
             for build_id in sorted(builds):
-                await self._start(self._derive(build_id))
+                piece = {f"{'prepare' if self._options.prepare else 'map'} {build_id}": build_id}
+                await self._start(self._share(PREPARING, piece, self._derive))
         summary.build_ids = list(self._added)
         summary.conflicts = await self._catalog.conflicts(self._added)
         summary.failed.sort(key=lambda failure: failure.path)
@@ -110,6 +125,17 @@ class _Scan:
             raise
         self._tasks.create_task(work).add_done_callback(lambda _: self._queue_room.release())
 
+    async def _share(
+        self, stage: str, pieces: dict[str, Piece], work: Callable[[list[Piece]], Awaitable[None]]
+    ) -> None:
+        self._progress.advance(stage, len(await self._queue.share(pieces, work)))
+
+    async def _share_reading(self, candidates: Sequence[Candidate]) -> None:
+        pieces = {f"read {hash_key(os.fsencode(f.path), f.fingerprint)}": f for f in candidates}
+        theirs = await self._queue.share(pieces, self._read)
+        self._summary.files_read_elsewhere += len(theirs)
+        self._progress.advance(READING, sum(file.size for file in theirs))
+
     async def _scan_root(self, root: str) -> None:
         unseen = await self._catalog.visited_directories(root)
         listings = walk(root, self._options, str(self._store.directory))
@@ -120,7 +146,7 @@ class _Scan:
                     unseen = {path for path in unseen if not path.startswith(skipped)}
                 for candidates in _jobs(await self._changed(batch)):
                     self._progress.add_work(READING, sum(file.size for file in candidates))
-                    await self._start(self._read(candidates))
+                    await self._start(self._share_reading(candidates))
         except OSError as error:
             self._summary.failed.append(_failure(root, os_cause(error), new=True))
             await self._catalog.forget_visits([root])
@@ -191,6 +217,8 @@ class _Scan:
                     setting="index_timeout",
                     on_progress=show,
                 )
+        except UnavailableError:
+            raise
         except Error as error:
             if len(candidates) > 1:  # one file's fault must not fail its neighbours
                 return [(await self._ingest([file], show))[0] for file in candidates]
@@ -225,6 +253,8 @@ class _Scan:
         try:
             found = await source_pass.link(files)
             self._summary.sources_found += found
+        except UnavailableError:
+            raise
         except Error as error:
             if len(files) > 1:
                 for file in files:
@@ -237,7 +267,8 @@ class _Scan:
                 self._summary.failed.append(_failure(files[0].path, cause, new=True))
         self._progress.advance(LINKING, len(files))
 
-    async def _derive(self, build_id: str) -> None:
+    async def _derive(self, build_ids: Sequence[str]) -> None:
+        [build_id] = build_ids
         build = await find_build(self._catalog, build_id)
         try:
             if build is not None and self._options.prepare:
@@ -245,11 +276,15 @@ class _Scan:
                 self._summary.builds_prepared += was_needed
             elif build is not None:
                 await self._runner.run(jobs.outline, build.manifest, True)
+        except UnavailableError:
+            raise
         except Error as error:
             if build is not None and self._options.prepare:  # otherwise a lookup will tell
                 path = build.files[0].origin.path
                 cause = f"cannot prepare build {build_id}: {error}"
-                is_new = not isinstance(error, MalformedError) or self._note_damage(build)
+                is_new = not isinstance(error, MalformedError) or await asyncio.to_thread(
+                    self._note_damage, build
+                )
                 self._summary.failed.append(_failure(path, cause, is_new))
         self._progress.advance(PREPARING, 1)
 
@@ -259,7 +294,7 @@ class _Scan:
         key = hash_key(build.manifest.revision, "cannot prepare")
         if derived.read(key) is not None:
             return False
-        derived.put(key, [])
+        derived.keep(key, b"")
         return True
 
 

@@ -14,6 +14,7 @@ class Summary(msgspec.Struct):
     files_seen: int = 0
     files_unchanged: int = 0
     files_read: int = 0
+    files_read_elsewhere: int = 0  # by other indexers that share the scan
     files_changing: int = 0  # being written or deleted; left for the next pass
     elf_files: int = 0
     elf_files_without_id: int = 0

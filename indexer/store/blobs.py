@@ -9,13 +9,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import ClassVar, NamedTuple, Protocol, Self
 
 from indexer.base.errors import DamagedError, StoreError, os_cause
 from indexer.base.source import Bytes, FileReader, RangeReader
 from indexer.store.seekable import FrameCache, SeekableSource, SeekableWriter
 
-_BLOB_NAME = re.compile(r"[0-9a-f]{64}\.zst")
+BLOB_NAME = re.compile(r"[0-9a-f]{64}\.zst")
+MARK_NAME = "store-id"
 
 _SYNCS_AT_ONCE = 16
 
@@ -42,11 +43,16 @@ class ListedBlob(NamedTuple):
 class Blobs(Protocol):
     """Where blobs live. Calls block, and an instance is pickled to reach the workers."""
 
+    is_remote: ClassVar[bool]  # then no call is quick enough for an event loop
+
     def publish(self, staged: Sequence[StagedBlob]) -> None:
         """Makes each blob durable and visible, replacing a stored one whose bytes differ."""
 
     def open(self, digest: str) -> RangeReader:
         """The blob's compressed bytes. Raises MissingBlobError if there is no such blob."""
+
+    def uncached(self) -> "Blobs":
+        """The same blobs, read from where they lie and from no copy."""
 
     def has_all(self, digests: Iterable[str]) -> bool: ...
 
@@ -54,7 +60,12 @@ class Blobs(Protocol):
         """Every blob, some at a time."""
 
     def remove(self, digests: Iterable[str]) -> None:
-        """Only for a transaction that has found no row for them: see `Catalog.referring_to`."""
+        """Only for `removal.py`, which knows when that is safe."""
+
+    def read_mark(self) -> str | None:
+        """Which catalog they belong to: see `pairing.py`."""
+
+    def write_mark(self, mark: str) -> None: ...
 
 
 def stage(chunks: Iterable[Bytes], path: Path, level: int, threads: Executor | None) -> StagedBlob:
@@ -86,6 +97,7 @@ def open_content(blobs: Blobs, digest: str, cache: FrameCache | None = None) -> 
 
 @dataclass(frozen=True)
 class DirectoryBlobs:
+    is_remote: ClassVar[bool] = False
     root: Path
 
     def publish(self, staged: Sequence[StagedBlob]) -> None:
@@ -108,6 +120,9 @@ class DirectoryBlobs:
         except OSError as error:
             raise StoreError(f"cannot read stored file {digest}: {os_cause(error)}") from error
 
+    def uncached(self) -> Self:
+        return self
+
     def has_all(self, digests: Iterable[str]) -> bool:
         return all(os.path.exists(self._path(digest)) for digest in digests)
 
@@ -115,7 +130,7 @@ class DirectoryBlobs:
         for directory in self.root.glob("[0-9a-f][0-9a-f]/"):
             page = []
             for path in directory.glob(f"{directory.name}*.zst"):
-                if _BLOB_NAME.fullmatch(path.name):
+                if BLOB_NAME.fullmatch(path.name):
                     with contextlib.suppress(FileNotFoundError):
                         status = path.stat()
                         page.append(ListedBlob(path.stem, status.st_size, status.st_mtime))
@@ -128,6 +143,19 @@ class DirectoryBlobs:
             except OSError as error:
                 cause = os_cause(error)
                 raise StoreError(f"cannot remove stored file {digest}: {cause}") from error
+
+    def read_mark(self) -> str | None:
+        with contextlib.suppress(FileNotFoundError):
+            return (self.root / MARK_NAME).read_text(errors="replace")
+        # Blobs without one are those of the embedded catalog beside them.
+        return "embedded" if any(self.root.glob("*/*.zst")) else None
+
+    def write_mark(self, mark: str) -> None:
+        staged = self.root / f"{MARK_NAME}.{os.getpid()}"
+        staged.write_text(mark)
+        _sync(staged)
+        staged.replace(self.root / MARK_NAME)
+        _sync(self.root)
 
     def _path(self, digest: str) -> str:
         return f"{self.root}/{digest[:2]}/{digest}.zst"

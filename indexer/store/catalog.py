@@ -1,18 +1,18 @@
 """The catalog's queries about files and scans."""
 
-import asyncio
-import contextlib
 import os
 import re
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterator, Collection, Sequence
+from collections.abc import Collection, Sequence
+from contextlib import AbstractAsyncContextManager
 from typing import Any
 
 import msgspec
 
 from indexer.base.errors import StoreError
 from indexer.elf.identity import FileFacts
+from indexer.store import properties, removal
 from indexer.store.blobs import Blobs
 from indexer.store.database import Database, Transaction, in_batches
 from indexer.store.held import stop_wanting
@@ -36,10 +36,6 @@ _CONFLICTS = (
 )
 _SHARED = ("/usr/include/", "/usr/share/", "/usr/lib/")
 _facts = msgspec.json.Decoder(FileFacts)
-
-
-class SweptError(StoreError):
-    """A blob was collected between its writing and its row's. Writing it again will do."""
 
 
 class Catalog:
@@ -110,17 +106,9 @@ class Catalog:
             )
         return {build_id for (build_id,) in rows}
 
-    @contextlib.asynccontextmanager
-    async def referring_to(self, digests: Collection[str]) -> AsyncIterator[Transaction]:
-        """A transaction in which these published blobs are sure to exist.
-
-        A blob is only ever removed inside a transaction that has found no row for it. So one that
-        is there now stays until the rows commit, on whichever machine `gc` runs.
-        """
-        async with self.database.transaction() as transaction:
-            if digests and not await asyncio.to_thread(self._blobs.has_all, digests):
-                raise SweptError("a file was collected while it was being stored")
-            yield transaction
+    def referring_to(self, digests: Collection[str]) -> AbstractAsyncContextManager[Transaction]:
+        """A transaction in which these published blobs are sure to exist. Raises SweptError."""
+        return removal.referring_to(self.database, self._blobs, digests)
 
     async def record(
         self,
@@ -165,7 +153,7 @@ class Catalog:
                 f" ELSE '' END FROM visits WHERE directory IN ({marks})",
                 *batch,
             )
-            stems = {directory: directory.rstrip(b"/") + b"/" for directory in batch}
+            stems = {stem: stem.rstrip(b"/") + b"/" for stem in {row[0] for row in rows}}
             paths = os.fsdecode(b"\0".join([stems[row[0]] + row[1] for row in rows])).split("\0")
             found |= dict(zip(paths, [row[2] for row in rows], strict=False))
         return found
@@ -199,16 +187,11 @@ class Catalog:
         return sorted(build_id for (build_id,) in rows)
 
     async def record_scan(self, scan: ScanRecord) -> None:
-        async with self.database.transaction() as transaction:
-            await transaction.fetch(
-                "INSERT INTO properties (name, value) VALUES ('last_scan', ?)"
-                " ON CONFLICT (name) DO UPDATE SET value = excluded.value",
-                msgspec.json.encode(scan).decode(),
-            )
+        await properties.write(self.database, "last_scan", msgspec.json.encode(scan).decode())
 
     async def last_scan(self) -> ScanRecord | None:
-        rows = await self.database.fetch("SELECT value FROM properties WHERE name = 'last_scan'")
-        return msgspec.json.decode(rows[0][0], type=ScanRecord) if rows else None
+        text = await properties.read(self.database, "last_scan")
+        return msgspec.json.decode(text, type=ScanRecord) if text else None
 
     async def totals(self) -> Totals:
         [row] = await self.database.fetch_long(
@@ -217,9 +200,6 @@ class Catalog:
             " count(*), coalesce(sum(size), 0), coalesce(sum(stored_size), 0) FROM files"
         )
         return Totals(*map(int, row))
-
-    async def close(self) -> None:
-        await self.database.close()
 
 
 async def _insert_files(transaction: Transaction, files: Sequence[StoredFile]) -> None:
@@ -288,6 +268,7 @@ async def _insert_offers(transaction: Transaction, offers: Sequence[Offer]) -> N
             None if offer.source.name.startswith(_SHARED) else packages[offer.source.origin.path],
         )
         for offer in offers
+        if offer.source.has_usable_name
     ]
     await transaction.execute_many(
         "INSERT INTO offered_sources (digest, size, stored_size, trust, path, member, mtime, name,"

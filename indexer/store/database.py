@@ -27,8 +27,16 @@ class Transaction(Reader, Protocol):
 class Database(Reader, Protocol):
     """Shared by any number of processes. Every method may raise StoreError."""
 
+    is_shared: bool  # by several machines
+
     def generation(self) -> int:
         """A number that changes with any process's write. Cheap enough for every request."""
+
+    def is_current(self) -> bool:
+        """False while `generation` may be missing writes, as in an outage."""
+
+    async def now(self) -> float:
+        """Unix time by a clock that all its users share."""
 
     async def fetch_long(self, query: str, *parameters: object) -> list[Any]:
         """`fetch` for a query that reads a whole table. No lookup waits behind it."""
@@ -36,13 +44,24 @@ class Database(Reader, Protocol):
     def peek(self, query: str, *parameters: object) -> list[Any] | None:
         """`fetch` for a lookup in an index, at once. None from a database that cannot do that."""
 
-    def transaction(self) -> AbstractAsyncContextManager[Transaction]:
-        """Only one is open at a time, among all processes."""
+    def transaction(
+        self, *, changes_answers: bool = True
+    ) -> AbstractAsyncContextManager[Transaction]:
+        """Only one is open at a time, among all processes. One that changes no answer to any
+        client need not change the generation."""
 
     async def find_damage(self) -> list[str]:
         """What is wrong with the database's own structure. It reads all of it."""
 
     async def close(self) -> None: ...
+
+
+def check_version(catalog: str, version: int, newest: int) -> None:
+    if version > newest:
+        raise StoreError(
+            f"{catalog} has schema version {version}, and this symserver knows versions up to"
+            f" {newest}: upgrade symserver"
+        )
 
 
 def in_batches(keys: Iterable[Key]) -> Iterator[tuple[str, list[Key]]]:

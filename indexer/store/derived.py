@@ -7,12 +7,14 @@ Nothing is synced: a file that a crash tore fails its checksums, and is rebuilt 
 import contextlib
 import mmap
 import os
+import re
 import struct
 import sys
 from array import array
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar
 
 from isal import isal_zlib
 
@@ -23,6 +25,7 @@ from indexer.store.scratch import scratch_directory
 # Part of every name. Raise it whenever a derived file's layout or any answer in one changes.
 FORMAT_VERSION = 1
 
+_OWN_NAME = re.compile(r"\.v[0-9]")
 _PAGE_SIZE = 256 * 1024
 _PAGES_RESIDENT = 160
 _TRAILER = struct.Struct("<Q8s")
@@ -85,6 +88,9 @@ class DamagedCacheError(DamagedError):
 
 @dataclass(frozen=True)
 class DerivedCache:
+    """`read` and `keep` are for whole tables, and `open` and `put` for what is read in parts."""
+
+    is_shared: ClassVar[bool] = False  # whether other machines see the tables that are kept
     root: Path
     scratch: Path
     budget: int
@@ -109,6 +115,12 @@ class DerivedCache:
             return file.whole() if file else None
         except DamagedCacheError:
             return None
+
+    def keep(self, key: str, table: Bytes) -> bool:
+        return self.put(key, [table]) is not None
+
+    def kept_among(self, keys: Collection[str]) -> set[str]:
+        return set(filter(self.has, keys))
 
     def put(self, key: str, chunks: Iterable[Bytes]) -> DerivedFile | None:
         """None if the disk is full or read-only, which must not stop an answer."""
@@ -148,26 +160,28 @@ class DerivedCache:
     def size(self) -> int:
         return sum(size for _, size, _ in self._list())
 
-    def _list(self) -> list[tuple[int, int, Path]]:
+    def _list(self) -> list[tuple[int, int, str]]:
         files = []
-        # Of any format version, but only ours: `cache` may have been there before the store.
-        for path in self.root.glob("[0-9a-f][0-9a-f]/*.v[0-9]*"):
-            with contextlib.suppress(OSError):
-                status = path.stat()
-                files.append((status.st_mtime_ns, status.st_size, path))
+        for directory in self.root.glob("[0-9a-f][0-9a-f]"):
+            with contextlib.suppress(OSError), os.scandir(directory) as entries:
+                # Of any format version, but only ours: `cache` may have been there before.
+                for entry in filter(lambda entry: _OWN_NAME.search(entry.name), entries):
+                    with contextlib.suppress(OSError):
+                        status = entry.stat()
+                        files.append((status.st_mtime_ns, status.st_size, entry.path))
         return files
 
     def _path(self, key: str) -> str:
         return f"{self.root}/{key[:2]}/{key}.v{FORMAT_VERSION}"
 
 
-def _remove_oldest(files: Iterable[tuple[int, int, Path]], amount: int) -> bool:
+def _remove_oldest(files: Iterable[tuple[int, int, str]], amount: int) -> bool:
     has_removed = False
     for _, size, path in sorted(files):
         if amount <= 0:
             break
         with contextlib.suppress(OSError):
-            path.unlink()
+            os.unlink(path)
             has_removed = True
         amount -= size
     return has_removed

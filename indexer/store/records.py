@@ -40,6 +40,11 @@ class StoredSource(msgspec.Struct, frozen=True):
     origin: Origin
     name: str  # as `source_key` spells it
 
+    @property
+    def has_usable_name(self) -> bool:
+        """A longer one would not fit in PostgreSQL's indexes."""
+        return len(self.name.encode()) <= 1280
+
     def as_row(self) -> tuple[object, ...]:
         path, member = os.fsencode(self.origin.path), os.fsencode(self.origin.member)
         sizes = self.size, self.stored_size

@@ -179,20 +179,6 @@ async def earliest_addition(reader: Reader) -> int | None:
     return None if added_at is None else int(added_at)
 
 
-async def read_time(reader: Reader, name: str) -> float | None:
-    rows = await reader.fetch("SELECT value FROM properties WHERE name = ?", name)
-    return float(rows[0][0]) if rows else None
-
-
-async def write_time(database: Database, name: str, when: float) -> None:
-    async with database.transaction() as transaction:
-        await transaction.fetch(
-            "INSERT INTO properties (name, value) VALUES (?, ?)"
-            " ON CONFLICT (name) DO UPDATE SET value = excluded.value",
-            *(name, str(when)),
-        )
-
-
 async def _fetch_in(reader: Reader, query: str, keys: Collection[object]) -> list[Any]:
     rows = []
     for marks, batch in in_batches(keys):

@@ -1,7 +1,8 @@
 """The catalog's tables, as the list of migrations that builds them.
 
 A catalog's version is the number of migrations applied to it. A released migration is never
-edited: append another. Paths are bytes, since file names need not be UTF-8.
+edited: append another. Paths are bytes, since file names need not be UTF-8. The statements are
+SQLite's, and `cluster/dialect.py` respells them for PostgreSQL.
 """
 
 _SOURCE_COLUMNS = """name TEXT NOT NULL,
@@ -101,6 +102,16 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             aside_until BIGINT NOT NULL,
             cause TEXT NOT NULL
         )""",
+        """CREATE TABLE leases (
+            name TEXT PRIMARY KEY,
+            holder TEXT NOT NULL,
+            ends_at DOUBLE PRECISION NOT NULL,
+            is_finished SMALLINT NOT NULL
+        )""",
+        "CREATE INDEX leases_by_end ON leases (ends_at)",
+        "CREATE INDEX unfinished_leases ON leases (holder) WHERE is_finished = 0",
+        "CREATE TABLE removals (digest TEXT PRIMARY KEY, ends_at DOUBLE PRECISION NOT NULL)",
+        "CREATE INDEX removals_by_end ON removals (ends_at)",
         "CREATE TABLE properties (name TEXT PRIMARY KEY, value TEXT NOT NULL)",
     ),
 )

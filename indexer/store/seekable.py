@@ -163,6 +163,7 @@ class SeekableSource(Source):
             raise self._damaged("its bytes do not match their checksum")
 
     def _damaged(self, cause: str) -> DamagedError:
+        self.reader.forget()
         return DamagedError(f"stored file {self._name} is damaged: {cause}")
 
     def _decompress(self, index: int) -> memoryview:

@@ -66,6 +66,7 @@ class SourceCatalog:
     async def link_all(self, found: Mapping[str, Sequence[StoredSource]]) -> None:
         """By the DWARF file's digest. Only a more trusted source replaces a linked one."""
         links = [(source, digest) for digest, sources in found.items() for source in sources]
+        links = [link for link in links if link[0].has_usable_name]
         if not links:
             return
         async with self._catalog.referring_to(

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import sqlite3
+import time
 from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -10,7 +11,7 @@ from typing import Any, Self
 import aiosqlite
 
 from indexer.base.errors import StoreError
-from indexer.store.database import NoRoomError
+from indexer.store.database import NoRoomError, check_version
 from indexer.store.schema import MIGRATIONS
 from indexer.store.write_turns import write_turn
 
@@ -37,6 +38,8 @@ class Transaction:
 class SqliteDatabase:
     """Reads have their own connection, so they never wait behind a write that waits for a lock."""
 
+    is_shared = False
+
     def __init__(self, path: Path) -> None:
         self._path = path
         self._exits = contextlib.AsyncExitStack()
@@ -61,6 +64,12 @@ class SqliteDatabase:
         except sqlite3.Error as error:
             raise self._store_error(error) from error
 
+    def is_current(self) -> bool:
+        return True
+
+    async def now(self) -> float:
+        return time.time()
+
     async def fetch(self, query: str, *parameters: object) -> list[Any]:
         with self._errors():
             return list(await self._reader.execute_fetchall(query, parameters))
@@ -77,7 +86,7 @@ class SqliteDatabase:
             return None  # `fetch` will tell
 
     @contextlib.asynccontextmanager
-    async def transaction(self) -> AsyncIterator[Transaction]:
+    async def transaction(self, *, changes_answers: bool = True) -> AsyncIterator[Transaction]:
         async with self._writing, write_turn(self._path, _BUSY_SECONDS):
             with self._errors():
                 try:
@@ -160,9 +169,5 @@ class SqliteDatabase:
         )
         if tables and application != _APPLICATION_ID:
             raise StoreError(f"{self._path} is a database of some other program")
-        if version > newest:
-            raise StoreError(
-                f"catalog {self._path} has schema version {version}, and this symserver knows"
-                f" versions up to {newest}: upgrade symserver"
-            )
+        check_version(f"catalog {self._path}", version, newest)
         return int(version)

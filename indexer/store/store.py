@@ -1,6 +1,8 @@
-"""Opens a data directory: `catalog.sqlite`, `blobs/`, `cache/` and `tmp/`."""
+"""Opens a store. Its data directory has `cache/` and `tmp/`, and unless the backends name others,
+`catalog.sqlite` and `blobs/`."""
 
 import contextlib
+import importlib.util
 import os
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
@@ -8,10 +10,12 @@ from pathlib import Path
 
 from indexer.base.errors import StoreError, os_cause
 from indexer.base.limits import Limits
-from indexer.store.blobs import DirectoryBlobs, make_durable_directory
+from indexer.store.backends import Backends
+from indexer.store.blobs import MARK_NAME, Blobs, DirectoryBlobs, make_durable_directory
 from indexer.store.catalog import Catalog
-from indexer.store.database import NoRoomError
+from indexer.store.database import Database, NoRoomError
 from indexer.store.derived import DerivedCache
+from indexer.store.pairing import check_unpaired, pair
 from indexer.store.reserve import Reserve
 from indexer.store.scratch import sweep
 from indexer.store.source_catalog import SourceCatalog
@@ -26,11 +30,13 @@ OWN_NAMES = frozenset(
 )
 # SQLite's index of its log takes half of this. The rest of the reserve stays for `gc`.
 _ROOM_TO_OPEN = 64 << 10
+_EMBEDDED = Backends()
 
 
 @dataclass(frozen=True)
 class Store:
     directory: Path
+    backends: Backends
     catalog: Catalog
     sources: SourceCatalog
     storage: Storage
@@ -42,35 +48,72 @@ class Store:
 
 @contextlib.asynccontextmanager
 async def open_store(
-    directory: Path, *, cache_size: int, limits: Limits, create: bool
+    directory: Path,
+    *,
+    cache_size: int,
+    limits: Limits,
+    create: bool,
+    backends: Backends = _EMBEDDED,
 ) -> AsyncIterator[Store]:
-    """Without `create`, a directory that holds no store is an error: it is most likely a typo."""
+    """Without `create`, a place that holds no store is an error: it is most likely a typo."""
     directory = Path(os.path.realpath(directory))  # resolve() raises on a loop of links
     scratch = directory / "tmp"
     try:
-        if not create and not (directory / CATALOG_NAME).exists():
+        if not create and not backends.catalog and not (directory / CATALOG_NAME).exists():
             raise StoreError(f"there is no store at {directory}: `symserver index` makes one")
-        make_durable_directory(directory / "blobs")
+        if backends.are_embedded and (directory / "blobs" / MARK_NAME).exists():
+            raise StoreError(f"the store at {directory} has its catalog elsewhere: give --catalog")
+        make_durable_directory(directory if backends.blobs else directory / "blobs")
         sweep(scratch)
     except OSError as error:
         raise StoreError(f"cannot use {directory} as a store: {os_cause(error)}") from error
-    blobs = DirectoryBlobs(directory / "blobs")
-    catalog = Catalog(await _open_database(directory), blobs)
-    derived = DerivedCache(directory / "cache", scratch, cache_size)
-    storage = Storage(blobs, derived, scratch, limits)
+    cache = DerivedCache(directory / "cache", scratch, cache_size)
+    blobs, derived = _open_files(directory, backends.blobs, cache)
+    database = await _open_database(directory, backends.catalog, create)
     try:
-        store = Store(directory, catalog, SourceCatalog(catalog), storage)
-        if create:
+        if backends.are_embedded:
+            await check_unpaired(database)
+        else:
+            await pair(database, blobs, backends.blobs or str(directory / "blobs"))
+        catalog, storage = Catalog(database, blobs), Storage(blobs, derived, scratch, limits)
+        store = Store(directory, backends, catalog, SourceCatalog(catalog), storage)
+        if create and not backends.catalog:
             store.reserve.refill()
         yield store
     finally:
-        await catalog.close()
+        await database.close()
 
 
-async def _open_database(directory: Path) -> SqliteDatabase:
+def _open_files(
+    directory: Path, url: str | None, cache: DerivedCache
+) -> tuple[Blobs, DerivedCache]:
+    if url is None:
+        return DirectoryBlobs(directory / "blobs"), cache
+    _require("obstore", "blobs")
+    from indexer.store.cluster.bucket import Bucket
+    from indexer.store.cluster.bucket_blobs import BucketBlobs
+    from indexer.store.cluster.shared_tables import SharedCache
+
+    bucket = Bucket(url)
+    return BucketBlobs(bucket, cache), SharedCache(cache.root, cache.scratch, cache.budget, bucket)
+
+
+async def _open_database(directory: Path, url: str | None, create: bool) -> Database:
+    if url is not None:
+        _require("asyncpg", "catalog")
+        from indexer.store.cluster.postgres import PostgresDatabase
+
+        return await PostgresDatabase.open(url, create=create)
     while True:
         try:
             return await SqliteDatabase.open(directory / CATALOG_NAME)
         except NoRoomError:
             if not Reserve(directory / _RESERVE_NAME).release(_ROOM_TO_OPEN):
                 raise
+
+
+def _require(library: str, setting: str) -> None:
+    if importlib.util.find_spec(library) is None:
+        raise StoreError(
+            f"--{setting} needs {library}: install symserver with `pip install '.[cluster]'`"
+        )

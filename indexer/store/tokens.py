@@ -1,5 +1,7 @@
 """Access tokens. The catalog holds only their hashes, so a backup of it lets nobody in."""
 
+import asyncio
+import contextlib
 import hashlib
 import secrets
 import time
@@ -8,6 +10,7 @@ from enum import StrEnum
 
 import msgspec
 
+from indexer.base.errors import StoreError, UnavailableError
 from indexer.store.database import Database
 
 # Lets secret scanners, and people, recognise one that has leaked.
@@ -56,15 +59,31 @@ class Tokens:
         return bool(found)
 
     async def all(self) -> list[Token]:
-        return list((await self._current()).values())
+        await self._refresh()
+        return list(self._by_hash.values())
 
     async def find(self, secret: str) -> Token | None:
-        return (await self._current()).get(_hash(secret))
+        """In an outage the tokens that were known still work, and any other raises."""
+        hashed = _hash(secret)
+        if self._database.is_current() or hashed not in self._by_hash:
+            try:
+                await self._refresh()
+            except UnavailableError:
+                if hashed not in self._by_hash:
+                    raise
+        return self._by_hash.get(hashed)
 
-    async def _current(self) -> dict[str, Token]:
+    async def keep_fresh(self) -> None:
+        """So that an outage cannot bring back a token that was revoked well before it."""
+        while self._database.is_shared:
+            with contextlib.suppress(StoreError):
+                await self._refresh()
+            await asyncio.sleep(1)
+
+    async def _refresh(self) -> None:
         # Noted before the query, so that a revocation during it is seen by the next call.
         generation = self._database.generation()
-        if generation != self._generation:
+        if generation != self._generation or not self._database.is_current():
             rows = await self._database.fetch(
                 "SELECT hash, name, scopes, created_at FROM tokens ORDER BY name"
             )
@@ -73,7 +92,6 @@ class Tokens:
                 for hashed, name, scopes, created_at in rows
             }
             self._generation = generation
-        return self._by_hash
 
 
 def _hash(secret: str) -> str:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from indexer.base.errors import DamagedError, StoreError, os_cause
+from indexer.base.errors import DamagedError, StoreError, UnavailableError, os_cause
 from indexer.base.text import path_text
 from indexer.store.blobs import Blobs, MissingBlobError, open_content
 from indexer.store.held import want_again
@@ -67,6 +67,8 @@ async def verify(store: Store, threads: int, on_progress: Callable[[int], None])
         if victims and not result.catalog_problems:  # writing to a damaged one may do more harm
             await store.catalog.forget_visits({path for v in victims for path in v.paths})
             await want_again(store.catalog.database, {v.carrier for v in victims if v.carrier})
+    except UnavailableError:
+        raise
     except StoreError as failure:  # what has been found so far is still worth telling
         result.catalog_problems.append(str(failure))
     return result
@@ -84,22 +86,22 @@ async def _check_all(store: Store, threads: int) -> AsyncIterator[tuple[Stored, 
             last = ""
             while files := await page_after(last, _FILES_PER_PAGE):
                 last = files[-1].digest
-                blobs = store.storage.blobs
-                checks = [loop.run_in_executor(pool, _check, blobs, f.digest) for f in files]
+                blobs = store.storage.blobs.uncached()
+                checks = [loop.run_in_executor(pool, check_blob, blobs, f.digest) for f in files]
                 for file, check in zip(files, checks, strict=True):
                     yield file, await check
 
 
 async def _confirm(store: Store, digest: str, error: StoreError | None) -> StoreError | None:
     """A blob may be missing only because `gc` took it, and may since have been stored again."""
-    blobs = store.storage.blobs
+    blobs = store.storage.blobs.uncached()
     while isinstance(error, MissingBlobError):
         async with store.catalog.database.transaction() as transaction:
             if not await count_references(transaction, [digest]):
                 return None
             if not await asyncio.to_thread(blobs.has_all, [digest]):
                 return error
-        error = await asyncio.to_thread(_check, blobs, digest)
+        error = await asyncio.to_thread(check_blob, blobs, digest)
     return error
 
 
@@ -126,7 +128,8 @@ async def _victims_of(store: Store, file: Stored) -> list[_Victim]:
     return victims
 
 
-def _check(blobs: Blobs, digest: str) -> StoreError | None:
+def check_blob(blobs: Blobs, digest: str) -> StoreError | None:
+    """What is wrong with it, if anything."""
     actual = hashlib.sha256()
     try:
         content = open_content(blobs, digest)
@@ -134,6 +137,8 @@ def _check(blobs: Blobs, digest: str) -> StoreError | None:
             content.check_stored()
             for chunk in content.stream(0, content.size):
                 actual.update(chunk)
+    except UnavailableError:
+        raise
     except StoreError as error:
         return error
     except OSError as error:

@@ -168,7 +168,7 @@ class BuildReader:
         data: Bytes | None = self._storage.derived.read(key)
         if data is None:
             data = build()
-            self._storage.derived.put(key, [data])
+            self._storage.derived.keep(key, data)
         return data
 
     @cached_property

@@ -31,7 +31,7 @@ def derive(storage: Storage, manifest: Manifest) -> bytes:
         return call_frames.encode(collect(*map(reader.file, digests)))
 
     blob = with_reader(storage, manifest, work).value
-    storage.derived.put(cache_key(manifest), [blob])
+    storage.derived.keep(cache_key(manifest), blob)
     return blob
 
 

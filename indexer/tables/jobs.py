@@ -54,10 +54,9 @@ def outline(storage: Storage, manifest: Manifest, only_if_cheap: bool) -> Done[l
         if only_if_cheap and reader.file(manifest.primary).needs_preparing():
             return []
         _ = reader.symbol_data
-        shards = reader.unit_map.shards
-        return [
-            n for n in shards if not storage.derived.has(keys.shard(manifest, n, storage.limits))
-        ]
+        shards = {keys.shard(manifest, n, storage.limits): n for n in reader.unit_map.shards}
+        kept = storage.derived.kept_among(shards)
+        return [number for key, number in shards.items() if key not in kept]
 
     return with_reader(storage, manifest, work)
 
@@ -65,7 +64,7 @@ def outline(storage: Storage, manifest: Manifest, only_if_cheap: bool) -> Done[l
 def build_shard(storage: Storage, manifest: Manifest, number: int) -> Done[None]:
     def work(reader: BuildReader) -> None:
         table = reader.decode(reader.unit_map.shards[number])
-        if storage.derived.put(keys.shard(manifest, number, storage.limits), [table]) is None:
+        if not storage.derived.keep(keys.shard(manifest, number, storage.limits), table):
             raise StoreError(f"cannot write to {storage.derived.root}: is the disk full?")
 
     return with_reader(storage, manifest, work)

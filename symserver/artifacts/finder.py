@@ -7,7 +7,7 @@ from collections import OrderedDict
 from collections.abc import Callable
 from typing import NamedTuple
 
-from indexer.base.errors import Error
+from indexer.base.errors import Error, UnavailableError
 from indexer.store.catalog import Catalog
 from indexer.store.manifest import Build, find_build
 from symserver.artifacts.misses import Misses
@@ -26,15 +26,18 @@ class Gathered(NamedTuple):
 
 
 class BuildFinder:
-    """Remembers hits and misses alike, until any process writes to the catalog."""
+    """Remembers hits and misses alike, until any process writes to the catalog.
+
+    While the catalog is away, what it last said will do to serve a file, but never to deny one.
+    """
 
     def __init__(self, catalog: Catalog, usage: Usage, upstreams: Upstreams) -> None:
         self.misses = Misses()
         self._upstreams = upstreams
         self._usage = usage
         self._catalog = catalog
-        self._generation = -1
-        self._known: OrderedDict[str, Build | None] = OrderedDict()
+        # With the catalog's generation at the time.
+        self._known: OrderedDict[str, tuple[int, Build | None]] = OrderedDict()
         self._patient_until = 0.0
 
     def hold_misses(self, seconds: float) -> None:
@@ -51,7 +54,7 @@ class BuildFinder:
         """What the store holds. No upstream is asked."""
         while True:
             is_patient = time.monotonic() < self._patient_until
-            build = await self.find_now(build_id)
+            build = await self._find_or_last_known(build_id, is_enough)
             if not is_patient or (build is not None and is_enough(build)):
                 return build
             await asyncio.sleep(_POLL_SECONDS)
@@ -100,25 +103,41 @@ class BuildFinder:
 
     def recall(self, build_id: str) -> Build | None:
         """`find_now`, or KeyError where that would have to wait for the catalog."""
-        generation = self._catalog.generation()
-        if generation != self._generation:
-            self._generation = generation
-            self._known.clear()
-        if build_id not in self._known and self._catalog.surely_lacks(catalog_key(build_id)):
+        if not self._catalog.database.is_current():
+            raise KeyError(build_id)
+        generation, build = self._known.get(build_id, (None, None))
+        if generation == self._catalog.generation():
+            self._known.move_to_end(build_id)
+            return self._used(build, build_id)
+        if self._catalog.surely_lacks(catalog_key(build_id)):
             return None
-        self._known.move_to_end(build_id)
-        return self._used(self._known[build_id], build_id)
+        raise KeyError(build_id)
 
     async def find_now(self, build_id: str) -> Build | None:
         with contextlib.suppress(KeyError):
             return self.recall(build_id)
-        generation = self._generation
+        # Noted before the query, so that a write during it outdates the answer.
+        generation = self._catalog.generation()
         build = await find_build(self._catalog, catalog_key(build_id))
-        if generation == self._generation:  # otherwise the answer may be older than the others
-            self._known[build_id] = build
-            if len(self._known) > _REMEMBERED:
-                self._known.popitem(last=False)
+        self._known[build_id] = generation, build
+        self._known.move_to_end(build_id)
+        if len(self._known) > _REMEMBERED:
+            self._known.popitem(last=False)
         return self._used(build, build_id)
+
+    async def _find_or_last_known(
+        self, build_id: str, is_enough: Callable[[Build], object]
+    ) -> Build | None:
+        _, last = self._known.get(build_id, (None, None))
+        will_do = last is not None and is_enough(last)
+        if will_do and not self._catalog.database.is_current():
+            return last
+        try:
+            return await self.find_now(build_id)
+        except UnavailableError:
+            if not will_do:
+                raise
+            return last
 
     def _used(self, build: Build | None, build_id: str) -> Build | None:
         if build is not None:

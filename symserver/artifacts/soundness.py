@@ -8,6 +8,7 @@ import time
 from weakref import WeakValueDictionary
 
 from indexer.base.errors import DamagedError
+from indexer.base.source import FileReader
 from indexer.store.seekable import SeekableSource
 
 # A disk can go bad without any write, so a verdict does not last.
@@ -21,6 +22,7 @@ def check_size(digest: str, content: SeekableSource, size: int) -> None:
     """For a read of some frames only. Each has a checksum, but a changed size in the seek table
     would move all the later ones."""
     if content.size != size:
+        content.reader.forget()
         raise DamagedError(f"stored file {digest} is damaged: its seek table gives another size")
 
 
@@ -35,7 +37,7 @@ class Soundness:
         """Raises DamagedError."""
         if self._is_trusted(digest, content):
             return
-        if content.reader.size < _WORTH_A_THREAD:
+        if content.reader.size < _WORTH_A_THREAD and isinstance(content.reader, FileReader):
             content.check_stored()
             self._remember(digest, content)
             return

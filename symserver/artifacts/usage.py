@@ -9,7 +9,7 @@ from indexer.base.errors import StoreError
 from indexer.store.database import Database
 
 _SECONDS_BEFORE_WRITING = 1
-# Each write empties every server's memory of the catalog, so a build's use is noted only so often.
+# In SQLite each write outdates the servers' memory of the catalog, so a use is noted only so often.
 _SECONDS_BETWEEN_NOTES = 600
 
 log = logging.getLogger(__name__)
@@ -38,7 +38,7 @@ class Usage:
         if not build_ids:
             return
         try:
-            async with self._database.transaction() as transaction:
+            async with self._database.transaction(changes_answers=False) as transaction:
                 await transaction.execute_many(
                     "INSERT INTO uses (build_id, used_at) VALUES (?, ?)"
                     " ON CONFLICT (build_id) DO UPDATE SET used_at = excluded.used_at",

@@ -28,7 +28,7 @@ def add_server_argument(parser: argparse.ArgumentParser) -> None:
 
 def server_urls(settings: Settings) -> list[str]:
     """Empty when the store is to be read directly."""
-    if settings.server or settings.data:
+    if settings.server or settings.names_a_store:
         return [settings.server] if settings.server else []
     # Beside URLs the variable may hold policies, such as ima:enforcing.
     return [word for word in os.environ.get("DEBUGINFOD_URLS", "").split() if word[:4] != "ima:"]
@@ -56,7 +56,8 @@ def open_server(url: str, settings: Settings) -> "RemoteSymbolizer":
 
 
 def has_something_to_ask(settings: Settings) -> bool:
-    return bool(server_urls(settings) or settings.data or os.path.exists(settings.data_directory))
+    is_named = bool(server_urls(settings)) or settings.names_a_store
+    return is_named or os.path.exists(settings.data_directory)
 
 
 def open_symbolizer(settings: Settings) -> Symbolizer:
@@ -77,7 +78,11 @@ def open_local(settings: Settings) -> "LocalSymbolizer":
 
     # A command ends before a table built in the background would pay.
     budgets = dataclasses.replace(settings.budgets, prepare_after=0)
-    return LocalSymbolizer(ServiceOptions(settings.data_directory, budgets, settings.limits))
+    return LocalSymbolizer(
+        ServiceOptions(
+            settings.data_directory, budgets, settings.limits, backends=settings.backends
+        )
+    )
 
 
 def build_id_of_file(path: str) -> str:

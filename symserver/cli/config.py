@@ -11,15 +11,19 @@ from indexer.base.errors import os_cause
 from indexer.base.limits import Budgets, Limits
 from indexer.base.text import detect_encoding
 from indexer.scan.options import Retention, ScanOptions
+from indexer.store.backends import Backends
 from symserver.cli import values
 from symserver.cli.console import UsageError, warn
 from symserver.options import Federation, WebOptions
 
 _PREFIX = "SYMSERVER_"
-_SECRETS = ("token", "upstreams")
+_SECRETS = ("token", "upstreams", "catalog", "blobs")
 
 PARSERS: dict[str, Callable[[object], Any]] = {
     "data": values.path,
+    "catalog": values.postgres_url,
+    "blobs": values.bucket_url,
+    "lease_time": values.positive(values.duration),
     "server": values.text,
     "paths": values.paths,
     "exclude": values.patterns,
@@ -84,12 +88,17 @@ class Settings:
     listen: tuple[str, int] = ("127.0.0.1", 8002)
     rescan_interval: float = 300
     shutdown_timeout: float = 30
+    backends: Backends = dataclasses.field(default_factory=Backends)
     scan: ScanOptions = dataclasses.field(default_factory=ScanOptions)
     retention: Retention = dataclasses.field(default_factory=Retention)
     federation: Federation = dataclasses.field(default_factory=Federation)
     web: WebOptions = dataclasses.field(default_factory=WebOptions)
     budgets: Budgets = dataclasses.field(default_factory=Budgets)
     limits: Limits = dataclasses.field(default_factory=Limits)
+
+    @property
+    def names_a_store(self) -> bool:
+        return bool(self.data) or not self.backends.are_embedded
 
     @property
     def data_directory(self) -> str:
@@ -105,7 +114,8 @@ def load_settings(arguments: argparse.Namespace) -> Settings:
         _from_environment(),
         _from_flags(arguments),
     ):
-        if "data" in layer and "server" not in layer:  # --data also beats a server in the file
+        # --data also beats a server in the file.
+        if layer.keys() & {"data", "catalog"} and "server" not in layer:
             chosen.pop("server", None)
         chosen |= layer
 
@@ -121,7 +131,7 @@ def load_settings(arguments: argparse.Namespace) -> Settings:
     return Settings(**groups, **chosen)
 
 
-def _parse(name: str, value: object, where: str) -> Any:
+def parse_setting(name: str, value: object, where: str) -> Any:
     try:
         return PARSERS[name](value)
     except ValueError as error:
@@ -139,7 +149,7 @@ def _suggest(name: str, known: Iterable[str]) -> str:
 def _from_flags(arguments: argparse.Namespace) -> dict[str, Any]:
     given = {name: getattr(arguments, name, None) for name in PARSERS}
     return {
-        name: _parse(name, value, "--" + name.replace("_", "-"))
+        name: parse_setting(name, value, "--" + name.replace("_", "-"))
         for name, value in given.items()
         if value is not None and value != []
     }
@@ -152,7 +162,9 @@ def _from_environment() -> dict[str, Any]:
         if variable in names and value:
             name = names[variable]
             parts = [part for part in value.split(os.pathsep) if part]  # as in "$MORE:/srv"
-            found[name] = _parse(name, parts if PARSERS[name] is values.paths else value, variable)
+            found[name] = parse_setting(
+                name, parts if PARSERS[name] is values.paths else value, variable
+            )
         elif variable.startswith(_PREFIX) and variable not in names:
             _warn_if_mistyped(variable, names)
     return found
@@ -185,7 +197,7 @@ def settings_in_file(file: str) -> dict[str, Any]:
             raise UsageError(f"{file}: there is no table [{name}]; settings stand at the top")
         if name not in PARSERS:
             raise UsageError(f"{file}: unknown setting {name}; {_suggest(name.lower(), PARSERS)}")
-        found[name] = _parse(name, value, f"{file}: {name}")
+        found[name] = parse_setting(name, value, f"{file}: {name}")
         # Paths in a file are relative to the file: cron and systemd start in other directories.
         if PARSERS[name] is values.path:
             found[name] = os.path.join(directory, found[name])

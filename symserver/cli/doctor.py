@@ -50,6 +50,8 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
         if not servers and has_something_to_ask(settings):
             sources.append(stack.enter_context(open_local(settings)))
             command = f"symserver index --data {shlex.quote(settings.data_directory)}"
+            command += " --catalog URL" * bool(settings.backends.catalog)
+            command += " --blobs URL" * bool(settings.backends.blobs)
         holders = Holders(sources)
         if arguments.file:
             report = examine_file(arguments.file, holders, command)

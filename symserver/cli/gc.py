@@ -11,7 +11,8 @@ from indexer.base.errors import Error
 from indexer.scan.options import Retention
 from indexer.scan.retention import Report, collect
 from indexer.store.database import Database
-from indexer.store.retention_catalog import read_time, write_time
+from indexer.store.properties import read_time, write_time
+from indexer.store.work_queue import open_queue
 from symserver.cli.config import Settings
 from symserver.cli.console import count, format_size, say, say_json, warn
 from symserver.cli.stores import store_of
@@ -79,18 +80,23 @@ async def keep_collected(service: "Service", settings: Settings) -> None:
     """The server's schedule. Runs until it is cancelled, or returns if there is none."""
     retention = settings.retention
     database = service.store.catalog.database
+
+    async def collect_and_log(_: object) -> None:
+        report = await collect(service.store, retention)
+        for build in report.deleted:
+            log.info("gc: deleted build %s", build.build_id)
+        if report.freed_size:
+            log.info("gc: %s", _describe(report))
+        for problem in _problems(report, retention):
+            log.warning("gc: %s", problem)
+        await write_time(database, _LAST_RUN, time.time())
+
     while retention.gc_interval:
         try:
             await _wait_until_due(database, retention.gc_interval)
             await service.usage.flush()
-            report = await collect(service.store, retention)
-            for build in report.deleted:
-                log.info("gc: deleted build %s", build.build_id)
-            if report.freed_size:
-                log.info("gc: %s", _describe(report))
-            for problem in _problems(report, retention):
-                log.warning("gc: %s", problem)
-            await write_time(database, _LAST_RUN, time.time())
+            async with open_queue(database, settings.backends.lease_time, 1) as queue:
+                await queue.share({"gc": None}, collect_and_log)  # one node does it for all
             continue
         except (Error, OSError) as error:
             log.error("gc failed: %s", error)

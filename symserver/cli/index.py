@@ -102,6 +102,9 @@ def describe(summary: Summary) -> str:
         f"skipped {count(summary.elf_files_without_id, 'ELF file')} with no build-id": (
             summary.elf_files_without_id
         ),
+        f"other indexers read {count(summary.files_read_elsewhere, 'file')}": (
+            summary.files_read_elsewhere
+        ),
         f"left {count(summary.files_changing, 'changing file')} for later": summary.files_changing,
         f"{len(summary.failed):,} failed (`symserver status` lists them)": len(summary.failed),
     }

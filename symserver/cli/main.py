@@ -30,6 +30,13 @@ COMMANDS = {
     "pin": "keep builds from being deleted",
     "status": "show what the store holds",
     "verify": "check every stored file against its checksum",
+    "migrate": "copy a store to another catalog and bucket, or back to a directory",
+}
+_SHARED_FLAGS = {
+    "--config": ("FILE", "a TOML file of settings"),
+    "--data": ("DIR", "the store, or a node's cache (default: ~/.local/share/symserver)"),
+    "--catalog": ("URL", "a shared catalog: postgresql://USER@HOST/DATABASE"),
+    "--blobs": ("URL", "a bucket for the files: s3://BUCKET/PREFIX"),
 }
 
 
@@ -74,7 +81,7 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     top.add_argument("command", nargs="?", choices=COMMANDS, help=argparse.SUPPRESS)
     # The options that all commands share may also come before the command's name.
     shared: list[str] = []
-    while len(argv) > 1 and argv[0].partition("=")[0] in ("--config", "--data"):
+    while len(argv) > 1 and argv[0].partition("=")[0] in _SHARED_FLAGS:
         width = 1 if "=" in argv[0] else 2
         shared, argv = shared + argv[:width], argv[width:]
     chosen = top.parse_args(argv[:1])
@@ -92,10 +99,8 @@ def _parse(argv: list[str]) -> argparse.Namespace:
         allow_abbrev=False,  # an abbreviation would break when a later flag shares it
         conflict_handler="resolve",
     )
-    parser.add_argument("--config", metavar="FILE", help="a TOML file of settings")
-    parser.add_argument(
-        "--data", metavar="DIR", help="the store (default: ~/.local/share/symserver)"
-    )
+    for flag, (value, meaning) in _SHARED_FLAGS.items():
+        parser.add_argument(flag, metavar=value, help=meaning)
     command.add_arguments(parser)
     parser.set_defaults(run=command.run)
     respell = getattr(command, "respell", list)

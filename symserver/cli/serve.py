@@ -8,6 +8,7 @@ import logging
 import os
 import resource
 import signal
+from concurrent.futures import ThreadPoolExecutor
 from typing import cast
 
 from aiohttp import web
@@ -30,6 +31,8 @@ from symserver.web.tls import ssl_context
 
 # Debuginfod clients give up on a silent server after 90 seconds.
 _FIRST_SCAN_PATIENCE = 60
+# Each read of the bucket takes one, and so does each read of the cache.
+_BUCKET_THREADS = 128
 
 log = logging.getLogger(__name__)
 
@@ -80,7 +83,10 @@ async def _serve(settings: Settings) -> None:
         settings.scan,
         settings.federation,
         settings.retention,
+        settings.backends,
     )
+    if settings.backends.blobs:
+        loop.set_default_executor(ThreadPoolExecutor(_BUCKET_THREADS))
     async with open_service(options, create=True) as service:
         await service.pool.preload("indexer.tables.jobs")
         if settings.paths:
@@ -95,14 +101,16 @@ async def _serve(settings: Settings) -> None:
         try:
             listener = await _listen(lane, *settings.listen, settings.web)
             async with asyncio.TaskGroup() as tasks:
-                scanning = tasks.create_task(_keep_indexed(service, settings, rescan, activity))
-                collecting = tasks.create_task(keep_collected(service, settings))
-                watching = tasks.create_task(app[IDLE_WATCH].run())
+                duties = [
+                    tasks.create_task(_keep_indexed(service, settings, rescan, activity)),
+                    tasks.create_task(keep_collected(service, settings)),
+                    tasks.create_task(app[IDLE_WATCH].run()),
+                    tasks.create_task(service.tokens.keep_fresh()),
+                ]
                 await stop.wait()
                 log.info("stopping")
-                scanning.cancel()
-                collecting.cancel()
-                watching.cancel()
+                for duty in duties:
+                    duty.cancel()
         finally:
             if listener is not None:
                 listener.close()

@@ -8,6 +8,7 @@ import msgspec
 
 from indexer.base.text import path_text
 from indexer.store import set_aside
+from indexer.store.backends import without_secrets
 from indexer.store.records import ScanRecord
 from symserver.artifacts.overview import failed_files
 from symserver.cli.config import Settings
@@ -18,6 +19,8 @@ from symserver.wire.status import FailedFile
 
 class _Status(msgspec.Struct, kw_only=True):
     data: str
+    catalog: str | None
+    blobs: str | None
     builds: int
     builds_with_dwarf: int
     files: int
@@ -41,6 +44,9 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
         return 0
     share = f" ({status.stored_size / status.size:.0%})" if status.size else ""
     say(f"Store      {status.data}")
+    for label, url in (("Catalog", status.catalog), ("Blobs", status.blobs)):
+        if url:
+            say(f"{label:<11}{url}")
     say(f"Builds     {status.builds:,}, of which {status.builds_with_dwarf:,} with DWARF")
     say(
         f"Files      {status.files:,}: {format_size(status.size)},"
@@ -77,6 +83,8 @@ async def _gather(settings: Settings) -> _Status:
         catalog = store.catalog
         return _Status(
             data=path_text(str(store.directory)),
+            catalog=store.backends.catalog and without_secrets(store.backends.catalog),
+            blobs=store.backends.blobs,
             **msgspec.structs.asdict(await catalog.totals()),
             cache_size=store.storage.derived.size(),
             last_scan=await catalog.last_scan(),

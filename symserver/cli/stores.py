@@ -14,6 +14,7 @@ def store_of(settings: Settings, *, create: bool = False) -> AbstractAsyncContex
         cache_size=settings.budgets.cache_size,
         limits=settings.limits,
         create=create,
+        backends=settings.backends,
     )
 
 

@@ -51,7 +51,7 @@ async def _act(arguments: argparse.Namespace, settings: Settings) -> None:
     name = arguments.name
     is_new = not os.path.exists(os.path.join(settings.data_directory, CATALOG_NAME))
     async with store_of(settings, create=arguments.action == "create") as store:
-        if is_new:
+        if is_new and not settings.backends.catalog:
             warn(f"made a new store at {store.directory}; the token works only for its server")
         tokens = Tokens(store.catalog.database)
         if arguments.action == "create":

@@ -154,3 +154,16 @@ def _upstream(table: dict[str, object]) -> Upstream:
     if not all(re.fullmatch(r"[\w-]+:[ -~]+", f"{k}:{v}", re.ASCII) for k, v in headers.items()):
         raise ValueError("tables whose token and headers are printable ASCII")
     return Upstream(url.rstrip("/"), tuple((name, str(text)) for name, text in headers.items()))
+
+
+def postgres_url(value: object) -> str:
+    if not isinstance(value, str) or not re.fullmatch(r"postgres(ql)?://\S*", value.strip()):
+        raise ValueError("a URL like postgresql://USER@HOST/DATABASE")
+    return value.strip()
+
+
+def bucket_url(value: object) -> str:
+    url = str(value).strip().rstrip("/")
+    if not re.fullmatch(r"s3://[\w.-]+(/(?!\.\.?(/|$))[\w.=+-]+)*", url, re.ASCII):
+        raise ValueError("a URL like s3://BUCKET/PREFIX, of letters, digits and . _ - = +")
+    return url

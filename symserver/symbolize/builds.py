@@ -5,6 +5,7 @@ Requests share each job. It is a task of its own, so no request that goes away c
 
 import asyncio
 import logging
+import time
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Collection, Coroutine, Iterator, Sequence
 from typing import Any, TypeAlias, TypeVar
@@ -33,6 +34,7 @@ _OPEN_BUILDS = 512
 _SMALLEST_JOB, _LARGEST_JOB = 256 * 1024, 4 << 20
 _LARGE_UNIT = 1 << 20
 _STACK = 256  # addresses
+_LISTING_SECONDS = 10
 
 log = logging.getLogger(__name__)
 
@@ -56,6 +58,9 @@ class OpenBuild:
         self.loading: dict[int, asyncio.Task[Tables]] = {}
         self.glimpses: dict[int, tuple[set[int], asyncio.Task[Tables]]] = {}
         self.size = symbols.size + unit_map.size
+        # The keys of the shards that other nodes have built, and when that was asked.
+        self.shared: set[str] = set()
+        self.listing: tuple[float, asyncio.Task[set[str]]] | None = None
         # Requests answered and units decoded since the last attempt to prepare it.
         self.use = 0
         self.has_decoded = False
@@ -92,6 +97,21 @@ class Builds:
             self._opening[revision] = self._spawn(self._load(manifest, stats))
         return await asyncio.shield(self._opening[revision])
 
+    async def look_for_shared(self, build: OpenBuild, batch: Batch) -> None:
+        """Before units are decoded here, finds out whether another node has done that."""
+        derived, limits = self._storage.derived, self._storage.limits
+        if not derived.is_shared or all(unit in build.tables for unit in batch.units):
+            return
+        shards = {build.unit_map.shard_of(unit) for unit in batch.units if unit not in build.tables}
+        needed = {keys.shard(build.manifest, shard, limits) for shard in shards}
+        if all(map(derived.has, needed - build.shared)):
+            return
+        if build.listing is None or time.monotonic() > build.listing[0] + _LISTING_SECONDS:
+            every = [keys.shard(build.manifest, shard, limits) for shard in build.unit_map.shards]
+            listing = self._spawn(asyncio.to_thread(derived.kept_among, every))
+            build.listing = time.monotonic(), listing
+        build.shared = await asyncio.shield(build.listing[1])
+
     def tables_for(
         self, build: OpenBuild, batch: Batch, stats: Stats
     ) -> tuple[Tables, dict[asyncio.Task[Tables], list[int]]]:
@@ -107,7 +127,8 @@ class Builds:
                 by_shard[build.unit_map.shard_of(unit)].append(unit)
         cold = []
         for shard, members in by_shard.items():
-            if self._storage.derived.has(keys.shard(build.manifest, shard, self._storage.limits)):
+            key = keys.shard(build.manifest, shard, self._storage.limits)
+            if key in build.shared or self._storage.derived.has(key):
                 self._start(build, members, self._read_shard(build, shard, members, stats))
             else:
                 cold += members
@@ -197,6 +218,7 @@ class Builds:
         key = keys.shard(build.manifest, shard, self._storage.limits)
         data = await asyncio.to_thread(self._storage.derived.read, key)
         if data is None:  # damaged, or just trimmed
+            build.shared.discard(key)
             return await self._decode(build, units, stats)
         self.counts.units_on_disk += len(units)
         return self._keep(build, _by_unit(data))

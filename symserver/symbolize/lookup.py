@@ -58,6 +58,7 @@ class Lookup:
             return
         self._stats.units_total = len(build.unit_map)
         batch.locate(build.symbols, build.unit_map, _supplement(build.manifest))
+        await self._builds.look_for_shared(build, batch)
         ready, pending = self._builds.tables_for(build, batch, self._stats)
         self._supply(list(ready), ready)
         await self._annotate(build, [0, *ready])

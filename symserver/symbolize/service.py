@@ -8,7 +8,9 @@ from pathlib import Path
 from indexer.base.limits import Budgets, Limits
 from indexer.base.pool import WorkerPool, core_count
 from indexer.scan.options import Retention, ScanOptions
+from indexer.store.backends import Backends
 from indexer.store.store import Store, open_store
+from indexer.store.tokens import Tokens
 from indexer.tables.runner import JobRunner
 from symserver.artifacts.files import Artifacts
 from symserver.artifacts.finder import BuildFinder
@@ -36,6 +38,7 @@ class ServiceOptions:
     scan: ScanOptions = field(default_factory=ScanOptions)
     federation: Federation = field(default_factory=Federation)
     retention: Retention = field(default_factory=Retention)
+    backends: Backends = field(default_factory=Backends)
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,7 @@ class Service:
     sources: Sources
     upstreams: Upstreams
     usage: Usage
+    tokens: Tokens
 
 
 @contextlib.asynccontextmanager
@@ -64,7 +68,11 @@ async def open_service(options: ServiceOptions, *, create: bool) -> AsyncIterato
     async with contextlib.AsyncExitStack() as stack:
         store = await stack.enter_async_context(
             open_store(
-                Path(options.data), cache_size=budgets.cache_size, limits=limits, create=create
+                Path(options.data),
+                cache_size=budgets.cache_size,
+                limits=limits,
+                create=create,
+                backends=options.backends,
             )
         )
         pool = WorkerPool(workers, limits.max_worker_memory, _LOOKUP_NICENESS)
@@ -103,4 +111,5 @@ async def open_service(options: ServiceOptions, *, create: bool) -> AsyncIterato
             sources,
             upstreams,
             usage,
+            Tokens(store.catalog.database),
         )

@@ -1,10 +1,12 @@
 """Routes about the server and what it holds."""
 
+import asyncio
 from importlib.metadata import version
 
 import msgspec
 from aiohttp import web
 
+from indexer.base.errors import UnavailableError
 from indexer.store import set_aside
 from symserver.artifacts import overview
 from symserver.artifacts.holdings import describe
@@ -24,7 +26,15 @@ _MOST_FAILURES = 100
 
 @routes.get("/healthz")
 async def health(request: web.Request) -> web.Response:
-    await request.app[SERVICE].store.catalog.last_scan()  # any query shows that it answers
+    store = request.app[SERVICE].store
+    await store.catalog.last_scan()  # any query shows that it answers
+    if store.storage.blobs.is_remote and not await asyncio.to_thread(store.storage.blobs.read_mark):
+        raise UnavailableError(f"bucket {store.backends.blobs} no longer holds the store")
+    return web.Response(text="ok\n")
+
+
+@routes.get("/livez")
+async def liveness(request: web.Request) -> web.Response:
     return web.Response(text="ok\n")
 
 

@@ -1,11 +1,9 @@
 """Decides which token a request needs. A route that writes needs `admin` unless it is listed."""
 
-from weakref import WeakKeyDictionary
-
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from indexer.store.tokens import Scope, Tokens
+from indexer.store.tokens import Scope
 from symserver.web.context import OPTIONS, SERVICE
 from symserver.web.errors import error_response
 from symserver.web.pages import gets_the_pages
@@ -15,6 +13,7 @@ _READ = (Scope.READ,)
 # By method and route: the scopes, of which any one will do.
 _LISTED = {
     ("GET", "/healthz"): _OPEN,
+    ("GET", "/livez"): _OPEN,
     # The pages hold no data. They ask for a token when the API does.
     ("GET", "/ui"): _OPEN,
     ("GET", "/ui/{name}"): _OPEN,
@@ -27,8 +26,6 @@ _LISTED = {
     ("POST", "/uploads/missing"): (Scope.UPLOAD,),
     ("PUT", "/upload/{name}"): (Scope.UPLOAD,),
 }
-
-_tokens: WeakKeyDictionary[web.Application, Tokens] = WeakKeyDictionary()
 
 
 @web.middleware
@@ -59,9 +56,7 @@ async def _refusal(request: web.Request, scopes: tuple[Scope, ...]) -> web.Respo
     scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
     if scheme.lower() != "bearer":
         return error_response(401, "unauthorized", f"{needed}, as `Authorization: Bearer TOKEN`")
-    if request.app not in _tokens:
-        _tokens[request.app] = Tokens(request.app[SERVICE].store.catalog.database)
-    token = await _tokens[request.app].find(secret.strip())
+    token = await request.app[SERVICE].tokens.find(secret.strip())
     if token is None:
         return error_response(401, "unauthorized", "the token is unknown, or was revoked")
     if not any(map(token.allows, scopes)):

@@ -16,7 +16,9 @@ from aiohttp import web
 
 from indexer.base.errors import DamagedError, StoreError, os_cause
 from indexer.base.source import Bytes, FileReader, RangeReader
-from indexer.store.seekable import FRAME_SIZE, SeekableSource
+from indexer.store.blobs import open_content
+from indexer.store.derived import DamagedCacheError
+from indexer.store.seekable import FRAME_SIZE
 from symserver.artifacts.files import Artifact
 from symserver.artifacts.soundness import check_size
 from symserver.web.context import SERVICE, build_id_of
@@ -59,11 +61,13 @@ async def send(
     try:
         artifact = await find()
         return await _send_found(request, artifact)
-    except DamagedError:
+    except DamagedError as error:
         if artifact is not None:
             request.app[SERVICE].artifacts.soundness.forget(artifact.file.digest)
-        # A file that was deleted since it was looked up is not damaged.
-        if request.writer.output_size or ((now := await find()) and now == artifact):
+        if request.writer.output_size:
+            raise
+        # A file that was deleted since it was looked up is not damaged, nor one whose copy was.
+        if (now := await find()) and now == artifact and not isinstance(error, DamagedCacheError):
             raise
         return await _send_found(request, now)
 
@@ -108,14 +112,18 @@ async def _send_content(
     if wanted:
         headers["Content-Range"] = f"bytes {wanted[0]}-{wanted[-1]}/{artifact.size}"
     wanted = wanted or range(artifact.size)
-    with contextlib.closing(service.store.storage.blobs.open(digest)) as reader:
-        content = SeekableSource(reader, digest)
+    blobs = service.store.storage.blobs
+    if blobs.is_remote:
+        content = await asyncio.to_thread(open_content, blobs, digest)
+    else:
+        content = open_content(blobs, digest)
+    with contextlib.closing(content.reader) as reader:
         check_size(digest, content, artifact.file.size)
         frames = content.stream(artifact.offset + wanted.start, len(wanted))
         if request.method != "HEAD":
             # A short part is read whole, which checks its own frames and spares it the others.
             if len(wanted) <= FRAME_SIZE and not as_stored:
-                is_small = content.size <= SMALL
+                is_small = content.size <= SMALL and not blobs.is_remote
                 body = b"".join(frames) if is_small else await asyncio.to_thread(b"".join, frames)
                 return web.Response(status=status, body=body, headers=headers)
             await service.artifacts.soundness.check(digest, content)
@@ -154,18 +162,17 @@ def _header_text(path: str) -> str:
 async def _send_stored(
     request: web.Request, reader: RangeReader, headers: dict[str, str]
 ) -> web.StreamResponse:
-    if reader.size <= SMALL:
+    if reader.size <= SMALL and isinstance(reader, FileReader):
         return web.Response(body=reader.read(0, reader.size), headers=headers)
     response = web.StreamResponse(headers=headers)
     response.content_length = reader.size
-    if request.secure or request.method == "HEAD":
-        # asyncio's stand-in for sendfile under TLS goes to a thread for every 16 KiB.
+    # asyncio's stand-in for sendfile under TLS goes to a thread for every 16 KiB.
+    if request.secure or request.method == "HEAD" or not isinstance(reader, FileReader):
         chunks = (reader.read(at, FRAME_SIZE) for at in range(0, reader.size, FRAME_SIZE))
         return await _send_chunks(request, response, chunks)
     await response.prepare(request)
     if request.transport is None or request.transport.is_closing():
         raise ConnectionResetError
-    assert isinstance(reader, FileReader)
     connection = request.transport.get_extra_info("socket")
     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _MOST_UNSENT)
     loop = asyncio.get_running_loop()

@@ -32,7 +32,7 @@ def json_response(value: object, status: int = 200) -> web.Response:
 
 def error_response(status: int, code: str, message: str) -> web.Response:
     message = message.encode(errors="backslashreplace").decode()  # a path need not be UTF-8
-    response = json_response(ErrorBody(ErrorDetail(code, message)), status)
+    response = json_response(ErrorBody(ErrorDetail(code, message, retryable=status == 503)), status)
     if status == 503:
         response.headers["Retry-After"] = "1"
     if status == 415:

@@ -75,7 +75,8 @@ class FastLane:
             status, line, (rest, size) = 404, b"404 Not Found", (_MISS, 10)
         else:
             as_stored = _accepts_zstd(codings)
-            if (file.stored_size if as_stored else file.size) > SMALL:
+            is_small = (file.stored_size if as_stored else file.size) <= SMALL
+            if not is_small or self.service.store.storage.blobs.is_remote:
                 return None
             status, line, (rest, size) = 200, b"200 OK", self._file(file, as_stored)
         self._activity.note_response(route, status, time.monotonic() - started, size)

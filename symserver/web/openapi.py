@@ -132,7 +132,8 @@ _OPERATIONS = (
         [Found],
         required=[("q", Annotated[str, msgspec.Meta(pattern=r"\S", max_length=LONGEST_QUERY)])],
     ),
-    _Operation("get /healthz", "200 once it can serve", _TEXT),
+    _Operation("get /healthz", "200 while it can reach its catalog and its files", _TEXT),
+    _Operation("get /livez", "200 while the process runs", _TEXT),
     _Operation("get /metrics", "Metrics for Prometheus", _TEXT),
     _Operation("get /openapi.json", "This document", _JSON),
     _Operation(

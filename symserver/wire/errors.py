@@ -17,9 +17,10 @@ class ServerError(Error):
     """The server could not be reached, or did not answer as a symserver does."""
 
 
-class ErrorDetail(msgspec.Struct):
+class ErrorDetail(msgspec.Struct, omit_defaults=True):
     code: str
     message: str
+    retryable: bool = False
 
 
 class ErrorBody(msgspec.Struct):

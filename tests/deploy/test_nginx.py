@@ -6,7 +6,6 @@ import http.server
 import json
 import os
 import shutil
-import socket
 import ssl
 import subprocess
 import sys
@@ -16,6 +15,7 @@ from pathlib import Path
 import pytest
 
 from tests.deploy.conftest import DEPLOY
+from tests.support.backends import reserved_port
 from tests.support.product import serving, symserver, wait_until
 from tests.support.tools import address_of, build_id, run, shell
 
@@ -30,7 +30,7 @@ http {
 
 
 @contextlib.contextmanager
-def nginx(directory, backend_port):
+def nginx(directory, *backend_ports):
     """Yields a connection to it."""
     shell(
         "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
@@ -38,12 +38,9 @@ def nginx(directory, backend_port):
         directory,
     )
     program = shutil.which("nginx") or "/usr/sbin/nginx"
-    # Bound but not listening: nginx can have this port, and no other test is given it.
-    with socket.socket() as reservation:
-        reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        reservation.bind(("127.0.0.1", 0))
-        port = reservation.getsockname()[1]
-        site = (DEPLOY / "nginx.conf").read_text().replace(":8002", f":{backend_port}")
+    with reserved_port() as port:
+        servers = " ".join(f"server 127.0.0.1:{each};" for each in backend_ports)
+        site = (DEPLOY / "nginx.conf").read_text().replace("server 127.0.0.1:8002;", servers)
         site = site.replace("listen 443", f"listen 127.0.0.1:{port}")
         (directory / "site.conf").write_text(site.replace("/etc/symserver", str(directory)))
         (directory / "main.conf").write_text(MAIN)

@@ -22,6 +22,9 @@ class Reader:
     def __init__(self, stored):
         self.stored, self.size = stored, len(stored)
 
+    def forget(self):
+        pass
+
     def read(self, offset, length):
         return self.stored[offset : offset + length]
 

@@ -37,7 +37,7 @@ def routes(tmp_path_factory):
 
 
 def who_may(method, route, is_private):
-    if method == "OPTIONS" or route in ("/healthz", "/ui", "/ui/{name}"):
+    if method == "OPTIONS" or route in ("/healthz", "/livez", "/ui", "/ui/{name}"):
         return {None, "read", "upload", "admin"}
     if route in ("/upload/{name}", "/uploads/missing"):
         return {"upload", "admin"}

@@ -33,7 +33,7 @@ def make_gsym(storage: Storage, manifest: Manifest, options: GsymOptions) -> Exp
     export = with_reader(storage, manifest, work).value
     packed = pack(export.gaps, {"file": Column(export.data, 4)})
     key = gsym_key(manifest, options.uuid, options.demangle, storage.limits)
-    storage.derived.put(key, [packed])
+    storage.derived.keep(key, packed)
     return export
 
 

@@ -12,6 +12,9 @@ class _Reader:
         self._data = data
         self.size = len(data)
 
+    def forget(self):
+        pass
+
     def read(self, offset, length):
         assert offset >= 0 and length >= 0
         return self._data[offset : offset + length]

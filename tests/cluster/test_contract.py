@@ -1,0 +1,176 @@
+"""What every catalog and every blob store must do, in each pairing."""
+
+import asyncio
+import contextlib
+import hashlib
+import os
+import random
+from urllib.parse import quote
+
+import pytest
+
+from indexer.base.limits import Limits
+from indexer.scan.options import Retention
+from indexer.scan.retention import collect
+from indexer.store import set_aside
+from indexer.store.blobs import MissingBlobError, open_content, stage
+from indexer.store.manifest import find_build
+from indexer.store.removal import SweptError, remove_unused
+from tests.cluster.support import functions
+from tests.support import archives, tools
+
+
+def publish(store, content):
+    blob = stage([content], store.directory / "staged", 1, None)
+    store.storage.blobs.publish([blob])
+    return blob.digest
+
+
+def test_blobs(place):
+    chance = random.Random(0)
+    contents = [b"", b"short", chance.randbytes(131_000), chance.randbytes(3_000_000)]
+
+    async def work(store):
+        blobs = store.storage.blobs
+        digests = [publish(store, content) for content in contents]
+        for digest, content in zip(digests, contents, strict=True):
+            stored = place.stored(content)
+            assert archives.run("zstd", "-dc", stdin=stored) == content
+            for source in (blobs, blobs, blobs.uncached()):
+                with contextlib.closing(source.open(digest)) as reader:
+                    for _ in range(30):
+                        at, length = chance.randrange(len(stored) + 9), chance.randrange(600_000)
+                        assert reader.read(at, length) == stored[at : at + length]
+            whole = open_content(blobs, digest)
+            assert whole.read(0, whole.size) == content
+        blobs.remove(digests[:1] * 2)
+        assert blobs.has_all(digests[1:]) and not blobs.has_all(digests)
+        assert {blob.digest for page in blobs.pages() for blob in page} == set(digests[1:])
+        with pytest.raises(MissingBlobError):
+            blobs.uncached().open(digests[0])
+
+    place.ask(work)
+
+
+def test_writers_take_turns_and_others_hear_of_it(place):
+    async def add_one(database, fails=False):
+        async with database.transaction() as transaction:
+            [(count,)] = await transaction.fetch("SELECT count(*) FROM pins")
+            await asyncio.sleep(0.005)
+            await transaction.fetch("INSERT INTO pins VALUES (?)", str(count))
+            if fails:
+                raise KeyError
+
+    async def work(one):
+        async with place.open() as other:
+            databases = [one.catalog.database, other.catalog.database]
+            with pytest.raises(KeyError):
+                await add_one(databases[0], fails=True)
+            await asyncio.gather(*map(add_one, databases * 10))
+            assert await databases[0].fetch("SELECT count(*) FROM pins") == [(20,)]
+            await asyncio.sleep(0.3)
+            before = [database.generation() for database in databases]
+            await add_one(databases[0])
+            assert databases[0].generation() != before[0]
+            async with asyncio.timeout(10):
+                while databases[1].generation() == before[1]:
+                    await asyncio.sleep(0.02)
+
+    place.ask(work)
+
+
+def test_a_blob_that_gc_took_gets_no_row(place):
+    async def work(store):
+        digest = publish(store, b"content")
+        assert await remove_unused(store.catalog.database, store.storage.blobs, [digest]) == {
+            digest
+        }
+        with pytest.raises(SweptError):
+            async with store.catalog.referring_to([digest]):
+                pass
+        async with store.catalog.referring_to([publish(store, b"content")]):
+            pass
+
+    place.ask(work)
+
+
+def test_the_life_of_builds(place, sample, tree):
+    program = tools.build_program(tree / "app", "gcc -O2 -g -gsplit-dwarf")
+    build_id, leaf = tools.build_id(program), tools.address_of(program, "leaf")
+    packed_id, packed = sample.variant(1, padding=600_000)
+    odd_id, odd = sample.variant(2)
+    source = sample.full.with_name("a.c")
+    chance = random.Random(0)
+    long_path = "/".join(chance.randbytes(100).hex() for _ in range(15))
+    archives.make_deb(tree / "shop_1_amd64.deb", {"usr/bin/till": packed}, "gz")
+    archives.make_tar(tree / "src.tar", {str(source)[1:]: source.read_bytes()})
+    tools.write_files(tree, {os.fsdecode(b"caf\xe9'"): odd, long_path: odd, "cut": odd[:999]})
+    token = place.token()
+    assert {build_id, packed_id, odd_id} == set(place.json("index", tree, status=1)["build_ids"])
+    assert place.json("index", "--prepare", tree)["files_added"] == 0
+
+    with place.serving(tree / "app") as server:
+
+        def ids(route, field):
+            return {
+                each.get("build_id") or each["buildid"] for each in server.get(route).json()[field]
+            }
+
+        assert functions(server.symbolize(build_id, [leaf])) == ["twice", "leaf"]
+        route = f"/buildid/{packed_id}/debuginfo"
+        assert server.get(route).body == packed
+        assert server.get(route, {"Accept-Encoding": "zstd"}).body == place.stored(packed)
+        assert server.get(route, {"Range": "bytes=300000-300009"}).body == packed[300_000:300_010]
+        assert server.get(f"/buildid/{packed_id}/section/.comment").body.startswith(b"GCC")
+        assert server.get(f"/buildid/{packed_id}/source{source}").body == source.read_bytes()
+        assert server.get(f"/buildid/{packed_id}/source/{quote(long_path)}").status == 404
+        assert server.get(f"/buildid/{build_id}").json()["sources"] == len(tools.SOURCES)
+        assert ids("/search?q=shop", "builds") == ids("/builds?file=till", "builds") == {packed_id}
+        assert ids(f"/search?q={odd_id[:7]}", "builds") == {odd_id}
+        assert ids("/search?q=a%00", "builds") == set()
+        assert ids("/metadata?key=glob&value=/usr/bin/*", "results") == {packed_id}
+        assert ids(f"/metadata?key=file&value={program}", "results") == {build_id}
+        status = server.get("/status").json()
+        assert (status["builds"], status["failed_count"]) == (3, 1)
+
+        new_id, new = sample.variant(3)
+        wanted = {"sha256": [hashlib.sha256(content).hexdigest() for content in (new, odd)]}
+        assert (
+            server.post("/uploads/missing", wanted, token).json()["missing"] == wanted["sha256"][:1]
+        )
+        assert server.get(f"/buildid/{new_id}/debuginfo").status == 404
+        archive = archives.make_tar(tree.with_name("new.tar"), {"new": new, "a.c": b"int a;\n"})
+        assert server.request("PUT", "/upload/new.tar", archive.read_bytes(), token).status == 200
+        assert server.get(f"/buildid/{new_id}/debuginfo").body == new
+        assert server.request("DELETE", f"/buildid/{new_id}", None, token).status == 204
+        assert server.get(f"/buildid/{new_id}/debuginfo").status == 404
+
+    place.run("pin", odd_id)
+
+    async def set_aside_and_collect(store):
+        database, limits = store.catalog.database, Limits(max_worker_deaths=1)
+        manifest = (await find_build(store.catalog, odd_id)).manifest
+        await set_aside.note_death(database, manifest, limits, await database.now(), "a\0b")
+        assert [each.build_id for each in await set_aside.list_all(database)] == [odd_id]
+        report = await collect(store, Retention(max_store_size=1))
+        return report, [blob.digest for page in store.storage.blobs.pages() for blob in page]
+
+    report, left = place.ask(set_aside_and_collect)
+    assert {build.build_id for build in report.deleted} == {build_id, packed_id}
+    assert left == [hashlib.sha256(odd).hexdigest()]
+
+
+def test_damage_is_refused_named_and_healed(place, sample, tree):
+    builds = dict(sample.variant(number, padding=600_000) for number in range(2))
+    place.run("index", tools.write_files(tree, builds))
+    flipped, emptied = builds.values()
+    stored = place.stored(flipped)
+    place.overwrite(flipped, stored[:200_000] + b"flip" + stored[200_004:])
+    place.overwrite(emptied, b"")
+    with place.serving() as server:
+        for build_id in builds:
+            answer = server.get(f"/buildid/{build_id}/debuginfo", {"Accept-Encoding": "zstd"})
+            assert answer.status == 503 and "damaged" in answer.json()["error"]["message"]
+        assert {each["build_id"] for each in place.json("verify", status=1)["damaged"]} == {*builds}
+        place.run("index", tree)
+        assert {id: server.get(f"/buildid/{id}/debuginfo").body for id in builds} == builds
