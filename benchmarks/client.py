@@ -25,11 +25,15 @@ class Reply(NamedTuple):
 
 
 def request(
-    port: int, path: str, body: bytes | None = None, headers: Mapping[str, str] | None = None
+    port: int,
+    path: str,
+    body: bytes | None = None,
+    headers: Mapping[str, str] | None = None,
+    method: str = "POST",
 ) -> Reply:
     with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port, timeout=900)) as link:
         start = time.perf_counter()
-        link.request("GET" if body is None else "POST", path, body, dict(headers or {}))
+        link.request("GET" if body is None else method, path, body, dict(headers or {}))
         response = link.getresponse()
         received = response.read()
         seconds = time.perf_counter() - start

@@ -6,7 +6,7 @@ import json
 import re
 import shutil
 import sys
-from collections.abc import Iterator, Set
+from collections.abc import Iterator, Mapping, Set
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +48,7 @@ class Server:
 @dataclasses.dataclass(frozen=True)
 class Store:
     directory: Path
+    env: Mapping[str, str] = dataclasses.field(default_factory=dict)
 
     @property
     def log(self) -> Path:
@@ -55,11 +56,17 @@ class Store:
 
     def index(self, *paths: Path, prepare: bool = False) -> tuple[Cost, dict[str, Any]]:
         flags = ["--json", "--prepare"] if prepare else ["--json"]
-        cost, summary = measure([COMMAND, "index", "--data", self.directory, *flags, *paths])
+        cost, summary = measure(
+            [COMMAND, "index", "--data", self.directory, *flags, *paths], env=self.env
+        )
         return cost, json.loads(summary)
 
     def status(self) -> dict[str, Any]:
-        return dict(json.loads(measure([COMMAND, "status", "--data", self.directory, "--json"])[1]))
+        return dict(
+            json.loads(
+                measure([COMMAND, "status", "--data", self.directory, "--json"], env=self.env)[1]
+            )
+        )
 
     def derived_files(self) -> set[Path]:
         return set(self.directory.glob("cache/*/*"))
@@ -73,7 +80,7 @@ class Store:
         log = self.log
         command = [COMMAND, "serve", "--data", self.directory, "--listen", "127.0.0.1:0"]
         env = {f"SYMSERVER_{name.upper()}": str(value) for name, value in settings.items()}
-        with background(command, log, env) as process:
+        with background(command, log, {**self.env, **env}) as process:
 
             def ports() -> list[str]:
                 require(process.poll() is None, f"symserver ended: {log.read_text()}")

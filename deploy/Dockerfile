@@ -1,7 +1,7 @@
 # From the root of the repository: docker build -f deploy/Dockerfile -t symserver .
 FROM python:3.11-bookworm AS build
 COPY . /src
-RUN python -m venv /opt/symserver && /opt/symserver/bin/pip install --no-cache-dir /src
+RUN python -m venv /opt/symserver && /opt/symserver/bin/pip install --no-cache-dir '/src[cluster]'
 
 FROM python:3.11-slim-bookworm
 COPY --from=build /opt/symserver /opt/symserver

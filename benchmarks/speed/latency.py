@@ -20,12 +20,12 @@ _BUILDS = 50
 _MOST_SLOWDOWN = 3
 
 
-def _warm_builds(bench: Bench) -> list[Binary]:
+def warm_builds(bench: Bench) -> list[Binary]:
     files = debug_files(bench, "libc6-dbg")[-_BUILDS:]
     return [Binary(path.name, build_id_of(path), path, path, (), code_of(path)) for path in files]
 
 
-def _stacks(bench: Bench, builds: list[Binary], chance: random.Random) -> Load:
+def stacks(bench: Bench, builds: list[Binary], chance: random.Random) -> Load:
     bodies = (
         symbolize_body(build.build_id, build.addresses(STACK_DEPTH, chance)).decode()
         for build in chance.choices(builds, k=5_000)
@@ -56,7 +56,7 @@ def _p99(outcomes: list[Outcome]) -> float:
 
 def latency(bench: Bench) -> Iterator[Table]:
     chance = bench.chance("latency")
-    warm, cold = _warm_builds(bench), bench.large_binaries()
+    warm, cold = warm_builds(bench), bench.large_binaries()
     alone, disturbed = [], []
     for _ in range(bench.runs):
         store = bench.new_store()
@@ -66,9 +66,9 @@ def latency(bench: Bench) -> Iterator[Table]:
             for build in warm:
                 _, module = server.symbolize(build.build_id, build.addresses(200, chance))
                 require(not module["stats"]["units_decoded"], f"{build.name} was not prepared")
-            alone.append(_stacks(bench, warm, chance).run(server.port, 1 if bench.quick else 5))
+            alone.append(stacks(bench, warm, chance).run(server.port, 1 if bench.quick else 5))
             decode = functools.partial(_decode, server, cold, chance)
-            disturbed.append(_stacks(bench, warm, chance).run_during(server.port, decode))
+            disturbed.append(stacks(bench, warm, chance).run_during(server.port, decode))
         shutil.rmtree(store.directory)
     slowdown = ratio(_p99(disturbed), _p99(alone))
     must = f"{_MOST_SLOWDOWN} {verdict(slowdown.value <= _MOST_SLOWDOWN)}"

@@ -102,7 +102,9 @@ def test_the_life_of_builds(place, sample, tree):
     source = sample.full.with_name("a.c")
     chance = random.Random(0)
     long_path = "/".join(chance.randbytes(100).hex() for _ in range(15))
-    archives.make_deb(tree / "shop_1_amd64.deb", {"usr/bin/till": packed}, "gz")
+    archives.make_deb(
+        tree / "shop_1_amd64.deb", {"usr/bin/till": packed, "usr/src/b.c": b"int b;\n"}, "gz"
+    )
     archives.make_tar(tree / "src.tar", {str(source)[1:]: source.read_bytes()})
     tools.write_files(tree, {os.fsdecode(b"caf\xe9'"): odd, long_path: odd, "cut": odd[:999]})
     token = place.token()
@@ -130,6 +132,7 @@ def test_the_life_of_builds(place, sample, tree):
         assert ids("/search?q=a%00", "builds") == set()
         assert ids("/metadata?key=glob&value=/usr/bin/*", "results") == {packed_id}
         assert ids(f"/metadata?key=file&value={program}", "results") == {build_id}
+        assert ids(f"/metadata?key=buildid&value={odd_id}", "results") == {odd_id}
         status = server.get("/status").json()
         assert (status["builds"], status["failed_count"]) == (3, 1)
 
@@ -146,6 +149,7 @@ def test_the_life_of_builds(place, sample, tree):
         assert server.get(f"/buildid/{new_id}/debuginfo").status == 404
 
     place.run("pin", odd_id)
+    assert place.run("pin").stdout.split() == [odd_id]
 
     async def set_aside_and_collect(store):
         database, limits = store.catalog.database, Limits(max_worker_deaths=1)
@@ -162,8 +166,9 @@ def test_the_life_of_builds(place, sample, tree):
 
 def test_damage_is_refused_named_and_healed(place, sample, tree):
     builds = dict(sample.variant(number, padding=600_000) for number in range(2))
-    place.run("index", tools.write_files(tree, builds))
+    place.run("index", tools.write_files(tree, builds), "--source-root", sample.full.parent)
     flipped, emptied = builds.values()
+    place.overwrite(tools.SOURCES["a.c"].encode(), b"no zstd")
     stored = place.stored(flipped)
     place.overwrite(flipped, stored[:200_000] + b"flip" + stored[200_004:])
     place.overwrite(emptied, b"")
@@ -171,6 +176,7 @@ def test_damage_is_refused_named_and_healed(place, sample, tree):
         for build_id in builds:
             answer = server.get(f"/buildid/{build_id}/debuginfo", {"Accept-Encoding": "zstd"})
             assert answer.status == 503 and "damaged" in answer.json()["error"]["message"]
-        assert {each["build_id"] for each in place.json("verify", status=1)["damaged"]} == {*builds}
+        damaged = place.json("verify", status=1)["damaged"]
+        assert sorted(each["build_id"] for each in damaged) == sorted([*builds] * 2)
         place.run("index", tree)
         assert {id: server.get(f"/buildid/{id}/debuginfo").body for id in builds} == builds

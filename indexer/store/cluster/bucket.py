@@ -21,6 +21,7 @@ _SMALLEST_PART = 16 << 20
 _MOST_PARTS = 9000  # S3 takes 10,000
 _PARTS_AT_ONCE = 4
 _SECONDS_BETWEEN_TRIES = 0.5
+_PAST_THE_END = "416 Range Not Satisfiable"
 _REFUSALS = (exceptions.PermissionDeniedError, exceptions.UnauthenticatedError)
 
 # By URL: when the bucket may next be tried, and why it failed. Calls to one that hangs would
@@ -56,7 +57,8 @@ class Bucket:
             try:
                 answer = client.get(name, options={"range": {"suffix": length}})
             except exceptions.GenericError as error:
-                if _is_past_the_end(error):  # it is empty
+                # Each kind of server fails in its own way at the end of an empty object.
+                if "range" in str(error).lower() and not client.head(name)["size"]:
                     return Piece(b"", 0, "")
                 raise
             size, version = answer.meta["size"], answer.meta["e_tag"] or ""
@@ -72,7 +74,7 @@ class Bucket:
                 )
             except exceptions.BaseError as error:
                 # Some servers look at the range before the version.
-                if isinstance(error, exceptions.PreconditionError) or _is_past_the_end(error):
+                if isinstance(error, exceptions.PreconditionError) or _PAST_THE_END in str(error):
                     return None
                 raise
             return bytes(answer.bytes())
@@ -140,10 +142,6 @@ def _connect(url: str, is_writing: bool) -> S3Store:
         },
         retry_config={"max_retries": 4, "retry_timeout": timedelta(seconds=8)},
     )
-
-
-def _is_past_the_end(error: Exception) -> bool:
-    return "416 Range Not Satisfiable" in str(error)
 
 
 def _cause(error: Exception) -> str:
