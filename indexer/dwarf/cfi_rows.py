@@ -71,7 +71,7 @@ class _Op(IntEnum):
 
 # These hold their first operand in their low six bits.
 _ADVANCE_LOC, _OFFSET, _RESTORE = 1, 2, 3
-_ADVANCE_WIDTHS = {0x02: 1, 0x03: 2, 0x04: 4}
+_ADVANCE_WIDTHS: dict[int, int] = {_Op.ADVANCE_LOC1: 1, _Op.ADVANCE_LOC2: 2, _Op.ADVANCE_LOC4: 4}
 
 
 def row_at(section: FrameSection, fde: Fde, address: int, stack_register: int) -> Row:

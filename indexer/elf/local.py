@@ -1,9 +1,10 @@
-"""Opens an ELF file that a user named."""
+"""Opens an ELF file on this machine."""
 
 import contextlib
 import os
 import stat
 from collections.abc import Iterator
+from pathlib import Path
 
 from indexer.base.errors import MalformedError
 from indexer.base.source import FileReader, ReaderSource
@@ -12,11 +13,11 @@ from indexer.elf.ids import read_ids
 
 
 @contextlib.contextmanager
-def open_elf(path: str) -> Iterator[ElfFile]:
-    """Raises OSError or MalformedError."""
+def open_elf(path: str | Path | int) -> Iterator[ElfFile]:
+    """Raises OSError or MalformedError. A descriptor is left open."""
     if not stat.S_ISREG(os.stat(path).st_mode):  # opening a FIFO or a device may block, or worse
         raise MalformedError("not a regular file")
-    with contextlib.closing(FileReader(path)) as reader:
+    with contextlib.closing(FileReader(os.dup(path) if isinstance(path, int) else path)) as reader:
         yield ElfFile(ReaderSource(reader))
 
 

@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from indexer.base.errors import Error, MalformedError, StoreError, os_cause
-from indexer.base.source import FileReader, ReaderSource
+from indexer.base.source import FileReader
 from indexer.base.text import path_text
 from indexer.base.worker import report_progress
 from indexer.elf.file import MAGIC, ElfFile
 from indexer.elf.identity import FileFacts
 from indexer.elf.kallsyms import looks_like_kallsyms
+from indexer.elf.local import open_elf
 from indexer.packages import Member, unpack
 from indexer.scan.examine import examine, examine_kallsyms, has_identity, kallsyms_id
 from indexer.scan.options import ScanOptions
@@ -64,8 +65,8 @@ class Collector:
             self._unclaimed.pop().unlink(missing_ok=True)
         # Object files and cores are common and large. Their headers spare compressing them.
         if file.peek(len(MAGIC)).startswith(MAGIC):
-            with contextlib.closing(FileReader(os.dup(file.fileno()))) as reader:
-                if not has_identity(ElfFile(ReaderSource(reader))):
+            with open_elf(file.fileno()) as elf:
+                if not has_identity(elf):
                     self.without_id = 1
                     return
         unpack(

@@ -9,14 +9,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from indexer.base.errors import Error, MalformedError, StoreError, UnavailableError, os_cause
+from indexer.base.errors import Error, MalformedError, StoreError, UnavailableError
 from indexer.base.pool import WorkerPool
-from indexer.base.text import path_text
+from indexer.scan.changes import Changes
 from indexer.scan.ingest import Ingested, ingest_files
 from indexer.scan.options import ScanOptions
 from indexer.scan.source_pass import SourcePass
-from indexer.scan.summary import Failure, Progress, Summary
-from indexer.scan.walk import Candidate, Listing, walk
+from indexer.scan.summary import Progress, Summary
+from indexer.scan.walk import Candidate
 from indexer.store.manifest import Build, find_build, hash_key
 from indexer.store.records import ScanRecord, Visit
 from indexer.store.removal import SweptError
@@ -32,7 +32,6 @@ Piece = TypeVar("Piece")
 
 READING, LINKING, PREPARING = "Reading", "Sources", "Preparing"
 
-_FILES_PER_QUERY = 4000
 # Small files travel to a worker together. A large one goes alone, and gets threads.
 _FILES_PER_JOB = 256
 _BUILDS_PER_JOB = 64
@@ -77,7 +76,7 @@ class _Scan:
         self._options = options
         self._progress = progress
         self._summary = Summary()
-        self._reported: dict[str, Visit] = {}
+        self._changes = Changes(store, options, self._summary)
         self._added: dict[str, None] = {}
         self._large_builds: set[str] = set()
         # Bounds how far the walk runs ahead of the workers.
@@ -92,7 +91,10 @@ class _Scan:
         roots = _outermost(paths)
         async with asyncio.TaskGroup() as self._tasks:
             for root in roots:
-                await self._scan_root(root)
+                async for changed in self._changes.under(root):
+                    for candidates in _jobs(changed):
+                        self._progress.add_work(READING, sum(file.size for file in candidates))
+                        await self._start(self._share_reading(candidates))
         source_pass = SourcePass(self._store, self._pool, roots, self._options)
         awaiting = await source_pass.plan()
         self._progress.add_work(LINKING, len(awaiting))
@@ -135,51 +137,6 @@ class _Scan:
         theirs = await self._queue.share(pieces, self._read)
         self._summary.files_read_elsewhere += len(theirs)
         self._progress.advance(READING, sum(file.size for file in theirs))
-
-    async def _scan_root(self, root: str) -> None:
-        unseen = await self._catalog.visited_directories(root)
-        listings = walk(root, self._options, str(self._store.directory))
-        try:
-            while batch := await asyncio.to_thread(_take, listings):
-                unseen.difference_update(listing.directory for listing in batch)
-                if skipped := tuple(f"{item.directory}/" for item in batch if not item.is_whole):
-                    unseen = {path for path in unseen if not path.startswith(skipped)}
-                for candidates in _jobs(await self._changed(batch)):
-                    self._progress.add_work(READING, sum(file.size for file in candidates))
-                    await self._start(self._share_reading(candidates))
-        except OSError as error:
-            self._summary.failed.append(_failure(root, os_cause(error), new=True))
-            await self._catalog.forget_visits([root])
-            return
-        await self._catalog.forget_visits(await self._catalog.visits_in(unseen))
-
-    async def _changed(self, listings: Sequence[Listing]) -> list[Candidate]:
-        """The files that need reading. Forgets those that are no longer there."""
-        directories = [item.directory for item in listings if item.is_whole or item.files]
-        known = await self._catalog.fingerprints_in(directories)
-        doubtful = []
-        for listing in listings:
-            self._summary.files_seen += len(listing.files)
-            for path in listing.left_out:
-                known.pop(path, None)
-            doubtful += [f for f in listing.files if known.pop(f.path, None) != f.fingerprint]
-        if all(listing.is_whole or not listing.files for listing in listings):
-            await self._catalog.forget_visits(known)
-        if self._options.force:
-            return [file for listing in listings for file in listing.files]
-        visits = await self._catalog.visits_in({os.path.dirname(file.path) for file in doubtful})
-        changed = []
-        for file in doubtful:
-            visit = visits.get(file.path)
-            if visit is None or visit.fingerprint != file.fingerprint:
-                changed.append(file)
-            elif visit.retry:
-                self._reported[file.path] = visit
-                changed.append(file)
-            elif visit.error is not None:
-                self._summary.failed.append(_failure(file.path, visit.error, new=False))
-        self._summary.files_unchanged += sum(len(item.files) for item in listings) - len(changed)
-        return changed
 
     async def _read(self, candidates: Sequence[Candidate]) -> None:
         shown = 0
@@ -235,8 +192,8 @@ class _Scan:
         summary.elf_files += len(result.files) + result.without_id
         summary.elf_files_without_id += result.without_id
         if visit.error is not None:
-            is_new = result.is_our_fault or self._reported.get(visit.path) != visit
-            summary.failed.append(_failure(visit.path, visit.error, is_new))
+            is_new = result.is_our_fault or self._changes.reported.get(visit.path) != visit
+            summary.note_failure(visit.path, visit.error, is_new)
         for file in result.files:
             if file.digest not in new:
                 continue
@@ -264,7 +221,7 @@ class _Scan:
             is_held = await find_build(self._catalog, files[0].build_id)
             if is_held and not isinstance(error, SweptError):
                 cause = f"cannot store its sources: {error}"
-                self._summary.failed.append(_failure(files[0].path, cause, new=True))
+                self._summary.note_failure(files[0].path, cause, new=True)
         self._progress.advance(LINKING, len(files))
 
     async def _derive(self, build_ids: Sequence[str]) -> None:
@@ -285,7 +242,7 @@ class _Scan:
                 is_new = not isinstance(error, MalformedError) or await asyncio.to_thread(
                     self._note_damage, build
                 )
-                self._summary.failed.append(_failure(path, cause, is_new))
+                self._summary.note_failure(path, cause, is_new)
         self._progress.advance(PREPARING, 1)
 
     def _note_damage(self, build: Build) -> bool:
@@ -298,10 +255,6 @@ class _Scan:
         return True
 
 
-def _failure(path: str, cause: str, new: bool) -> Failure:
-    return Failure(path_text(path.removesuffix("/.")), cause, new)  # see walk() for the dot
-
-
 def _outermost(paths: Sequence[str]) -> list[str]:
     """The real paths, less those that lie inside another."""
     roots = dict.fromkeys(os.path.realpath(path) for path in paths)
@@ -311,17 +264,6 @@ def _outermost(paths: Sequence[str]) -> list[str]:
         if not os.path.exists(root)
         or not any(str(parent) in roots for parent in Path(root).parents)
     ]
-
-
-def _take(listings: Iterator[Listing]) -> list[Listing]:
-    batch = []
-    count = 0
-    for listing in listings:
-        batch.append(listing)
-        count += len(listing.files) + 1
-        if count >= _FILES_PER_QUERY:
-            break
-    return batch
 
 
 def _jobs(candidates: Sequence[Candidate]) -> Iterator[list[Candidate]]:

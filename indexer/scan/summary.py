@@ -2,6 +2,8 @@
 
 import msgspec
 
+from indexer.base.text import path_text
+
 
 class Failure(msgspec.Struct):
     path: str
@@ -27,6 +29,10 @@ class Summary(msgspec.Struct):
     conflicts: list[str] = []
     failed: list[Failure] = []
     seconds: float = 0.0
+
+    def note_failure(self, path: str, cause: str, new: bool) -> None:
+        path = path.removesuffix("/.")  # see walk() for the dot
+        self.failed.append(Failure(path_text(path), cause, new))
 
 
 class Progress:

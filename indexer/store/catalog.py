@@ -1,4 +1,4 @@
-"""The catalog's queries about files and scans."""
+"""The catalog's queries about files."""
 
 import os
 import re
@@ -12,9 +12,9 @@ import msgspec
 
 from indexer.base.errors import StoreError
 from indexer.elf.identity import FileFacts
-from indexer.store import properties, removal
+from indexer.store import properties, removal, visits
 from indexer.store.blobs import Blobs
-from indexer.store.database import Database, Transaction, in_batches
+from indexer.store.database import Database, Transaction, at_or_below, bounds_of, in_batches
 from indexer.store.held import stop_wanting
 from indexer.store.records import (
     Offer,
@@ -29,7 +29,6 @@ from indexer.store.records import (
 
 _FILE_COLUMNS = "f.digest, f.size, f.stored_size, f.trust, f.facts, o.path, o.member, o.mtime"
 _FIRST_ORIGIN = "JOIN origins o ON o.id = (SELECT min(id) FROM origins WHERE file = f.id)"
-_VISIT_COLUMNS = "directory, name, fingerprint, error, retry"
 _CONFLICTS = (
     "SELECT build_id FROM files WHERE build_id {} GROUP BY build_id"
     " HAVING min(layout_hash) <> max(layout_hash) OR min(code_hash) <> max(code_hash)"
@@ -113,7 +112,7 @@ class Catalog:
     async def record(
         self,
         files: Sequence[StoredFile],
-        visits: Sequence[Visit],
+        visited: Sequence[Visit],
         offers: Sequence[Offer] = (),
     ) -> set[str]:
         """Commits all or nothing. Returns the digests of the files that are new."""
@@ -128,54 +127,8 @@ class Catalog:
                 await stop_wanting(transaction, {file.digest for file in files})
             if offers:
                 await _insert_offers(transaction, offers)
-            await transaction.execute_many(
-                f"INSERT INTO visits ({_VISIT_COLUMNS}) VALUES (?, ?, ?, ?, ?)"
-                " ON CONFLICT (directory, name) DO UPDATE SET fingerprint = excluded.fingerprint,"
-                " error = excluded.error, retry = excluded.retry",
-                [(*_split(v.path), v.fingerprint, v.error, int(v.retry)) for v in visits],
-            )
+            await visits.record(transaction, visited)
         return new
-
-    async def visits_in(self, directories: Collection[str]) -> dict[str, Visit]:
-        """By path, for the files directly inside these directories."""
-        rows = []
-        for marks, batch in in_batches(map(os.fsencode, directories)):
-            query = f"SELECT {_VISIT_COLUMNS} FROM visits WHERE directory IN ({marks})"
-            rows += await self.database.fetch(query, *batch)
-        return {visit.path: visit for visit in map(_visit, rows)}
-
-    async def fingerprints_in(self, directories: Collection[str]) -> dict[str, str]:
-        """`visits_in` at a third of the cost: "" for a file that failed or is to be retried."""
-        found: dict[str, str] = {}
-        for marks, batch in in_batches(map(os.fsencode, directories)):
-            rows = await self.database.fetch(
-                "SELECT directory, name, CASE WHEN error IS NULL AND retry = 0 THEN fingerprint"
-                f" ELSE '' END FROM visits WHERE directory IN ({marks})",
-                *batch,
-            )
-            stems = {stem: stem.rstrip(b"/") + b"/" for stem in {row[0] for row in rows}}
-            paths = os.fsdecode(b"\0".join([stems[row[0]] + row[1] for row in rows])).split("\0")
-            found |= dict(zip(paths, [row[2] for row in rows], strict=False))
-        return found
-
-    async def visited_directories(self, root: str) -> set[str]:
-        query = f"SELECT DISTINCT directory FROM visits WHERE {at_or_below('directory')}"
-        rows = await self.database.fetch(query, *bounds_of(root))
-        return {os.fsdecode(directory) for (directory,) in rows}
-
-    async def forget_visits(self, paths: Collection[str]) -> None:
-        """The next scan reads these paths again. What came from them stays."""
-        if paths:
-            async with self.database.transaction() as transaction:
-                await transaction.execute_many(
-                    "DELETE FROM visits WHERE directory = ? AND name = ?", map(_split, paths)
-                )
-
-    async def failures(self) -> list[Visit]:
-        rows = await self.database.fetch(
-            f"SELECT {_VISIT_COLUMNS} FROM visits WHERE error IS NOT NULL ORDER BY directory, name"
-        )
-        return [_visit(row) for row in rows]
 
     async def conflicts(self, build_ids: Collection[str] | None = None) -> list[str]:
         """The build-ids, of these or of all, that files with different code claim."""
@@ -283,20 +236,6 @@ async def _insert_offers(transaction: Transaction, offers: Sequence[Offer]) -> N
     )
 
 
-def at_or_below(column: str) -> str:
-    """A condition on a path, whose parameters `bounds_of` gives."""
-    return f"{column} >= ? AND {column} < ? AND ({column} = ? OR {column} >= ?)"
-
-
-def bounds_of(root: str) -> tuple[bytes, ...]:
-    stem = os.fsencode(root).rstrip(b"/")
-    return stem, stem + b"0", stem, stem + b"/"  # "0" is the character after "/"
-
-
-def _split(path: str) -> tuple[bytes, bytes]:
-    return os.path.split(os.fsencode(path))
-
-
 def origin_of_row(path: bytes, member: bytes, mtime: int) -> Origin:
     return Origin(os.fsdecode(path), os.fsdecode(member), mtime)
 
@@ -308,8 +247,3 @@ def _stored_file(row: Sequence[Any]) -> StoredFile:
     except msgspec.DecodeError as error:  # SQLite keeps no checksums
         raise StoreError(f"the catalog's row for {digest} is damaged: {error}") from error
     return StoredFile(digest, size, stored_size, trust, decoded, origin_of_row(*origin))
-
-
-def _visit(row: Sequence[Any]) -> Visit:
-    directory, name, fingerprint, error, retry = row
-    return Visit(os.fsdecode(directory.rstrip(b"/") + b"/" + name), fingerprint, error, bool(retry))

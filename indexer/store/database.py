@@ -1,5 +1,6 @@
 """All that the catalog's queries need of a database. Parameters are marked with `?`."""
 
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Any, Protocol, TypeVar
@@ -70,3 +71,13 @@ def in_batches(keys: Iterable[Key]) -> Iterator[tuple[str, list[Key]]]:
     for start in range(0, len(listed), _KEYS_PER_QUERY):
         batch = listed[start : start + _KEYS_PER_QUERY]
         yield ", ".join("?" * len(batch)), batch
+
+
+def at_or_below(column: str) -> str:
+    """A condition on a path, whose parameters `bounds_of` gives."""
+    return f"{column} >= ? AND {column} < ? AND ({column} = ? OR {column} >= ?)"
+
+
+def bounds_of(root: str) -> tuple[bytes, ...]:
+    stem = os.fsencode(root).rstrip(b"/")
+    return stem, stem + b"0", stem, stem + b"/"  # "0" is the character after "/"

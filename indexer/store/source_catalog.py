@@ -8,8 +8,8 @@ import os
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from indexer.store.catalog import Catalog, at_or_below, bounds_of, origin_of_row
-from indexer.store.database import in_batches
+from indexer.store.catalog import Catalog, origin_of_row
+from indexer.store.database import at_or_below, bounds_of, in_batches
 from indexer.store.records import Offer, StoredSource, family_of
 
 _COLUMNS = "s.digest, s.size, s.stored_size, s.trust, s.path, s.member, s.mtime, s.name"

@@ -11,6 +11,7 @@ import msgspec
 
 from indexer.base.errors import DamagedError, StoreError, UnavailableError, os_cause
 from indexer.base.text import path_text
+from indexer.store import visits
 from indexer.store.blobs import Blobs, MissingBlobError, open_content
 from indexer.store.held import want_again
 from indexer.store.records import StoredFile, StoredSource
@@ -65,7 +66,7 @@ async def verify(store: Store, threads: int, on_progress: Callable[[int], None])
                 result.bytes += file.size
                 on_progress(file.size)
         if victims and not result.catalog_problems:  # writing to a damaged one may do more harm
-            await store.catalog.forget_visits({path for v in victims for path in v.paths})
+            await visits.forget(store.catalog.database, {path for v in victims for path in v.paths})
             await want_again(store.catalog.database, {v.carrier for v in victims if v.carrier})
     except UnavailableError:
         raise

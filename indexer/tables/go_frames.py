@@ -7,7 +7,6 @@ from bisect import bisect_right
 from collections.abc import Iterator
 
 from indexer.base.errors import LimitError, MalformedError
-from indexer.base.limits import Limits
 from indexer.base.text import to_text
 from indexer.dwarf.files import normalise
 from indexer.elf.pclntab import Call, Function, Pclntab
@@ -45,13 +44,7 @@ def go_symbols(table: Pclntab) -> Iterator[Symbol]:
 
 
 class GoFrameBuilder:
-    def __init__(
-        self,
-        writer: FrameWriter,
-        table: Pclntab,
-        namer: Namer,
-        max_depth: int = Limits.max_inline_depth,
-    ) -> None:
+    def __init__(self, writer: FrameWriter, table: Pclntab, namer: Namer, max_depth: int) -> None:
         self._max_depth = max_depth
         self._writer = writer
         self._table = table

@@ -3,6 +3,7 @@
 import re
 
 from indexer.base.text import path_text
+from indexer.store import visits
 from indexer.store.catalog import Catalog
 from indexer.store.file_names import builds_starting
 from indexer.store.records import Origin
@@ -51,7 +52,8 @@ async def search(catalog: Catalog, query: str) -> Found:
 
 
 async def failed_files(catalog: Catalog) -> list[FailedFile]:
-    return [FailedFile(path_text(v.path), v.error or "") for v in await catalog.failures()]
+    failures = await visits.failures(catalog.database)
+    return [FailedFile(path_text(visit.path), visit.error or "") for visit in failures]
 
 
 async def most_wanted(catalog: Catalog, misses: Misses) -> list[Wanted]:

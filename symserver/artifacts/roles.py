@@ -1,13 +1,11 @@
 """The two kinds of whole file in the debuginfod protocol."""
 
-import contextlib
 from pathlib import Path
 from typing import Literal
 
 from indexer.base.errors import MalformedError
-from indexer.base.source import FileReader, ReaderSource
-from indexer.elf.file import ElfFile
 from indexer.elf.identity import FileFacts, read_facts
+from indexer.elf.local import open_elf
 from indexer.store.manifest import Build
 from indexer.store.records import StoredFile
 
@@ -26,8 +24,7 @@ def has_role(facts: FileFacts, role: Role) -> bool:
 
 def check_role(path: Path, role: Role) -> None:
     """A job for a worker, since it parses the file."""
-    with contextlib.closing(FileReader(path)) as reader:
-        elf = ElfFile(ReaderSource(reader))
+    with open_elf(path) as elf:
         elf.check_complete()
         if not has_role(read_facts(elf), role):
             lack = "debug information" if role == "debuginfo" else "code"

@@ -11,6 +11,7 @@ from typing import cast
 from indexer.base.errors import MalformedError
 from symserver.cli.console import warn
 from symserver.cli.text_input import arriving_lines
+from symserver.wire.build_id import parse_build_id
 
 _ADDRESS = re.compile(r"(?:0[xX])?0*([0-9a-fA-F]{1,16})")
 # "#0 0x4011d6 in main" is a pasted backtrace, and must not vanish without a word.
@@ -30,6 +31,15 @@ def add_kind_arguments(parser: argparse.ArgumentParser) -> argparse._MutuallyExc
     )
     kind.add_argument("--load-bias", metavar="HEX", help="run-time addresses, moved by this much")
     return kind
+
+
+def build_id_and_bias(arguments: argparse.Namespace) -> tuple[str | None, int | None]:
+    """Those of --build-id and --load-bias. Raises RequestError or MalformedError."""
+    build_id, bias = arguments.build_id, arguments.load_bias
+    return (
+        None if build_id is None else parse_build_id(build_id.strip(), "--build-id"),
+        None if bias is None else parse_address(bias),
+    )
 
 
 def parse_address(word: str) -> int:

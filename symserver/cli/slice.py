@@ -7,7 +7,12 @@ import sys
 from pathlib import Path
 
 from indexer.base.errors import Error, MalformedError, UpstreamError
-from symserver.cli.addresses import AddressInput, add_kind_arguments, parse_address, parse_line
+from symserver.cli.addresses import (
+    AddressInput,
+    add_kind_arguments,
+    build_id_and_bias,
+    parse_line,
+)
 from symserver.cli.asking import (
     add_server_argument,
     build_id_of_file,
@@ -17,7 +22,6 @@ from symserver.cli.asking import (
 )
 from symserver.cli.config import Settings
 from symserver.cli.console import UsageError, warn
-from symserver.wire.build_id import parse_build_id
 from symserver.wire.errors import RequestError, ServerError
 from symserver.wire.exports import Slice
 from symserver.wire.request import Module
@@ -37,12 +41,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace, settings: Settings) -> int:
     _check_output(arguments.output, arguments.exe)
-    build_id = load_bias = None
     try:
-        if arguments.build_id is not None:
-            build_id = parse_build_id(arguments.build_id.strip(), "--build-id")
-        if arguments.load_bias is not None:
-            load_bias = parse_address(arguments.load_bias)
+        build_id, load_bias = build_id_and_bias(arguments)
         addresses = [address for word in arguments.addresses for address in parse_line(word)]
     except (RequestError, MalformedError) as error:
         raise UsageError(str(error)) from None

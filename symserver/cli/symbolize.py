@@ -10,7 +10,13 @@ from typing import cast
 
 from indexer.base.errors import MalformedError
 from symserver.cli import addr2line
-from symserver.cli.addresses import AddressInput, add_kind_arguments, parse_address, parse_line
+from symserver.cli.addresses import (
+    AddressInput,
+    add_kind_arguments,
+    build_id_and_bias,
+    parse_address,
+    parse_line,
+)
 from symserver.cli.asking import (
     add_server_argument,
     open_symbolizer,
@@ -21,7 +27,6 @@ from symserver.cli.console import UsageError, say, say_json, warn
 from symserver.cli.file_symbolizer import FileSymbolizer
 from symserver.cli.frame_details import detail_lines
 from symserver.cli.text_input import arriving_lines
-from symserver.wire.build_id import parse_build_id
 from symserver.wire.errors import RequestError
 from symserver.wire.request import MOST_SOURCE_LINES, Address, Module
 from symserver.wire.response import Frame, ModuleResult, Response, Result
@@ -57,12 +62,8 @@ def respell(words: list[str]) -> list[str]:
 
 def run(arguments: argparse.Namespace, settings: Settings) -> int:
     flags = "".join(arguments.addr2line or [])
-    build_id = load_bias = None
     try:
-        if arguments.build_id is not None:
-            build_id = parse_build_id(arguments.build_id.strip(), "--build-id")
-        if arguments.load_bias is not None:
-            load_bias = parse_address(arguments.load_bias)
+        build_id, load_bias = build_id_and_bias(arguments)
         # "$(cat addresses)" is one argument. An empty one is an error, not a wish to read stdin.
         words = [] if flags else arguments.addresses
         given = [a for word in words for a in parse_line(word) or [parse_address(word)]]

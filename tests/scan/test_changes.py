@@ -13,6 +13,7 @@ from indexer.scan import collector
 from indexer.scan.ingest import ingest_files
 from indexer.scan.options import ScanOptions
 from indexer.scan.walk import Candidate
+from indexer.store.visits import failures
 from tests.support import archives, tools
 
 
@@ -75,7 +76,7 @@ def test_a_deleted_bad_file_is_forgotten(indexer, tree, name):
     assert indexer.scan(tools.write_files(tree, {"sub/a.deb": "<html>"})).failed
     tools.run("rm", "-r", tree / name)
     indexer.scan(tree)
-    assert indexer.ask(lambda store: store.catalog.failures()) == []
+    assert indexer.ask(lambda store: failures(store.catalog.database)) == []
 
 
 def test_a_file_past_a_limit_is_read_once_that_is_raised(indexer, sample):

@@ -8,6 +8,7 @@ import subprocess
 
 import pytest
 
+from indexer.store.visits import failures
 from tests.store.support import children_of, is_running
 from tests.support import tools
 from tests.support.product import COMMAND, wait_until
@@ -97,7 +98,7 @@ def test_what_is_unreadable_is_named_once_and_retried(indexer, sample, tree):
         for name in denied if os.getuid() else ():
             (tree / name).chmod(0o700)
         assert indexer.scan(tree).files_added == 2
-        assert indexer.ask(lambda store: store.catalog.failures()) == []
+        assert indexer.ask(lambda store: failures(store.catalog.database)) == []
     finally:
         (tree / "directory").chmod(0o700)
 

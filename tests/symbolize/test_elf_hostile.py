@@ -92,7 +92,7 @@ def test_go_calls_may_be_as_deep_as_the_setting():
     with pytest.raises(LimitError, match="max_inline_depth"):
         GoFrameBuilder(FrameWriter(), table, Namer(), 1499).add_unit(0)
     with pytest.raises(MalformedError, match="circle"):
-        GoFrameBuilder(FrameWriter(), nested(3, 0), Namer()).add_unit(0)
+        GoFrameBuilder(FrameWriter(), nested(3, 0), Namer(), 1024).add_unit(0)
 
 
 def test_go_functions_that_share_a_name():

@@ -1,20 +1,18 @@
 """Finds out what in a local file the server would keep, by the rules that the server applies."""
 
-import contextlib
 import hashlib
 import os
 import stat
 import tempfile
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO
 
 from indexer.base.errors import Error, MalformedError
 from indexer.base.limits import Limits
-from indexer.base.source import FileReader, ReaderSource
-from indexer.elf.file import MAGIC, ElfFile
+from indexer.elf.file import MAGIC
 from indexer.elf.identity import FileFacts
+from indexer.elf.local import open_elf
 from indexer.packages import Member, unpack
 from indexer.scan.examine import examine, has_identity, kallsyms_id
 from indexer.scan.package_sources import is_source
@@ -39,12 +37,6 @@ class Survey:
         return bool(self.digests) or self.must_send
 
 
-@contextlib.contextmanager
-def open_elf(path: str | int) -> Iterator[ElfFile]:
-    with contextlib.closing(FileReader(path)) as reader:
-        yield ElfFile(ReaderSource(reader))
-
-
 def survey(path: str, limits: Limits, with_facts: bool) -> Survey:
     """Raises OSError, MalformedError or LimitError for a file that cannot be read."""
     status = os.stat(path)
@@ -66,7 +58,7 @@ def survey(path: str, limits: Limits, with_facts: bool) -> Survey:
 
 
 def _has_identity(file: BinaryIO) -> bool:
-    with open_elf(os.dup(file.fileno())) as elf:
+    with open_elf(file.fileno()) as elf:
         return has_identity(elf)
 
 

@@ -47,6 +47,6 @@ def run(data):
     build_symbol_table(read_layout(elf, elf), found)
     writer = FrameWriter()
     for unit, _ in enumerate(go_units(table)):
-        GoFrameBuilder(writer, table, Namer()).add_unit(unit)
+        GoFrameBuilder(writer, table, Namer(), 1024).add_unit(unit)
         writer.end_unit(unit + 1, None)
     FrameTable(writer.finish())
