@@ -53,6 +53,8 @@ def test_an_installed_copy_runs_the_main_job(route, tmp_path):
     run(*pip, "install", "--no-compile", source, env=quickly)
     shutil.rmtree(checkout)
 
+    installed = {path.name for path in tmp_path.glob("venv/**/symserver/web/static/*")}
+    assert installed == {path.name for path in ROOT.glob("symserver/web/static/*")}
     program = build_program(tmp_path / "tree")
     stripped, _ = split_program(program)
     command = tmp_path / "venv/bin/symserver"
@@ -63,3 +65,5 @@ def test_an_installed_copy_runs_the_main_job(route, tmp_path):
         ("twice", "h.h:1"),
         ("leaf", "a.c:2"),
     ]
+    with pytest.raises(AssertionError, match=r"needs asyncpg: .*\[cluster\]"):
+        run(command, "status", "--data", "node", "--catalog", "postgresql:///a", cwd=tmp_path)

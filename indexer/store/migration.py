@@ -64,6 +64,7 @@ class Migration(msgspec.Struct):
     bytes_copied: int = 0
     files_verified: int = 0
     files_left: int = 0  # which came into the source meanwhile
+    tokens_differing: list[str] = []
     damaged: list[Damage] = []
     catalog_problems: list[str] = []
 
@@ -108,11 +109,14 @@ class _Copier:
             on_progress(sum(row[3] for row in rows))
         await self._copy_table("offered_sources")
         await self._copy_table("uses")
-        # Only once: a later run must not undo what was revoked or released in the new store.
+        await self._copy_table("pins")
+        # Only once: a later run must not bring back one that was revoked in the new store.
         if not await properties.read(self._to, _HAS_MIGRATED):
-            await self._copy_table("pins")
             await self._copy_table("tokens")
             await properties.write(self._to, _HAS_MIGRATED, "yes")
+        query = "SELECT name, hash FROM tokens"
+        differing = set(await self._from.fetch(query)) ^ set(await self._to.fetch(query))
+        self.result.tokens_differing = sorted({name for name, _ in differing})
 
     def heal(self, digest: str) -> bool:
         target = self._target.storage.blobs.uncached()

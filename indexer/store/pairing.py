@@ -26,6 +26,7 @@ async def pair(database: Database, blobs: Blobs, place: str) -> None:
     has_files = bool(await database.fetch("SELECT 1 FROM files LIMIT 1"))
     mark = await asyncio.to_thread(blobs.read_mark)
     if mark is None and has_files:
+        await asyncio.to_thread(lambda: next(blobs.pages(), None))  # raises if there is no bucket
         raise StoreError(
             f"the catalog's files are not in {place}: give the --blobs that it was filled with,"
             " or copy the store with `symserver migrate`"

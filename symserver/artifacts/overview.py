@@ -1,5 +1,6 @@
 """Questions about the store as a whole, for people: which builds match, and what is amiss."""
 
+import contextlib
 import re
 
 from indexer.base.text import path_text
@@ -22,6 +23,8 @@ _NAMED_BY_ID = re.compile(r"(^|/)[0-9a-f]{14,}(\.debug)?$")
 async def search(catalog: Catalog, query: str) -> Found:
     """The first word starts an id, a file name or a package. The others are parts of its paths."""
     first, *others = query.split()
+    with contextlib.suppress(ValueError):
+        first = catalog_key(first)  # pprof has a Go id as hex
     most_rows = _ROWS_SIFTED if others or "/" in first else _ROWS_LISTED
     by_id, by_name, is_complete = await builds_starting(catalog.database, first, most_rows)
     others = [word.lower() for word in others]

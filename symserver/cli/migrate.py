@@ -34,6 +34,9 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
         warn(problem)
     if result.files_left:
         warn(f"{count(result.files_left, 'file')} came into the source meanwhile: run this again")
+    if result.tokens_differing:
+        names = ", ".join(result.tokens_differing)
+        warn(f"the two stores differ in these tokens, which only the first run copies: {names}")
     has_failed = bool(result.damaged or result.catalog_problems or result.files_left)
     if arguments.json:
         say_json(result)
@@ -41,7 +44,7 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
         say(
             f"Copied {count(result.blobs_copied, 'blob')}, {format_size(result.bytes_copied)}."
             f" Verified {count(result.files_verified, 'file')} in the new store:"
-            f" {'it is not whole' if has_failed else 'all sound'}."
+            f" {'some are damaged or not yet copied' if has_failed else 'all sound'}."
         )
     return int(has_failed)
 
@@ -61,7 +64,10 @@ def _target(arguments: argparse.Namespace, source: Settings) -> Settings:
             for each in (source, target)
         )
         if old == new:
-            raise UsageError(f"the new store needs a place of its own for its {part}")
+            raise UsageError(
+                f"the new store needs a place of its own for its {part}: the source, which"
+                " SYMSERVER_* variables and the configuration also name, has the same"
+            )
     return target
 
 

@@ -45,11 +45,12 @@ def test_there_and_back_keeps_every_row(shared, sample, tree, tmp_path):
         asked = {"modules": [{"build_id": build_id, "addresses": [leaf]}]}
         [module] = server.post("/symbolize", asked, token).json()["modules"]
         assert functions(module) == ["twice", "leaf"]
-    old.run("migrate", *shared.flags("--to-"))
     shared.run("migrate", *back.flags("--to-"))
     assert contents(back) | {"uses": None} == contents(old) | {"uses": None}
     assert len(contents(back)["uses"]) == 1
     assert back.json("index", tree)["files_read"] == 0
+    back.run("token", "revoke", "admin")
+    assert old.json("migrate", *back.flags("--to-"))["tokens_differing"] == ["admin"]
 
 
 def test_it_goes_on_where_it_stopped_and_names_damage(shared, sample, tree, tmp_path, monkeypatch):

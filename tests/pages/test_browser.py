@@ -22,10 +22,11 @@ def frame(program, symbol="leaf"):
 def test_a_pasted_trace_by_keyboard(browser, site):
     browser.open(site.url)
     browser.find("#text")
-    lost = f"    #1 0x2  (/srv/lost+0x10) (BuildId: {UNKNOWN})"
+    lost = f"SUMMARY: AddressSanitizer: SEGV (/srv/lost+0x10) (BuildId: {UNKNOWN})"
     browser.press(f"ERROR\n{frame(site.old)}{lost}", Keys.CONTROL, Keys.ENTER)
     browser.find("h2", "1 of 2 frames resolved")
     assert browser.texts(".function") == ["twice", "leaf"]
+    assert browser.texts(".context") == ["ERROR", lost]
     assert browser.texts(".entry .tag") == ["inlined"]
     assert "No file with this build-id is stored" in browser.find(".unresolved .reason").text
     for _ in range(10):
@@ -112,6 +113,17 @@ def test_the_address_box_is_in_the_url(browser, site):
     browser.open(browser.driver.current_url)
     assert browser.texts(".function") == ["twice", "leaf", "main"]
     assert "Outside code" in browser.find(".unresolved").text
+
+
+def test_a_go_build_keeps_its_own_id(browser, tmp_path):
+    go_id = "/".join(letter * 20 for letter in "aB_-")
+    (tmp_path / "main.go").write_text("package main\nfunc main() {}\n")
+    tools.run("go", "build", f"-ldflags=-buildid={go_id}", "main.go", cwd=tmp_path)
+    with serving(tmp_path / "data", tmp_path / "main", "--workers=1") as server:
+        assert server.get(f"/buildid/{go_id.encode().hex()}").status == 200
+        browser.open(f"{server.url}/#/builds?q={go_id.encode().hex()}")
+        browser.find("td a", "main").click()
+        assert browser.find("h1 + p code", go_id)
 
 
 def test_status_and_the_reference(browser, site):

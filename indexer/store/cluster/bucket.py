@@ -17,6 +17,7 @@ from obstore.store import S3Store
 
 from indexer.base.errors import StoreError, UnavailableError
 
+_QUICK_WRITE = 1 << 20
 _SMALLEST_PART = 16 << 20
 _MOST_PARTS = 9000  # S3 takes 10,000
 _PARTS_AT_ONCE = 4
@@ -90,7 +91,7 @@ class Bucket:
         """Durable and whole once it returns. What is larger than a part goes up in parts."""
         size = content.stat().st_size if isinstance(content, Path) else len(content)
         part = max(_SMALLEST_PART, size // _MOST_PARTS + 1)
-        with self._client(is_writing=True) as client:
+        with self._client(is_slow=size > _QUICK_WRITE) as client:
             client.put(name, content, chunk_size=part, max_concurrency=_PARTS_AT_ONCE)
 
     def remove(self, names: Sequence[str]) -> None:
@@ -104,13 +105,13 @@ class Bucket:
                 yield [Listed(o["path"], o["size"], o["last_modified"].timestamp()) for o in page]
 
     @contextlib.contextmanager
-    def _client(self, is_writing: bool = False) -> Iterator[S3Store]:
+    def _client(self, is_slow: bool = False) -> Iterator[S3Store]:
         if outage := _outages.get(self.url):
             if time.monotonic() < outage[0]:
                 raise UnavailableError(outage[1])
             _outages[self.url] = time.monotonic() + _SECONDS_BETWEEN_TRIES, outage[1]
         try:
-            yield _connect(self.url, is_writing)
+            yield _connect(self.url, is_slow)
         except _REFUSALS as error:
             raise UnavailableError(f"bucket {self.url} refuses access: {_cause(error)}") from error
         except FileNotFoundError as error:  # from a write or a listing
@@ -123,7 +124,7 @@ class Bucket:
 
 
 @functools.cache
-def _connect(url: str, is_writing: bool) -> S3Store:
+def _connect(url: str, is_slow: bool) -> S3Store:
     bucket, _, prefix = url.removeprefix("s3://").partition("/")
     variables = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")
     endpoints = list(filter(None, map(os.environ.get, variables)))
@@ -137,7 +138,7 @@ def _connect(url: str, is_writing: bool) -> S3Store:
             "allow_http": any(endpoint.startswith("http://") for endpoint in endpoints),
             "connect_timeout": timedelta(seconds=3),
             # It also counts the time in which a part is sent.
-            "read_timeout": timedelta(seconds=120 if is_writing else 10),
+            "read_timeout": timedelta(seconds=120 if is_slow else 10),
             "timeout": timedelta(seconds=300),
         },
         retry_config={"max_retries": 4, "retry_timeout": timedelta(seconds=8)},

@@ -31,7 +31,9 @@ export function buildView(id, parameters) {
   const outlet = new Outlet();
   outlet.show(working("Loading…"), async (signal) => {
     try {
-      return page(await ask(buildPath(id), undefined, signal), parameters);
+      const build = await ask(buildPath(id), undefined, signal);
+      // A Go id went as hex, and came back so.
+      return page(id.includes("/") ? { ...build, build_id: id } : build, parameters);
     } catch (error) {
       if (error.status !== 404) throw error;
       return missing(id);
@@ -254,7 +256,8 @@ function addressBox(id, parameters) {
 /** Hex stays a string: JavaScript's numbers have only 53 bits. */
 function address(word) {
   const hex = (digits) => `0x${digits.replace(/^0x/i, "")}`;
-  if (/^(0x)?[0-9a-f]+$/i.test(word)) return hex(word);
+  if (/^(0x)?0*[0-9a-f]{1,16}$/i.test(word)) return hex(word);
+  if (/^(0x)?[0-9a-f]+$/i.test(word)) throw new Error(`${word} has more than 64 bits.`);
   const match = word.match(/^([^\d+][^+]*)(?:\+(0x[0-9a-f]+|0)(?:\/\w+)?)?$/i);
   if (!match)
     throw new Error(

@@ -5,7 +5,8 @@ import { size } from "./format.js";
 
 let shownUrl;
 
-export function showProfile(outlet, body, name) {
+/** `advice` is added if the server finds that the body is no profile. */
+export function showProfile(outlet, body, name, advice) {
   const bar = el("progress", { "aria-label": "Progress" });
   const step = el("span", { role: "status" });
   const meanwhile = el(
@@ -36,6 +37,7 @@ export function showProfile(outlet, body, name) {
       return await graph(await send("profile?format=svg", { body, signal, onSent }), name);
     } catch (error) {
       if (error.status === 400) error.message = error.message.replace(/^the body/, () => name);
+      if (error.status === 400 && advice) error.message += `. ${advice}`;
       throw error;
     } finally {
       clearInterval(ticker);

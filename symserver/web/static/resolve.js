@@ -93,7 +93,12 @@ function resolve() {
 export function acceptFile(file) {
   if (!file) return;
   outlet.show(null, async () => {
-    const head = String.fromCharCode(...new Uint8Array(await file.slice(0, 256).arrayBuffer()));
+    const start = await file
+      .slice(0, 256)
+      .arrayBuffer()
+      .catch(() => null);
+    if (!start) throw new Error(`${file.name} cannot be read. Is it a directory?`);
+    const head = String.fromCharCode(...new Uint8Array(start));
     const encoding = { "\xff\xfe": "utf-16le", "\xfe\xff": "utf-16be" }[head.slice(0, 2)];
     if (!file.size) throw new Error(`${file.name} is empty.`);
     if (head.startsWith("\x7fELF")) {
@@ -104,7 +109,8 @@ export function acceptFile(file) {
     const isBinary = !encoding && /[\0-\x08\x0e-\x19]/.test(head);
     if (isBinary || file.size > LARGEST_TEXT) {
       text.value = "";
-      showProfile(outlet, file, file.name);
+      const advice = "Text of over 4 MiB is taken for a profile: give a log to symserver trace.";
+      showProfile(outlet, file, file.name, !isBinary && advice);
     } else {
       text.value = new TextDecoder(encoding).decode(await file.arrayBuffer());
       resolve();

@@ -8,6 +8,8 @@ import { showProfile } from "./profile.js";
 const MOST_FRAMES = 2000;
 const LINES_AROUND = 4;
 const COLOUR = /\x1b\[[0-9;:]*[A-Za-z]/g;
+// Such a line's frame is no caller of the one before it.
+const HEADING = /\b(SUMMARY|WARNING|BUG|RIP|pc|lr) ?:/;
 const isResolved = (line) => line.frames.at(-1)?.function;
 const needsChoice = (line) =>
   line.module && !line.build_id && !line.reasons?.includes("needs_mapping");
@@ -118,21 +120,23 @@ function listing(input, lines, addMaps) {
   let next = 0;
   for (const line of lines.slice(0, MOST_FRAMES)) {
     rows.push(between(input.slice(next, line.input_line - 1)));
-    rows.push(entry(line, input[line.input_line - 1].replace(COLOUR, ""), addMaps));
+    const original = input[line.input_line - 1].replace(COLOUR, "");
+    if (HEADING.test(original)) rows.push(between([original]));
+    rows.push(entry(line, original, addMaps));
     next = line.input_line;
   }
   const rest = lines.length - MOST_FRAMES;
   rows.push(
     rest > 0
       ? el("p.context", `${count(rest, "more frame")} are in the saved text.`)
-      : between(input.slice(next)),
+      : between(input.slice(next, input.findLastIndex((line) => line.trim()) + 1)),
   );
   return el("div.stack", rows);
 }
 
 function between(lines) {
   const block = (some) => el("pre.context", some.join("\n").replace(COLOUR, ""));
-  if (!lines.join("").trim()) return null;
+  if (!lines.length) return null;
   if (lines.length <= 3 * LINES_AROUND) return block(lines);
   const middle = lines.slice(LINES_AROUND, -LINES_AROUND);
   return [
