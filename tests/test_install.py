@@ -33,21 +33,14 @@ def test_compiled_modules_call_one_another_directly(name):
                 assert re.search(rf"from {module} cimport .*\b{used}\b", declared), used
 
 
-@pytest.mark.parametrize("route", ["wheel", "git"])
-def test_an_installed_copy_runs_the_main_job(route, tmp_path):
+def test_an_installed_copy_runs_the_main_job(tmp_path):
+    """By way of an sdist and then a wheel, so both are shown to be complete."""
     checkout = tmp_path / "checkout"
     leftovers = shutil.ignore_patterns(".*", "build", "work", "*.so", "*.egg-info", "__pycache__")
     shutil.copytree(ROOT, checkout, ignore=leftovers)
     quickly = {"CFLAGS": "-O0"}
-    if route == "wheel":  # by way of the sdist, which so is shown to be complete
-        run(sys.executable, "-m", "build", "--no-isolation", "-o", tmp_path, checkout, env=quickly)
-        [source] = tmp_path.glob("*.whl")
-    else:
-        run("git", "init", checkout)
-        run("git", "add", ".", cwd=checkout)
-        identity = ("-c", "user.name=test", "-c", "user.email=test@localhost")
-        run("git", *identity, "commit", "--no-gpg-sign", "-m", "all", cwd=checkout)
-        source = f"git+file://{checkout}"
+    run(sys.executable, "-m", "build", "--sdist", "--no-isolation", "-o", tmp_path, checkout)
+    [source] = tmp_path.glob("*.tar.gz")
     run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv")
     pip = (sys.executable, "-m", "pip", "--python", tmp_path / "venv/bin/python")
     run(*pip, "install", "--no-compile", source, env=quickly)

@@ -6,10 +6,9 @@ No message quotes aiohttp's, a response or a redirect's target: each may hold cr
 import asyncio
 import base64
 import os
-from typing import BinaryIO, NamedTuple
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 from urllib.parse import unquote_to_bytes, urlsplit
 
-import aiohttp
 from yarl import URL
 
 from indexer.base.errors import Error, MalformedError, UpstreamError
@@ -17,6 +16,10 @@ from symserver.artifacts.decoding import ACCEPTED, BodyWriter
 from symserver.artifacts.forwarded import FORWARDED_FOR
 from symserver.artifacts.pace import paced
 from symserver.options import Upstream
+
+# Imported where it is used: it takes longer to load than a command takes to answer from a store.
+if TYPE_CHECKING:
+    import aiohttp
 
 _REDIRECTS = (301, 302, 303, 307, 308)
 _MOST_REDIRECTS = 6
@@ -57,6 +60,8 @@ class Downloader:
 
     async def get(self, path: str, file: BinaryIO, bounds: Bounds) -> bool:
         """Writes the body to `file`. False for a miss. `path` is already escaped."""
+        import aiohttp
+
         try:
             async with await self._follow(path) as response:
                 if response.status in (404, 410):
@@ -79,7 +84,7 @@ class Downloader:
         except ValueError:
             raise UpstreamError("it redirected to an invalid URL") from None
 
-    async def _follow(self, path: str) -> aiohttp.ClientResponse:
+    async def _follow(self, path: str) -> "aiohttp.ClientResponse":
         # By hand, because aiohttp would take headers such as X-Api-Key to any origin.
         url = URL(str(self._base).rstrip("/") + path, encoded=True)
         headers = {"User-Agent": "symserver", "Accept-Encoding": ACCEPTED}
@@ -101,7 +106,9 @@ class Downloader:
                 raise UpstreamError("it redirected to something other than HTTP")
         raise UpstreamError(f"it redirected more than {_MOST_REDIRECTS} times")
 
-    def _open_session(self) -> aiohttp.ClientSession:
+    def _open_session(self) -> "aiohttp.ClientSession":
+        import aiohttp
+
         if self._session is None:
             self._session = aiohttp.ClientSession(
                 # With a limit, a request that came back in a loop could queue behind itself.
@@ -119,7 +126,7 @@ def _origin_of(url: URL) -> tuple[object, ...]:
 
 
 async def _save(
-    response: aiohttp.ClientResponse, file: BinaryIO, bounds: Bounds, timeout: float
+    response: "aiohttp.ClientResponse", file: BinaryIO, bounds: Bounds, timeout: float
 ) -> None:
     headers = response.headers
     coding = headers.get("Content-Encoding", "").strip().lower() or "identity"

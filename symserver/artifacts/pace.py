@@ -3,13 +3,15 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator
+from typing import TYPE_CHECKING
 
-from aiohttp import StreamReader
+if TYPE_CHECKING:
+    from aiohttp import StreamReader
 
 LEAST_PROGRESS = 16 * 1024
 
 
-async def paced(stream: StreamReader, seconds: float) -> AsyncIterator[bytes]:
+async def paced(stream: "StreamReader", seconds: float) -> AsyncIterator[bytes]:
     """Raises TimeoutError once `seconds` of waiting have brought less than LEAST_PROGRESS bytes."""
     patience, received = seconds, 0
     while not stream.at_eof():

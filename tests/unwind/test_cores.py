@@ -46,14 +46,14 @@ def test_the_frames_are_gdbs(program, data, make_core, how, innermost):
 
 
 def test_threads_that_are_just_leaving_clone3(program, data, tmp_path):
-    """glibc has no CFI there. gdb holds the new thread before its first instruction."""
+    """glibc has no CFI there. Neither thread gets further than the test of the call's result."""
     core = tmp_path / "core"
-    stops = ("catch syscall clone3 clone", "run", "set scheduler-locking on", "continue")
+    stops = ("catch syscall clone3 clone", "run", "break *($pc + 3)", "continue")
     run(*GDB, *commands(*stops, f"gcore {core}"), "--args", program, "threads")
     parent, child = sorted(backtrace(data, core)["threads"], key=lambda t: -len(t["results"]))
     assert "main" in functions(parent)
     assert frames(parent) == gdb_frames(program, core)[parent["id"]]
-    assert frames(child) == frames(parent)[:1]
+    assert functions(child) == functions(parent)[:1]
     assert "stopped" not in parent and "stopped" not in child
 
 

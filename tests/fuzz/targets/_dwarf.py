@@ -126,7 +126,7 @@ class Reader(BuildReader):
     def file(self, digest):
         return self._made[digest]
 
-    def _derive(self, key, build):
+    def derive(self, key, build):
         return build()
 
 
