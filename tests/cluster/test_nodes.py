@@ -197,7 +197,7 @@ def test_wrong_places_are_named(shared, postgres, minio, sample, tmp_path):
         Place(mixed.data): "give --blobs",
         Place(shared.data, postgres.url("typo")): 'database "typo" does not exist',
         Place(shared.data, "postgresql://a:hunter2@127.0.0.1:port/b"): "URL is not valid",
-        Place(shared.data, shared.catalog, "s3://absent"): "s3://absent .*does not exist",
+        Place(shared.data, shared.catalog, "s3://absent"): "s3://absent does not exist",
         Place(tmp_path / "new", None, "s3://absent"): "s3://absent does not exist",
     }.items():
         with pytest.raises(StoreError, match=cause) as caught:

@@ -114,9 +114,9 @@ class Bucket:
             yield _connect(self.url, is_slow)
         except _REFUSALS as error:
             raise UnavailableError(f"bucket {self.url} refuses access: {_cause(error)}") from error
-        except FileNotFoundError as error:  # from a write or a listing
-            raise UnavailableError(f"bucket {self.url} does not exist") from error
         except (exceptions.BaseError, OSError) as error:
+            if "NoSuchBucket" in str(error):
+                raise UnavailableError(f"bucket {self.url} does not exist") from error
             message = f"bucket {self.url} is unavailable: {_cause(error)}"
             _outages[self.url] = time.monotonic() + _SECONDS_BETWEEN_TRIES, message
             raise UnavailableError(message) from error
