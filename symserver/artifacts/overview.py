@@ -22,7 +22,7 @@ _NAMED_BY_ID = re.compile(r"(^|/)[0-9a-f]{14,}(\.debug)?$")
 
 async def search(catalog: Catalog, query: str) -> Found:
     """The first word starts an id, a file name or a package. The others are parts of its paths."""
-    first, *others = query.split()
+    first, *others = query.split() or [query]
     with contextlib.suppress(ValueError):
         first = catalog_key(first)  # pprof has a Go id as hex
     most_rows = _ROWS_SIFTED if others or "/" in first else _ROWS_LISTED

@@ -61,7 +61,7 @@ async def status(request: web.Request) -> web.Response:
 @routes.get("/search")
 async def search(request: web.Request) -> web.Response:
     query = request.query.get("q", "")
-    if not query.strip() or len(query) > LONGEST_QUERY:
+    if not 0 < len(query) <= LONGEST_QUERY:
         raise RequestError(
             "q: give the start of a build-id, file name or package,"
             f" in at most {LONGEST_QUERY} characters"

@@ -44,6 +44,7 @@ class _Operation(NamedTuple):
     optional: Sequence[tuple[str, object]] = ()
     needs_token: bool = False
     other_answers: Sequence[str] = ()  # media types
+    takes_text: bool = False  # in place of `body`, and even none at all
 
 
 def _fields(struct: type[msgspec.Struct], *names: str) -> list[tuple[str, object]]:
@@ -69,6 +70,7 @@ _OPERATIONS = (
         [TraceRequest],
         optional=_fields(TraceOptions, "style", "source_lines"),
         other_answers=[_TEXT],
+        takes_text=True,
     ),
     _Operation(
         "post /profile",
@@ -130,7 +132,7 @@ _OPERATIONS = (
         "get /search",
         "Builds by the start of their id, file name or package; further words narrow that down",
         [Found],
-        required=[("q", Annotated[str, msgspec.Meta(pattern=r"\S", max_length=LONGEST_QUERY)])],
+        required=[("q", Annotated[str, msgspec.Meta(min_length=1, max_length=LONGEST_QUERY)])],
     ),
     _Operation("get /healthz", "200 while it can reach its catalog and its files", _TEXT),
     _Operation("get /livez", "200 while the process runs", _TEXT),
@@ -226,7 +228,8 @@ def _describe(operation: _Operation, references: dict[Any, dict[str, Any]]) -> d
         "security": [{"token": []}] if operation.needs_token else [{}, {"token": []}],
     }
     if operation.body:
-        described["requestBody"] = {"required": True, **content(operation.body)}
+        bodies = content(operation.body, [_TEXT] * operation.takes_text)
+        described["requestBody"] = {"required": not operation.takes_text, **bodies}
     return described
 
 

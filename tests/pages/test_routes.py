@@ -38,6 +38,7 @@ def test_an_operators_own_page_still_needs_the_token(tmp_path):
         ("till shop_1.3", []),
         ("<img", ["long"]),
         ("%", []),
+        ("\x1c", []),
         ("{old}", ["old"]),
         ("0x{old}", ["old"]),
     ],
@@ -60,7 +61,7 @@ def test_a_long_list_is_cut_and_the_newest_come_first(site, tmp_path):
     index(tmp_path / "data", tools.write_files(tmp_path / "later", last))
     with serving(tmp_path / "data") as server:
         found = server.get("/search?q=app").json()
-        assert server.get("/search?q=+").status == 400
+        assert server.get("/search?q=").status == 400
     assert (len(found["builds"]), found["complete"]) == (100, False)
     assert found["builds"][0]["build_id"] == "07" * 20
 
