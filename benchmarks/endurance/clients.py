@@ -177,7 +177,7 @@ class Clients:
         async with self._session.request(method, url, **options) as response:
             body = await response.read()
         self.statuses[response.status] += 1
-        if response.status == 503 and b"max_pending_requests" in body and method == "POST":
+        if response.status == 503 and b"max_pending_requests" in body and method in ("POST", "PUT"):
             require("Retry-After" in response.headers, "a 503 without Retry-After")
             raise OverloadedError
         require(response.status == expected, f"{method} {path}: {response.status} {body[:200]!r}")
