@@ -24,6 +24,7 @@ from symserver.web.context import OPTIONS, SERVICE
 from symserver.wire.errors import RequestError
 
 _WRITE_SIZE = 1 << 20
+_SMALL = 32 * 1024
 
 
 async def continue_later(request: web.Request) -> None:
@@ -35,8 +36,12 @@ async def continue_later(request: web.Request) -> None:
 async def admitted_body(request: web.Request) -> AsyncIterator[bytes]:
     """The place in the queue is taken once the body is here, so a slow sender holds none."""
     admission = request.app[ADMISSION]
-    admission.check_room()
     limit = request.app[SERVICE].options.limits.max_request_size
+    if _has_arrived_plain(request, min(limit, _SMALL)):  # most do, and need none of the rest
+        with admission.place():
+            yield request.content.read_nowait()
+        return
+    admission.check_room()
     chunks = []
     held = 0
     try:
@@ -83,6 +88,12 @@ async def spooled_body(request: web.Request) -> AsyncIterator[Path]:
         raise
     except OSError as error:
         raise StoreError(store_fault(error)) from error
+
+
+def _has_arrived_plain(request: web.Request, most: int) -> bool:
+    content = request.content
+    is_whole = content.is_eof() and content.exception() is None
+    return is_whole and content.total_bytes <= most and "Content-Encoding" not in request.headers
 
 
 async def _begin(request: web.Request, file: BinaryIO, limit: int, setting: str) -> BodyWriter:
