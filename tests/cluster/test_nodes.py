@@ -86,9 +86,9 @@ def test_indexers_share_a_scan_and_take_over_from_a_dead_one(shared, postgres, m
         tools.write_files(tree, {build_id: content + bytes(16 << 20)})
     shared.token()
 
-    def start(name):
+    def start(name, lease_time="60s"):
         command = [*COMMAND, "index", *shared.node(name).flags(), "--json", "--workers=1", tree]
-        env = os.environ | {"SYMSERVER_LEASE_TIME": "2s"}
+        env = os.environ | {"SYMSERVER_LEASE_TIME": lease_time}
         return subprocess.Popen(command, stdout=subprocess.PIPE, env=env)
 
     def leases():
@@ -98,7 +98,7 @@ def test_indexers_share_a_scan_and_take_over_from_a_dead_one(shared, postgres, m
         # No file can be recorded meanwhile, though leases can be taken.
         blocker = await store.catalog.database._connect()
         await blocker.execute("BEGIN; LOCK TABLE removals")
-        with start("doomed") as doomed:
+        with start("doomed", "2s") as doomed:
             wait_until(lambda: len(leases()) == 2)
             doomed.send_signal(signal.SIGKILL)
         await blocker.close()
