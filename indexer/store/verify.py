@@ -13,6 +13,7 @@ from indexer.base.errors import DamagedError, StoreError, UnavailableError, os_c
 from indexer.base.text import path_text
 from indexer.store import visits
 from indexer.store.blobs import Blobs, MissingBlobError, open_content
+from indexer.store.derived import DamagedCacheError
 from indexer.store.held import want_again
 from indexer.store.records import StoredFile, StoredSource
 from indexer.store.retention_catalog import count_references
@@ -21,6 +22,7 @@ from indexer.store.store import Store
 Stored = StoredFile | StoredSource
 
 _FILES_PER_PAGE = 256
+_SECOND_LOOKS = 10
 
 
 class Damage(msgspec.Struct):
@@ -94,14 +96,17 @@ async def _check_all(store: Store, threads: int) -> AsyncIterator[tuple[Stored, 
 
 
 async def _confirm(store: Store, digest: str, error: StoreError | None) -> StoreError | None:
-    """A blob may be missing only because `gc` took it, and may since have been stored again."""
+    """A blob may be missing only because `gc` took it, and may since have been stored again. In a
+    bucket, either may also happen while it is read."""
     blobs = store.storage.blobs.uncached()
-    while isinstance(error, MissingBlobError):
+    for _ in range(_SECOND_LOOKS):
+        if not isinstance(error, MissingBlobError | DamagedCacheError):
+            break
         async with store.catalog.database.transaction() as transaction:
             if not await count_references(transaction, [digest]):
                 return None
             if not await asyncio.to_thread(blobs.has_all, [digest]):
-                return error
+                return MissingBlobError(f"stored file {digest} is missing")
         error = await asyncio.to_thread(check_blob, blobs, digest)
     return error
 

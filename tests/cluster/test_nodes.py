@@ -11,10 +11,12 @@ import threading
 import pytest
 
 from indexer.base.errors import StoreError
+from indexer.store.cluster.bucket import Bucket
 from indexer.store.cluster.bucket_blobs import BucketBlobs
 from indexer.store.cluster.postgres import PostgresDatabase
 from indexer.store.removal import SweptError, remove_unused
 from indexer.store.schema import MIGRATIONS
+from indexer.store.verify import verify
 from tests.cluster.support import Place, functions
 from tests.cluster.test_contract import publish
 from tests.store.test_migrations import NEXT
@@ -77,6 +79,19 @@ def test_a_blob_that_is_written_again_under_a_reader(shared, sample, tree):
         assert server.get(route, {"Range": "bytes=0-9"}).body == content[:10]
         shared.run("index", "--force", tree, env={"SYMSERVER_COMPRESSION_LEVEL": 19})
         assert server.get(route).body == content
+
+
+def test_a_build_that_is_deleted_while_verify_reads_it(shared, sample, tree, monkeypatch):
+    shared.run("index", tools.write_files(tree, {"a": sample.variant(1, padding=1 << 20)[1]}))
+    read_range = Bucket.read_range
+
+    def collect_and_read(*arguments):
+        shared.node("second").run("gc", "--max-store-size=1B")
+        return read_range(*arguments)
+
+    monkeypatch.setattr(Bucket, "read_range", collect_and_read)
+    result = shared.ask(lambda store: verify(store, 1, lambda size: None))
+    assert (result.files, result.damaged) == (1, [])
 
 
 def test_indexers_share_a_scan_and_take_over_from_a_dead_one(shared, postgres, minio, sample, tree):
