@@ -10,6 +10,8 @@ from indexer.base.errors import StoreError
 Key = TypeVar("Key")
 
 _KEYS_PER_QUERY = 500
+# An entry of PostgreSQL's indexes holds 2,704 bytes, and some hold two paths.
+LONGEST_PATH = 1280
 
 
 class NoRoomError(StoreError):

@@ -6,7 +6,7 @@ and both stores may be in use. Rows find their file by its digest, since ids dif
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Callable, Collection, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from typing import Any
 
@@ -25,24 +25,23 @@ from indexer.store.verify import Damage, check_blob, verify
 COPYING, VERIFYING = "Copying", "Verifying"
 
 _SOURCE = "name, digest, size, stored_size, trust, path, member, mtime"
-FILE_COLUMNS = (
+_FILE_COLUMNS = (
     "digest, build_id, size, stored_size, trust, added_at, facts, has_dwarf, layout_hash,"
     " code_hash, awaits_sources"
 )
+_OFFER_COLUMNS = (
+    "name, path, digest, size, stored_size, trust, member, mtime, added_at, is_private, family"
+)
 # The tables whose rows belong to a file: their other columns, and an order that matters.
-OF_FILES = {
+_OF_FILES = {
     "aliases": ("alias", "alias"),
     "needs": ("companion", "companion"),
     "origins": ("path, member, mtime, family, name, package", "id"),
     "sources": (_SOURCE, "name"),
 }
-# The others: their columns, and how many of the first are the key.
-STANDALONE = {
+# Those that name no blob: their columns, and how many of the first are the key.
+_STANDALONE = {
     "visits": ("directory, name, fingerprint, error, retry", 2),
-    "offered_sources": (
-        "name, path, digest, size, stored_size, trust, member, mtime, added_at, is_private, family",
-        3,
-    ),
     "uses": ("build_id, used_at", 1),
     "pins": ("build_id", 1),
     "tokens": ("name, hash, scopes, created_at", 1),
@@ -79,13 +78,12 @@ async def migrate(
         verification = await verify(target, threads, lambda size: on_progress(VERIFYING, size))
         result.files_verified = verification.files
         result.catalog_problems = verification.catalog_problems
-        for damage in verification.damaged:
-            if not await asyncio.to_thread(copier.heal, damage.digest):
-                result.damaged.append(damage)
+        digests = {damage.digest for damage in verification.damaged}  # each may affect many builds
+        healed = {digest for digest in digests if await asyncio.to_thread(copier.heal, digest)}
+        result.damaged = [each for each in verification.damaged if each.digest not in healed]
     async for rows in _pages(source.catalog.database, "files", "digest", 1):
-        digests = [digest for (digest,) in rows]
-        held = await count_references(target.catalog.database, digests)
-        result.files_left += len(digests) - len(held)
+        held = await count_references(target.catalog.database, [digest for (digest,) in rows])
+        result.files_left += len(rows) - len(held)
     return result
 
 
@@ -100,14 +98,12 @@ class _Copier:
     async def copy_all(self, on_progress: Callable[[int], None]) -> None:
         # First, since a visit stops a scan from reading a file: its builds must be sure to follow.
         await self._copy_table("visits")
-        async for rows in _pages(self._from, "files", f"id, {FILE_COLUMNS}", 1):
-            while True:
-                with contextlib.suppress(SweptError):
-                    await self._copy_files(rows)
-                    break
+        async for rows in _pages(self._from, "files", f"id, {_FILE_COLUMNS}", 1):
+            await _until_not_swept(self._copy_files, rows)
             self.result.files += len(rows)
             on_progress(sum(row[3] for row in rows))
-        await self._copy_table("offered_sources")
+        async for rows in _pages(self._from, "offered_sources", _OFFER_COLUMNS, 3):
+            await _until_not_swept(self._copy_offers, rows)
         await self._copy_table("uses")
         await self._copy_table("pins")
         # Only once: a later run must not bring back one that was revoked in the new store.
@@ -132,14 +128,14 @@ class _Copier:
                 f"SELECT file, {columns} FROM {table} WHERE file IN ({marks}) ORDER BY {order}",
                 *ids,
             )
-            for table, (columns, order) in OF_FILES.items()
+            for table, (columns, order) in _OF_FILES.items()
         }
         digests = {*digest_of.values(), *(row[2] for row in children["sources"])}
         copied, gone = await self._copy_blobs(digests)
         async with self._target.catalog.referring_to(copied) as transaction:
             kept = [row[1:] for row in rows if row[1] not in gone]
-            await _insert(transaction, "files", FILE_COLUMNS, kept)
-            for table, (columns, _) in OF_FILES.items():
+            await _insert(transaction, "files", _FILE_COLUMNS, kept)
+            for table, (columns, _) in _OF_FILES.items():
                 await transaction.execute_many(
                     f"INSERT INTO {table} (file, {columns}) SELECT id, {_marks(columns)}"
                     " FROM files WHERE digest = ? ON CONFLICT DO NOTHING",
@@ -150,18 +146,17 @@ class _Copier:
                     ],
                 )
 
+    async def _copy_offers(self, rows: Sequence[Any]) -> None:
+        copied, gone = await self._copy_blobs({row[2] for row in rows})
+        async with self._target.catalog.referring_to(copied) as transaction:
+            kept = [row for row in rows if row[2] not in gone]
+            await _insert(transaction, "offered_sources", _OFFER_COLUMNS, kept)
+
     async def _copy_table(self, table: str) -> None:
-        columns, key_width = STANDALONE[table]
+        columns, key_width = _STANDALONE[table]
         async for rows in _pages(self._from, table, columns, key_width):
-            while True:
-                copied: set[str] = set()
-                if table == "offered_sources":
-                    copied, gone = await self._copy_blobs({row[2] for row in rows})
-                    rows = [row for row in rows if row[2] not in gone]
-                with contextlib.suppress(SweptError):
-                    async with self._target.catalog.referring_to(copied) as transaction:
-                        await _insert(transaction, table, columns, rows)
-                    break
+            async with self._to.transaction() as transaction:
+                await _insert(transaction, table, columns, rows)
 
     async def _copy_blobs(self, digests: Collection[str]) -> tuple[set[str], set[str]]:
         """Those that the target now has, and those that `gc` has taken from the source. The others
@@ -194,6 +189,12 @@ class _Copier:
                 return reader.size
         except OSError as error:
             raise StoreError(f"cannot copy stored file {digest}: {os_cause(error)}") from error
+
+
+async def _until_not_swept(copy: Callable[[list[Any]], Awaitable[None]], rows: list[Any]) -> None:
+    while True:
+        with contextlib.suppress(SweptError):
+            return await copy(rows)
 
 
 async def _pages(

@@ -7,6 +7,7 @@ from enum import IntEnum
 import msgspec
 
 from indexer.elf.identity import FileFacts
+from indexer.store.database import LONGEST_PATH
 
 
 class Trust(IntEnum):
@@ -42,8 +43,7 @@ class StoredSource(msgspec.Struct, frozen=True):
 
     @property
     def has_usable_name(self) -> bool:
-        """A longer one would not fit in PostgreSQL's indexes."""
-        return len(self.name.encode()) <= 1280
+        return len(self.name.encode()) <= LONGEST_PATH
 
     def as_row(self) -> tuple[object, ...]:
         path, member = os.fsencode(self.origin.path), os.fsencode(self.origin.member)

@@ -78,7 +78,7 @@ async def verify(store: Store, threads: int, on_progress: Callable[[int], None])
 
 
 async def _check_all(store: Store, threads: int) -> AsyncIterator[tuple[Stored, StoreError | None]]:
-    loop = asyncio.get_running_loop()
+    loop, blobs = asyncio.get_running_loop(), store.storage.blobs.uncached()
     listings: list[Callable[[str, int], Awaitable[Sequence[Stored]]]] = [
         store.catalog.files_after,
         store.sources.sources_after,
@@ -89,7 +89,6 @@ async def _check_all(store: Store, threads: int) -> AsyncIterator[tuple[Stored, 
             last = ""
             while files := await page_after(last, _FILES_PER_PAGE):
                 last = files[-1].digest
-                blobs = store.storage.blobs.uncached()
                 checks = [loop.run_in_executor(pool, check_blob, blobs, f.digest) for f in files]
                 for file, check in zip(files, checks, strict=True):
                     yield file, await check
@@ -102,7 +101,7 @@ async def _confirm(store: Store, digest: str, error: StoreError | None) -> Store
     for _ in range(_SECOND_LOOKS):
         if not isinstance(error, MissingBlobError | DamagedCacheError):
             break
-        async with store.catalog.database.transaction() as transaction:
+        async with store.catalog.database.transaction(changes_answers=False) as transaction:
             if not await count_references(transaction, [digest]):
                 return None
             if not await asyncio.to_thread(blobs.has_all, [digest]):

@@ -64,9 +64,8 @@ class GoFrameBuilder:
 
         def position(pc: int) -> tuple[int, int]:
             line = _value_at(lines, pc)
-            return self._file(
-                function.unit, _value_at(files, pc)
-            ), line if 0 < line < 1 << 32 else 0
+            file = self._file(function.unit, _value_at(files, pc))
+            return file, line if 0 < line < 1 << 32 else 0
 
         def scope_at(pc: int) -> int:
             new: dict[int, Call] = {}  # from the innermost outwards

@@ -106,7 +106,7 @@ class BuildFinder:
         if not self._catalog.database.is_current():
             raise KeyError(build_id)
         generation, build = self._known.get(build_id, (None, None))
-        if generation == self._catalog.generation():
+        if generation is not None and generation == self._catalog.generation():
             self._known.move_to_end(build_id)
             return self._used(build, build_id)
         if self._catalog.surely_lacks(catalog_key(build_id)):

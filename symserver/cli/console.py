@@ -3,6 +3,7 @@
 import logging
 import re
 import sys
+import time
 
 import msgspec
 
@@ -31,6 +32,10 @@ def say_json(value: object) -> None:
     if not text.isascii() or b"\x7f" in text:
         text = _RAW_IN_JSON.sub(lambda found: b"\\u%04x" % ord(found[0].decode()), text)
     sys.stdout.buffer.write(text + b"\n")
+
+
+def format_time(when: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S %Z", time.localtime(when))
 
 
 def format_size(size: float) -> str:

@@ -14,7 +14,7 @@ from indexer.store.database import Database
 from indexer.store.properties import read_time, write_time
 from indexer.store.work_queue import open_queue
 from symserver.cli.config import Settings
-from symserver.cli.console import count, format_size, say, say_json, warn
+from symserver.cli.console import count, format_size, format_time, say, say_json, warn
 from symserver.cli.stores import store_of
 
 if TYPE_CHECKING:
@@ -39,8 +39,7 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
         say_json(report)
     else:
         for build in report.deleted:
-            when = time.strftime("%Y-%m-%d %H:%M:%S %Z", time.localtime(build.used_at))
-            say(f"{build.build_id}  last used {when}")
+            say(f"{build.build_id}  last used {format_time(build.used_at)}")
         say(_describe(report, arguments.dry_run))
         if not settings.retention.max_age and not settings.retention.max_store_size:
             say("No max_age or max_store_size is set, so every build is kept.")

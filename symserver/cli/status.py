@@ -2,7 +2,6 @@
 
 import argparse
 import asyncio
-import time
 
 import msgspec
 
@@ -12,7 +11,7 @@ from indexer.store.backends import without_secrets
 from indexer.store.records import ScanRecord
 from symserver.artifacts.overview import failed_files
 from symserver.cli.config import Settings
-from symserver.cli.console import count, format_size, say, say_json
+from symserver.cli.console import count, format_size, format_time, say, say_json
 from symserver.cli.stores import store_of
 from symserver.wire.status import FailedFile
 
@@ -56,7 +55,7 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
         f"Cache      {format_size(status.cache_size)} of {format_size(settings.budgets.cache_size)}"
     )
     if scan := status.last_scan:
-        say(f"Last scan  {_local_time(scan.finished_at)}, took {scan.seconds:.1f} s")
+        say(f"Last scan  {format_time(scan.finished_at)}, took {scan.seconds:.1f} s")
     if status.failed:
         say(f"Failed     {count(len(status.failed), 'file')}")
     for failure in status.failed:
@@ -70,12 +69,8 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
     if status.set_aside:
         say(f"Set aside  {count(len(status.set_aside), 'build')} that kept ending workers")
     for build in status.set_aside:
-        say(f"  {build.build_id} until {_local_time(build.until)}: {build.cause}")
+        say(f"  {build.build_id} until {format_time(build.until)}: {build.cause}")
     return 0
-
-
-def _local_time(when: int) -> str:
-    return time.strftime("%Y-%m-%d %H:%M:%S %Z", time.localtime(when))
 
 
 async def _gather(settings: Settings) -> _Status:

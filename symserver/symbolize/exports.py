@@ -78,7 +78,7 @@ class Exporter:
 
     async def gsym(self, manifest: Manifest, build_id: str, demangle: bool) -> Export:
         """Requests share the work. It is a task of its own, so none of them can cancel it."""
-        key = jobs.gsym_key(manifest, _uuid(build_id), demangle, self._runner.storage.limits)
+        key = jobs.gsym_key(manifest, _uuid(build_id), demangle, self._storage.limits)
         if key not in self._writing:
 
             def forget(task: asyncio.Task[Export]) -> None:

@@ -17,11 +17,13 @@ from tests.packages.handmade import (
     tar_of,
     zip_of,
 )
-from tests.support import tools
-from tests.support.product import index, serving
+from tests.support import empty_store, tools
+from tests.support.product import index
 
 FILE, SYMLINK, HARD_LINK = "file", "symlink", "hard link"
 SYMLINK_MODE = 0o120777
+
+data, server = empty_store.data, empty_store.server
 
 
 def as_tar(members):
@@ -52,17 +54,6 @@ def as_zip(members):
 
 
 PACKERS = {"tar": as_tar, "deb": lambda m: deb_of(as_tar(m)), "rpm": as_rpm, "zip": as_zip}
-
-
-@pytest.fixture(scope="module")
-def data(tmp_path_factory):
-    return tmp_path_factory.mktemp("store")
-
-
-@pytest.fixture(scope="module")
-def server(data):
-    with serving(data) as running:
-        yield running
 
 
 def snapshot(directory):

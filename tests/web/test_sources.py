@@ -7,8 +7,9 @@ from urllib.parse import quote
 
 import pytest
 
+from tests.support import empty_store
 from tests.support.archives import make_deb, make_tar
-from tests.support.product import index, serving, symserver
+from tests.support.product import index, symserver
 from tests.support.tools import (
     SOURCES,
     address_of,
@@ -19,16 +20,7 @@ from tests.support.tools import (
     write_files,
 )
 
-
-@pytest.fixture(scope="module")
-def data(tmp_path_factory):
-    return tmp_path_factory.mktemp("store")
-
-
-@pytest.fixture(scope="module")
-def server(data):
-    with serving(data) as running:
-        yield running
+data, server = empty_store.data, empty_store.server
 
 
 def source(server, build, path):
