@@ -97,12 +97,17 @@ byId("frames").addEventListener("keydown", (event) => {
 });
 byId("reset").addEventListener("click", () => zoom(root));
 byId("search").addEventListener("input", (event) => search(event.target.value));
-addEventListener("resize", () => zoom(zoomed));
+// Not the resize event: in a frame this script may run before there is any width, and none follows.
+let hasScrolled = false;
+new ResizeObserver(([{ contentRect }]) => {
+  zoom(zoomed);
+  // A tall graph is mostly thin spikes at its top.
+  if (!hasScrolled) scrollTo(0, document.documentElement.scrollHeight);
+  hasScrolled ||= contentRect.width > 0;
+}).observe(document.documentElement);
 addEventListener("keydown", (event) => {
   if (event.key === "Escape") zoom(root);
 });
 addEventListener("scroll", () => byId("head").setAttribute("transform", `translate(0 ${scrollY})`));
-// A tall graph is mostly thin spikes at its top.
-addEventListener("load", () => scrollTo(0, document.documentElement.scrollHeight));
 byId("controls").classList.remove("hidden");
 zoom(root);
