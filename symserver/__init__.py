@@ -7,7 +7,7 @@ in `__all__` are the whole public interface. Submodules and the `indexer` packag
 import os
 
 from indexer.base.errors import Error
-from indexer.dwarf.variable_records import Location, Piece, Variable
+from indexer.dwarf.variables.records import Location, Piece, Variable
 from symserver.wire.errors import RequestError, ServerError
 from symserver.wire.exports import Slice
 from symserver.wire.request import Address, Anchor, Mapping, Module

@@ -5,7 +5,7 @@ from cython.cimports.cpython.memoryview import PyMemoryView_GET_BUFFER
 from cython.cimports.libc.stdint import int64_t, uint64_t
 
 from indexer.base.errors import MalformedError
-from indexer.base.source import Source
+from indexer.base.source import ByteSource
 
 
 class Cursor:
@@ -15,7 +15,7 @@ class Cursor:
     `_readable_end` is 0 unless the loaded page starts at or before `pos`.
     """
 
-    def __init__(self, source: Source, label: str, big_endian: cython.bint = False) -> None:
+    def __init__(self, source: ByteSource, label: str, big_endian: cython.bint = False) -> None:
         if source.size >= 1 << 62:
             raise MalformedError(f"{label} claims an impossible size")
         self.source = source

@@ -41,6 +41,10 @@ class JobTimeoutError(WorkerLostError):
     """A job ran out of time, and its worker was stopped."""
 
 
+def store_write_error(error: OSError) -> StoreError:
+    return StoreError(f"cannot write to the store: {os_cause(error)}")
+
+
 def os_cause(error: OSError) -> str:
     """The system's own words for `error`, without Python's errno prefix."""
     return error.strerror or str(error)

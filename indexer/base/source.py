@@ -44,7 +44,7 @@ class FileReader:
         self.file.close()
 
 
-class Source(ABC):
+class ByteSource(ABC):
     """Content that is produced a page at a time, so that a parser pays for what it touches."""
 
     size: int
@@ -76,7 +76,7 @@ class Source(ABC):
             )
 
 
-class MemorySource(Source):
+class MemorySource(ByteSource):
     def __init__(self, data: Bytes) -> None:
         self._data = memoryview(data)
         self.size = len(data)
@@ -85,7 +85,7 @@ class MemorySource(Source):
         return 0, self._data
 
 
-class ReaderSource(Source):
+class ReaderSource(ByteSource):
     """An uncompressed file, for the few reads that its headers take."""
 
     _PAGE_SIZE = 16 * 1024
@@ -101,10 +101,10 @@ class ReaderSource(Source):
         return offset, memoryview(data)
 
 
-class SliceSource(Source):
+class SliceSource(ByteSource):
     """A part of another source, with offsets counted from the part's start."""
 
-    def __init__(self, whole: Source, offset: int, size: int) -> None:
+    def __init__(self, whole: ByteSource, offset: int, size: int) -> None:
         whole.check_range(offset, size)
         self._whole = whole
         self._offset = offset
@@ -120,15 +120,15 @@ class SliceSource(Source):
         return self._whole.stream(self._offset + offset, length)
 
 
-class LazySource(Source):
+class LazySource(ByteSource):
     """A source of known size that is costly to make, and so is made on the first read."""
 
-    def __init__(self, size: int, make: Callable[[], Source]) -> None:
+    def __init__(self, size: int, make: Callable[[], ByteSource]) -> None:
         self.size = size
         self._make = make
-        self._made: Source | None = None
+        self._made: ByteSource | None = None
 
-    def force(self) -> Source:
+    def force(self) -> ByteSource:
         if self._made is None:
             self._made = self._make()
         return self._made

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from indexer.base.source import EMPTY, Source
+from indexer.base.source import EMPTY, ByteSource
 
 
 @dataclass(frozen=True)
@@ -10,20 +10,20 @@ class DebugSections:
     """Each field is the section `.debug_<field>`, inflated and relocated, or empty."""
 
     big_endian: bool
-    info: Source = EMPTY
-    abbrev: Source = EMPTY
-    str: Source = EMPTY
-    str_offsets: Source = EMPTY
-    line: Source = EMPTY
-    line_str: Source = EMPTY
-    addr: Source = EMPTY
-    aranges: Source = EMPTY
-    ranges: Source = EMPTY
-    rnglists: Source = EMPTY
+    info: ByteSource = EMPTY
+    abbrev: ByteSource = EMPTY
+    str: ByteSource = EMPTY
+    str_offsets: ByteSource = EMPTY
+    line: ByteSource = EMPTY
+    line_str: ByteSource = EMPTY
+    addr: ByteSource = EMPTY
+    aranges: ByteSource = EMPTY
+    ranges: ByteSource = EMPTY
+    rnglists: ByteSource = EMPTY
     # The .debug_str of the supplementary (dwz) file, if that is at hand.
-    supplementary_str: Source | None = None
+    supplementary_str: ByteSource | None = None
     # Set only while `info` stands for DWARF 4's .debug_types, whose units have a longer header.
-    types: Source | None = None
+    types: ByteSource | None = None
 
     @property
     def info_is_types(self) -> bool:

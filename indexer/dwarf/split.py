@@ -11,7 +11,7 @@ from typing import TypeAlias
 
 from indexer.base.cursor import Cursor
 from indexer.base.errors import MalformedError
-from indexer.base.source import SliceSource, Source
+from indexer.base.source import ByteSource, SliceSource
 from indexer.dwarf import constants as dw
 from indexer.dwarf.info import DebugInfo, abbreviation_tables
 from indexer.dwarf.sections import SECTION_FIELDS, DebugSections
@@ -71,7 +71,9 @@ def narrow_to(sections: DebugSections, share: Share) -> DebugSections:
 
 
 class SplitFile:
-    def __init__(self, sections: DebugSections, infos: Sequence[Source], index: Source) -> None:
+    def __init__(
+        self, sections: DebugSections, infos: Sequence[ByteSource], index: ByteSource
+    ) -> None:
         """`infos` are all `.debug_info.dwo` sections: gcc writes one for each type unit."""
         self.sections = sections
         self._units: dict[int, tuple[DebugSections, int]] = {}

@@ -7,7 +7,7 @@ a flag that is set in the supplementary file itself, a path and a checksum. Path
 from typing import NamedTuple
 
 from indexer.base.cursor import Cursor
-from indexer.base.source import Source
+from indexer.base.source import ByteSource
 
 
 class SupplementLink(NamedTuple):
@@ -15,13 +15,13 @@ class SupplementLink(NamedTuple):
     checksum: bytes
 
 
-def read_alt_link(section: Source) -> bytes:
+def read_alt_link(section: ByteSource) -> bytes:
     cursor = Cursor(section, ".gnu_debugaltlink")
     cursor.skip_string()
     return cursor.take(cursor.end - cursor.pos)
 
 
-def read_debug_sup(section: Source) -> SupplementLink:
+def read_debug_sup(section: ByteSource) -> SupplementLink:
     cursor = Cursor(section, ".debug_sup")
     cursor.skip(2)
     is_supplement = cursor.u8() != 0

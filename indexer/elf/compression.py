@@ -7,7 +7,7 @@ import zstandard
 from isal import isal_zlib
 
 from indexer.base.errors import MalformedError
-from indexer.base.source import SliceSource, Source
+from indexer.base.source import ByteSource, SliceSource
 from indexer.elf.file import SHF_COMPRESSED, ElfFile, Section
 
 _ELFCOMPRESS_ZLIB, _ELFCOMPRESS_ZSTD = 1, 2
@@ -19,7 +19,7 @@ class Compressed(NamedTuple):
     name: str
     method: int
     size: int  # once inflated
-    payload: Source
+    payload: ByteSource
 
     def inflate(self) -> Iterator[bytes]:
         """The content in chunks, which add up to `size` exactly."""
@@ -59,7 +59,7 @@ def compression_of(elf: ElfFile, section: Section) -> Compressed | None:
     return Compressed(section.name, method, size, payload)
 
 
-def _zlib_chunks(payload: Source) -> Iterator[bytes]:
+def _zlib_chunks(payload: ByteSource) -> Iterator[bytes]:
     decoder = isal_zlib.decompressobj()
     for piece in payload.stream(0, payload.size):
         yield decoder.decompress(piece, _CHUNK_SIZE)
@@ -73,14 +73,14 @@ def _zlib_chunks(payload: Source) -> Iterator[bytes]:
 
 
 class _Stream:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: ByteSource) -> None:
         self._chunks = source.stream(0, source.size)
 
     def read(self, size: int) -> bytes:
         return bytes(next(self._chunks, b""))
 
 
-def _zstd_chunks(payload: Source) -> Iterator[bytes]:
+def _zstd_chunks(payload: ByteSource) -> Iterator[bytes]:
     # lld compresses a section as many frames, one for each of its threads' shards.
     stream = _Stream(payload)
     reader = zstandard.ZstdDecompressor().stream_reader(stream, read_across_frames=True)  # type: ignore[arg-type]

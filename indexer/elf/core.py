@@ -8,7 +8,7 @@ import struct
 from typing import NamedTuple
 
 from indexer.base.errors import LimitError, MalformedError
-from indexer.base.source import Source
+from indexer.base.source import ByteSource
 from indexer.base.text import to_text
 from indexer.elf.core_memory import CoreMemory
 from indexer.elf.file import ET_CORE, PT_NOTE, ElfFile, Section, Segment
@@ -66,7 +66,7 @@ def _check_mappings(count: int) -> None:
 
 
 class Core:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: ByteSource) -> None:
         elf = self._elf = _CoreElf(source)
         if elf.type != ET_CORE:
             raise MalformedError("an ELF file, but not a core")

@@ -4,7 +4,7 @@ from bisect import bisect_right
 from typing import NamedTuple
 
 from indexer.base.errors import MalformedError
-from indexer.base.source import SliceSource, Source
+from indexer.base.source import ByteSource, SliceSource
 from indexer.elf.file import PT_LOAD, PT_NOTE, ElfFile, Section, Segment
 from indexer.elf.ids import read_ids
 
@@ -14,12 +14,12 @@ _USER_ADDRESSES = 1 << 57
 _HEADER_AREA = 1 << 20
 
 
-class CoreMemory(Source):
+class CoreMemory(ByteSource):
     """Its offsets are addresses. Reading one that was not saved raises MalformedError."""
 
     size = _USER_ADDRESSES
 
-    def __init__(self, file: Source, segments: list[Segment]) -> None:
+    def __init__(self, file: ByteSource, segments: list[Segment]) -> None:
         self._file = file
         loads = (segment for segment in segments if segment.type == PT_LOAD)
         self.segments = sorted(loads, key=lambda segment: segment.address)
@@ -29,7 +29,7 @@ class CoreMemory(Source):
         segment = self.segments[after - 1] if after else None
         return segment if segment and address < segment.address + segment.memory_size else None
 
-    def saved_from(self, address: int, most: int) -> Source:
+    def saved_from(self, address: int, most: int) -> ByteSource:
         """What the file holds from there on, within one segment. It may be empty."""
         if segment := self.segment_at(address):
             start = segment.offset + address - segment.address

@@ -1,7 +1,7 @@
 """What the dynamic linker reads, which is all that is left in a file without section headers."""
 
 from indexer.base.errors import MalformedError
-from indexer.base.source import SliceSource, Source
+from indexer.base.source import ByteSource, SliceSource
 from indexer.elf.file import ElfFile
 from indexer.elf.sharing import SharedBytes
 from indexer.elf.symbols import Symbol
@@ -27,7 +27,7 @@ def read_tags(elf: ElfFile) -> dict[int, int]:
     return tags
 
 
-def loaded_at(elf: ElfFile, address: int) -> Source:
+def loaded_at(elf: ElfFile, address: int) -> ByteSource:
     """The file's bytes from that address to the end of its segment."""
     segment = elf.load_at(address)
     if segment is None or address >= segment.address + segment.file_size:
@@ -85,7 +85,7 @@ def read_dynamic_symbols(elf: ElfFile) -> list[Symbol]:
     return symbols
 
 
-def _count_by_gnu_hash(elf: ElfFile, table: Source) -> int:
+def _count_by_gnu_hash(elf: ElfFile, table: ByteSource) -> int:
     header, word = elf.layout("4I", "4I"), elf.layout("I", "I")
     bucket_count, first, bloom_count, _ = header.unpack(table.read(0, header.size))
     buckets_at = header.size + bloom_count * (8 if elf.is_64 else 4)

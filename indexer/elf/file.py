@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from indexer.base.errors import MalformedError
-from indexer.base.source import SliceSource, Source
+from indexer.base.source import ByteSource, SliceSource
 from indexer.base.text import to_text
 from indexer.elf.sharing import SharedBytes
 
@@ -66,7 +66,7 @@ class Note(NamedTuple):
 
 
 class ElfFile:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: ByteSource) -> None:
         self.source = source
         ident = self._read("ELF header", 0, 16)
         if ident[:4] != MAGIC or ident[4] not in (1, 2) or ident[5] not in (1, 2):
@@ -108,7 +108,7 @@ class ElfFile:
         is_inside = load and address - load.address < max(load.file_size, load.memory_size)
         return load if is_inside else None
 
-    def uncompressed(self, section: Section) -> Source:
+    def uncompressed(self, section: Section) -> ByteSource:
         """For symbols, their names and relocations, which are read where they lie."""
         if section.flags & SHF_COMPRESSED:
             raise MalformedError(
@@ -116,7 +116,7 @@ class ElfFile:
             )
         return self.stored(section)
 
-    def stored(self, section: Section) -> Source:
+    def stored(self, section: Section) -> ByteSource:
         """A section's bytes as they lie in the file, compressed or not."""
         self._check(f"section {section.name}", section.offset, section.size)
         return SliceSource(self.source, section.offset, section.size)

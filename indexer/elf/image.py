@@ -5,7 +5,7 @@ from functools import cached_property
 
 from indexer.base.cursor import Cursor
 from indexer.base.errors import MalformedError
-from indexer.base.source import SliceSource, Source
+from indexer.base.source import ByteSource, SliceSource
 from indexer.elf.file import PT_LOAD, SHF_ALLOC, SHT_RELA, ElfFile, Segment
 from indexer.elf.sharing import SharedBytes
 
@@ -21,7 +21,7 @@ class Image:
     def writable_segments(self) -> list[Segment]:
         return [segment for segment in self.segments if segment.flags & _PF_W]
 
-    def rest_of_segment(self, address: int) -> Source:
+    def rest_of_segment(self, address: int) -> ByteSource:
         segment = self.elf.load_at(address)
         if segment is None or (skipped := address - segment.address) >= segment.file_size:
             raise MalformedError(f"address {address:#x} is not in the file")

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from indexer.base.errors import MalformedError
-from indexer.base.source import Source
+from indexer.base.source import ByteSource
 from indexer.base.text import to_text
 
 _LINE = re.compile(r"\s*([0-9a-fA-F]{8,16})\s+(\S)\s+(\S+)(?:\s+\[(\S+)\])?\s*")
@@ -30,7 +30,7 @@ def looks_like_kallsyms(head: bytes) -> bool:
     return _LINE.fullmatch(head.partition(b"\n")[0].decode("utf-8-sig", "replace")) is not None
 
 
-def read_kallsyms(content: Source) -> "Kallsyms":
+def read_kallsyms(content: ByteSource) -> "Kallsyms":
     text = to_text(content.read(0, content.size)).removeprefix("\ufeff")
     return Kallsyms(text.splitlines())
 

@@ -24,7 +24,7 @@ class Load(msgspec.Struct, frozen=True, array_like=True):
     size: int
 
 
-class Layout(msgspec.Struct, frozen=True):
+class CodeLayout(msgspec.Struct, frozen=True):
     relocatable: bool
     code: list[Area]
     image_base: int
@@ -59,7 +59,7 @@ def code_areas(elf: ElfFile) -> list[Area]:
     return [area for area in areas if area.size and area.address + area.size < 1 << 64]
 
 
-def read_layout(elf: ElfFile, executable: ElfFile | None) -> Layout:
+def read_layout(elf: ElfFile, executable: ElfFile | None) -> CodeLayout:
     loads = None
     if executable is not None and executable.type == ET_REL:
         addresses = section_addresses(executable)
@@ -72,4 +72,4 @@ def read_layout(elf: ElfFile, executable: ElfFile | None) -> Layout:
         ]
     # The first segment, not the lowest: vmlinux has a later one, for per-CPU data, at address 0.
     first = next((s.address for s in (executable or elf).segments if s.type == PT_LOAD), 0)
-    return Layout(elf.type == ET_REL, code_areas(elf), first & ~_PAGE_MASK, loads)
+    return CodeLayout(elf.type == ET_REL, code_areas(elf), first & ~_PAGE_MASK, loads)

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 
 from indexer.base.errors import MalformedError
 from indexer.packages.budget import Budget
-from indexer.packages.entry import Entry, normalize_name
+from indexer.packages.entry import ArchiveEntry, normalize_name
 from indexer.packages.stream import Stream
 
 _WHAT = "rpm payload"
@@ -36,7 +36,7 @@ class CpioHeader:
 
 def read_cpio(
     source: Stream, find_header: Callable[[int], CpioHeader], budget: Budget
-) -> Iterator[Entry]:
+) -> Iterator[ArchiveEntry]:
     """The regular files of the archive. `find_header` resolves a stripped member's index."""
     while header := _read_header(source, find_header):
         _align(source)
@@ -44,7 +44,9 @@ def read_cpio(
         budget.add_member(len(header.name), size)
         end = source.position + size
         if stat.S_ISREG(header.mode) and (size or not header.is_hard_linked):
-            yield Entry(normalize_name(header.name), header.mtime, size, source.take(size, _WHAT))
+            yield ArchiveEntry(
+                normalize_name(header.name), header.mtime, size, source.take(size, _WHAT)
+            )
         source.skip_to(end, _WHAT)
         _align(source)
 

@@ -13,7 +13,7 @@ from collections.abc import Iterable, Iterator
 from indexer.base.errors import MalformedError
 from indexer.packages.budget import Budget
 from indexer.packages.compression import open_payload
-from indexer.packages.entry import Entry
+from indexer.packages.entry import ArchiveEntry
 from indexer.packages.stream import Chunk, Stream
 from indexer.packages.tar import read_tar
 
@@ -26,7 +26,7 @@ _DATA = re.compile(r"/data\.tar(\.\w+)?")
 _METADATA = re.compile(r"/debian-binary|/control\.tar(\.\w+)?")
 
 
-def read_deb(source: Stream, budget: Budget) -> Iterator[Entry]:
+def read_deb(source: Stream, budget: Budget) -> Iterator[ArchiveEntry]:
     """The files that the package installs."""
     source.read(len(_AR_MAGIC), _WHAT)
     has_data = False
@@ -50,7 +50,7 @@ def read_deb(source: Stream, budget: Budget) -> Iterator[Entry]:
         raise MalformedError(f"{_WHAT} has no data.tar")
 
 
-def read_tar_or_ipk(source: Stream, name: str, budget: Budget) -> Iterator[Entry]:
+def read_tar_or_ipk(source: Stream, name: str, budget: Budget) -> Iterator[ArchiveEntry]:
     """The files of a tar archive or, if that is an ipk's wrapper, the files that it installs."""
     entries = read_tar(source, budget)
     first = next(entries, None)
@@ -64,7 +64,7 @@ def read_tar_or_ipk(source: Stream, name: str, budget: Budget) -> Iterator[Entry
         yield from entries
 
 
-def _unwrap_ipk(entries: Iterator[Entry], budget: Budget) -> Iterator[Entry]:
+def _unwrap_ipk(entries: Iterator[ArchiveEntry], budget: Budget) -> Iterator[ArchiveEntry]:
     has_data = False
     for entry in entries:
         if _DATA.fullmatch(entry.name):
@@ -76,6 +76,6 @@ def _unwrap_ipk(entries: Iterator[Entry], budget: Budget) -> Iterator[Entry]:
         raise MalformedError("ipk package has no data.tar")
 
 
-def _read_data(chunks: Iterable[Chunk], budget: Budget) -> Iterator[Entry]:
+def _read_data(chunks: Iterable[Chunk], budget: Budget) -> Iterator[ArchiveEntry]:
     with open_payload(Stream(chunks), budget) as payload:
         yield from read_tar(payload, budget)

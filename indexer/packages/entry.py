@@ -10,7 +10,7 @@ from indexer.packages.stream import Chunk
 
 
 @dataclass(frozen=True)
-class Entry:
+class ArchiveEntry:
     """A regular file in an archive. Its chunks can be read until the next entry is taken."""
 
     name: str

@@ -18,7 +18,7 @@ from indexer.base.errors import MalformedError
 from indexer.packages.budget import Budget
 from indexer.packages.compression import open_payload
 from indexer.packages.cpio import CpioHeader, read_cpio
-from indexer.packages.entry import Entry
+from indexer.packages.entry import ArchiveEntry
 from indexer.packages.stream import Chunk, Stream
 
 MAGIC = b"\xed\xab\xee\xdb"
@@ -51,7 +51,7 @@ class _Tag(IntEnum):
     PAYLOADDIGESTALT = 5097
 
 
-def read_rpm(source: Stream, budget: Budget) -> Iterator[Entry]:
+def read_rpm(source: Stream, budget: Budget) -> Iterator[ArchiveEntry]:
     """The files that the package installs."""
     source.read(_LEAD_SIZE, _WHAT)
     signatures = _Header(source)

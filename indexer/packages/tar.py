@@ -7,7 +7,7 @@ member   optional extension records (long name, pax, sparse map), a header block
 from collections.abc import Iterator
 
 from indexer.packages.budget import Budget
-from indexer.packages.entry import Entry, normalize_name
+from indexer.packages.entry import ArchiveEntry, normalize_name
 from indexer.packages.stream import CHUNK_SIZE, Chunk, Stream
 from indexer.packages.tar_headers import (
     BLOCK_SIZE,
@@ -31,7 +31,7 @@ def is_tar(head: bytes) -> bool:
     return head[257:265] in (POSIX_MAGIC, GNU_MAGIC) or has_checksum(head)
 
 
-def read_tar(source: Stream, budget: Budget) -> Iterator[Entry]:
+def read_tar(source: Stream, budget: Budget) -> Iterator[ArchiveEntry]:
     """The regular files of the archive. Hard links are left out, like other links."""
     reader = HeaderReader(source, budget)
     while (records := reader.read_extensions()) or source.peek(BLOCK_SIZE) != END_BLOCK:
@@ -41,7 +41,7 @@ def read_tar(source: Stream, budget: Budget) -> Iterator[Entry]:
         if header.is_regular:
             chunks = _content(source, header, stored_size, budget)
             mtime = max(0, min(header.mtime, _MAX_MTIME))
-            yield Entry(normalize_name(header.name), mtime, header.size, chunks)
+            yield ArchiveEntry(normalize_name(header.name), mtime, header.size, chunks)
         source.skip_to(header.end + -stored_size % BLOCK_SIZE, WHAT)
     if any(source.peek(2 * BLOCK_SIZE)):
         raise damaged("a header is blank")

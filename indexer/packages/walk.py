@@ -19,7 +19,7 @@ from indexer.packages import formats
 from indexer.packages.budget import Budget
 from indexer.packages.compression import Compression, decode, find_compression
 from indexer.packages.deb import read_deb, read_tar_or_ipk
-from indexer.packages.entry import Entry, UnreadableEntry
+from indexer.packages.entry import ArchiveEntry, UnreadableEntry
 from indexer.packages.formats import Archive
 from indexer.packages.rpm import read_rpm
 from indexer.packages.stream import HEAD_SIZE, Chunk, InputFile, Stream
@@ -117,7 +117,7 @@ class _Walker:
 
     def _entries(
         self, source: Stream, archive: Archive, node: _Node
-    ) -> Generator[Entry | UnreadableEntry, None, None]:
+    ) -> Generator[ArchiveEntry | UnreadableEntry, None, None]:
         match archive:
             case Archive.DEB:
                 yield from read_deb(source, self.budget)
@@ -133,7 +133,7 @@ class _Walker:
                     spool.writelines(self._bounded(source, node))
                     yield from read_zip(InputFile(spool), self.budget)
 
-    def _walk_entry(self, entry: Entry | UnreadableEntry, parent: _Node) -> _Faults:
+    def _walk_entry(self, entry: ArchiveEntry | UnreadableEntry, parent: _Node) -> _Faults:
         if len(entry.name) > _LONGEST_NAME:
             fault = MalformedError(f"its name is longer than {_LONGEST_NAME} characters")
             return [((*parent.path, f"{entry.name[:64]}..."), fault)]

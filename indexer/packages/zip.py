@@ -23,7 +23,7 @@ from isal import isal_zlib
 from indexer.base.errors import MalformedError
 from indexer.packages import decoders, xz, zstd
 from indexer.packages.budget import Budget
-from indexer.packages.entry import Entry, UnreadableEntry, normalize_name
+from indexer.packages.entry import ArchiveEntry, UnreadableEntry, normalize_name
 from indexer.packages.stream import Chunk, InputFile, Stream
 
 _LOCAL_MAGIC = b"PK\3\4"
@@ -66,7 +66,7 @@ class _Record:
     offset: int
 
 
-def read_zip(file: InputFile, budget: Budget) -> Iterator[Entry | UnreadableEntry]:
+def read_zip(file: InputFile, budget: Budget) -> Iterator[ArchiveEntry | UnreadableEntry]:
     """The regular files of the archive. One that nobody reads is not decompressed."""
     file_size = file.file.seek(0, os.SEEK_END)
     start, end = _find_directory(file, file_size)
@@ -88,7 +88,7 @@ def read_zip(file: InputFile, budget: Budget) -> Iterator[Entry | UnreadableEntr
             cause = f"zip member uses compression method {record.method}, which is not supported"
             yield UnreadableEntry(name, MalformedError(cause))
         else:
-            yield Entry(name, record.mtime, record.size, _content(file, record, budget))
+            yield ArchiveEntry(name, record.mtime, record.size, _content(file, record, budget))
     file.reached(file_size)
 
 

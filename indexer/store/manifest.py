@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 import msgspec
 
 from indexer.elf.identity import FileFacts, SymbolLevel
-from indexer.store.catalog import Catalog
-from indexer.store.derived import FORMAT_VERSION
-from indexer.store.records import StoredFile
+from indexer.store.cache.derived import FORMAT_VERSION
+from indexer.store.catalog.files import Catalog
+from indexer.store.catalog.records import StoredFile
 
 DWO_PREFIX = "dwo:"
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from indexer.base.limits import Limits
-from indexer.store.blobs import Blobs
-from indexer.store.derived import DerivedCache
+from indexer.store.blobs.protocol import Blobs
+from indexer.store.cache.derived import DerivedCache
 
 
 @dataclass(frozen=True)

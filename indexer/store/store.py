@@ -11,15 +11,15 @@ from pathlib import Path
 from indexer.base.errors import StoreError, os_cause
 from indexer.base.limits import Limits
 from indexer.store.backends import Backends
-from indexer.store.blobs import MARK_NAME, Blobs, DirectoryBlobs, make_durable_directory
-from indexer.store.catalog import Catalog
-from indexer.store.database import Database, NoRoomError
-from indexer.store.derived import DerivedCache
-from indexer.store.pairing import check_unpaired, pair
-from indexer.store.reserve import Reserve
+from indexer.store.blobs.protocol import MARK_NAME, Blobs, DirectoryBlobs, make_durable_directory
+from indexer.store.cache.derived import DerivedCache
+from indexer.store.catalog.database import Database, NoRoomError
+from indexer.store.catalog.drivers.reserve import Reserve
+from indexer.store.catalog.drivers.sqlite import SqliteDatabase
+from indexer.store.catalog.files import Catalog
+from indexer.store.catalog.sources import SourceCatalog
+from indexer.store.maintenance.pairing import check_unpaired, pair
 from indexer.store.scratch import sweep
-from indexer.store.source_catalog import SourceCatalog
-from indexer.store.sqlite import SqliteDatabase
 from indexer.store.storage import Storage
 
 CATALOG_NAME = "catalog.sqlite"
@@ -90,9 +90,9 @@ def _open_files(
     if url is None:
         return DirectoryBlobs(directory / "blobs"), cache
     _require("obstore", "blobs")
-    from indexer.store.cluster.bucket import Bucket
-    from indexer.store.cluster.bucket_blobs import BucketBlobs
-    from indexer.store.cluster.shared_tables import SharedCache
+    from indexer.store.blobs.bucket import Bucket
+    from indexer.store.blobs.bucket_blobs import BucketBlobs
+    from indexer.store.cache.shared import SharedCache
 
     bucket = Bucket(url)
     return BucketBlobs(bucket, cache), SharedCache(cache.root, cache.scratch, cache.budget, bucket)
@@ -101,7 +101,7 @@ def _open_files(
 async def _open_database(directory: Path, url: str | None, create: bool) -> Database:
     if url is not None:
         _require("asyncpg", "catalog")
-        from indexer.store.cluster.postgres import PostgresDatabase
+        from indexer.store.catalog.drivers.postgres import PostgresDatabase
 
         return await PostgresDatabase.open(url, create=create)
     while True:

@@ -21,17 +21,17 @@ from indexer.elf.file import ElfFile
 from indexer.elf.kallsyms import read_kallsyms
 from indexer.elf.layout import read_layout
 from indexer.elf.pclntab import Pclntab, open_pclntab
-from indexer.store.blobs import open_content
+from indexer.store.blobs.protocol import open_content
+from indexer.store.blobs.seekable import FrameCache
 from indexer.store.manifest import DWO_PREFIX, Manifest, dwo_key
-from indexer.store.seekable import FrameCache
 from indexer.store.storage import Storage
 from indexer.tables import keys
 from indexer.tables.debug_file import DebugFile
 from indexer.tables.frame_builder import FrameBuilder
 from indexer.tables.frame_writer import FrameWriter
-from indexer.tables.gaps import Gap, Problem
 from indexer.tables.go_frames import GoFrameBuilder, go_symbols
 from indexer.tables.kernel_symbols import build_kallsyms_table
+from indexer.tables.reasons import Explanation, Reason
 from indexer.tables.symbol_builder import build_symbol_table
 from indexer.tables.symbol_sources import gather_symbols
 from indexer.tables.symbols import SymbolTable, code_map
@@ -116,9 +116,9 @@ class BuildReader:
                     GoFrameBuilder(writer, self._pclntab, namer, max_depth).add_unit(go_unit)
                     writer.end_unit(number, None)
             except MalformedError as error:
-                writer.abandon_unit(number, Problem(int(Gap.MALFORMED), str(error)))
+                writer.abandon_unit(number, Explanation(int(Reason.MALFORMED), str(error)))
             except LimitError as error:
-                writer.abandon_unit(number, Problem(int(Gap.TOO_LARGE), str(error)))
+                writer.abandon_unit(number, Explanation(int(Reason.TOO_LARGE), str(error)))
         return writer.finish()
 
     def open_split_unit(self, skeleton: Unit) -> tuple[DebugInfo, Unit] | None:
@@ -143,21 +143,21 @@ class BuildReader:
 
     def _decode_unit(
         self, builder: FrameBuilder, info: DebugInfo, number: int, ranges: list[Range]
-    ) -> Problem | None:
+    ) -> Explanation | None:
         code = self.symbols.code
         unit = info.open_unit(self.unit_map.offset(number))
-        problem = Problem(int(Gap.MISSING_DWZ), "") if unit.lacks_directory() else None
+        problem = Explanation(int(Reason.MISSING_DWZ), "") if unit.lacks_directory() else None
         lines = LineTable(code)
         try:
             lines.read(unit)
         except MalformedError as error:
-            problem = Problem(int(Gap.MALFORMED), str(error))
+            problem = Explanation(int(Reason.MALFORMED), str(error))
         linked = unit
         if unit.dwo_id is not None:
             split = self.open_split_unit(unit)
             if split is None:
                 wanted = f"{to_text(unit.dwo_name())} (DWO id {unit.dwo_id:016x})"
-                return Problem(int(Gap.MISSING_SPLIT_DWARF), wanted)
+                return Explanation(int(Reason.MISSING_SPLIT_DWARF), wanted)
             info, unit = split
         scopes = self.read_scopes(linked, unit)
         declaration = Declaration(info, unit, self.limits.max_reference_depth)

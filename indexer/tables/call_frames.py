@@ -12,7 +12,7 @@ import msgspec
 
 from indexer.base.errors import MalformedError
 from indexer.base.source import Bytes
-from indexer.dwarf.cfi import Fde, FrameSection
+from indexer.dwarf.cfi.entries import Fde, FrameSection
 
 VERSION = 1
 _INDEX_ENTRY = struct.Struct("<QQ")

@@ -3,7 +3,7 @@
 import contextlib
 
 from indexer.base.errors import MalformedError
-from indexer.dwarf.cfi import FrameSection, read_search_table
+from indexer.dwarf.cfi.entries import FrameSection, read_search_table
 from indexer.elf.file import PF_X, PT_LOAD, ElfFile
 from indexer.elf.image import Image
 from indexer.store.manifest import Manifest

@@ -6,13 +6,13 @@ from functools import cached_property, partial
 
 from indexer.base.errors import LimitError, MalformedError
 from indexer.base.limits import Limits
-from indexer.base.source import EMPTY, Bytes, LazySource, MemorySource, Source
+from indexer.base.source import EMPTY, Bytes, ByteSource, LazySource, MemorySource
 from indexer.dwarf.sections import SECTION_FIELDS, DebugSections
 from indexer.dwarf.split import SplitFile
 from indexer.elf.compression import compression_of, debug_section
 from indexer.elf.file import ElfFile, Section
 from indexer.elf.relocate import relocate, relocations_for
-from indexer.store.derived import DerivedCache
+from indexer.store.cache.derived import DerivedCache
 
 # Inflating less than this again is quicker than keeping a file for it.
 _WORTH_CACHING = 256 * 1024
@@ -46,11 +46,11 @@ class DebugFile:
         ]
         return SplitFile(self._read_sections(".dwo"), infos, self.named(".debug_cu_index"))
 
-    def named(self, name: str) -> Source:
+    def named(self, name: str) -> ByteSource:
         section = debug_section(self.elf, name)
         return self.content(section) if section else EMPTY
 
-    def content(self, section: Section) -> Source:
+    def content(self, section: Section) -> ByteSource:
         compressed = compression_of(self.elf, section)
         if compressed is None and relocations_for(self.elf, section) is None:
             return self.elf.stored(section)
@@ -76,7 +76,7 @@ class DebugFile:
         sources = {field: self.named(f".debug_{field}{suffix}") for field in SECTION_FIELDS}
         return DebugSections(self.elf.big_endian, **sources)
 
-    def _prepare(self, section: Section, size: int) -> Source:
+    def _prepare(self, section: Section, size: int) -> ByteSource:
         if self._cache is not None and size >= _WORTH_CACHING:
             key = f"{self._digest[:32]}-section-{section.number}"
             if cached := self._cache.open(key) or self._cache.put(key, self._chunks(section)):

@@ -13,7 +13,7 @@ from indexer.dwarf.names import Declaration
 from indexer.dwarf.scopes import Scopes
 from indexer.tables.demangle import Namer
 from indexer.tables.frame_writer import FrameWriter
-from indexer.tables.gaps import Gap
+from indexer.tables.reasons import Reason
 from indexer.tables.symbols import SymbolTable
 
 _ROWS_COMPARED = cython.declare(uint64_t, 32)
@@ -194,13 +194,13 @@ class FrameBuilder:
         try:
             declaration.read(origin)
         except MalformedError:
-            function = self._writer.add_function("", "", Gap.MALFORMED)
+            function = self._writer.add_function("", "", Reason.MALFORMED)
         else:
             key = (declaration.name, declaration.linkage_name, declaration.needs_supplement)
             function = self._function_ids.get(key, 0)
             if not function:
                 name, linkage_name = self._namer.from_dwarf(key[0], key[1])
-                gaps = Gap.MISSING_DWZ if key[2] else 0 if name else Gap.NO_SYMBOL
+                gaps = Reason.MISSING_DWZ if key[2] else 0 if name else Reason.NO_SYMBOL
                 function = self._function_ids[key] = self._writer.add_function(
                     name, linkage_name, gaps
                 )
@@ -222,5 +222,5 @@ class FrameBuilder:
             self._declaration.read(self._source.origins.at(source))
             if to_text(self._declaration.name).partition("<")[0] not in name:
                 return function  # the symbol is of other code that the linker folded into this
-        gaps: uint64_t = self._writer.functions.at(3 * function + 2) & ~int(Gap.NO_SYMBOL)
+        gaps: uint64_t = self._writer.functions.at(3 * function + 2) & ~int(Reason.NO_SYMBOL)
         return self._writer.add_function(name, linkage_name, gaps)

@@ -5,8 +5,8 @@ from cython.cimports.libc.stdint import uint64_t
 
 from indexer.base.arrays import Vector
 from indexer.tables.frames import UnitRows
-from indexer.tables.gaps import Gap, Problem
 from indexer.tables.pack import pack
+from indexer.tables.reasons import Explanation, Reason
 from indexer.tables.strings import StringPool
 
 
@@ -18,7 +18,7 @@ class FrameWriter:
         self.functions = Vector((0, 0, 0))  # triples of name, linkage name and gaps
         self._addresses = Vector()
         self._rows = Vector()
-        self._scopes = Vector((0, 0, Gap.NO_SYMBOL, 0, 0, 0, 0))
+        self._scopes = Vector((0, 0, Reason.NO_SYMBOL, 0, 0, 0, 0))
         self._units: dict[int, UnitRows] = {}
         self._first_row: uint64_t = 0
 
@@ -45,7 +45,7 @@ class FrameWriter:
 
     def add_refusal(self, reason: str) -> int:
         """The scope for addresses whose chain is past a limit."""
-        nameless: uint64_t = self.add_function("", "", Gap.TOO_LARGE)
+        nameless: uint64_t = self.add_function("", "", Reason.TOO_LARGE)
         return self.add_scope(nameless, 0, self.strings.add(reason), 0, 0)
 
     def add_row(
@@ -64,11 +64,11 @@ class FrameWriter:
         rows.push(line)
         rows.push(column)
 
-    def end_unit(self, number: int, problem: Problem | None) -> None:
+    def end_unit(self, number: int, problem: Explanation | None) -> None:
         self._units[number] = UnitRows(self._first_row, self._addresses.size, problem)
         self._first_row = self._addresses.size
 
-    def abandon_unit(self, number: int, problem: Problem) -> None:
+    def abandon_unit(self, number: int, problem: Explanation) -> None:
         """Without all its inlined calls a unit's lines mislead, so it keeps no rows at all."""
         self._addresses.resize(self._first_row)
         self._rows.resize(4 * self._first_row)

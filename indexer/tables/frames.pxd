@@ -15,7 +15,7 @@ cdef class FrameTable:
 
 
 @cython.final
-cdef class Frame:
+cdef class FrameCursor:
     cdef readonly uint64_t scope, function, linkage_name, file, line, column, caller, gaps
     cdef FrameTable _table
 

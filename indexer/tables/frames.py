@@ -14,15 +14,15 @@ import msgspec
 from cython.cimports.libc.stdint import uint64_t
 
 from indexer.base.source import Bytes
-from indexer.tables.gaps import Problem
 from indexer.tables.pack import unpack
+from indexer.tables.reasons import Explanation
 from indexer.tables.strings import Strings
 
 
 class UnitRows(msgspec.Struct, frozen=True, array_like=True):
     first: int
     end: int
-    problem: Problem | None
+    problem: Explanation | None
 
 
 class FrameTable:
@@ -35,7 +35,7 @@ class FrameTable:
         self._scopes = columns["scopes"]
 
 
-class Frame:
+class FrameCursor:
     """Walks a row's inline chain from the innermost frame outwards."""
 
     def at_row(self, table: FrameTable, row: uint64_t) -> None:

@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
 from indexer.base.errors import StoreError, os_cause
-from indexer.store.derived import DamagedCacheError
+from indexer.store.blobs.seekable import FrameCache
+from indexer.store.cache.derived import DamagedCacheError
 from indexer.store.manifest import Manifest
-from indexer.store.seekable import FrameCache
 from indexer.store.storage import Storage
 from indexer.tables import keys
 from indexer.tables.build_reader import BuildReader

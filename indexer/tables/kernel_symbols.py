@@ -1,7 +1,7 @@
 """A symbol table from a copy of `/proc/kallsyms`."""
 
 from indexer.elf.kallsyms import Kallsyms
-from indexer.elf.layout import Area, Layout
+from indexer.elf.layout import Area, CodeLayout
 from indexer.tables.symbol_builder import build_symbol_table
 from indexer.tables.symbol_sources import SymbolList
 
@@ -18,7 +18,7 @@ def build_kallsyms_table(kallsyms: Kallsyms) -> bytes:
             code[-1] = Area("", start, symbol.address + symbol.size - start)
         elif symbol.size:
             code.append(Area("", symbol.address, symbol.size))
-    layout = Layout(False, code, kallsyms.address_of("_text") or 0, None, is_run_time=True)
+    layout = CodeLayout(False, code, kallsyms.address_of("_text") or 0, None, is_run_time=True)
     symbols = [
         (name.encode(), address, size, _GLOBAL_FUNCTION if size else _GLOBAL_LABEL, address + size)
         for name, address, size, _ in own

@@ -8,7 +8,7 @@ from typing import TypeVar, TypeVarTuple
 
 from indexer.base.errors import StoreError, WorkerError, WorkerLostError
 from indexer.base.pool import WorkerPool
-from indexer.store import set_aside
+from indexer.store.catalog import quarantine
 from indexer.store.manifest import Manifest
 from indexer.store.storage import Storage
 from indexer.store.store import Store
@@ -42,7 +42,7 @@ class JobRunner:
                 )
             except WorkerLostError as error:
                 with contextlib.suppress(StoreError):  # the job's own error says more
-                    await set_aside.note_death(
+                    await quarantine.note_death(
                         self._database, manifest, limits, started, str(error)
                     )
                 raise
@@ -52,7 +52,7 @@ class JobRunner:
         aside = None
         with contextlib.suppress(StoreError):  # the job itself needs no catalog
             if limits.set_aside_time:
-                aside = await set_aside.find(self._database, manifest, limits)
+                aside = await quarantine.find(self._database, manifest, limits)
         if aside is not None:
             raise WorkerError(
                 f"this build is set aside for another {aside.until - time.time():.0f} seconds"

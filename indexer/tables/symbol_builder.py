@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from indexer.base.arrays import Column, Vector
 from indexer.base.spans import SpanBuilder, SpanMap
 from indexer.base.text import to_text
-from indexer.elf.layout import Layout
+from indexer.elf.layout import CodeLayout
 from indexer.elf.symbols import Symbol
 from indexer.tables.demangle import Namer, find_dialect
 from indexer.tables.demangle.ocaml import is_code_marker
@@ -18,7 +18,7 @@ from indexer.tables.symbols import code_map, name_hash
 _LAST_ADDRESS = (1 << 64) - 1
 
 
-def build_symbol_table(layout: Layout, found: SymbolList) -> bytes:
+def build_symbol_table(layout: CodeLayout, found: SymbolList) -> bytes:
     symbols = sorted(found.symbols, key=precedence)
     dialect = find_dialect([symbol[0] for symbol in symbols], bool(found.go_code), found.has_clang)
     spans = _cover(symbols, code_map(layout), found.is_complete)

@@ -4,7 +4,7 @@ from isal.isal_zlib import crc32
 
 from indexer.base.source import Bytes
 from indexer.base.spans import SpanBuilder, SpanMap
-from indexer.elf.layout import Layout
+from indexer.elf.layout import CodeLayout
 from indexer.tables.demangle import Dialect, Namer
 from indexer.tables.pack import unpack
 from indexer.tables.strings import Strings
@@ -15,7 +15,7 @@ def name_hash(name: bytes) -> int:
     return crc32(name.partition(b"@")[0])
 
 
-def code_map(layout: Layout) -> SpanMap:
+def code_map(layout: CodeLayout) -> SpanMap:
     areas: SpanBuilder = SpanBuilder()
     for area in layout.code:
         areas.add(area.address, area.address + area.size, 1)
@@ -27,7 +27,9 @@ class SymbolTable:
 
     def __init__(self, data: Bytes) -> None:
         self.size = len(data)
-        (self.layout, self.problem, dialect), columns = unpack(data, tuple[Layout, str, Dialect])
+        (self.layout, self.problem, dialect), columns = unpack(
+            data, tuple[CodeLayout, str, Dialect]
+        )
         self.namer = Namer(dialect)
         self.code = code_map(self.layout)
         self.spans = SpanMap(columns["span_starts"], columns["span_symbols"])

@@ -8,17 +8,17 @@ from weakref import WeakKeyDictionary
 import msgspec
 
 from indexer.base.errors import Error, JobTimeoutError, LimitError, MalformedError
-from indexer.base.source import EMPTY, SliceSource, Source
+from indexer.base.source import EMPTY, ByteSource, SliceSource
 from indexer.dwarf.info import DebugInfo
-from indexer.dwarf.location_lists import LocationLists
-from indexer.dwarf.locations import OPTIMIZED_OUT, Target
-from indexer.dwarf.lto_statics import find_statics
-from indexer.dwarf.nodes import Forest, MissingSupplementError
 from indexer.dwarf.scopes import Scopes
 from indexer.dwarf.split import Share
-from indexer.dwarf.type_units import TypeUnits
-from indexer.dwarf.variable_records import Location
-from indexer.dwarf.variables import INPUT_ERRORS, FrameVariables, UnitVariables
+from indexer.dwarf.variables.describe import INPUT_ERRORS, FrameVariables, UnitVariables
+from indexer.dwarf.variables.location_lists import LocationLists
+from indexer.dwarf.variables.locations import OPTIMIZED_OUT, Target
+from indexer.dwarf.variables.lto_statics import find_statics
+from indexer.dwarf.variables.nodes import Forest, MissingSupplementError
+from indexer.dwarf.variables.records import Location
+from indexer.dwarf.variables.type_units import TypeUnits
 from indexer.elf.file import ET_REL, SHF_ALLOC, ElfFile
 from indexer.elf.layout import section_addresses
 from indexer.store.manifest import Manifest, dwo_key
@@ -82,9 +82,9 @@ class _Sections:
         self._file = file
         self._suffix = suffix
         self._share = share
-        self._found: dict[str, list[Source]] = {}
+        self._found: dict[str, list[ByteSource]] = {}
 
-    def every(self, name: str) -> Sequence[Source]:
+    def every(self, name: str) -> Sequence[ByteSource]:
         if name not in self._found:
             tail = f"debug_{name}{'' if name == 'tu_index' else self._suffix}"
             self._found[name] = [
@@ -94,7 +94,7 @@ class _Sections:
             ]
         return self._found[name]
 
-    def of_unit(self, name: str) -> Source:
+    def of_unit(self, name: str) -> ByteSource:
         whole = next(iter(self.every(name)), EMPTY)
         return SliceSource(whole, *self._share[name]) if name in self._share else whole
 

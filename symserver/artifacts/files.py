@@ -7,13 +7,13 @@ from typing import NamedTuple
 from indexer.base.errors import LimitError, UpstreamError
 from indexer.base.pool import WorkerPool
 from indexer.elf.file import ElfFile
-from indexer.store.blobs import Blobs, open_content
+from indexer.store.blobs.protocol import Blobs, open_content
+from indexer.store.catalog.records import StoredFile, StoredSource
 from indexer.store.manifest import Build
-from indexer.store.records import StoredFile, StoredSource
 from indexer.store.storage import Storage
 from symserver.artifacts.finder import BuildFinder
 from symserver.artifacts.roles import Role, file_in_role
-from symserver.artifacts.soundness import Soundness, check_size
+from symserver.artifacts.verified_blobs import VerifiedBlobs, check_size
 
 _REMEMBERED_FILES = 256
 
@@ -32,7 +32,7 @@ class Artifact(NamedTuple):
 
 class Artifacts:
     def __init__(self, finder: BuildFinder, storage: Storage, pool: WorkerPool) -> None:
-        self.soundness = Soundness()
+        self.soundness = VerifiedBlobs()
         self._finder = finder
         self._storage = storage
         self._pool = pool

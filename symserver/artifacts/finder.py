@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from indexer.base.errors import Error, UnavailableError
-from indexer.store.catalog import Catalog
+from indexer.store.catalog.files import Catalog
 from indexer.store.manifest import Build, find_build
 from symserver.artifacts.misses import Misses
 from symserver.artifacts.roles import Role, file_in_role

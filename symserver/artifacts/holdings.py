@@ -4,10 +4,10 @@ from elftools.elf.enums import ENUM_E_MACHINE
 
 from indexer.base.text import path_text
 from indexer.elf.identity import SymbolLevel
-from indexer.store.catalog import Catalog
+from indexer.store.catalog.files import Catalog
+from indexer.store.catalog.records import StoredFile, Trust
+from indexer.store.catalog.sources import SourceCatalog
 from indexer.store.manifest import DWO_PREFIX, Build
-from indexer.store.records import StoredFile, Trust
-from indexer.store.source_catalog import SourceCatalog
 from symserver.wire.holdings import Companion, HeldFile, Holdings, Origin
 
 _MACHINES = {number: name.removeprefix("EM_").lower() for name, number in ENUM_E_MACHINE.items()}

@@ -4,10 +4,10 @@ import contextlib
 import re
 
 from indexer.base.text import path_text
-from indexer.store import visits
-from indexer.store.catalog import Catalog
-from indexer.store.file_names import builds_starting
-from indexer.store.records import Origin
+from indexer.store.catalog import visits
+from indexer.store.catalog.file_names import builds_starting
+from indexer.store.catalog.files import Catalog
+from indexer.store.catalog.records import FileOrigin
 from symserver.artifacts.misses import Misses
 from symserver.wire.build_id import catalog_key
 from symserver.wire.search import Found, FoundBuild
@@ -28,7 +28,7 @@ async def search(catalog: Catalog, query: str) -> Found:
     most_rows = _ROWS_SIFTED if others or "/" in first else _ROWS_LISTED
     by_id, by_name, is_complete = await builds_starting(catalog.database, first, most_rows)
     others = [word.lower() for word in others]
-    found: dict[str, Origin] = {}
+    found: dict[str, FileOrigin] = {}
     for rows, words in ((by_id, others), (by_name, [first.lower(), *others])):
         for build_id, origin in rows:
             place = f"{origin.path}/{origin.member}".lower()

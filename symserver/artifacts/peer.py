@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass
-class _Trouble:
+class _Backoff:
     error: Error
     pause: float
     retry_at: float
@@ -45,8 +45,8 @@ class Peer:
         self._miss_time = miss_time
         self._running: dict[tuple[str, int], asyncio.Task[bool | Error]] = {}
         self._missing_until: dict[tuple[str, int], float] = {}
-        self._troubles: dict[str, _Trouble] = {}  # by path
-        self._outage: _Trouble | None = None
+        self._troubles: dict[str, _Backoff] = {}  # by path
+        self._outage: _Backoff | None = None
 
     @property
     def is_down(self) -> bool:
@@ -111,10 +111,10 @@ class Peer:
         return error
 
 
-def _prolong(trouble: _Trouble | None, error: Error) -> _Trouble:
+def _prolong(trouble: _Backoff | None, error: Error) -> _Backoff:
     now = time.monotonic()
     pause = min(trouble.pause * 2, _LONGEST_PAUSE) if trouble else _FIRST_PAUSE
-    return _Trouble(error, pause, now + pause)
+    return _Backoff(error, pause, now + pause)
 
 
 def _remember(memory: dict[_Key, _Value], key: _Key, value: _Value) -> None:

@@ -6,8 +6,8 @@ from typing import Literal
 from indexer.base.errors import MalformedError
 from indexer.elf.identity import FileFacts, read_facts
 from indexer.elf.local import open_elf
+from indexer.store.catalog.records import StoredFile
 from indexer.store.manifest import Build
-from indexer.store.records import StoredFile
 
 Role = Literal["debuginfo", "executable"]
 

@@ -5,11 +5,11 @@ import contextlib
 from collections.abc import Sequence
 
 from indexer.base.pool import WorkerPool
-from indexer.scan.link_sources import match_offers
-from indexer.scan.options import ScanOptions
-from indexer.scan.package_sources import read_source
-from indexer.store.records import StoredSource
-from indexer.store.removal import SweptError
+from indexer.inputs.options import ScanOptions
+from indexer.sources.linking import match_offers
+from indexer.sources.offers import read_source
+from indexer.store.catalog.records import StoredSource
+from indexer.store.catalog.removal import SweptError
 from indexer.store.store import Store
 from symserver.artifacts.finder import BuildFinder
 from symserver.artifacts.upstreams import Upstreams

@@ -10,11 +10,11 @@ from urllib.parse import quote, urlencode
 
 import msgspec
 
-from indexer.base.errors import Error, StoreError, os_cause
+from indexer.base.errors import Error, store_write_error
 from indexer.base.pool import WorkerPool
-from indexer.scan.options import ScanOptions
-from indexer.scan.receive import receive, receive_source
-from indexer.store.records import StoredSource, Trust
+from indexer.ingest.receive import receive, receive_source
+from indexer.inputs.options import ScanOptions
+from indexer.store.catalog.records import StoredSource, Trust
 from indexer.store.scratch import scratch_directory
 from indexer.store.store import Store
 from symserver.artifacts.download import Bounds, Downloader, UnreachableError
@@ -145,7 +145,7 @@ class Upstreams:
             with scratch_directory(self._store.storage.scratch) as directory:
                 yield directory / "download"
         except OSError as error:
-            raise StoreError(f"cannot write to the store: {os_cause(error)}") from error
+            raise store_write_error(error) from error
 
 
 def _in_url(build_id: str) -> str:

@@ -6,7 +6,7 @@ import logging
 import time
 
 from indexer.base.errors import StoreError
-from indexer.store.database import Database
+from indexer.store.catalog.database import Database
 
 _SECONDS_BEFORE_WRITING = 1
 # In SQLite each write outdates the servers' memory of the catalog, so a use is noted only so often.

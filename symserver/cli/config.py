@@ -10,7 +10,7 @@ from typing import Any
 from indexer.base.errors import os_cause
 from indexer.base.limits import Budgets, Limits
 from indexer.base.text import detect_encoding
-from indexer.scan.options import Retention, ScanOptions
+from indexer.inputs.options import Retention, ScanOptions
 from indexer.store.backends import Backends
 from symserver.cli import values
 from symserver.cli.console import UsageError, warn

@@ -20,7 +20,7 @@ from symserver.wire.symbolizer import Symbolizer
 
 if TYPE_CHECKING:
     from symserver.cli.private_store import PrivateStore
-    from symserver.traces.doctor.local_file import LocalFile
+    from symserver.doctor.local_file import LocalFile
 
 _SECONDS_BEFORE_RETRY = 60
 

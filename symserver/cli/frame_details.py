@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from indexer.dwarf.variable_records import Location
+from indexer.dwarf.variables.records import Location
 from symserver.wire.response import Frame
 
 

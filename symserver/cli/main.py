@@ -12,8 +12,9 @@ from indexer.base.errors import Error, os_cause
 from symserver.cli.config import load_settings
 from symserver.cli.console import UsageError, warn
 
-# Each is a module of this package with add_arguments(parser) and run(arguments, settings).
-# One whose flags are not in argparse's style also has respell(words).
+# Each is a module of `commands` or `compat`, with
+# add_arguments(parser) and run(arguments, settings).
+# One whose flags are not in argparse's style also has rewrite_arguments(words).
 COMMANDS = {
     "index": "store the ELF files in files, trees and packages, then exit",
     "serve": "serve the store over HTTP, and keep paths indexed",
@@ -92,7 +93,8 @@ def _parse(argv: list[str]) -> argparse.Namespace:
         top.exit()
     if chosen.command is None:
         top.exit(2, top.format_help())
-    command = importlib.import_module(f"symserver.cli.{chosen.command}")
+    package = "compat" if chosen.command == "debuginfod" else "commands"
+    command = importlib.import_module(f"symserver.cli.{package}.{chosen.command}")
     parser = argparse.ArgumentParser(
         prog=f"symserver {chosen.command}",
         description=command.__doc__,
@@ -103,5 +105,5 @@ def _parse(argv: list[str]) -> argparse.Namespace:
         parser.add_argument(flag, metavar=value, help=meaning)
     command.add_arguments(parser)
     parser.set_defaults(run=command.run)
-    respell = getattr(command, "respell", list)
-    return parser.parse_intermixed_args(respell(shared + argv[1:]))
+    rewrite = getattr(command, "rewrite_arguments", list)
+    return parser.parse_intermixed_args(rewrite(shared + argv[1:]))

@@ -11,14 +11,14 @@ from pathlib import Path
 from indexer.base.errors import Error, MalformedError
 from indexer.elf.file import SHT_NOTE
 from indexer.elf.local import open_elf
-from indexer.scan.options import ScanOptions
-from indexer.scan.scanner import scan
+from indexer.ingest.scanner import scan
+from indexer.inputs.options import ScanOptions
 from indexer.store.scratch import scratch_directory, sweep
 from symserver.cli.config import Settings
 from symserver.client.cache import cache_directory
+from symserver.doctor.local_file import LocalFile
 from symserver.symbolize.local import LocalSymbolizer
 from symserver.symbolize.service import ServiceOptions
-from symserver.traces.doctor.local_file import LocalFile
 
 _MOST_SECTIONS = 0xFF00 - 1
 _NT_GNU_BUILD_ID = 3

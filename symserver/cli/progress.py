@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from indexer.scan.summary import Progress
+from indexer.ingest.summary import Progress
 
 if TYPE_CHECKING:
     import rich.progress

@@ -6,7 +6,7 @@ import sys
 from indexer.base.text import printable
 from symserver.cli.asking import add_server_argument
 from symserver.cli.console import UsageError
-from symserver.traces.modules import BuildIds, Coverage
+from symserver.process.identification import BuildIds, Coverage
 from symserver.wire.build_id import parse_build_id
 from symserver.wire.errors import RequestError
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from indexer.base.errors import StoreError, os_cause
 from indexer.base.limits import Budgets, Limits
-from indexer.scan.options import Retention
-from indexer.scan.retention import collect
+from indexer.inputs.options import Retention
+from indexer.retention.deletion import collect
 from symserver.client.cache import cache_directory, marker_of
 from symserver.options import Federation
 from symserver.symbolize.local import LocalSymbolizer

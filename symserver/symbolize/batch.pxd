@@ -3,7 +3,7 @@ from libc.stdint cimport uint64_t
 
 from indexer.base.arrays cimport IntMap, Vector
 from indexer.base.spans cimport SpanBuilder, SpanMap
-from indexer.tables.frames cimport Frame, FrameTable
+from indexer.tables.frames cimport FrameCursor, FrameTable
 from indexer.tables.symbols cimport SymbolTable
 from symserver.symbolize.query cimport Query
 
@@ -21,7 +21,7 @@ cdef class Batch:
     cdef dict _slot_of
     cdef IntMap unknown
     cdef str _missing_unit_detail, _missing_dwz_detail
-    cdef readonly Frame frame
+    cdef readonly FrameCursor frame
     cdef readonly FrameTable table
     cdef readonly uint64_t gaps, symbol
     cdef readonly bint has_row

@@ -7,27 +7,27 @@ from cython.cimports.libc.stdint import uint64_t
 
 from indexer.base.arrays import IntMap, Vector
 from indexer.base.spans import SpanBuilder, SpanMap
-from indexer.tables.frames import Frame, FrameTable
-from indexer.tables.gaps import Gap, Problem
+from indexer.tables.frames import FrameCursor, FrameTable
+from indexer.tables.reasons import Explanation, Reason
 from indexer.tables.symbols import SymbolTable
 from indexer.tables.unit_map import UnitMap
 from symserver.symbolize import translate
 from symserver.symbolize.query import Query
 
-_TOO_LARGE = cython.declare(uint64_t, Gap.TOO_LARGE)
-_MALFORMED = cython.declare(uint64_t, Gap.MALFORMED)
-_MISSING_DWZ = cython.declare(uint64_t, Gap.MISSING_DWZ)
-_NO_SYMBOL = cython.declare(uint64_t, Gap.NO_SYMBOL)
-_NO_LINE_INFO = cython.declare(uint64_t, Gap.NO_LINE_INFO)
+_TOO_LARGE = cython.declare(uint64_t, Reason.TOO_LARGE)
+_MALFORMED = cython.declare(uint64_t, Reason.MALFORMED)
+_MISSING_DWZ = cython.declare(uint64_t, Reason.MISSING_DWZ)
+_NO_SYMBOL = cython.declare(uint64_t, Reason.NO_SYMBOL)
+_NO_LINE_INFO = cython.declare(uint64_t, Reason.NO_LINE_INFO)
 
 # The answers that this process has written, indexed by their gaps. Whole ones are not counted.
-GAP_COUNTS = Vector([0] * (2 * max(Gap)))
+GAP_COUNTS = Vector([0] * (2 * max(Reason)))
 
 
 def incomplete_answers() -> dict[str, int]:
     """By reason. An answer with two reasons counts for both."""
     seen = [(gaps, GAP_COUNTS.at(gaps)) for gaps in range(GAP_COUNTS.size) if GAP_COUNTS.at(gaps)]
-    return {str(gap.name).lower(): sum([n for gaps, n in seen if gaps & gap]) for gap in Gap}
+    return {str(gap.name).lower(): sum([n for gaps, n in seen if gaps & gap]) for gap in Reason}
 
 
 class Batch:
@@ -45,13 +45,13 @@ class Batch:
         self.order = query.addresses.order()
         self._rows_ahead = self._symbols_ahead = Vector()
         self.targets = Vector()  # the file's own address of each, after any step back
-        self.frame = Frame()
+        self.frame = FrameCursor()
         self.units: list[int] = []
         # Positions asked by a symbol that has not been found, which so have no address to show.
         self.unknown = IntMap()
         for position in query.symbols:
             self.unknown.put(position, 1)
-        self._problems = [Problem(Gap.MODULE_UNAVAILABLE, "")]
+        self._problems = [Explanation(Reason.MODULE_UNAVAILABLE, "")]
         self._faults = Vector()  # indexes `_problems`; 1 is "placed"
         self._faults.resize(self.size)
         # An address's slot is its unit's place in `units`, from 1, and indexes what follows.
@@ -63,10 +63,10 @@ class Batch:
         self.symbols = symbols
         self._missing_unit_detail = unit_map.problem
         self._missing_dwz_detail = supplement
-        self._problems += [Problem(0, ""), Problem(Gap.OUTSIDE_CODE, "")]
+        self._problems += [Explanation(0, ""), Explanation(Reason.OUTSIDE_CODE, "")]
         self.targets.resize(self.size)
         windows = translate.windows_for(self.query.module, symbols)
-        if isinstance(windows, Problem):
+        if isinstance(windows, Explanation):
             self._problems[2] = windows
             windows = []
         self._place(windows)
@@ -94,7 +94,7 @@ class Batch:
         self.unknown = IntMap()
         for position, name in self.query.symbols.items():
             found = translate.find_symbol(self.symbols, name)
-            if not isinstance(found, Problem):
+            if not isinstance(found, Explanation):
                 offset = self.asked.at(position)
                 shown = translate.virtual_address(self.symbols.layout, found)
                 self.asked.put(position, (shown + offset) % translate.SPACE)
@@ -103,7 +103,7 @@ class Batch:
                 if self.symbols.code.find(target):
                     self._faults.put(position, 1)
                     continue
-                found = Problem(Gap.OUTSIDE_CODE, "")
+                found = Explanation(Reason.OUTSIDE_CODE, "")
             else:
                 self.unknown.put(position, 1)
             self._faults.put(position, len(self._problems))

@@ -71,7 +71,7 @@ class OpenBuild:
         self.size = self.symbols.size + self.unit_map.size
 
 
-class Builds:
+class OpenBuilds:
     def __init__(self, runner: JobRunner, background: JobRunner, budgets: Budgets) -> None:
         self.counts = Counts()
         self._storage = runner.storage

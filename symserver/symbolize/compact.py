@@ -10,7 +10,7 @@ import cython
 from cython.cimports.libc.stdint import uint64_t
 
 from indexer.base.arrays import IntMap, Sink, Vector
-from indexer.tables.frames import Frame
+from indexer.tables.frames import FrameCursor
 from indexer.tables.strings import StringPool, Strings
 from indexer.tables.symbols import SymbolTable
 from symserver.symbolize.batch import GAP_COUNTS, Batch
@@ -111,7 +111,7 @@ class CompactEncoder:
             self._current = self._memo(batch.table.strings)
             self._callers.clear()
         memo = self._current
-        frame: Frame = batch.frame
+        frame: FrameCursor = batch.frame
         chain: Vector = self._chain
         chain.size = 0
         while True:

@@ -8,7 +8,7 @@ import msgspec
 from indexer.base.limits import Limits
 from symserver.artifacts.finder import BuildFinder
 from symserver.symbolize.annotations import Annotator
-from symserver.symbolize.builds import Builds
+from symserver.symbolize.builds import OpenBuilds
 from symserver.symbolize.compact import CompactEncoder
 from symserver.symbolize.full import FullEncoder
 from symserver.symbolize.lookup import Lookup
@@ -24,7 +24,7 @@ class Engine:
     def __init__(
         self,
         finder: BuildFinder,
-        builds: Builds,
+        builds: OpenBuilds,
         limits: Limits,
         annotators: Mapping[str, Callable[[Request], Annotator]],
     ) -> None:

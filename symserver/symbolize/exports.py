@@ -9,16 +9,16 @@ import msgspec
 from indexer.base.errors import Error
 from indexer.store.manifest import Manifest
 from indexer.tables.exports import jobs
-from indexer.tables.exports.export import Export, Shortfall
+from indexer.tables.exports.export import Export, Reasons
 from indexer.tables.exports.gsym.writer import GsymOptions
 from indexer.tables.exports.slices.writer import SliceOptions
-from indexer.tables.gaps import Gap, Problem
 from indexer.tables.prepare import prepare
+from indexer.tables.reasons import Explanation, Reason
 from indexer.tables.runner import JobRunner
 from symserver.artifacts.finder import BuildFinder
 from symserver.symbolize import hints, translate
 from symserver.symbolize.batch import Batch
-from symserver.symbolize.builds import Builds, OpenBuild
+from symserver.symbolize.builds import OpenBuild, OpenBuilds
 from symserver.symbolize.lookup import classify, needs_executable, partial_hint
 from symserver.symbolize.query import Query
 from symserver.wire.errors import RequestError
@@ -26,14 +26,14 @@ from symserver.wire.request import Module
 from symserver.wire.response import Stats
 
 
-class Found(NamedTuple):
+class ExportedBuild(NamedTuple):
     manifest: Manifest
     fetch_failure: Error | None
 
 
 class Exporter:
     def __init__(
-        self, finder: BuildFinder, builds: Builds, runner: JobRunner, background: JobRunner
+        self, finder: BuildFinder, builds: OpenBuilds, runner: JobRunner, background: JobRunner
     ) -> None:
         self._finder = finder
         self._builds = builds
@@ -57,7 +57,7 @@ class Exporter:
             raise RequestError(message, "too_large")
         return Query(module, "module")
 
-    async def find(self, build_id: str, module: Module | None = None) -> Found:
+    async def find(self, build_id: str, module: Module | None = None) -> ExportedBuild:
         by_offset = module is not None and needs_executable(module)
         build, failure = await self._finder.gather(build_id, by_offset)
         if build is None:
@@ -69,7 +69,7 @@ class Exporter:
                 f"only a copy of /proc/kallsyms is stored for {build_id}: index the vmlinux",
                 "missing",
             )
-        return Found(build.manifest, failure)
+        return ExportedBuild(build.manifest, failure)
 
     async def slice(self, manifest: Manifest, query: Query) -> Export:
         build = await self._builds.open(manifest, Stats(0, 0, 0))
@@ -96,7 +96,7 @@ class Exporter:
         symbols = (await self._builds.open(manifest, Stats(0, 0, 0))).symbols
         # The file answers for the addresses of kind `virtual`.
         windows = translate.windows_for(Module(build_id, ()), symbols)
-        assert not isinstance(windows, Problem)
+        assert not isinstance(windows, Explanation)
         code = [(window.target, window.target + window.size) for window in windows]
         options = GsymOptions(_uuid(build_id), demangle, code, translate.origin_of(symbols.layout))
         await prepare(self._background, manifest)
@@ -127,11 +127,11 @@ def _place(build: OpenBuild, query: Query) -> SliceOptions:
     batch = Batch(query)
     batch.locate(build.symbols, build.unit_map, "")
     addresses = set()
-    unplaced = Shortfall()
+    unplaced = Reasons()
     for position in range(batch.size):
         batch.look_up(position, False)
         # The batch has been given no tables, so this is all that a placed address can lack.
-        if batch.gaps & (Gap.NO_LINE_INFO | Gap.MALFORMED):
+        if batch.gaps & (Reason.NO_LINE_INFO | Reason.MALFORMED):
             addresses.add(batch.targets.at(position))
         else:
             unplaced.add(batch.gaps, batch.detail)

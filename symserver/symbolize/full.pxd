@@ -2,7 +2,7 @@ cimport cython
 from libc.stdint cimport uint64_t
 
 from indexer.base.arrays cimport Sink, Vector
-from indexer.tables.frames cimport Frame
+from indexer.tables.frames cimport FrameCursor
 from indexer.tables.strings cimport Strings
 from indexer.tables.symbols cimport SymbolTable
 from symserver.symbolize.batch cimport Batch

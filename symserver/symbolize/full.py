@@ -6,7 +6,7 @@ import cython
 from cython.cimports.libc.stdint import uint64_t
 
 from indexer.base.arrays import Sink, Vector
-from indexer.tables.frames import Frame
+from indexer.tables.frames import FrameCursor
 from indexer.tables.strings import Strings
 from indexer.tables.symbols import SymbolTable
 from symserver.symbolize.batch import GAP_COUNTS, Batch
@@ -22,7 +22,7 @@ def frame_places(batch: Batch, position: uint64_t) -> list[tuple[int, int]]:
     batch.look_up(position, False)
     if not batch.has_row:
         return [(0, 0)] if batch.symbol else []
-    frame: Frame = batch.frame
+    frame: FrameCursor = batch.frame
     places = [(frame.file, frame.line)]
     while frame.to_caller():
         places.append((frame.file, frame.line))
@@ -110,7 +110,7 @@ class FullEncoder:
 
     def _frames(self, position: uint64_t) -> None:
         sink: Sink = self._sink
-        frame: Frame = self._batch.frame
+        frame: FrameCursor = self._batch.frame
         strings: Strings = self._batch.table.strings
         depth: uint64_t = 0
         while True:

@@ -4,32 +4,32 @@ from functools import lru_cache
 
 import msgspec
 
-from indexer.tables.gaps import Gap
+from indexer.tables.reasons import Reason
 
 _HINTS = {
-    Gap.MODULE_UNAVAILABLE: "See the module's status and hint.",
-    Gap.OUTSIDE_CODE: "The address is not in this build's code. Check the build-id and the kind"
+    Reason.MODULE_UNAVAILABLE: "See the module's status and hint.",
+    Reason.OUTSIDE_CODE: "The address is not in this build's code. Check the build-id and the kind"
     " of address: one from a running process needs its mapping or load bias.",
-    Gap.NEEDS_EXECUTABLE: "File offsets need the executable's segments, and only a debug file is"
+    Reason.NEEDS_EXECUTABLE: "File offsets need the executable's segments, and only a debug file is"
     " stored. Index the executable, stripped or not, or ask by virtual address.",
-    Gap.NEEDS_ANCHOR: "Only a copy of /proc/kallsyms is stored, and each boot has other addresses."
-    " Give this boot's _stext as the anchor, ask by symbol, or index the vmlinux.",
-    Gap.AMBIGUOUS_SYMBOL: "Ask by address instead.",
-    Gap.TOO_LARGE: "The debug information is past a limit. Raise that setting to have it read.",
-    Gap.MALFORMED: "The debug information is damaged.",
-    Gap.MISSING_DWZ: "Names are in a supplementary (dwz) file that is not stored. Index it:"
+    Reason.NEEDS_ANCHOR: "Only a copy of /proc/kallsyms is stored, and each boot has other"
+    " addresses. Give this boot's _stext as the anchor, ask by symbol, or index the vmlinux.",
+    Reason.AMBIGUOUS_SYMBOL: "Ask by address instead.",
+    Reason.TOO_LARGE: "The debug information is past a limit. Raise that setting to have it read.",
+    Reason.MALFORMED: "The debug information is damaged.",
+    Reason.MISSING_DWZ: "Names are in a supplementary (dwz) file that is not stored. Index it:"
     " distributions ship it under /usr/lib/debug/.dwz.",
-    Gap.MISSING_SPLIT_DWARF: "This unit was built with -gsplit-dwarf. Index its .dwo file, or the"
-    " build's .dwp.",
-    Gap.NO_SYMBOL: "No function or symbol covers the address: it is padding, or the build's debug"
-    " file needs to be indexed.",
-    Gap.NO_LINE_INFO: "No source line covers the address: the compiler made this code up, it was"
+    Reason.MISSING_SPLIT_DWARF: "This unit was built with -gsplit-dwarf. Index its .dwo file, or"
+    " the build's .dwp.",
+    Reason.NO_SYMBOL: "No function or symbol covers the address: it is padding, or the build's"
+    " debug file needs to be indexed.",
+    Reason.NO_LINE_INFO: "No source line covers the address: the compiler made this code up, it was"
     " built without -g, or the build's debug file needs to be indexed.",
 }
 
 
 def reasons(gaps: int) -> list[str]:
-    return [str(gap.name).lower() for gap in Gap(gaps)]
+    return [str(gap.name).lower() for gap in Reason(gaps)]
 
 
 @lru_cache(maxsize=512)
@@ -40,5 +40,5 @@ def encode_reasons(gaps: int) -> bytes:
 @lru_cache(maxsize=512)
 def encode_explanation(gaps: int, detail: str) -> bytes:
     """The `reasons` and `hint` members of a result. The hint is for the first reason, the cause."""
-    hint = _HINTS[next(iter(Gap(gaps)))] + (f" ({detail})" if detail else "")
+    hint = _HINTS[next(iter(Reason(gaps)))] + (f" ({detail})" if detail else "")
     return b',"reasons":%b,"hint":%b' % (encode_reasons(gaps), msgspec.json.encode(hint))

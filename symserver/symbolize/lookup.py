@@ -9,7 +9,7 @@ from indexer.store.manifest import DWO_PREFIX, Manifest
 from symserver.artifacts.finder import BuildFinder
 from symserver.symbolize.annotations import Annotator
 from symserver.symbolize.batch import Batch
-from symserver.symbolize.builds import Builds, OpenBuild, Tables
+from symserver.symbolize.builds import OpenBuild, OpenBuilds, Tables
 from symserver.symbolize.query import Query
 from symserver.wire.request import Module
 from symserver.wire.response import ModuleHeader, Stats
@@ -22,7 +22,7 @@ class Lookup:
         self,
         query: Query,
         finder: BuildFinder,
-        builds: Builds,
+        builds: OpenBuilds,
         annotators: Sequence[Annotator] = (),
     ) -> None:
         self.batch = Batch(query)

@@ -3,7 +3,7 @@
 import msgspec
 
 from indexer.base.text import path_text
-from indexer.store.file_names import builds_named
+from indexer.store.catalog.file_names import builds_named
 from symserver.artifacts.holdings import describe
 from symserver.symbolize.call_frames import call_frame_info
 from symserver.symbolize.engine import encode_response, run_all

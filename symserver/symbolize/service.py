@@ -7,10 +7,10 @@ from pathlib import Path
 
 from indexer.base.limits import Budgets, Limits
 from indexer.base.pool import WorkerPool, core_count
-from indexer.scan.options import Retention, ScanOptions
+from indexer.inputs.options import Retention, ScanOptions
 from indexer.store.backends import Backends
+from indexer.store.catalog.tokens import Tokens
 from indexer.store.store import Store, open_store
-from indexer.store.tokens import Tokens
 from indexer.tables.runner import JobRunner
 from symserver.artifacts.files import Artifacts
 from symserver.artifacts.finder import BuildFinder
@@ -19,7 +19,7 @@ from symserver.artifacts.upstreams import Upstreams
 from symserver.artifacts.usage import Usage
 from symserver.options import Federation
 from symserver.symbolize.annotations import Annotator
-from symserver.symbolize.builds import Builds
+from symserver.symbolize.builds import OpenBuilds
 from symserver.symbolize.engine import Engine
 from symserver.symbolize.exports import Exporter
 from symserver.symbolize.source_lines import SourceLines
@@ -79,7 +79,7 @@ async def open_service(options: ServiceOptions, *, create: bool) -> AsyncIterato
         background = WorkerPool(workers, limits.max_worker_memory, _BACKGROUND_NICENESS)
         input_pool = WorkerPool(workers, limits.max_worker_memory, _LOOKUP_NICENESS)
         runner, background_runner = JobRunner(pool, store), JobRunner(background, store)
-        builds = Builds(runner, background_runner, budgets)
+        builds = OpenBuilds(runner, background_runner, budgets)
         for resource in (pool, background, input_pool, builds):
             stack.push_async_callback(resource.close)
         usage = Usage(store.catalog.database, options.retention.max_age)

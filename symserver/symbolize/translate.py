@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from indexer.elf.layout import Layout
-from indexer.tables.gaps import Gap, Problem
+from indexer.elf.layout import CodeLayout
+from indexer.tables.reasons import Explanation, Reason
 from indexer.tables.symbols import SymbolTable
 from symserver.symbolize.query import parse_number
 from symserver.wire.request import Module
@@ -19,10 +19,10 @@ class Window(NamedTuple):
     target: int
 
 
-def windows_for(module: Module, symbols: SymbolTable) -> list[Window] | Problem:
-    layout: Layout = symbols.layout
+def windows_for(module: Module, symbols: SymbolTable) -> list[Window] | Explanation:
+    layout: CodeLayout = symbols.layout
     if layout.is_run_time and module.anchor is None and module.kind != "image_offset":
-        return Problem(Gap.NEEDS_ANCHOR, "")
+        return Explanation(Reason.NEEDS_ANCHOR, "")
     if module.sections is not None:
         placed = {name: parse_number(address, "") for name, address in module.sections.items()}
         return [Window(placed[a.name], a.size, a.address) for a in layout.code if a.name in placed]
@@ -31,7 +31,7 @@ def windows_for(module: Module, symbols: SymbolTable) -> list[Window] | Problem:
     known = origin_of(layout)  # an address in the file whose place the request states
     if module.anchor is not None:
         anchor = find_symbol(symbols, module.anchor.symbol)
-        if isinstance(anchor, Problem):
+        if isinstance(anchor, Explanation):
             return anchor
         known = anchor
         bias = parse_number(module.anchor.address, "") - known
@@ -46,33 +46,35 @@ def windows_for(module: Module, symbols: SymbolTable) -> list[Window] | Problem:
     return [Window((area.address + bias) % SPACE, area.size, area.address) for area in areas]
 
 
-def origin_of(layout: Layout) -> int:
+def origin_of(layout: CodeLayout) -> int:
     """Where virtual address 0 lies. In a kernel module that is the start of `.text`."""
     if not layout.relocatable or not layout.code:
         return 0
     return next((area for area in layout.code if area.name == ".text"), layout.code[0]).address
 
 
-def virtual_address(layout: Layout, address: int) -> int:
+def virtual_address(layout: CodeLayout, address: int) -> int:
     """The address as `nm` prints it: in a kernel module, from the start of its section."""
     starts = [area.address for area in layout.code if area.address <= address]
     return address - max(starts, default=0) if layout.relocatable else address
 
 
-def find_symbol(symbols: SymbolTable, name: str) -> int | Problem:
+def find_symbol(symbols: SymbolTable, name: str) -> int | Explanation:
     """The symbol's address."""
     addresses = [symbols.addresses.at(symbol) for symbol in symbols.named(name)]
     if not addresses:
-        return Problem(Gap.NO_SYMBOL, f"this build has no symbol named {name}")
+        return Explanation(Reason.NO_SYMBOL, f"this build has no symbol named {name}")
     if len(addresses) > 1:
         listed = ", ".join(hex(virtual_address(symbols.layout, a)) for a in sorted(addresses)[:8])
-        return Problem(Gap.AMBIGUOUS_SYMBOL, f"{len(addresses)} symbols are named {name}: {listed}")
+        return Explanation(
+            Reason.AMBIGUOUS_SYMBOL, f"{len(addresses)} symbols are named {name}: {listed}"
+        )
     return addresses[0]
 
 
-def _by_file_offset(module: Module, layout: Layout) -> list[Window] | Problem:
+def _by_file_offset(module: Module, layout: CodeLayout) -> list[Window] | Explanation:
     if layout.loads is None:
-        return Problem(Gap.NEEDS_EXECUTABLE, "")
+        return Explanation(Reason.NEEDS_EXECUTABLE, "")
     start = first = 0
     if module.mapping is not None:
         start = parse_number(module.mapping.start, "")

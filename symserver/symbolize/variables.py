@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from indexer.base.errors import Error, LimitError, MalformedError
 from indexer.tables import variables
-from indexer.tables.gaps import Gap
+from indexer.tables.reasons import Reason
 from indexer.tables.runner import JobRunner
 from symserver.symbolize.batch import Batch
 from symserver.symbolize.builds import OpenBuild
@@ -66,11 +66,11 @@ class VariableAnnotator:
 
 
 def _why_undescribed(batch: Batch) -> bytes:
-    if batch.gaps & Gap.TOO_LARGE:
+    if batch.gaps & Reason.TOO_LARGE:
         return variables.encode_failure(LimitError(batch.detail))
-    if batch.gaps & Gap.MISSING_SPLIT_DWARF:
+    if batch.gaps & Reason.MISSING_SPLIT_DWARF:
         return variables.MISSING_SPLIT_DWARF
-    if batch.gaps & Gap.MALFORMED:
+    if batch.gaps & Reason.MALFORMED:
         return variables.encode_failure(MalformedError(batch.detail))
     return variables.NOT_DESCRIBED
 

@@ -2,8 +2,8 @@
 
 from indexer.base.errors import LimitError, MalformedError, UpstreamError
 from indexer.base.limits import Limits
-from indexer.base.source import MemorySource, Source
-from indexer.dwarf.cfi_rows import row_at
+from indexer.base.source import ByteSource, MemorySource
+from indexer.dwarf.cfi.rows import row_at
 from indexer.elf.file import ElfFile
 from indexer.tables import call_frames
 from indexer.tables.call_frames import CallFrameInfo, CallFrameTable
@@ -22,7 +22,7 @@ from symserver.wire.symbolizer import Symbolizer
 _IMAGE_LIMITS = Limits(max_file_size=1 << 30)
 
 
-class Build:
+class BuildSteps:
     def __init__(self, content: CallFrameInfo | str, image: bytes = b"") -> None:
         """`content` may be the reason why there is none."""
         if not isinstance(content, str) and not content.has_executable:
@@ -59,27 +59,27 @@ class Build:
         return steps.from_row(row, fde.cie, architecture, address_mask)
 
 
-class Builds:
+class StepsByBuild:
     def __init__(self, symbolizer: Symbolizer) -> None:
         self._symbolizer = symbolizer
-        self._known: dict[str, Build] = {}
-        self._unidentified = Build("no_build_id")
+        self._known: dict[str, BuildSteps] = {}
+        self._unidentified = BuildSteps("no_build_id")
 
-    def add_image(self, name: str, image: bytes | Source) -> None:
-        source = image if isinstance(image, Source) else MemorySource(image)
+    def add_image(self, name: str, image: bytes | ByteSource) -> None:
+        source = image if isinstance(image, ByteSource) else MemorySource(image)
         try:
             info = collect(DebugFile(ElfFile(source), _IMAGE_LIMITS))
         except (MalformedError, LimitError):
-            self._known[name] = Build("malformed")
+            self._known[name] = BuildSteps("malformed")
         else:
-            self._known[name] = Build(info, b"" if isinstance(image, Source) else image)
+            self._known[name] = BuildSteps(info, b"" if isinstance(image, ByteSource) else image)
 
-    def of(self, region: Region) -> Build | None:
+    def of(self, region: Region) -> BuildSteps | None:
         """None for memory without a file, such as a JIT's."""
         if build := self._known.get(region.build_id or "") or self._known.get(region.path):
             return build
         if region.build_id:
-            build = self._known[region.build_id] = Build(self._fetch(region.build_id))
+            build = self._known[region.build_id] = BuildSteps(self._fetch(region.build_id))
             return build
         return self._unidentified if _is_file(region.path) else None
 

@@ -4,12 +4,12 @@ No one rule is right for both, so glibc ends one FDE before the system call and 
 which has no caller, where only the new thread goes on. The gap is known by that shape.
 """
 
-from indexer.dwarf.cfi_rows import Kind, row_at
+from indexer.dwarf.cfi.rows import Kind, row_at
 from indexer.tables.call_frames import CallFrameTable
 from symserver.unwind.architectures import X86_64, Architecture
 from symserver.unwind.stack import StopError
 from symserver.unwind.steps import undo_call
-from symserver.unwind.walk import Step, Thread
+from symserver.unwind.walk import Step, ThreadCursor
 
 _GAP = 10  # syscall; test %rax, %rax; jl; jz; ret
 _RESULT = X86_64.registers.index("rax")
@@ -33,7 +33,7 @@ def step_in_clone(table: CallFrameTable, address: int, architecture: Architectur
     return step
 
 
-def _leave(thread: Thread) -> None:
+def _leave(thread: ThreadCursor) -> None:
     if not thread.get(_RESULT):  # the new thread, which has called nothing yet
         raise StopError(None)
     undo_call(thread)

@@ -8,7 +8,7 @@ import msgspec
 
 from indexer.base.text import path_text
 from symserver.unwind.space import AddressSpace
-from symserver.unwind.stack import HINTS, Region, Stack
+from symserver.unwind.stack import HINTS, Region, UnwoundStack
 from symserver.wire.request import Address, Mapping, Module
 from symserver.wire.symbolizer import Symbolizer
 from symserver.wire.unwind import StackResult, UnwoundThread
@@ -17,7 +17,7 @@ _Place: TypeAlias = tuple[int, bool]  # an address, and whether it is a return a
 
 
 def symbolize_stacks(
-    symbolizer: Symbolizer, space: AddressSpace, stacks: Sequence[Stack]
+    symbolizer: Symbolizer, space: AddressSpace, stacks: Sequence[UnwoundStack]
 ) -> list[UnwoundThread]:
     places = dict.fromkeys(place for stack in stacks for place in _places(stack))
     known = _symbolize(symbolizer, space, places)
@@ -33,7 +33,7 @@ def symbolize_stacks(
     return threads
 
 
-def _places(stack: Stack) -> Iterable[_Place]:
+def _places(stack: UnwoundStack) -> Iterable[_Place]:
     return zip(stack.addresses, stack.is_return_address, strict=True)
 
 

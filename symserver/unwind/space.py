@@ -7,10 +7,10 @@ from functools import cached_property, partial
 from operator import attrgetter
 
 from indexer.base.errors import MalformedError
-from indexer.base.source import Source
+from indexer.base.source import ByteSource
 from symserver.unwind import steps
 from symserver.unwind.architectures import AARCH64, Architecture
-from symserver.unwind.builds import Builds
+from symserver.unwind.builds import StepsByBuild
 from symserver.unwind.stack import Region
 from symserver.unwind.trampolines import TRAMPOLINES
 from symserver.unwind.walk import Step
@@ -32,7 +32,9 @@ class _Steps(dict[int, Step]):
 
 
 class AddressSpace:
-    def __init__(self, builds: Builds, regions: Iterable[Region], memory: Source | None) -> None:
+    def __init__(
+        self, builds: StepsByBuild, regions: Iterable[Region], memory: ByteSource | None
+    ) -> None:
         self._builds = builds
         self._regions = sorted(regions, key=_start)
         self._memory = memory

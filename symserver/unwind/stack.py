@@ -32,7 +32,7 @@ class Region(NamedTuple):
     path: str
 
 
-class Stack(msgspec.Struct):
+class UnwoundStack(msgspec.Struct):
     addresses: list[int]  # as they were found, innermost first
     is_return_address: list[bool]
     stopped: str | None  # a key of HINTS, or None at the outermost frame

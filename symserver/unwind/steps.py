@@ -3,18 +3,18 @@
 from functools import partial
 
 from indexer.base.errors import MalformedError
-from indexer.dwarf.cfi import Cie
-from indexer.dwarf.cfi_expressions import evaluate
-from indexer.dwarf.cfi_rows import Kind, Row, Rule
+from indexer.dwarf.cfi.entries import Cie
+from indexer.dwarf.cfi.expressions import evaluate
+from indexer.dwarf.cfi.rows import Kind, Row, Rule
 from symserver.unwind.architectures import Architecture
 from symserver.unwind.stack import StopError
-from symserver.unwind.walk import Step, Thread
+from symserver.unwind.walk import Step, ThreadCursor
 
 _ALL_BITS = (1 << 64) - 1
 
 
 def stop(reason: str | None) -> Step:
-    def end(thread: Thread) -> None:
+    def end(thread: ThreadCursor) -> None:
         raise StopError(reason)
 
     return Step(end)
@@ -53,7 +53,7 @@ def _is_popped(rule: Rule, row: Row, architecture: Architecture) -> bool:
 
 
 def _follow_rules(
-    row: Row, rules: dict[int, Rule], return_column: int, return_mask: int, thread: Thread
+    row: Row, rules: dict[int, Rule], return_column: int, return_mask: int, thread: ThreadCursor
 ) -> None:
     values: dict[int, int | None] = {}
     try:
@@ -81,7 +81,7 @@ def _follow_rules(
     thread.put(thread.pc, thread.get(return_column) & return_mask)
 
 
-def _recover(rule: Rule, cfa: int, thread: Thread) -> int | None:
+def _recover(rule: Rule, cfa: int, thread: ThreadCursor) -> int | None:
     if rule.kind is Kind.UNDEFINED:
         return None
     if rule.kind is Kind.REGISTER:
@@ -95,7 +95,7 @@ def _recover(rule: Rule, cfa: int, thread: Thread) -> int | None:
 
 
 def by_frame_pointer(address_mask: int) -> Step:
-    def follow(thread: Thread) -> None:
+    def follow(thread: ThreadCursor) -> None:
         architecture, word = thread.architecture, thread.word_size
         record = thread.get(architecture.frame_pointer)
         if record % word or not thread.floor <= record <= thread.word_mask - 2 * word:
@@ -117,7 +117,7 @@ def by_frame_pointer(address_mask: int) -> Step:
     return step
 
 
-def undo_call(thread: Thread) -> None:
+def undo_call(thread: ThreadCursor) -> None:
     if (link_register := thread.architecture.link_register) is not None:
         thread.put(thread.pc, thread.get(link_register))
     else:

@@ -6,7 +6,7 @@ Some kernels' vdso has no CFI for it, or none that restores every register.
 from typing import NamedTuple
 
 from symserver.unwind.architectures import AARCH64, I386, Architecture
-from symserver.unwind.walk import Step, Thread
+from symserver.unwind.walk import Step, ThreadCursor
 
 
 class Trampoline(NamedTuple):
@@ -19,7 +19,7 @@ class Trampoline(NamedTuple):
         step.is_signal_frame = True
         return step
 
-    def _restore(self, thread: Thread) -> None:
+    def _restore(self, thread: ThreadCursor) -> None:
         names, word = thread.architecture.registers, thread.word_size
         context = thread.get(thread.sp) + self.context_offset
         for position, name in enumerate(self.context):

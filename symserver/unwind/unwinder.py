@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Mapping
 
-from indexer.base.source import MemorySource, Source
+from indexer.base.source import ByteSource, MemorySource
 from symserver.unwind.architectures import ARCHITECTURES
-from symserver.unwind.builds import Builds
+from symserver.unwind.builds import StepsByBuild
 from symserver.unwind.space import AddressSpace
-from symserver.unwind.stack import Region, Stack
-from symserver.unwind.walk import Thread, walk
+from symserver.unwind.stack import Region, UnwoundStack
+from symserver.unwind.walk import ThreadCursor, walk
 from symserver.wire.symbolizer import Symbolizer
 
 
@@ -15,14 +15,14 @@ class Unwinder:
     """Keeps what it has decoded for all its address spaces. Threads may not share one."""
 
     def __init__(self, symbolizer: Symbolizer) -> None:
-        self._builds = Builds(symbolizer)
+        self._builds = StepsByBuild(symbolizer)
 
-    def add_image(self, build_id_or_path: str, elf_bytes: bytes | Source) -> None:
+    def add_image(self, build_id_or_path: str, elf_bytes: bytes | ByteSource) -> None:
         """Takes a module's unwind information from these bytes, for spaces made after this."""
         self._builds.add_image(build_id_or_path, elf_bytes)
 
     def address_space(
-        self, regions: Iterable[Region], memory: Source | None = None
+        self, regions: Iterable[Region], memory: ByteSource | None = None
     ) -> AddressSpace:
         """The regions must not overlap. `memory` is the whole process's, by address."""
         return AddressSpace(self._builds, regions, memory)
@@ -32,10 +32,12 @@ class Unwinder:
         space: AddressSpace,
         architecture: str,
         registers: Mapping[str, int],
-        stack: bytes | memoryview | Source,
+        stack: bytes | memoryview | ByteSource,
         stack_address: int,
-    ) -> Stack:
+    ) -> UnwoundStack:
         """`architecture` is x86_64, i386 or aarch64. Registers that it lacks are ignored."""
         processor = ARCHITECTURES[architecture]
         memory = MemorySource(stack) if isinstance(stack, bytes | bytearray | memoryview) else stack
-        return walk(Thread(processor, registers, memory, stack_address), *space.steps(processor))
+        return walk(
+            ThreadCursor(processor, registers, memory, stack_address), *space.steps(processor)
+        )

@@ -14,7 +14,7 @@ cdef class Step:
 
 
 @cython.final
-cdef class Thread:
+cdef class ThreadCursor:
     cdef readonly object architecture
     cdef readonly uint64_t word_size, word_mask, pc, sp, floor
     cdef Cursor _memory

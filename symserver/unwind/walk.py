@@ -9,9 +9,9 @@ from cython.cimports.libc.stdint import uint64_t
 from indexer.base.arrays import Vector
 from indexer.base.cursor import Cursor
 from indexer.base.errors import MalformedError
-from indexer.base.source import Source
+from indexer.base.source import ByteSource
 from symserver.unwind.architectures import Architecture
-from symserver.unwind.stack import Stack, StopError
+from symserver.unwind.stack import StopError, UnwoundStack
 
 _ONE = cython.declare(uint64_t, 1)
 # A full stack of 8 MiB holds half as many.
@@ -26,7 +26,7 @@ class Step:
     its slot's offset from the CFA. Any other step has a `special` function to move the Thread.
     """
 
-    def __init__(self, special: Callable[["Thread"], None] | None = None) -> None:
+    def __init__(self, special: Callable[["ThreadCursor"], None] | None = None) -> None:
         self.special = special
         self.cfa_register: uint64_t = 0
         self.cfa_offset: uint64_t = 0
@@ -38,14 +38,14 @@ class Step:
         self.is_signal_frame: cython.bint = False
 
 
-class Thread:
+class ThreadCursor:
     """The registers of the frame that a walk has reached, and the memory that it may read."""
 
     def __init__(
         self,
         architecture: Architecture,
         registers: Mapping[str, int],
-        memory: Source,
+        memory: ByteSource,
         base: uint64_t,
     ) -> None:
         """`base` is the address of the first byte of `memory`."""
@@ -110,7 +110,7 @@ class Thread:
         self.put(self.sp, cfa)
 
 
-def walk(thread: Thread, at_pc: Any, at_return_address: Any) -> Stack:
+def walk(thread: ThreadCursor, at_pc: Any, at_return_address: Any) -> UnwoundStack:
     """The two mappings give the Step for an address where a frame was interrupted, or called."""
     addresses: list[int] = []
     are_returns: list[bool] = []
@@ -158,10 +158,10 @@ def walk(thread: Thread, at_pc: Any, at_return_address: Any) -> Stack:
             step = following
         raise StopError("too_deep")
     except StopError as stop:
-        return Stack(addresses, are_returns, stop.reason, guessed, signal_frames)
+        return UnwoundStack(addresses, are_returns, stop.reason, guessed, signal_frames)
 
 
-def _take_from_frame_record(thread: Thread, step: Step) -> None:
+def _take_from_frame_record(thread: ThreadCursor, step: Step) -> None:
     """On AArch64 a frame pointer does not give the caller's sp, but that caller's record does."""
     frame_pointer: uint64_t = thread.architecture.frame_pointer
     pair: uint64_t

@@ -4,16 +4,25 @@ from aiohttp import web
 
 from symserver.options import WebOptions
 from symserver.symbolize.service import Service
-from symserver.web import (
+from symserver.web.context import OPTIONS, SERVICE
+from symserver.web.http.admission import ADMISSION, Admission
+from symserver.web.http.auth import authorize, keep_out_of_shared_caches
+from symserver.web.http.cors import allow_other_origins
+from symserver.web.http.errors import answer_errors
+from symserver.web.http.forwarding import note_forwarding
+from symserver.web.http.idle import IDLE_WATCH, IdleWatch
+from symserver.web.metrics import route as metrics
+from symserver.web.metrics.activity import ACTIVITY, Activity
+from symserver.web.metrics.figures import FIGURES, StoreFigures
+from symserver.web.routes import (
     about,
+    builds,
     downloads,
     exports,
     metadata,
-    metrics,
     openapi,
     pages,
     profile,
-    questions,
     retention,
     sources,
     symbolize,
@@ -21,15 +30,6 @@ from symserver.web import (
     unwind,
     uploads,
 )
-from symserver.web.activity import ACTIVITY, Activity
-from symserver.web.admission import ADMISSION, Admission
-from symserver.web.auth import authorize, keep_out_of_shared_caches
-from symserver.web.context import OPTIONS, SERVICE
-from symserver.web.cors import allow_other_origins
-from symserver.web.errors import answer_errors
-from symserver.web.figures import FIGURES, StoreFigures
-from symserver.web.forwarding import note_forwarding
-from symserver.web.idle import IDLE_WATCH, IdleWatch
 
 
 def make_app(service: Service, options: WebOptions) -> web.Application:
@@ -55,7 +55,7 @@ def make_app(service: Service, options: WebOptions) -> web.Application:
         trace,
         profile,
         unwind,
-        questions,
+        builds,
         metadata,
         metrics,
         uploads,

@@ -7,7 +7,7 @@ from aiohttp import web
 
 from symserver.symbolize.questions import answer_question, answer_request
 from symserver.web.context import SERVICE
-from symserver.web.request_size import check_decoded
+from symserver.web.http.request_size import check_decoded
 from symserver.wire.questions import Question
 from symserver.wire.request import Request
 

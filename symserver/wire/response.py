@@ -2,7 +2,7 @@
 
 import msgspec
 
-from indexer.dwarf.variable_records import Variable
+from indexer.dwarf.variables.records import Variable
 
 
 class _Answer(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):

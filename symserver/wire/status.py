@@ -2,8 +2,8 @@
 
 import msgspec
 
-from indexer.store.records import ScanRecord
-from indexer.store.set_aside import SetAside
+from indexer.store.catalog.quarantine import SetAside
+from indexer.store.catalog.records import ScanRecord
 
 
 class FailedFile(msgspec.Struct):

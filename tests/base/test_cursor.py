@@ -4,10 +4,10 @@ from hypothesis import strategies as st
 
 from indexer.base.cursor import Cursor
 from indexer.base.errors import MalformedError
-from indexer.base.source import MemorySource, SliceSource, Source
+from indexer.base.source import ByteSource, MemorySource, SliceSource
 
 
-class Paged(Source):
+class Paged(ByteSource):
     def __init__(self, data, page_size):
         self.data, self.page_size, self.size = data, page_size, len(data)
 

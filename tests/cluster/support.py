@@ -9,8 +9,8 @@ from pathlib import Path
 
 from indexer.base.limits import Limits
 from indexer.store.backends import Backends
+from indexer.store.catalog.tokens import Scope, Tokens
 from indexer.store.store import open_store
-from indexer.store.tokens import Scope, Tokens
 from tests.support.product import serving, symserver
 
 

@@ -10,12 +10,12 @@ from urllib.parse import quote
 import pytest
 
 from indexer.base.limits import Limits
-from indexer.scan.options import Retention
-from indexer.scan.retention import collect
-from indexer.store import set_aside
-from indexer.store.blobs import MissingBlobError, open_content, stage
+from indexer.inputs.options import Retention
+from indexer.retention.deletion import collect
+from indexer.store.blobs.protocol import MissingBlobError, open_content, stage
+from indexer.store.catalog import quarantine
+from indexer.store.catalog.removal import SweptError, remove_unused
 from indexer.store.manifest import find_build
-from indexer.store.removal import SweptError, remove_unused
 from tests.cluster.support import functions
 from tests.support import archives, tools
 
@@ -154,8 +154,8 @@ def test_the_life_of_builds(place, sample, tree):
     async def set_aside_and_collect(store):
         database, limits = store.catalog.database, Limits(max_worker_deaths=1)
         manifest = (await find_build(store.catalog, odd_id)).manifest
-        await set_aside.note_death(database, manifest, limits, await database.now(), "a\0b")
-        assert [each.build_id for each in await set_aside.list_all(database)] == [odd_id]
+        await quarantine.note_death(database, manifest, limits, await database.now(), "a\0b")
+        assert [each.build_id for each in await quarantine.list_all(database)] == [odd_id]
         report = await collect(store, Retention(max_store_size=1))
         return report, [blob.digest for page in store.storage.blobs.pages() for blob in page]
 

@@ -5,8 +5,8 @@ import sqlite3
 
 import pytest
 
-from indexer.store import migration
-from indexer.store.cluster.bucket_blobs import BucketBlobs
+from indexer.store.blobs.bucket_blobs import BucketBlobs
+from indexer.store.maintenance import migrate
 from tests.cluster.support import Place, functions
 from tests.support import archives, tools
 
@@ -66,10 +66,10 @@ def test_it_goes_on_where_it_stopped_and_names_damage(shared, sample, tree, tmp_
 
     async def interrupted(source):
         async with shared.open() as target:
-            await migration.migrate(source, target, 1, lambda stage, size: None)
+            await migrate.migrate(source, target, 1, lambda stage, size: None)
 
-    monkeypatch.setattr(migration, "_BLOBS_AT_ONCE", 1)
-    monkeypatch.setattr(migration, "_ROWS_PER_PAGE", 2)
+    monkeypatch.setattr(migrate, "_BLOBS_AT_ONCE", 1)
+    monkeypatch.setattr(migrate, "_ROWS_PER_PAGE", 2)
     monkeypatch.setattr(BucketBlobs, "publish", publish_three)
     with pytest.raises(KeyError):
         old.ask(interrupted)

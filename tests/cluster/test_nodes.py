@@ -11,12 +11,12 @@ import threading
 import pytest
 
 from indexer.base.errors import StoreError
-from indexer.store.cluster.bucket import Bucket
-from indexer.store.cluster.bucket_blobs import BucketBlobs
-from indexer.store.cluster.postgres import PostgresDatabase
-from indexer.store.removal import SweptError, remove_unused
-from indexer.store.schema import MIGRATIONS
-from indexer.store.verify import verify
+from indexer.store.blobs.bucket import Bucket
+from indexer.store.blobs.bucket_blobs import BucketBlobs
+from indexer.store.catalog.drivers.postgres import PostgresDatabase
+from indexer.store.catalog.removal import SweptError, remove_unused
+from indexer.store.catalog.schema import MIGRATIONS
+from indexer.store.maintenance.verify import verify
 from tests.cluster.support import Place, functions
 from tests.cluster.test_contract import publish
 from tests.store.test_migrations import NEXT

@@ -5,7 +5,7 @@ import itertools
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-from indexer.store.verify import verify
+from indexer.store.maintenance.verify import verify
 from tests.deploy.conftest import DEPLOY
 from tests.retention.support import Bench
 from tests.store.support import blob_path, indexer, sample, workers  # noqa: F401

@@ -6,8 +6,8 @@ import subprocess
 
 import pytest
 
-from symserver.cli.elfutils_flags import in_long_form
-from symserver.cli.posix_regex import compile_posix
+from symserver.cli.compat.elfutils_flags import in_long_form
+from symserver.cli.compat.posix_regex import compile_posix
 from tests.elfutils.support import swapped_in
 from tests.store.support import indexer, workers  # noqa: F401
 from tests.support import archives, product, tools

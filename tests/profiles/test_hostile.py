@@ -10,10 +10,10 @@ import pytest
 import zstandard
 
 from indexer.base.errors import LimitError, MalformedError
-from symserver.traces.modules import BuildIds
-from symserver.traces.profiles.convert import Options, convert
-from symserver.traces.profiles.pprof_schema import profile_class
-from symserver.traces.profiles.resolve import Resolver
+from symserver.process.identification import BuildIds
+from symserver.profiles.convert import Options, convert
+from symserver.profiles.pprof_schema import profile_class
+from symserver.profiles.resolve import ProfileResolver
 from tests.fuzz.targets._symbolizer import ODD_NAME, Inventor
 from tests.profiles.support import Recording
 from tests.support.product import symserver
@@ -24,7 +24,7 @@ HEADER = "app 1 1.0: cycles:\n"
 
 def converted(content, format="folded", **options):
     symbolizer = Inventor()
-    resolver = Resolver(symbolizer, BuildIds(symbolizer, {}, may_open_files=False))
+    resolver = ProfileResolver(symbolizer, BuildIds(symbolizer, {}, may_open_files=False))
     result = convert(io.BytesIO(content), resolver, Options(format, **options))
     return b"".join(result.output).decode(), result.summary
 

@@ -4,9 +4,9 @@ import re
 import pytest
 
 from indexer.base.errors import MalformedError
-from symserver.traces.modules import BuildIds
-from symserver.traces.profiles.convert import Options, convert
-from symserver.traces.profiles.resolve import Resolver
+from symserver.process.identification import BuildIds
+from symserver.profiles.convert import Options, convert
+from symserver.profiles.resolve import ProfileResolver
 from symserver.wire.symbolizer import Symbolizer
 from tests.profiles.support import SPINNING, Recording, folded, record, sample_count, spinning
 from tests.support.product import index, symserver
@@ -134,7 +134,7 @@ def test_damage_anywhere_is_an_error_of_ours(host):
     errors = set()
     for place in range(0, 1600, 7):
         damaged = whole[:place] + bytes([whole[place] ^ 0xFF]) + whole[place + 1 :]
-        resolver = Resolver(symbolizer, BuildIds(symbolizer, {}, may_open_files=False))
+        resolver = ProfileResolver(symbolizer, BuildIds(symbolizer, {}, may_open_files=False))
         try:
             convert(io.BytesIO(damaged), resolver, Options("folded"))
         except MalformedError as error:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from indexer.base.limits import Limits
-from indexer.store.blobs import stage
+from indexer.store.blobs.protocol import stage
 from indexer.store.store import open_store
 from tests.support.product import symserver
 from tests.support.tools import run

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from indexer.store.records import Offer, Origin, StoredSource, Trust
+from indexer.store.catalog.records import FileOrigin, Offer, StoredSource, Trust
 from tests.retention.support import DAY, NO_SOURCES, Bench, digest_of, make_program
 from tests.support.product import index
 from tests.support.tools import address_of, build_id, shell
@@ -85,7 +85,7 @@ def test_sources_go_with_the_last_build_and_unused_offers_by_age(bench, programs
 
     def source(content, package):
         blob = bench.put_blob(content)
-        origin = Origin(package, content.decode(), 0)
+        origin = FileOrigin(package, content.decode(), 0)
         return StoredSource(*blob[1:], Trust.SCANNED, origin, f"/{content.decode()}")
 
     own, shared, unnamed = (source(text, "/a.rpm") for text in (b"own", b"shared", b"unnamed"))

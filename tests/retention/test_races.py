@@ -7,12 +7,12 @@ import threading
 import pytest
 
 from indexer.base.pool import WorkerPool
-from indexer.scan import retention
-from indexer.scan.options import Retention, ScanOptions
-from indexer.scan.retention_plan import plan_retention
-from indexer.scan.scanner import scan
-from indexer.store.blobs import DirectoryBlobs
-from indexer.store.held import missing_digests
+from indexer.ingest.scanner import scan
+from indexer.inputs.options import Retention, ScanOptions
+from indexer.retention import deletion
+from indexer.retention.plan import plan_retention
+from indexer.store.blobs.protocol import DirectoryBlobs
+from indexer.store.catalog.uploads import missing_digests
 from tests.retention.support import DAY, digest_of
 
 MONTH = Retention(max_age=30 * DAY)
@@ -47,15 +47,15 @@ def test_gc_takes_a_blob_that_a_scan_has_found_already_stored(bench, programs, e
 
 
 def test_a_row_returns_before_its_blob_is_removed(bench, programs, expired, monkeypatch):
-    remove_blobs = retention._remove_blobs
+    remove_blobs = deletion._remove_blobs
 
     async def remove_after_scan(store, sizes):
         if sizes:
             assert expired.id in bench.run("index", "--force", "--json", expired.path).stdout
         return await remove_blobs(store, sizes)
 
-    monkeypatch.setattr(retention, "_remove_blobs", remove_after_scan)
-    report = bench.with_store(lambda store: retention.collect(store, MONTH))
+    monkeypatch.setattr(deletion, "_remove_blobs", remove_after_scan)
+    report = bench.with_store(lambda store: deletion.collect(store, MONTH))
     assert (len(report.deleted), report.freed_size) == (1, 0)
     assert bench.holds_only(*programs)
 
@@ -74,7 +74,7 @@ def test_a_change_after_the_plan_saves_the_build(bench, programs, expired, chang
         plan = await plan_retention(store.catalog.database, MONTH, 0)
         assert [step.name for step in plan.steps] == [expired.id]
         bench.sql(change, expired.id)
-        return await retention.carry_out(store, plan)
+        return await deletion.carry_out(store, plan)
 
     assert bench.with_store(work) == ([], 0)
     assert bench.holds_only(*programs)
@@ -101,7 +101,7 @@ def test_blobs_go_after_the_commit_and_under_the_lock(bench, expired, monkeypatc
         remove(blobs, digests)
 
     async def work(store):
-        task = asyncio.create_task(retention.collect(store, MONTH))
+        task = asyncio.create_task(deletion.collect(store, MONTH))
         await asyncio.to_thread(entered.wait, 60)
         task.cancel()  # as SIGTERM does to the server's run
         cancelled.set()

@@ -9,11 +9,11 @@ import shutil
 import pytest
 
 from indexer.base.errors import MalformedError
-from indexer.scan import collector
-from indexer.scan.ingest import ingest_files
-from indexer.scan.options import ScanOptions
-from indexer.scan.walk import Candidate
-from indexer.store.visits import failures
+from indexer.ingest import collector
+from indexer.ingest.worker import ingest_files
+from indexer.inputs.options import ScanOptions
+from indexer.inputs.tree import Candidate
+from indexer.store.catalog.visits import failures
 from tests.support import archives, tools
 
 
@@ -114,7 +114,7 @@ def test_a_build_that_cannot_be_prepared_is_news_only_once(indexer, sample, monk
     async def prepare(*arguments):
         raise MalformedError("bad DWARF")
 
-    monkeypatch.setattr("indexer.scan.scanner.prepare", prepare)
+    monkeypatch.setattr("indexer.ingest.scanner.prepare", prepare)
     for is_new in (True, False):
         [failure] = indexer.scan(sample.full, prepare=True).failed
         assert failure.error == f"cannot prepare build {sample.build_id}: bad DWARF"

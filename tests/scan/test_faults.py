@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from indexer.store.visits import failures
+from indexer.store.catalog.visits import failures
 from tests.store.support import children_of, is_running
 from tests.support import tools
 from tests.support.product import COMMAND, wait_until

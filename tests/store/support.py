@@ -10,8 +10,8 @@ import pytest
 
 from indexer.base.limits import Limits
 from indexer.base.pool import WorkerPool
-from indexer.scan.options import ScanOptions
-from indexer.scan.scanner import scan
+from indexer.ingest.scanner import scan
+from indexer.inputs.options import ScanOptions
 from indexer.store.manifest import find_build
 from indexer.store.store import open_store
 from tests.support import archives, tools

@@ -7,8 +7,8 @@ import sqlite3
 
 import pytest
 
-from indexer.scan.retention import delete_build
-from indexer.store.verify import verify
+from indexer.retention.deletion import delete_build
+from indexer.store.maintenance.verify import verify
 from tests.retention.support import make_program
 from tests.store.support import blob_path, flip_byte
 from tests.support import tools

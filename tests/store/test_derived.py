@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from indexer.store.derived import DamagedCacheError, DerivedCache
+from indexer.store.cache.derived import DamagedCacheError, DerivedCache
 from indexer.store.scratch import scratch_directory, sweep
 from tests.store.support import flip_byte
 from tests.support.tools import write_files

@@ -5,8 +5,8 @@ import sqlite3
 import pytest
 
 from indexer.base.errors import StoreError
-from indexer.store.schema import MIGRATIONS
-from indexer.store.sqlite import SqliteDatabase
+from indexer.store.catalog.drivers.sqlite import SqliteDatabase
+from indexer.store.catalog.schema import MIGRATIONS
 
 NEXT = (*MIGRATIONS, ("ALTER TABLE properties ADD COLUMN note TEXT DEFAULT 'added'",))
 

@@ -3,7 +3,7 @@
 import os
 import re
 
-from indexer.store.derived import FORMAT_VERSION
+from indexer.store.cache.derived import FORMAT_VERSION
 from tests.store.support import flip_byte
 from tests.support import archives, tools
 from tests.support.product import serving

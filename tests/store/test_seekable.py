@@ -9,7 +9,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from indexer.base.errors import DamagedError
-from indexer.store.seekable import FRAME_SIZE, FrameCache, SeekableSource, SeekableWriter
+from indexer.store.blobs.seekable import FRAME_SIZE, FrameCache, SeekableSource, SeekableWriter
 from tests.support.archives import run
 
 CONTENT = random.Random(1).randbytes(3 * FRAME_SIZE + 7) + bytes(2 * FRAME_SIZE)

@@ -7,7 +7,7 @@ import sqlite3
 
 import pytest
 
-from indexer.store.sqlite import SqliteDatabase
+from indexer.store.catalog.drivers.sqlite import SqliteDatabase
 
 PIN = "INSERT INTO pins VALUES (?)"
 

@@ -9,7 +9,7 @@ from indexer.base.limits import Limits
 from indexer.base.source import MemorySource
 from indexer.elf.file import ElfFile
 from indexer.elf.pclntab import open_pclntab
-from indexer.scan.examine import examine
+from indexer.ingest.examine import examine
 from indexer.tables.debug_file import DebugFile
 from indexer.tables.demangle import Namer
 from indexer.tables.frame_writer import FrameWriter

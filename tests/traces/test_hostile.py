@@ -4,9 +4,9 @@ import re
 
 import pytest
 
-from symserver.traces.maps import parse_maps
-from symserver.traces.modules import BuildIds
-from symserver.traces.text.rewriter import Rewriter, split_lines
+from symserver.process.identification import BuildIds
+from symserver.process.maps import parse_maps
+from symserver.text.rewriter import Rewriter, split_lines
 from symserver.wire.traces import TraceOptions
 from tests.fuzz.targets._symbolizer import Inventor
 from tests.traces.samples import MAPS, SAMPLES

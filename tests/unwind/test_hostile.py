@@ -7,11 +7,11 @@ import pytest
 
 from indexer.base.errors import LimitError
 from indexer.base.source import MemorySource
-from indexer.dwarf.cfi import FrameSection
+from indexer.dwarf.cfi.entries import FrameSection
 from indexer.elf.core import Core
 from indexer.tables import call_frames
 from indexer.tables.call_frames import CallFrameInfo, CodeSegment, IndexedSection
-from symserver.traces.core_modules import CoreModules
+from symserver.cores.modules import CoreModules
 from symserver.unwind import Region, Unwinder
 from tests.fuzz.targets._symbolizer import Inventor
 from tests.support.product import symserver

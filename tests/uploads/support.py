@@ -3,8 +3,8 @@ import contextlib
 import json
 
 from indexer.base.limits import Limits
+from indexer.store.catalog.tokens import Scope, Tokens
 from indexer.store.store import open_store
-from indexer.store.tokens import Scope, Tokens
 from tests.support import product, tools
 
 

@@ -3,17 +3,17 @@
 from typing import NamedTuple
 
 from indexer.base.source import Bytes
-from indexer.tables.gaps import Gap
+from indexer.tables.reasons import Reason
 
 
-class Shortfall:
+class Reasons:
     """Why a file answers less than it could: the gaps, and the first detail known of each."""
 
     def __init__(self) -> None:
         self.details: dict[int, str] = {}
 
     def add(self, gap: int, detail: str = "") -> None:
-        for bit in Gap(gap):
+        for bit in Reason(gap):
             self.details[int(bit)] = self.details.get(int(bit)) or detail
 
 

@@ -14,11 +14,11 @@ import msgspec
 from indexer.base.errors import Error, os_cause
 from indexer.base.limits import Limits
 from indexer.base.text import path_text
+from indexer.ingest.summary import Progress
+from indexer.inputs.options import ScanOptions
+from indexer.inputs.tree import walk
 from indexer.packages.formats import is_archive_name
-from indexer.scan.options import ScanOptions
-from indexer.scan.source_tree import SourceTree
-from indexer.scan.summary import Progress
-from indexer.scan.walk import walk
+from indexer.sources.tree import SourceTree
 from indexer.store.manifest import DWO_PREFIX
 from symserver.client.upload.bundle import SUFFIX, Bundle
 from symserver.client.upload.survey import Survey, survey
@@ -29,12 +29,12 @@ _AT_A_TIME = 4
 _READING, _SENDING = "Reading", "Sending"
 
 
-class Failure(msgspec.Struct):
+class UploadFailure(msgspec.Struct):
     path: str
     error: str
 
 
-class Summary(msgspec.Struct):
+class UploadSummary(msgspec.Struct):
     files_seen: int = 0
     files_sent: int = 0
     files_held: int = 0  # not sent, since the server had all that is in them
@@ -42,11 +42,11 @@ class Summary(msgspec.Struct):
     sources_sent: int = 0
     build_ids: list[str] = []  # in the files that were sent
     conflicts: list[str] = []
-    failed: list[Failure] = []
+    failed: list[UploadFailure] = []
     seconds: float = 0.0
 
 
-class Batch:
+class UploadBatch:
     """One run. With a `tree`, the sources that it can find go along."""
 
     def __init__(
@@ -63,14 +63,14 @@ class Batch:
         self._limits = limits
         self._tree = tree
         self._progress = progress
-        self._summary = Summary()
+        self._summary = UploadSummary()
         self._counting = threading.Lock()
         self._wanted: dict[tuple[str, ...], Survey] = {}
         self._path_by_id: dict[str | None, str] = {}
         self._missing: set[str] = set()
         self._outage: ServerError | None = None
 
-    def run(self, roots: Sequence[str], store_directory: str) -> Summary:
+    def run(self, roots: Sequence[str], store_directory: str) -> UploadSummary:
         """Raises ServerError if it cannot begin. A store inside a tree is passed over."""
         started, summary = time.monotonic(), self._summary
         self._transport.missing([])  # a wrong token should not cost a read of the whole tree
@@ -115,7 +115,7 @@ class Batch:
             threads.starmap(attempt, jobs, chunksize=1)
 
     def _fail(self, path: str, cause: str) -> None:
-        self._summary.failed.append(Failure(path_text(path), path_text(cause)))
+        self._summary.failed.append(UploadFailure(path_text(path), path_text(cause)))
 
     def _read(self, path: str, size: int, was_named: bool) -> None:
         try:

@@ -11,7 +11,7 @@ from typing import BinaryIO
 from indexer.base.limits import Limits
 from indexer.dwarf.info import DebugInfo
 from indexer.elf.local import open_elf
-from indexer.scan.source_tree import SourceTree
+from indexer.sources.tree import SourceTree
 from indexer.tables.debug_file import DebugFile
 from indexer.tables.source_names import read_source_names, source_key
 

@@ -13,9 +13,9 @@ from indexer.base.limits import Limits
 from indexer.elf.file import MAGIC
 from indexer.elf.identity import FileFacts
 from indexer.elf.local import open_elf
+from indexer.ingest.examine import examine, has_identity, kallsyms_id
 from indexer.packages import Member, unpack
-from indexer.scan.examine import examine, has_identity, kallsyms_id
-from indexer.scan.package_sources import is_source
+from indexer.sources.offers import is_source
 
 # Where debugsource packages and their like put sources.
 _SOURCE_PLACE = "/usr/src/"

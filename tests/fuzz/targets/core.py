@@ -8,9 +8,9 @@ from indexer.elf.core import Core
 from indexer.elf.file import ElfFile
 from indexer.tables.call_frames_builder import collect
 from indexer.tables.debug_file import DebugFile
-from symserver.traces.core_backtrace import CoreUnwinder
-from symserver.traces.core_text import backtrace_lines
-from symserver.traces.modules import BuildIds, Coverage
+from symserver.cores.backtrace import CoreUnwinder
+from symserver.cores.text import backtrace_lines
+from symserver.process.identification import BuildIds, Coverage
 from tests.fuzz.targets._symbolizer import Inventor
 from tests.fuzz.targets._unwindable import FLAGS, library, stack_of_returns
 from tests.unwind.made_cores import MadeCore

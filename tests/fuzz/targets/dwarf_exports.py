@@ -9,7 +9,7 @@ from indexer.base.source import MemorySource
 from indexer.elf.file import ElfFile
 from indexer.tables.exports.gsym.writer import GsymOptions, write_gsym
 from indexer.tables.exports.slices.writer import SliceOptions, write_slice
-from indexer.tables.frames import Frame, FrameTable
+from indexer.tables.frames import FrameCursor, FrameTable
 from indexer.tables.source_names import read_source_names, source_key
 from indexer.tables.variables import describe_variables
 from tests.fuzz.targets import _dwarf
@@ -18,7 +18,7 @@ seeds = _dwarf.seeds
 
 
 def _depth(table, unit, address):
-    frame, rows = Frame(), table.units[unit]
+    frame, rows = FrameCursor(), table.units[unit]
     frame.at_row(table, table.addresses.rank(address, rows.first, rows.end) - 1)
     return 1 + sum(1 for _ in iter(frame.to_caller, False))
 

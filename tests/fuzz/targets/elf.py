@@ -12,7 +12,7 @@ from indexer.base.source import MemorySource
 from indexer.elf.file import MAGIC, ElfFile
 from indexer.elf.kallsyms import looks_like_kallsyms, read_kallsyms
 from indexer.elf.layout import read_layout
-from indexer.scan.examine import examine
+from indexer.ingest.examine import examine
 from indexer.tables.debug_file import DebugFile
 from indexer.tables.kernel_symbols import build_kallsyms_table
 from indexer.tables.symbol_builder import build_symbol_table

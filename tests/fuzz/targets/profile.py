@@ -10,10 +10,10 @@ from xml.etree import ElementTree
 import zstandard
 
 from indexer.base.text import printable
-from symserver.traces.modules import BuildIds
-from symserver.traces.profiles.convert import Format, Options, convert
-from symserver.traces.profiles.model import ChoiceError
-from symserver.traces.profiles.resolve import Resolver
+from symserver.process.identification import BuildIds
+from symserver.profiles.convert import Format, Options, convert
+from symserver.profiles.model import ChoiceError
+from symserver.profiles.resolve import ProfileResolver
 from tests.fuzz.targets._symbolizer import Inventor
 from tests.profiles.support import Recording, record
 from tests.support import tools
@@ -55,7 +55,7 @@ def _compressed(recording):
 
 def _convert(content, options):
     symbolizer = Inventor()
-    resolver = Resolver(symbolizer, BuildIds(symbolizer, {}, may_open_files=False))
+    resolver = ProfileResolver(symbolizer, BuildIds(symbolizer, {}, may_open_files=False))
     return b"".join(convert(io.BytesIO(content), resolver, options).output)
 
 

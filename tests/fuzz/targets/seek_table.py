@@ -2,7 +2,7 @@
 
 import io
 
-from indexer.store.seekable import SeekableSource, SeekableWriter
+from indexer.store.blobs.seekable import SeekableSource, SeekableWriter
 
 
 class _Reader:

@@ -5,9 +5,9 @@ from typing import get_args
 import msgspec
 
 from indexer.base.text import printable
-from symserver.traces.maps import parse_maps
-from symserver.traces.modules import BuildIds
-from symserver.traces.text.rewriter import Rewriter, split_lines
+from symserver.process.identification import BuildIds
+from symserver.process.maps import parse_maps
+from symserver.text.rewriter import Rewriter, split_lines
 from symserver.wire.traces import Style, TraceOptions
 from tests.fuzz.targets._symbolizer import Inventor
 from tests.traces.samples import MAPS, SAMPLES

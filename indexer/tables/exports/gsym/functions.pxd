@@ -3,7 +3,7 @@ from libc.stdint cimport int64_t, uint64_t
 
 from indexer.base.arrays cimport IntMap, Vector
 from indexer.tables.exports.encoder cimport Encoder
-from indexer.tables.frames cimport Frame, FrameTable
+from indexer.tables.frames cimport FrameCursor, FrameTable
 
 
 @cython.final
@@ -15,7 +15,7 @@ cdef class FunctionEncoder:
     cdef object _names
     cdef bint _demangle, _is_open
     cdef FrameTable _table
-    cdef Frame _frame
+    cdef FrameCursor _frame
     cdef IntMap _name_offsets, _file_numbers, _nodes
     cdef Encoder _lines
     cdef Vector _chain, _tree, _ranges

@@ -10,9 +10,9 @@ from cython.cimports.libc.stdint import int64_t, uint64_t
 from indexer.base.arrays import IntMap, Vector
 from indexer.base.errors import LimitError
 from indexer.tables.exports.encoder import Encoder
-from indexer.tables.exports.gsym.names import Names
-from indexer.tables.frames import Frame, FrameTable
-from indexer.tables.gaps import Gap
+from indexer.tables.exports.gsym.names import GsymNames
+from indexer.tables.frames import FrameCursor, FrameTable
+from indexer.tables.reasons import Reason
 
 _LINE_TABLE = cython.declare(uint64_t, 1)
 _INLINE_TREE = cython.declare(uint64_t, 2)
@@ -25,7 +25,7 @@ _FIRST_SPECIAL = cython.declare(uint64_t, 4)
 _LEAST_STEP = cython.declare(int64_t, -4)
 _STEPS = cython.declare(int64_t, 14)
 
-_TOO_LARGE = cython.declare(uint64_t, Gap.TOO_LARGE)
+_TOO_LARGE = cython.declare(uint64_t, Reason.TOO_LARGE)
 
 # The fields of a node in `_tree`. A node is known by the place of its first; 0 is none.
 _NAME = cython.declare(uint64_t, 0)
@@ -44,7 +44,7 @@ _ROOT = cython.declare(uint64_t, 1)
 class FunctionEncoder:
     """The function at `addresses[n]` lies at `offsets[n]` of `output`. They are in no order."""
 
-    def __init__(self, names: Names, demangle: cython.bint) -> None:
+    def __init__(self, names: GsymNames, demangle: cython.bint) -> None:
         self.output = Encoder()
         self.addresses = Vector()
         self.offsets = Vector()
@@ -53,7 +53,7 @@ class FunctionEncoder:
         self._names = names
         self._demangle = demangle
         self._is_open = False
-        self._frame = Frame()
+        self._frame = FrameCursor()
         self._lines = Encoder()
         self._chain = Vector()  # scope, name, call's file and call's line; innermost first
         self._tree = Vector()
@@ -79,7 +79,7 @@ class FunctionEncoder:
         self._close()
 
     def _add_row(self, row: uint64_t, low: uint64_t, high: uint64_t) -> None:
-        frame: Frame = self._frame
+        frame: FrameCursor = self._frame
         frame.at_row(self._table, row)
         self.gaps |= frame.gaps
         if frame.gaps & _TOO_LARGE:

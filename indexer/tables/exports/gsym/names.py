@@ -5,7 +5,7 @@ gets an empty string and an empty file of its own.
 """
 
 
-class Names:
+class GsymNames:
     def __init__(self) -> None:
         self.strings = bytearray(1)
         self.files = [(0, 0)]  # the strings of the directory and of the base name

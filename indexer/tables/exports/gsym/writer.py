@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 from indexer.base.errors import LimitError
 from indexer.tables.exports.encoder import Encoder
-from indexer.tables.exports.export import Export, Shortfall
+from indexer.tables.exports.export import Export, Reasons
 from indexer.tables.exports.gsym.functions import FunctionEncoder
-from indexer.tables.exports.gsym.names import Names
+from indexer.tables.exports.gsym.names import GsymNames
 from indexer.tables.exports.ranges import merge_ranges
 from indexer.tables.frames import FrameTable
-from indexer.tables.gaps import Gap
+from indexer.tables.reasons import Reason
 from indexer.tables.symbols import SymbolTable
 from indexer.tables.unit_map import Range, UnitMap
 
@@ -23,7 +23,7 @@ _HEADER = struct.Struct("<IHBBQIII20s")
 _MAGIC = 0x4753594D
 _LONGEST_UUID = 20
 # Every build has padding and code without lines. These are what more or better files would mend.
-_REPORTED = Gap.MALFORMED | Gap.MISSING_DWZ | Gap.MISSING_SPLIT_DWARF
+_REPORTED = Reason.MALFORMED | Reason.MISSING_DWZ | Reason.MISSING_SPLIT_DWARF
 
 
 class GsymOptions(NamedTuple):
@@ -36,11 +36,11 @@ class GsymOptions(NamedTuple):
 def write_gsym(
     symbols: SymbolTable, unit_map: UnitMap, tables: Iterable[FrameTable], options: GsymOptions
 ) -> Export:
-    shortfall = Shortfall()
+    shortfall = Reasons()
     for problem in filter(None, (unit_map.problem, symbols.problem)):
-        shortfall.add(Gap.MALFORMED, problem)
+        shortfall.add(Reason.MALFORMED, problem)
     code = merge_ranges(options.code)
-    names = Names()
+    names = GsymNames()
     functions = FunctionEncoder(names, options.demangle)
     covered: list[Range] = []
     for table in tables:
@@ -53,7 +53,7 @@ def write_gsym(
                     functions.add_rows(rows.first, rows.end, low, high)
                     covered.append((low, high))
     shortfall.add(functions.gaps & _REPORTED)
-    shortfall.add(functions.gaps & Gap.TOO_LARGE, functions.refusal)
+    shortfall.add(functions.gaps & Reason.TOO_LARGE, functions.refusal)
     for low, high, symbol in _symbols_in(symbols, _clip(_between(covered), code)):
         name, linkage_name = symbols.function_name(symbol)
         chosen = name if options.demangle else linkage_name or name
@@ -89,7 +89,7 @@ def _symbols_in(symbols: SymbolTable, ranges: Iterable[Range]) -> Iterator[tuple
             position += 1
 
 
-def _lay_out(functions: FunctionEncoder, names: Names, options: GsymOptions) -> bytes:
+def _lay_out(functions: FunctionEncoder, names: GsymNames, options: GsymOptions) -> bytes:
     order = functions.addresses.order().freeze(8).buffer.cast("Q")
     addresses = [functions.addresses[index] - options.origin for index in order]
     base, last = (addresses[0], addresses[-1]) if addresses else (0, 0)

@@ -15,7 +15,7 @@ from indexer.dwarf.unit import Unit
 from indexer.tables.exports.encoder import Encoder
 from indexer.tables.exports.slices import codes
 from indexer.tables.exports.slices.output import Output
-from indexer.tables.gaps import Gap
+from indexer.tables.reasons import Reason
 
 _TAG_SUBPROGRAM = cython.declare(uint64_t, dw.TAG_SUBPROGRAM)
 _TAG_INLINED_SUBROUTINE = cython.declare(uint64_t, dw.TAG_INLINED_SUBROUTINE)
@@ -170,12 +170,12 @@ class UnitEntries:
 
     def _copy_string(self, name: uint64_t, value: Value) -> None:
         if value.is_in_supplement() and self._unit.sections.supplementary_str is None:
-            self._output.shortfall.add(Gap.MISSING_DWZ)
+            self._output.shortfall.add(Reason.MISSING_DWZ)
             return
         try:
             text: bytes = self._unit.string(value)
         except MalformedError as error:
-            self._output.shortfall.add(Gap.MALFORMED, str(error))
+            self._output.shortfall.add(Reason.MALFORMED, str(error))
             return
         self._declare(name, codes.FORM_STRP)
         self._values.uint(self._output.string(text), 4)

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 from indexer.base.arrays import Vector
 from indexer.tables.exports.encoder import Encoder
-from indexer.tables.exports.export import Shortfall
+from indexer.tables.exports.export import Reasons
 
 _RLE_START_LENGTH = 7
 
 
 class Output:
-    def __init__(self, big_endian: bool, shortfall: Shortfall) -> None:
+    def __init__(self, big_endian: bool, shortfall: Reasons) -> None:
         self.big_endian = big_endian
         self.shortfall = shortfall
         self.info = Encoder(big_endian)

@@ -21,7 +21,7 @@ _OMITTED = b"??"
 _LAYOUTS = ("IIIBBH", "IBBHQQ")
 
 
-class Symbol(NamedTuple):
+class SliceSymbol(NamedTuple):
     name: bytes
     value: int
     size: int
@@ -40,7 +40,7 @@ class Symbol(NamedTuple):
 
 def choose_symbols(
     elf: ElfFile, ranges: Iterable[Range], numbers: Mapping[int, int]
-) -> list[Symbol]:
+) -> list[SliceSymbol]:
     """Those in `ranges`, in the order of the file. `numbers` gives each section's new number.
 
     Tools let a symbol run on to the next one, so `??` marks where the omitted ones begin.
@@ -66,7 +66,7 @@ def choose_symbols(
             kept.add(index)
             last_kept = address
         elif last_kept is not None and last_kept < address:
-            markers.append(Symbol(_OMITTED, value, 0, 0, 0, numbers[section]))
+            markers.append(SliceSymbol(_OMITTED, value, 0, 0, 0, numbers[section]))
             last_kept = None
     strings = elf.linked_section(table)
     return markers + list(_named(rows, kept, Cursor(elf.stored(strings), strings.name), numbers))
@@ -77,8 +77,8 @@ def derived_symbols(
     table: SymbolTable,
     addresses: Iterable[int],
     sections: Sequence[Section],
-    chosen: Sequence[Symbol],
-) -> list[Symbol]:
+    chosen: Sequence[SliceSymbol],
+) -> list[SliceSymbol]:
     """Those for `addresses` that no symbol table lists: MiniDebugInfo's, Go's, PLT stubs."""
     if elf.type == ET_REL:
         return []
@@ -89,16 +89,18 @@ def derived_symbols(
         if start not in taken:
             inside = (n for n, s in enumerate(sections, 1) if 0 <= start - s.address < s.size)
             name = table.strings.text(table.names[symbol]).encode()
-            symbols.append(Symbol(name, start, size, _GLOBAL_FUNCTION, 0, next(inside, _SHN_ABS)))
+            symbols.append(
+                SliceSymbol(name, start, size, _GLOBAL_FUNCTION, 0, next(inside, _SHN_ABS))
+            )
     taken.update(symbol.value for symbol in symbols)
     return symbols + [
-        Symbol(_OMITTED, symbol.value + symbol.size, 0, 0, 0, symbol.section)
+        SliceSymbol(_OMITTED, symbol.value + symbol.size, 0, 0, 0, symbol.section)
         for symbol in symbols
         if symbol.value + symbol.size not in taken
     ]
 
 
-def encode_symbols(elf: ElfFile, symbols: Sequence[Symbol]) -> tuple[bytes, bytes]:
+def encode_symbols(elf: ElfFile, symbols: Sequence[SliceSymbol]) -> tuple[bytes, bytes]:
     """The table, which starts with the null symbol, and its strings."""
     layout = elf.layout(*_LAYOUTS)
     table = bytearray(layout.size)
@@ -126,7 +128,7 @@ def _placed(
 
 def _named(
     rows: Sequence[tuple[int, ...]], kept: set[int], strings: Cursor, numbers: Mapping[int, int]
-) -> Iterator[Symbol]:
+) -> Iterator[SliceSymbol]:
     def name_at(offset: int) -> bytes:
         strings.seek(offset)
         return strings.string()
@@ -136,8 +138,8 @@ def _named(
         if info & 15 == _STT_FILE:
             file = name
         elif index in kept:
-            symbol = Symbol(name_at(name), value, size, info, other, numbers[section])
+            symbol = SliceSymbol(name_at(name), value, size, info, other, numbers[section])
             if file is not None and symbol.is_local:
-                yield Symbol(name_at(file), 0, 0, _STT_FILE, 0, _SHN_ABS)
+                yield SliceSymbol(name_at(file), 0, 0, _STT_FILE, 0, _SHN_ABS)
                 file = None
             yield symbol

@@ -22,7 +22,7 @@ from indexer.elf.file import (
 from indexer.elf.layout import section_addresses
 from indexer.tables.build_reader import BuildReader
 from indexer.tables.exports.encoder import Encoder
-from indexer.tables.exports.export import Export, Shortfall
+from indexer.tables.exports.export import Export, Reasons
 from indexer.tables.exports.slices.container import (
     SHT_STRTAB,
     NewSection,
@@ -35,13 +35,13 @@ from indexer.tables.exports.slices.relocations import relocation_section_type, t
 from indexer.tables.exports.slices.selection import Selection
 from indexer.tables.exports.slices.symbols import (
     STT_SECTION,
-    Symbol,
+    SliceSymbol,
     choose_symbols,
     derived_symbols,
     encode_symbols,
 )
 from indexer.tables.exports.slices.units import UnitWriter
-from indexer.tables.gaps import Gap
+from indexer.tables.reasons import Reason
 from indexer.tables.unit_map import Range, UnitMap
 from indexer.tables.unit_map_builder import build_unit_map
 
@@ -63,7 +63,7 @@ class SliceOptions(NamedTuple):
 
 def write_slice(reader: BuildReader, options: SliceOptions) -> Export:
     elf = reader.file(reader.manifest.primary).elf
-    shortfall = Shortfall()
+    shortfall = Reasons()
     for gap, detail in options.gaps.items():
         shortfall.add(gap, detail)
     wanted = _units_for(reader, options.addresses, shortfall)
@@ -80,7 +80,7 @@ def write_slice(reader: BuildReader, options: SliceOptions) -> Export:
     try:
         symbols = _symbols_for(reader, ranges, originals)
     except MalformedError as error:
-        shortfall.add(Gap.MALFORMED, str(error))
+        shortfall.add(Reason.MALFORMED, str(error))
     symbols += derived_symbols(elf, reader.symbols, options.addresses, originals, symbols)
     _add_tables(elf, originals, sections, symbols, output.finish())
     sections += _notes(elf, sections, reader.manifest.revision, shortfall)
@@ -88,7 +88,7 @@ def write_slice(reader: BuildReader, options: SliceOptions) -> Export:
 
 
 def _units_for(
-    reader: BuildReader, addresses: Sequence[int], shortfall: Shortfall
+    reader: BuildReader, addresses: Sequence[int], shortfall: Reasons
 ) -> dict[int, list[Range]]:
     unit_map, symbols = reader.unit_map, reader.symbols
     if reader.manifest.has_go_code:  # there the map prefers Go's own table, which is no DWARF
@@ -99,8 +99,10 @@ def _units_for(
             numbers.add(number)
             continue
         if unit_map.problem:
-            shortfall.add(Gap.MALFORMED, unit_map.problem)
-        shortfall.add(Gap.NO_LINE_INFO | (0 if symbols.spans.find(address) else Gap.NO_SYMBOL))
+            shortfall.add(Reason.MALFORMED, unit_map.problem)
+        shortfall.add(
+            Reason.NO_LINE_INFO | (0 if symbols.spans.find(address) else Reason.NO_SYMBOL)
+        )
     return {unit_map.offset(number): unit_map.ranges[number] for number in sorted(numbers)}
 
 
@@ -115,7 +117,7 @@ def _stand_in(elf: ElfFile, section: Section) -> NewSection:
 
 def _symbols_for(
     reader: BuildReader, ranges: Sequence[Range], originals: Sequence[Section]
-) -> list[Symbol]:
+) -> list[SliceSymbol]:
     if reader.manifest.symbols is None:
         return []
     # A symbol without a size covers addresses that lie well after it.
@@ -135,7 +137,7 @@ def _add_tables(
     elf: ElfFile,
     originals: Sequence[Section],
     sections: list[NewSection],
-    symbols: Sequence[Symbol],
+    symbols: Sequence[SliceSymbol],
     dwarf: Mapping[str, Encoder],
 ) -> None:
     placed = []  # each section that relocations refer to: our address for it, and its number
@@ -147,7 +149,7 @@ def _add_tables(
             if section.flags & SHF_EXECINSTR and section.size
         )
     # ELF wants the local ones first. Markers go before any file that would claim them.
-    symbols = [Symbol(b"", 0, 0, STT_SECTION, 0, number) for _, number in placed] + sorted(
+    symbols = [SliceSymbol(b"", 0, 0, STT_SECTION, 0, number) for _, number in placed] + sorted(
         symbols, key=lambda symbol: (not symbol.is_local, not symbol.is_marker)
     )
     table, strings = encode_symbols(elf, symbols)
@@ -186,14 +188,14 @@ def _add_tables(
 
 
 def _notes(
-    elf: ElfFile, sections: Sequence[NewSection], revision: str, shortfall: Shortfall
+    elf: ElfFile, sections: Sequence[NewSection], revision: str, shortfall: Reasons
 ) -> Iterator[NewSection]:
     copied = b"".join(section.content for section in sections if section.type == SHT_NOTE)
     for note in elf.notes():
         is_id = (note.owner, note.type) == (b"GNU", _NT_GNU_BUILD_ID)
         if is_id and note.content not in copied:
             yield NewSection(_BUILD_ID_SECTION, SHT_NOTE, encode_note(elf, *note), alignment=4)
-    reasons = [str(Gap(gap).name).lower() for gap in sorted(shortfall.details)]
+    reasons = [str(Reason(gap).name).lower() for gap in sorted(shortfall.details)]
     facts = msgspec.json.encode({"revision": revision, "reasons": reasons})
     content = encode_note(elf, _NOTE_OWNER, _NOTE_TYPE, facts)
     yield NewSection(".note.symserver", SHT_NOTE, content, alignment=4)

@@ -1,0 +1,81 @@
+"""Finds the files that a scan must read, and forgets those that are no longer there."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Iterator, Sequence
+
+from indexer.base.errors import os_cause
+from indexer.ingest.summary import ScanSummary
+from indexer.inputs.options import ScanOptions
+from indexer.inputs.tree import Candidate, Listing, walk
+from indexer.store.catalog import visits
+from indexer.store.catalog.records import Visit
+from indexer.store.store import Store
+
+_FILES_PER_QUERY = 4000
+
+
+class Changes:
+    """The files that need no reading are counted in `summary`."""
+
+    def __init__(self, store: Store, options: ScanOptions, summary: ScanSummary) -> None:
+        self.reported: dict[str, Visit] = {}  # the failures that are being tried again
+        self._store_directory = str(store.directory)
+        self._database = store.catalog.database
+        self._options = options
+        self._summary = summary
+
+    async def under(self, root: str) -> AsyncIterator[list[Candidate]]:
+        database = self._database
+        unseen = await visits.directories_under(database, root)
+        listings = walk(root, self._options, self._store_directory)
+        try:
+            while batch := await asyncio.to_thread(_take, listings):
+                unseen.difference_update(listing.directory for listing in batch)
+                if skipped := tuple(f"{item.directory}/" for item in batch if not item.is_whole):
+                    unseen = {path for path in unseen if not path.startswith(skipped)}
+                yield await self._changed(batch)
+        except OSError as error:
+            self._summary.note_failure(root, os_cause(error), new=True)
+            await visits.forget(database, [root])
+            return
+        await visits.forget(database, await visits.in_directories(database, unseen))
+
+    async def _changed(self, listings: Sequence[Listing]) -> list[Candidate]:
+        database = self._database
+        directories = [item.directory for item in listings if item.is_whole or item.files]
+        known = await visits.fingerprints_in(database, directories)
+        doubtful = []
+        for listing in listings:
+            self._summary.files_seen += len(listing.files)
+            for path in listing.left_out:
+                known.pop(path, None)
+            doubtful += [f for f in listing.files if known.pop(f.path, None) != f.fingerprint]
+        if all(listing.is_whole or not listing.files for listing in listings):
+            await visits.forget(database, known)
+        if self._options.force:
+            return [file for listing in listings for file in listing.files]
+        last = await visits.in_directories(database, {os.path.dirname(f.path) for f in doubtful})
+        changed = []
+        for file in doubtful:
+            visit = last.get(file.path)
+            if visit is None or visit.fingerprint != file.fingerprint:
+                changed.append(file)
+            elif visit.retry:
+                self.reported[file.path] = visit
+                changed.append(file)
+            elif visit.error is not None:
+                self._summary.note_failure(file.path, visit.error, new=False)
+        self._summary.files_unchanged += sum(len(item.files) for item in listings) - len(changed)
+        return changed
+
+
+def _take(listings: Iterator[Listing]) -> list[Listing]:
+    batch = []
+    count = 0
+    for listing in listings:
+        batch.append(listing)
+        count += len(listing.files) + 1
+        if count >= _FILES_PER_QUERY:
+            break
+    return batch

@@ -1,0 +1,280 @@
+"""One pass over files, trees and packages."""
+
+import asyncio
+import contextlib
+import os
+import time
+from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+from indexer.base.errors import Error, MalformedError, StoreError, UnavailableError
+from indexer.base.pool import WorkerPool
+from indexer.ingest.changes import Changes
+from indexer.ingest.summary import Progress, ScanSummary
+from indexer.ingest.worker import Ingested, ingest_files
+from indexer.inputs.options import ScanOptions
+from indexer.inputs.tree import Candidate
+from indexer.sources.scan_pass import SourcePass
+from indexer.store.catalog.records import ScanRecord, Visit
+from indexer.store.catalog.removal import SweptError
+from indexer.store.catalog.sources import Awaiting
+from indexer.store.catalog.work_queue import WorkQueue, open_queue
+from indexer.store.manifest import Build, find_build, hash_key
+from indexer.store.scratch import sweep
+from indexer.store.store import Store
+from indexer.tables import jobs
+from indexer.tables.prepare import prepare
+from indexer.tables.runner import JobRunner
+
+Piece = TypeVar("Piece")
+
+READING, LINKING, PREPARING = "Reading", "Sources", "Preparing"
+
+# Small files travel to a worker together. A large one goes alone, and gets threads.
+_FILES_PER_JOB = 256
+_BUILDS_PER_JOB = 64
+_LARGE_FILE = 16 << 20
+_MOST_THREADS = 16
+# Mapping the units of a file this large would dominate its first lookup.
+_WORTH_OUTLINING = 32 << 20
+
+
+async def scan(
+    store: Store,
+    pool: WorkerPool,
+    paths: Sequence[str],
+    options: ScanOptions,
+    progress: Progress | None = None,
+) -> ScanSummary:
+    """Bad inputs are listed in the summary. Only a failure of the catalog, or an outage, raises."""
+    # One job more than there are workers, so that none idles while its last result is recorded.
+    sharing = open_queue(store.catalog.database, store.backends.lease_time, pool.size + 1)
+    try:
+        async with sharing as queue:
+            return await _Scan(store, pool, queue, options, progress or Progress()).run(paths)
+    except* StoreError as errors:
+        first = errors.exceptions[0]
+    raise first
+
+
+class _Scan:
+    def __init__(
+        self,
+        store: Store,
+        pool: WorkerPool,
+        queue: WorkQueue,
+        options: ScanOptions,
+        progress: Progress,
+    ) -> None:
+        self._queue = queue
+        self._store = store
+        self._catalog = store.catalog
+        self._pool = pool
+        self._runner = JobRunner(pool, store)
+        self._options = options
+        self._progress = progress
+        self._summary = ScanSummary()
+        self._changes = Changes(store, options, self._summary)
+        self._added: dict[str, None] = {}
+        self._large_builds: set[str] = set()
+        # Bounds how far the walk runs ahead of the workers.
+        self._queue_room = asyncio.Semaphore(16 * pool.size)
+        # Each large job holds a decompressed block for every thread.
+        self._large_room = asyncio.Semaphore(max(2, pool.size // 4))
+
+    async def run(self, paths: Sequence[str]) -> ScanSummary:
+        started = time.monotonic()
+        summary = self._summary
+        await asyncio.to_thread(sweep, self._store.storage.scratch)
+        roots = _outermost(paths)
+        async with asyncio.TaskGroup() as self._tasks:
+            for root in roots:
+                async for changed in self._changes.under(root):
+                    for candidates in _jobs(changed):
+                        self._progress.add_work(READING, sum(file.size for file in candidates))
+                        await self._start(self._share_reading(candidates))
+        source_pass = SourcePass(self._store, self._pool, roots, self._options)
+        awaiting = await source_pass.plan()
+        self._progress.add_work(LINKING, len(awaiting))
+        step = min(len(awaiting) // (4 * self._pool.size) + 1, _BUILDS_PER_JOB)
+        async with asyncio.TaskGroup() as self._tasks:
+            for at in range(0, len(awaiting), step):
+                files = {f"link {file.digest}": file for file in awaiting[at : at + step]}
+                await self._start(self._share(LINKING, files, partial(self._link, source_pass)))
+        builds = self._large_builds
+        if self._options.prepare:
+            builds = {build for root in roots for build in await self._catalog.builds_from(root)}
+        self._progress.add_work(PREPARING, len(builds))
+        async with asyncio.TaskGroup() as self._tasks:
+            for build_id in sorted(builds):
+                piece = {f"{'prepare' if self._options.prepare else 'map'} {build_id}": build_id}
+                await self._start(self._share(PREPARING, piece, self._derive))
+        summary.build_ids = list(self._added)
+        summary.conflicts = await self._catalog.conflicts(self._added)
+        summary.failed.sort(key=lambda failure: failure.path)
+        summary.seconds = round(time.monotonic() - started, 3)
+        record = ScanRecord(int(time.time()), summary.seconds, len(summary.failed))
+        await self._catalog.record_scan(record)
+        return summary
+
+    async def _start(self, work: Coroutine[Any, Any, None]) -> None:
+        try:
+            await self._queue_room.acquire()
+        except BaseException:
+            work.close()
+            raise
+        self._tasks.create_task(work).add_done_callback(lambda _: self._queue_room.release())
+
+    async def _share(
+        self, stage: str, pieces: dict[str, Piece], work: Callable[[list[Piece]], Awaitable[None]]
+    ) -> None:
+        self._progress.advance(stage, len(await self._queue.share(pieces, work)))
+
+    async def _share_reading(self, candidates: Sequence[Candidate]) -> None:
+        pieces = {f"read {hash_key(os.fsencode(f.path), f.fingerprint)}": f for f in candidates}
+        theirs = await self._queue.share(pieces, self._read)
+        self._summary.files_read_elsewhere += len(theirs)
+        self._progress.advance(READING, sum(file.size for file in theirs))
+
+    async def _read(self, candidates: Sequence[Candidate]) -> None:
+        shown = 0
+
+        def show(done: int) -> None:
+            nonlocal shown
+            self._progress.advance(READING, done - shown)
+            shown = done
+
+        size = sum(file.size for file in candidates)
+        while candidates:
+            results = await self._ingest(candidates, show)
+            files = [file for result in results for file in result.files]
+            offers = [offer for result in results for offer in result.offers]
+            visits = [result.visit for result in results if result.visit is not None]
+            with contextlib.suppress(SweptError):  # then they are read again
+                new = await self._catalog.record(files, visits, offers)
+                for result in results:
+                    self._count(result, new)
+                candidates = candidates[len(results) :]
+        show(size)
+
+    async def _ingest(
+        self, candidates: Sequence[Candidate], show: Callable[[int], None]
+    ) -> list[Ingested]:
+        storage = self._store.storage
+        is_large = candidates[0].size >= _LARGE_FILE
+        threads = min(self._pool.size, _MOST_THREADS) if is_large else 1
+        try:
+            async with self._large_room if is_large else contextlib.nullcontext():
+                return await self._pool.run(
+                    ingest_files,
+                    *(storage, candidates, self._options, threads),
+                    timeout=storage.limits.index_timeout,
+                    setting="index_timeout",
+                    on_progress=show,
+                )
+        except UnavailableError:
+            raise
+        except Error as error:
+            if len(candidates) > 1:  # one file's fault must not fail its neighbours
+                return [(await self._ingest([file], show))[0] for file in candidates]
+            visit = Visit(candidates[0].path, candidates[0].fingerprint, str(error), retry=True)
+            return [Ingested(visit, is_our_fault=isinstance(error, StoreError))]
+
+    def _count(self, result: Ingested, new: set[str]) -> None:
+        summary = self._summary
+        visit = result.visit
+        if visit is None:
+            summary.files_changing += 1
+            return
+        summary.files_read += 1
+        summary.elf_files += len(result.files) + result.without_id
+        summary.elf_files_without_id += result.without_id
+        if visit.error is not None:
+            is_new = result.is_our_fault or self._changes.reported.get(visit.path) != visit
+            summary.note_failure(visit.path, visit.error, is_new)
+        for file in result.files:
+            if file.digest not in new:
+                continue
+            new.remove(file.digest)
+            summary.files_added += 1
+            summary.bytes_added += file.size
+            summary.bytes_stored += file.stored_size
+            if file.facts.build_id is not None:
+                self._added[file.facts.build_id] = None
+                if file.facts.has_dwarf and file.size >= _WORTH_OUTLINING:
+                    self._large_builds.add(file.facts.build_id)
+
+    async def _link(self, source_pass: SourcePass, files: Sequence[Awaiting]) -> None:
+        try:
+            found = await source_pass.link(files)
+            self._summary.sources_found += found
+        except UnavailableError:
+            raise
+        except Error as error:
+            if len(files) > 1:
+                for file in files:
+                    await self._link(source_pass, [file])
+                return
+            # A build that `gc` has just deleted needs none.
+            is_held = await find_build(self._catalog, files[0].build_id)
+            if is_held and not isinstance(error, SweptError):
+                cause = f"cannot store its sources: {error}"
+                self._summary.note_failure(files[0].path, cause, new=True)
+        self._progress.advance(LINKING, len(files))
+
+    async def _derive(self, build_ids: Sequence[str]) -> None:
+        [build_id] = build_ids
+        build = await find_build(self._catalog, build_id)
+        try:
+            if build is not None and self._options.prepare:
+                was_needed = await prepare(self._runner, build.manifest)
+                self._summary.builds_prepared += was_needed
+            elif build is not None:
+                await self._runner.run(jobs.outline, build.manifest, True)
+        except UnavailableError:
+            raise
+        except Error as error:
+            if build is not None and self._options.prepare:  # otherwise a lookup will tell
+                path = build.files[0].origin.path
+                cause = f"cannot prepare build {build_id}: {error}"
+                is_new = not isinstance(error, MalformedError) or await asyncio.to_thread(
+                    self._note_damage, build
+                )
+                self._summary.note_failure(path, cause, is_new)
+        self._progress.advance(PREPARING, 1)
+
+    def _note_damage(self, build: Build) -> bool:
+        """Whether it is news that these files cannot be prepared. Cron should hear it once."""
+        derived = self._store.storage.derived
+        key = hash_key(build.manifest.revision, "cannot prepare")
+        if derived.read(key) is not None:
+            return False
+        derived.keep(key, b"")
+        return True
+
+
+def _outermost(paths: Sequence[str]) -> list[str]:
+    """The real paths, less those that lie inside another."""
+    roots = dict.fromkeys(os.path.realpath(path) for path in paths)
+    return [
+        root
+        for root in roots
+        if not os.path.exists(root)
+        or not any(str(parent) in roots for parent in Path(root).parents)
+    ]
+
+
+def _jobs(candidates: Sequence[Candidate]) -> Iterator[list[Candidate]]:
+    """Largest first, so that the longest job is not the last to start."""
+    job: list[Candidate] = []
+    size = 0
+    for candidate in sorted(candidates, key=lambda file: -file.size):
+        job.append(candidate)
+        size += candidate.size
+        if size >= _LARGE_FILE or len(job) == _FILES_PER_JOB:
+            yield job
+            job, size = [], 0
+    if job:
+        yield job

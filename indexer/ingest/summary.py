@@ -1,0 +1,45 @@
+"""What a scan reports, while it runs and at its end."""
+
+import msgspec
+
+from indexer.base.text import path_text
+
+
+class ScanFailure(msgspec.Struct):
+    path: str
+    error: str
+    # False for a bad file that is unchanged since a scan first named it.
+    new: bool
+
+
+class ScanSummary(msgspec.Struct):
+    files_seen: int = 0
+    files_unchanged: int = 0
+    files_read: int = 0
+    files_read_elsewhere: int = 0  # by other indexers that share the scan
+    files_changing: int = 0  # being written or deleted; left for the next pass
+    elf_files: int = 0
+    elf_files_without_id: int = 0
+    files_added: int = 0
+    bytes_added: int = 0
+    bytes_stored: int = 0
+    build_ids: list[str] = []  # of the files that were added
+    sources_found: int = 0
+    builds_prepared: int = 0
+    conflicts: list[str] = []
+    failed: list[ScanFailure] = []
+    seconds: float = 0.0
+
+    def note_failure(self, path: str, cause: str, new: bool) -> None:
+        path = path.removesuffix("/.")  # see walk() for the dot
+        self.failed.append(ScanFailure(path_text(path), cause, new))
+
+
+class Progress:
+    """Hears how a scan is going. This one tells nobody."""
+
+    def add_work(self, stage: str, amount: int) -> None:
+        pass
+
+    def advance(self, stage: str, amount: int) -> None:
+        pass

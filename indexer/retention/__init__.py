@@ -1,0 +1,1 @@
+"""Chooses the builds that are no longer worth keeping, and deletes them."""

@@ -1,0 +1,106 @@
+"""Chooses what retention deletes. It only reads, so a plan may be stale before it is complete."""
+
+import heapq
+import time
+from collections import Counter
+from collections.abc import Sequence
+
+from indexer.inputs.options import Retention
+from indexer.store.catalog import retention as queries
+from indexer.store.catalog.database import Reader
+from indexer.store.catalog.retention import RetentionUnit, UnusedOffer
+
+
+class Plan:
+    """Deletions, in an order in which a companion follows all that need it."""
+
+    def __init__(self, reader: Reader) -> None:
+        self.steps: list[RetentionUnit | UnusedOffer] = []
+        self.freed_size = 0
+        self._reader = reader
+        self._gone: set[str] = set()
+        # The rows that will be left for each blob and package that the steps touch.
+        self._references: dict[str, int] = {}
+        self._links: dict[bytes, int] = {}
+
+    def may_delete(self, holding: RetentionUnit) -> bool:
+        is_free = not holding.is_pinned and holding.needed_by <= self._gone
+        return is_free and holding.name not in self._gone
+
+    async def add_holding(self, holding: RetentionUnit) -> list[RetentionUnit]:
+        """Adds its companions too. Returns the builds that only it had kept from deletion."""
+        released = []
+        pending = [holding]
+        await self._add_files(holding)
+        while pending:
+            for name in await queries.names_under(self._reader, pending.pop().needs):
+                companion = await queries.find_holding(self._reader, name)
+                if companion is None or not self.may_delete(companion):
+                    continue
+                # Any file can claim to need a program. That must not take the program along.
+                if companion.has_code:
+                    released.append(companion)
+                else:
+                    await self._add_files(companion)
+                    pending.append(companion)
+        return released
+
+    async def add_offer(self, offer: UnusedOffer) -> None:
+        self.steps.append(offer)
+        await self._release(await queries.offered_sources(self._reader, [offer.path]))
+
+    async def _add_files(self, holding: RetentionUnit) -> None:
+        self.steps.append(holding)
+        self._gone.add(holding.name)
+        sources = await queries.linked_sources(self._reader, holding)
+        links = Counter(package for _, _, package in sources)
+        unseen = [package for package in links if package not in self._links]
+        self._links |= await queries.count_links(self._reader, unseen)
+        for package, count in links.items():
+            self._links[package] = self._links.get(package, 0) - count
+        unlinked = [package for package in links if self._links[package] == 0]
+        offered = await queries.offered_sources(self._reader, unlinked)
+        await self._release([*holding.files.items(), *(row[:2] for row in sources), *offered])
+
+    async def _release(self, rows: Sequence[tuple[str, int]]) -> None:
+        unseen = {digest for digest, _ in rows if digest not in self._references}
+        self._references.update(await queries.count_references(self._reader, unseen))
+        for digest, size in rows:
+            self._references[digest] = self._references.get(digest, 0) - 1
+            if self._references[digest] == 0:
+                self.freed_size += size
+
+
+async def plan_retention(reader: Reader, retention: Retention, stored_size: int) -> Plan:
+    """Takes what was used longest ago until the rest is within both limits."""
+    plan = Plan(reader)
+    now = time.time()
+
+    def is_due(used_at: int) -> bool:
+        # The catalog's times are rounded down to seconds.
+        is_too_old = 0 < retention.max_age < now - (used_at + 1)
+        return is_too_old or 0 < retention.max_store_size < stored_size - plan.freed_size
+
+    if not is_due(0):
+        return plan
+    # Unused sources queue with the builds. If they could not go, they would crowd out every build.
+    offers = await queries.unlinked_offers(reader)
+    offers.sort(key=lambda offer: -offer.added_at)
+    queue = await queries.names_by_use(reader)
+    heapq.heapify(queue)
+    while queue or offers:
+        if offers and (not queue or offers[-1].added_at <= queue[0][0]):
+            if not is_due(offers[-1].added_at):
+                break
+            await plan.add_offer(offers.pop())
+            continue
+        used_at, name = heapq.heappop(queue)
+        if not is_due(used_at):
+            break
+        holding = await queries.find_holding(reader, name)
+        if holding is None or not plan.may_delete(holding):
+            continue
+        later = [holding] if holding.used_at > used_at else await plan.add_holding(holding)
+        for build in later:
+            heapq.heappush(queue, (build.used_at, build.name))
+    return plan

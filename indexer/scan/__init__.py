@@ -1,1 +1,0 @@
-"""Fills the store: walks trees, skips what is unchanged, and ingests the rest in workers."""

@@ -1,0 +1,1 @@
+"""Finds the source files that a build's DWARF names, on disk and in packages."""

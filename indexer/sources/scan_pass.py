@@ -1,0 +1,75 @@
+"""The step of a scan that gives newly stored DWARF its sources."""
+
+import contextlib
+import os
+from collections import defaultdict
+from collections.abc import Sequence
+
+from indexer.base.errors import MalformedError
+from indexer.base.pool import WorkerPool
+from indexer.inputs.options import ScanOptions
+from indexer.sources.linking import Disk, match_offers, modified_ns, snapshot
+from indexer.store.catalog.records import StoredSource
+from indexer.store.catalog.sources import Awaiting
+from indexer.store.manifest import find_build
+from indexer.store.store import OWN_NAMES, Store
+
+
+class SourcePass:
+    def __init__(
+        self, store: Store, pool: WorkerPool, roots: Sequence[str], options: ScanOptions
+    ) -> None:
+        self._store = store
+        self._pool = pool
+        self._roots = roots
+        self._options = options
+        self._directories = [root for root in roots if os.path.isdir(root)]
+        self._has_roots = bool(options.source_roots or options.source_maps)
+
+    async def plan(self) -> list[Awaiting]:
+        """The files that are worth parsing. Most from distributions are not, and parsing one means
+        inflating it. A request still finds what some other package offers."""
+        if not self._options.index_sources:
+            return []
+        sources = self._store.sources
+        awaiting = [file for root in self._roots for file in await sources.awaiting(root)]
+        work = {f.digest: f for f in awaiting if self._looks_on_disk(f) or f.has_offers}
+        await sources.stop_waiting({file.digest for file in awaiting} - work.keys())
+        return list(work.values())
+
+    async def link(self, files: Sequence[Awaiting]) -> int:
+        """Returns how many sources were found. After an error the next scan tries again."""
+        store = self._store
+        found: dict[str, list[StoredSource]] = defaultdict(list)  # by the DWARF file's digest
+        on_disk = []
+        forbidden = [str(store.directory / name) for name in OWN_NAMES]
+        for file in files:
+            build = await find_build(store.catalog, file.build_id)
+            if build is None or build.manifest.dwarf is None:
+                continue
+            if file.has_offers:
+                own = await store.sources.offered_by(file.path)
+                with contextlib.suppress(MalformedError):  # a lookup will name the damage
+                    offers = await match_offers(store, self._pool, build, self._options, own)
+                    found[build.manifest.dwarf] += offers
+            if self._looks_on_disk(file) and file.is_loose:
+                disk = Disk(self._directories, forbidden, modified_ns(file.path))
+                on_disk.append((build.manifest, disk))
+            elif self._looks_on_disk(file):
+                # A package was built elsewhere: a file at the same path here is another file.
+                on_disk.append((build.manifest, Disk([], forbidden, None)))
+        if on_disk:
+            copies = await self._pool.run(
+                snapshot,
+                *(store.storage, on_disk, self._options),
+                timeout=store.storage.limits.index_timeout,
+                setting="index_timeout",
+            )
+            for (manifest, _), sources in zip(on_disk, copies, strict=True):
+                found[manifest.primary] += sources
+        await store.sources.link_all(found)
+        await store.sources.stop_waiting([file.digest for file in files])
+        return sum(len({source.name for source in sources}) for sources in found.values())
+
+    def _looks_on_disk(self, file: Awaiting) -> bool:
+        return self._has_roots or (file.is_loose and bool(self._directories))

@@ -1,0 +1,1 @@
+"""The original files, compressed, in a directory or in a bucket."""

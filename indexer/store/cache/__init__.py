@@ -1,0 +1,1 @@
+"""Derived files, which can be deleted at any time because they can be built again."""

@@ -1,0 +1,1 @@
+"""What is known about the stored files. All SQL is here, written once for both databases."""

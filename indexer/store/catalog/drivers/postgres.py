@@ -1,0 +1,237 @@
+"""A catalog in PostgreSQL, shared by any number of machines.
+
+The one row of `symserver_state` has the schema's version and a count of writes. Each transaction
+starts by locking it, so writers take turns as they do in SQLite. Each process polls the count,
+which tells it both of changes and of an outage.
+"""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import AsyncIterator, Iterable, Sequence
+from typing import Any, Self, TypeAlias
+
+import asyncpg
+
+from indexer.base.errors import StoreError, UnavailableError, os_cause
+from indexer.store.backends import without_secrets
+from indexer.store.catalog.database import NoRoomError, check_version
+from indexer.store.catalog.drivers import dialect
+from indexer.store.catalog.schema import MIGRATIONS
+
+Connection: TypeAlias = "asyncpg.Connection[asyncpg.Record]"
+
+_CONNECTIONS = 8  # and one that polls
+_POLL_SECONDS = 0.25
+_CURRENT_SECONDS = 1.5
+_SILENCE_SECONDS = 5
+_IDLE_SECONDS = 60  # firewalls forget a quiet connection without a word
+_LONGEST_QUERY_SECONDS = 1800
+_CREATION_LOCK = int.from_bytes(b"SYMS", "big")
+# A writer whose machine dies must not keep the others out for long.
+_BEGIN = (
+    "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = '120s';"
+    " SET LOCAL idle_in_transaction_session_timeout = '30s'"
+)
+_FAILURES = (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError, OSError)
+# The classes of SQLSTATE that say nothing about the query: connection, resources, shutdown.
+_PASSING = ("08", "25", "53", "55", "57")
+
+log = logging.getLogger(__name__)
+
+
+class PostgresTransaction:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    async def fetch(self, query: str, *parameters: object) -> list[Any]:
+        values = map(dialect.parameter, parameters)
+        return list(map(tuple, await self._connection.fetch(dialect.numbered(query), *values)))
+
+    async def execute_many(self, query: str, rows: Iterable[Sequence[object]]) -> None:
+        if values := [list(map(dialect.parameter, row)) for row in rows]:
+            await self._connection.executemany(dialect.numbered(query), values)
+
+
+class PostgresDatabase:
+    is_shared = True
+
+    def __init__(self, url: str, version: int) -> None:
+        self._url = url
+        self._name = f"catalog {without_secrets(url)}"
+        self._version = version
+        self._room = asyncio.Semaphore(_CONNECTIONS)
+        self._writing = asyncio.Lock()
+        self._idle: list[tuple[Connection, float]] = []
+        self._busy: set[Connection] = set()
+        self._generation = 0
+        self._polled_at = 0.0
+        self._outage: str | None = None
+        self._poller: asyncio.Task[None] | None = None
+
+    @classmethod
+    async def open(
+        cls, url: str, migrations: Sequence[Sequence[str]] = MIGRATIONS, *, create: bool = True
+    ) -> Self:
+        database = cls(url, len(migrations))
+        try:
+            await database._migrate(migrations, create)
+        except BaseException:
+            await database.close()
+            raise
+        database._poller = asyncio.create_task(database._poll())
+        return database
+
+    def generation(self) -> int:
+        return self._generation
+
+    def is_current(self) -> bool:
+        return time.monotonic() - self._polled_at < _CURRENT_SECONDS
+
+    async def now(self) -> float:
+        [(seconds,)] = await self.fetch("SELECT extract(epoch FROM clock_timestamp())")
+        return float(seconds)
+
+    async def fetch(self, query: str, *parameters: object) -> list[Any]:
+        async with self._connection() as connection:
+            return await PostgresTransaction(connection).fetch(query, *parameters)
+
+    fetch_long = fetch
+
+    def peek(self, query: str, *parameters: object) -> None:
+        return None
+
+    @contextlib.asynccontextmanager
+    async def transaction(
+        self, *, changes_answers: bool = True
+    ) -> AsyncIterator[PostgresTransaction]:
+        async with self._writing, self._connection() as connection:
+            await connection.execute(_BEGIN)
+            version = await connection.fetchval(
+                "UPDATE symserver_state SET writes = writes + $1 RETURNING version",
+                int(changes_answers),
+            )
+            check_version(self._name, version, self._version)  # another node may have migrated
+            yield PostgresTransaction(connection)
+            await connection.execute("COMMIT")
+            self._generation += changes_answers
+
+    async def find_damage(self) -> list[str]:
+        return []  # the server enforces the references, and checksums are its operator's choice
+
+    async def close(self) -> None:
+        if self._poller is not None:
+            self._poller.cancel()
+            await asyncio.wait([self._poller])
+        idle, self._idle = self._idle, []
+        for connection, _ in idle:
+            with contextlib.suppress(*_FAILURES):
+                await connection.close(timeout=1)
+
+    @contextlib.asynccontextmanager
+    async def _connection(self) -> AsyncIterator[Connection]:
+        """After any exception it is dropped, which also ends its transaction. asyncpg's own pool
+        would first wait for the server, which may be the one that hangs."""
+        async with self._room:
+            if self._outage is not None:
+                raise UnavailableError(self._outage)
+            connection = self._take_idle() or await self._connect()
+            self._busy.add(connection)
+            try:
+                yield connection
+            except BaseException as error:
+                connection.terminate()
+                if isinstance(error, _FAILURES):
+                    raise self._store_error(error) from error
+                raise
+            finally:
+                self._busy.discard(connection)
+            self._idle.append((connection, time.monotonic()))
+
+    def _take_idle(self) -> "Connection | None":
+        while self._idle:
+            connection, since = self._idle.pop()
+            if not connection.is_closed() and time.monotonic() - since < _IDLE_SECONDS:
+                return connection
+            connection.terminate()
+        return None
+
+    async def _connect(self) -> Connection:
+        try:
+            return await asyncpg.connect(
+                self._url, timeout=_SILENCE_SECONDS, command_timeout=_LONGEST_QUERY_SECONDS
+            )
+        except ValueError:  # its message may quote the password
+            raise StoreError(f"{self._name}: the URL is not valid") from None
+        except _FAILURES as error:
+            raise self._store_error(error) from error
+
+    def _store_error(self, error: BaseException) -> StoreError:
+        if isinstance(error, asyncpg.DiskFullError):
+            return NoRoomError(f"{self._name}: No space left on device")
+        if isinstance(error, asyncpg.PostgresError) and error.sqlstate[:2] not in _PASSING:
+            return StoreError(f"{self._name}: {error}")
+        cause = os_cause(error) if isinstance(error, OSError) else str(error)
+        return UnavailableError(f"{self._name} is unavailable: {cause or 'no answer in time'}")
+
+    async def _poll(self) -> None:
+        while True:
+            try:
+                await self._watch()
+            except (StoreError, *_FAILURES) as error:
+                outage = str(error if isinstance(error, StoreError) else self._store_error(error))
+            # One lost connection is no outage yet.
+            if self._outage is None and not self.is_current():
+                log.warning("%s", outage)
+                self._outage = outage
+                for connection in [*self._busy, *(each for each, _ in self._idle)]:
+                    connection.terminate()  # or their queries would wait for a server that hangs
+            self._polled_at = 0.0
+            await asyncio.sleep(_POLL_SECONDS)
+
+    async def _watch(self) -> None:
+        connection = await self._connect()
+        known = None
+        try:
+            while True:
+                asked_at = time.monotonic()
+                query = "SELECT writes FROM symserver_state"
+                writes = await connection.fetchval(query, timeout=_SILENCE_SECONDS)
+                self._generation += writes != known
+                if self._outage is not None:
+                    log.info("%s is back", self._name)
+                known, self._polled_at, self._outage = writes, asked_at, None
+                await asyncio.sleep(_POLL_SECONDS)
+        finally:
+            connection.terminate()
+
+    async def _migrate(self, migrations: Sequence[Sequence[str]], create: bool) -> None:
+        async with self._connection() as connection:
+            version = await self._stored_version(connection)
+            if version == len(migrations):
+                return
+            if not version and not create:
+                raise StoreError(f"there is no store in {self._name}: `symserver index` makes one")
+            await connection.execute(f"{_BEGIN}; SELECT pg_advisory_xact_lock({_CREATION_LOCK})")
+            # Asked again under the lock: another process may have migrated meanwhile.
+            if not (version := await self._stored_version(connection)):
+                await connection.execute(
+                    "CREATE TABLE symserver_state AS SELECT 0 AS version, 0::BIGINT AS writes"
+                )
+            await connection.execute("UPDATE symserver_state SET version = $1", len(migrations))
+            for migration in migrations[version:]:
+                for statement in migration:
+                    await connection.execute(dialect.schema_statement(statement))
+            await connection.execute("COMMIT")
+
+    async def _stored_version(self, connection: Connection) -> int:
+        # Not to_regclass(), whose cache may not know of a table that was made a moment ago.
+        if not await connection.fetchval(
+            "SELECT 1 FROM pg_tables"
+            " WHERE tablename = 'symserver_state' AND schemaname = ANY (current_schemas(false))"
+        ):
+            return 0
+        version: int = await connection.fetchval("SELECT version FROM symserver_state")
+        check_version(self._name, version, self._version)
+        return version

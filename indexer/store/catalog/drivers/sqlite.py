@@ -1,0 +1,175 @@
+"""A connection to a SQLite catalog that other processes use at the same time."""
+
+import asyncio
+import contextlib
+import sqlite3
+import time
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import aiosqlite
+
+from indexer.base.errors import StoreError
+from indexer.store.catalog.database import NoRoomError, check_version
+from indexer.store.catalog.drivers.write_turns import write_turn
+from indexer.store.catalog.schema import MIGRATIONS
+
+_APPLICATION_ID = int.from_bytes(b"SYMS", "big")
+# Writers queue behind one another. No transaction lasts more than a moment.
+_BUSY_SECONDS = 60
+# The log grows for as long as a reader, such as a backup, is at work. It never shrinks unasked.
+_LOG_SIZE_KEPT = 16 << 20
+# The second is a failure to grow the log's index, which even a reader needs.
+_NO_ROOM = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_SHMSIZE)
+
+
+class SqliteTransaction:
+    def __init__(self, connection: aiosqlite.Connection) -> None:
+        self._connection = connection
+
+    async def fetch(self, query: str, *parameters: object) -> list[Any]:
+        return list(await self._connection.execute_fetchall(query, parameters))
+
+    async def execute_many(self, query: str, rows: Iterable[Sequence[object]]) -> None:
+        await (await self._connection.executemany(query, rows)).close()
+
+
+class SqliteDatabase:
+    """Reads have their own connection, so they never wait behind a write that waits for a lock."""
+
+    is_shared = False
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._exits = contextlib.AsyncExitStack()
+        self._writing = asyncio.Lock()
+
+    @classmethod
+    async def open(cls, path: Path, migrations: Sequence[Sequence[str]] = MIGRATIONS) -> Self:
+        database = cls(path)
+        try:
+            with database._errors():
+                await database._connect()
+                await database._migrate(migrations)
+        except BaseException:
+            await database.close()
+            raise
+        return database
+
+    def generation(self) -> int:
+        # On the event loop: it reads shared memory, in far less time than a hop to a thread.
+        try:
+            return int(self._watcher.execute("PRAGMA data_version").fetchone()[0])
+        except sqlite3.Error as error:
+            raise self._store_error(error) from error
+
+    def is_current(self) -> bool:
+        return True
+
+    async def now(self) -> float:
+        return time.time()
+
+    async def fetch(self, query: str, *parameters: object) -> list[Any]:
+        with self._errors():
+            return list(await self._reader.execute_fetchall(query, parameters))
+
+    async def fetch_long(self, query: str, *parameters: object) -> list[Any]:
+        with self._errors():
+            async with self._open_connection() as connection:
+                return list(await connection.execute_fetchall(query, parameters))
+
+    def peek(self, query: str, *parameters: object) -> list[Any] | None:
+        try:
+            return self._watcher.execute(query, parameters).fetchall()
+        except sqlite3.Error:
+            return None  # `fetch` will tell
+
+    @contextlib.asynccontextmanager
+    async def transaction(
+        self, *, changes_answers: bool = True
+    ) -> AsyncIterator[SqliteTransaction]:
+        async with self._writing, write_turn(self._path, _BUSY_SECONDS):
+            with self._errors():
+                try:
+                    # A deferred one that reads first would fail at once instead of waiting.
+                    await self._writer.execute_fetchall("BEGIN IMMEDIATE")
+                    yield SqliteTransaction(self._writer)
+                    await self._writer.commit()
+                except BaseException:
+                    await self._writer.rollback()
+                    raise
+
+    async def find_damage(self) -> list[str]:
+        try:
+            problems = [text for (text,) in await self.fetch("PRAGMA integrity_check(10)")]
+            orphans = await self.fetch('SELECT DISTINCT "table" FROM pragma_foreign_key_check')
+        except StoreError as error:  # some damage stops the check itself
+            return [str(error)]
+        problems += [f"rows of {table} belong to no file" for (table,) in orphans]
+        return [f"catalog {self._path}: {text}" for text in problems if text != "ok"]
+
+    async def close(self) -> None:
+        await self._exits.aclose()
+
+    @contextlib.contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as error:
+            raise self._store_error(error) from error
+
+    def _store_error(self, error: sqlite3.Error) -> StoreError:
+        if getattr(error, "sqlite_errorcode", None) in _NO_ROOM:
+            return NoRoomError(f"catalog {self._path}: No space left on device")
+        return StoreError(f"catalog {self._path}: {error}")
+
+    def _open_connection(self) -> aiosqlite.Connection:
+        return aiosqlite.connect(self._path, timeout=_BUSY_SECONDS, isolation_level=None)
+
+    async def _connect(self) -> None:
+        self._watcher = sqlite3.connect(self._path, timeout=_BUSY_SECONDS, isolation_level=None)
+        self._exits.callback(self._watcher.close)
+        self._writer, self._reader = [
+            await self._exits.enter_async_context(self._open_connection()) for _ in range(2)
+        ]
+        # The watcher closes last, and so may be the one that moves the log into the file.
+        self._watcher.execute("PRAGMA synchronous = FULL")
+        await self._writer.execute_fetchall("PRAGMA synchronous = FULL")
+        await self._writer.execute_fetchall(f"PRAGMA journal_size_limit = {_LOG_SIZE_KEPT}")
+        await self._writer.execute_fetchall("PRAGMA foreign_keys = ON")
+
+    async def _enable_wal(self) -> None:
+        # The switch ignores the busy timeout when two processes create the catalog at once.
+        for attempts_left in reversed(range(_BUSY_SECONDS * 20)):
+            try:
+                await self._writer.execute_fetchall("PRAGMA journal_mode = WAL")
+                await self._writer.execute_fetchall("PRAGMA user_version")  # opens the log
+                return
+            except sqlite3.OperationalError as error:
+                if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or not attempts_left:
+                    raise
+                await asyncio.sleep(0.05)
+
+    async def _migrate(self, migrations: Sequence[Sequence[str]]) -> None:
+        version = await self._version(SqliteTransaction(self._reader), len(migrations))
+        await self._enable_wal()  # a restored copy is up to date, but is not in that mode
+        if version == len(migrations):
+            return
+        async with self.transaction() as transaction:
+            # Asked again under the lock: another process may have migrated meanwhile.
+            for migration in migrations[await self._version(transaction, len(migrations)) :]:
+                for statement in migration:
+                    await transaction.fetch(statement)
+            await transaction.fetch(f"PRAGMA application_id = {_APPLICATION_ID}")
+            await transaction.fetch(f"PRAGMA user_version = {len(migrations)}")
+
+    async def _version(self, connection: SqliteTransaction, newest: int) -> int:
+        [(version, application, tables)] = await connection.fetch(
+            "SELECT user_version, application_id, (SELECT count(*) FROM sqlite_master)"
+            " FROM pragma_user_version, pragma_application_id"
+        )
+        if tables and application != _APPLICATION_ID:
+            raise StoreError(f"{self._path} is a database of some other program")
+        check_version(f"catalog {self._path}", version, newest)
+        return int(version)

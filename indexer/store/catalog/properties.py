@@ -1,0 +1,26 @@
+"""The catalog's named values."""
+
+from indexer.store.catalog.database import Database, Reader
+
+
+async def read(reader: Reader, name: str) -> str | None:
+    rows = await reader.fetch("SELECT value FROM properties WHERE name = ?", name)
+    return str(rows[0][0]) if rows else None
+
+
+async def write(database: Database, name: str, value: str) -> None:
+    async with database.transaction(changes_answers=False) as transaction:
+        await transaction.fetch(
+            "INSERT INTO properties (name, value) VALUES (?, ?)"
+            " ON CONFLICT (name) DO UPDATE SET value = excluded.value",
+            *(name, value),
+        )
+
+
+async def read_time(reader: Reader, name: str) -> float | None:
+    value = await read(reader, name)
+    return None if value is None else float(value)
+
+
+async def write_time(database: Database, name: str, when: float) -> None:
+    await write(database, name, str(when))

@@ -1,0 +1,62 @@
+"""The catalog's record of builds whose jobs have ended workers."""
+
+import time
+
+import msgspec
+
+from indexer.base.limits import Limits
+from indexer.store.catalog.database import Database, Reader
+from indexer.store.manifest import Manifest, hash_key
+
+_SELECT = (
+    "SELECT f.build_id, d.deaths, d.cause, d.aside_until"
+    " FROM worker_deaths d JOIN files f ON f.id = d.file WHERE d.aside_until > ?"
+)
+
+
+class SetAside(msgspec.Struct, frozen=True):
+    build_id: str | None
+    deaths: int
+    cause: str  # of the last
+    until: int
+
+
+def _key(manifest: Manifest, limits: Limits) -> str:
+    """Other files, or more time or memory, deserve another try."""
+    return hash_key(manifest.revision, limits.decode_timeout, limits.max_worker_memory)
+
+
+async def find(reader: Reader, manifest: Manifest, limits: Limits) -> SetAside | None:
+    rows = await reader.fetch(f"{_SELECT} AND d.key = ?", int(time.time()), _key(manifest, limits))
+    return SetAside(*rows[0]) if rows else None
+
+
+async def list_all(reader: Reader) -> list[SetAside]:
+    rows = await reader.fetch(f"{_SELECT} ORDER BY f.build_id", int(time.time()))
+    return [SetAside(*row) for row in rows]
+
+
+async def note_death(
+    database: Database, manifest: Manifest, limits: Limits, job_started: float, cause: str
+) -> None:
+    key, now = _key(manifest, limits), time.time()
+    async with database.transaction() as transaction:
+        await transaction.fetch(
+            "DELETE FROM worker_deaths WHERE died_at < ? AND aside_until <= ?",
+            *(now - limits.set_aside_time, int(now)),
+        )
+        rows = await transaction.fetch(
+            "SELECT deaths, died_at FROM worker_deaths WHERE key = ?", key
+        )
+        deaths, died_at = rows[0] if rows else (0, 0)
+        if job_started < died_at:
+            return  # one event, such as a shutdown, can end all the workers at once
+        is_too_many = deaths + 1 >= limits.max_worker_deaths
+        await transaction.fetch(
+            "INSERT INTO worker_deaths (key, file, deaths, died_at, aside_until, cause)"
+            " SELECT ?, id, ?, ?, ?, ? FROM files WHERE digest = ?"
+            " ON CONFLICT (key) DO UPDATE SET deaths = excluded.deaths, died_at = excluded.died_at,"
+            " aside_until = excluded.aside_until, cause = excluded.cause",
+            *(key, deaths + 1, now, int(now + limits.set_aside_time) if is_too_many else 0),
+            *(cause, manifest.primary),
+        )

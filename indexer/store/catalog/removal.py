@@ -1,0 +1,107 @@
+"""Keeps `gc` from removing a blob that another process is about to give a row.
+
+On one machine, both sides look at the blobs while they hold the catalog's lock. Across machines
+that will not do: a lock can be lost while a request to the bucket is on its way, and nobody should
+hold it for thousands of requests. There `gc` first commits a notice for each blob, which lasts
+until its removal is over. A writer checks its blobs, then that no notice lasted into that check.
+"""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import AsyncIterator, Collection
+from concurrent.futures import ThreadPoolExecutor
+
+from indexer.base.errors import StoreError
+from indexer.store.blobs.protocol import Blobs
+from indexer.store.catalog.database import Database, Reader, Transaction, in_batches
+from indexer.store.catalog.retention import count_references
+
+# A notice outlasts a `gc` that dies. A removal starts in time or never, and times out before it.
+_NOTICE_SECONDS = 120
+_SECONDS_TO_START = 30
+_SECONDS_KEPT = 86400
+_POLL_SECONDS = 0.25
+
+
+class SweptError(StoreError):
+    """A blob was collected between its writing and its row's. Writing it again will do."""
+
+    def __init__(self, message: str = "a file was collected while it was being stored") -> None:
+        super().__init__(message)
+
+
+@contextlib.asynccontextmanager
+async def referring_to(
+    database: Database, blobs: Blobs, digests: Collection[str]
+) -> AsyncIterator[Transaction]:
+    """A transaction in which these published blobs are sure to exist, and to stay until it ends."""
+    if not digests or not _needs_notices(database, blobs):
+        async with database.transaction() as transaction:
+            if digests and not await asyncio.to_thread(blobs.has_all, digests):
+                raise SweptError
+            yield transaction
+        return
+    while await _noticed(database, digests, checked_at := await database.now()):
+        await asyncio.sleep(_POLL_SECONDS)
+    if not await asyncio.to_thread(blobs.has_all, digests):
+        raise SweptError
+    async with database.transaction() as transaction:
+        if await _noticed(transaction, digests, checked_at):
+            raise SweptError
+        yield transaction
+
+
+async def remove_unused(database: Database, blobs: Blobs, digests: Collection[str]) -> set[str]:
+    """Removes those of a batch that no row names, and returns them."""
+    if _needs_notices(database, blobs):
+        return await _remove_with_notice(database, blobs, digests)
+    async with database.transaction() as transaction:
+        unused = set(digests) - (await count_references(transaction, digests)).keys()
+        # Leaving this block waits for the thread, so that even when the task is cancelled no blob
+        # is removed after the lock is given up.
+        with ThreadPoolExecutor(1) as thread:
+            await asyncio.wrap_future(thread.submit(blobs.remove, unused))
+    return unused
+
+
+def _needs_notices(database: Database, blobs: Blobs) -> bool:
+    return database.is_shared or blobs.is_remote
+
+
+async def _remove_with_notice(
+    database: Database, blobs: Blobs, digests: Collection[str]
+) -> set[str]:
+    started, now = time.time(), await database.now()
+    async with database.transaction(changes_answers=False) as transaction:
+        await transaction.fetch("DELETE FROM removals WHERE ends_at < ?", now - _SECONDS_KEPT)
+        unused = set(digests) - (await count_references(transaction, digests)).keys()
+        unused -= await _noticed(transaction, unused, now)  # another `gc` is at them
+        await _give_notice(transaction, unused, now + _NOTICE_SECONDS)
+
+    def remove() -> None:
+        if time.time() - started > _SECONDS_TO_START:
+            raise StoreError("gc was held up for too long to remove files safely")
+        blobs.remove(unused)
+
+    await asyncio.to_thread(remove)
+    now = await database.now()
+    async with database.transaction(changes_answers=False) as transaction:
+        await _give_notice(transaction, unused, now)
+    return unused
+
+
+async def _give_notice(transaction: Transaction, digests: Collection[str], ends_at: float) -> None:
+    await transaction.execute_many(
+        "INSERT INTO removals (digest, ends_at) VALUES (?, ?)"
+        " ON CONFLICT (digest) DO UPDATE SET ends_at = excluded.ends_at",
+        [(digest, ends_at) for digest in digests],
+    )
+
+
+async def _noticed(reader: Reader, digests: Collection[str], since: float) -> set[str]:
+    rows = []
+    for marks, batch in in_batches(digests):
+        query = f"SELECT digest FROM removals WHERE ends_at >= ? AND digest IN ({marks})"
+        rows += await reader.fetch(query, since, *batch)
+    return {digest for (digest,) in rows}

@@ -1,0 +1,45 @@
+"""Which files an uploader can spare itself sending."""
+
+import time
+from collections.abc import Collection, Sequence
+
+from indexer.store.catalog.database import Database, Transaction, in_batches
+from indexer.store.catalog.records import Trust
+
+# Followed by a digest, it names a row of `properties`.
+_WANTED = "wanted_again:"
+
+
+async def missing_digests(database: Database, digests: Sequence[str]) -> list[str]:
+    """A copy from an upstream server does not count: uploading it raises its trust.
+
+    The uploader takes the others as delivered, so for retention they arrive now.
+    """
+    held = set()
+    for marks, batch in in_batches(digests):
+        condition = (
+            f"trust >= {int(Trust.UPLOADED)} AND digest IN ({marks})"
+            f" AND NOT EXISTS (SELECT 1 FROM properties WHERE name = '{_WANTED}' || digest)"
+        )
+        async with database.transaction() as transaction:
+            rows = await transaction.fetch(f"SELECT digest FROM files WHERE {condition}", *batch)
+            await transaction.fetch(
+                f"UPDATE files SET added_at = ? WHERE {condition}", int(time.time()), *batch
+            )
+        held |= {digest for (digest,) in rows}
+    return [digest for digest in digests if digest not in held]
+
+
+async def want_again(database: Database, digests: Collection[str]) -> None:
+    """These files count as missing until they are next stored."""
+    async with database.transaction() as transaction:
+        await transaction.execute_many(
+            "INSERT INTO properties (name, value) VALUES (?, '') ON CONFLICT DO NOTHING",
+            [(_WANTED + digest,) for digest in digests],
+        )
+
+
+async def stop_wanting(transaction: Transaction, digests: Collection[str]) -> None:
+    await transaction.execute_many(
+        "DELETE FROM properties WHERE name = ?", [(_WANTED + digest,) for digest in digests]
+    )

@@ -1,0 +1,74 @@
+"""The catalog's record of what scans last saw at each path."""
+
+import os
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from indexer.store.catalog.database import Database, Transaction, at_or_below, bounds_of, in_batches
+from indexer.store.catalog.records import Visit
+
+_COLUMNS = "directory, name, fingerprint, error, retry"
+
+
+async def record(transaction: Transaction, visits: Sequence[Visit]) -> None:
+    await transaction.execute_many(
+        f"INSERT INTO visits ({_COLUMNS}) VALUES (?, ?, ?, ?, ?)"
+        " ON CONFLICT (directory, name) DO UPDATE SET fingerprint = excluded.fingerprint,"
+        " error = excluded.error, retry = excluded.retry",
+        [(*_split(v.path), v.fingerprint, v.error, int(v.retry)) for v in visits],
+    )
+
+
+async def in_directories(database: Database, directories: Collection[str]) -> dict[str, Visit]:
+    """By path, for the files directly inside these directories."""
+    rows = []
+    for marks, batch in in_batches(map(os.fsencode, directories)):
+        query = f"SELECT {_COLUMNS} FROM visits WHERE directory IN ({marks})"
+        rows += await database.fetch(query, *batch)
+    return {visit.path: visit for visit in map(_visit, rows)}
+
+
+async def fingerprints_in(database: Database, directories: Collection[str]) -> dict[str, str]:
+    """`in_directories` at a third of the cost: "" for a file that failed or is to be retried."""
+    found: dict[str, str] = {}
+    for marks, batch in in_batches(map(os.fsencode, directories)):
+        rows = await database.fetch(
+            "SELECT directory, name, CASE WHEN error IS NULL AND retry = 0 THEN fingerprint"
+            f" ELSE '' END FROM visits WHERE directory IN ({marks})",
+            *batch,
+        )
+        stems = {stem: stem.rstrip(b"/") + b"/" for stem in {row[0] for row in rows}}
+        paths = os.fsdecode(b"\0".join([stems[row[0]] + row[1] for row in rows])).split("\0")
+        found |= dict(zip(paths, [row[2] for row in rows], strict=False))
+    return found
+
+
+async def directories_under(database: Database, root: str) -> set[str]:
+    query = f"SELECT DISTINCT directory FROM visits WHERE {at_or_below('directory')}"
+    rows = await database.fetch(query, *bounds_of(root))
+    return {os.fsdecode(directory) for (directory,) in rows}
+
+
+async def forget(database: Database, paths: Collection[str]) -> None:
+    """The next scan reads these paths again. What came from them stays."""
+    if paths:
+        async with database.transaction() as transaction:
+            await transaction.execute_many(
+                "DELETE FROM visits WHERE directory = ? AND name = ?", map(_split, paths)
+            )
+
+
+async def failures(database: Database) -> list[Visit]:
+    rows = await database.fetch(
+        f"SELECT {_COLUMNS} FROM visits WHERE error IS NOT NULL ORDER BY directory, name"
+    )
+    return [_visit(row) for row in rows]
+
+
+def _split(path: str) -> tuple[bytes, bytes]:
+    return os.path.split(os.fsencode(path))
+
+
+def _visit(row: Sequence[Any]) -> Visit:
+    directory, name, fingerprint, error, retry = row
+    return Visit(os.fsdecode(directory.rstrip(b"/") + b"/" + name), fingerprint, error, bool(retry))

@@ -1,0 +1,126 @@
+"""Shares out work among the processes that set out to do the same.
+
+Each finds the work for itself, and names each piece as the others do. It takes a lease on a piece
+when it has a worker free, and renews it while it works. It waits for the pieces that others hold,
+and takes over those whose lease runs out. Doing a piece twice must be harmless.
+"""
+
+import asyncio
+import contextlib
+import secrets
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping
+from typing import TypeVar
+
+from indexer.base.errors import StoreError
+from indexer.store.catalog.database import Database, in_batches
+
+Piece = TypeVar("Piece")
+
+_POLL_SECONDS = 0.5
+_SECONDS_KEPT = 86400
+
+
+class WorkQueue:
+    """This one is for a process that works alone."""
+
+    async def share(
+        self, pieces: Mapping[str, Piece], work: Callable[[list[Piece]], Awaitable[None]]
+    ) -> list[Piece]:
+        """Returns once every piece is done, with those that other processes did."""
+        await work(list(pieces.values()))
+        return []
+
+
+class _LeasedQueue(WorkQueue):
+    def __init__(self, database: Database, lease_time: float, at_once: int, since: float) -> None:
+        self._database = database
+        self._lease_time = lease_time
+        self._turns = asyncio.Semaphore(at_once)
+        self._since = since  # what was finished earlier belongs to another pass
+        self._holder = secrets.token_hex(8)
+
+    async def share(
+        self, pieces: Mapping[str, Piece], work: Callable[[list[Piece]], Awaitable[None]]
+    ) -> list[Piece]:
+        waiting, done_by_others = list(pieces), []
+        while True:
+            async with self._turns:
+                mine, waiting, finished = await self._claim(waiting)
+                if mine:
+                    await work([pieces[name] for name in mine])
+                    await self._finish(mine)
+            done_by_others += [pieces[name] for name in finished]
+            if not waiting:
+                return done_by_others
+            await asyncio.sleep(_POLL_SECONDS)
+
+    async def keep_renewed(self) -> None:
+        while True:
+            await asyncio.sleep(self._lease_time / 3)
+            with contextlib.suppress(StoreError):  # the work itself will meet it too
+                await self._hold_for(self._lease_time)
+
+    async def leave(self) -> None:
+        """Gives up what is unfinished, which would otherwise wait for its lease to run out."""
+        with contextlib.suppress(StoreError):
+            await self._hold_for(0)
+
+    async def _claim(self, names: Collection[str]) -> tuple[list[str], list[str], list[str]]:
+        """Those that are now ours, those that others hold, and those that others have finished."""
+        now = await self._database.now()
+        held, finished = [], []
+        async with self._database.transaction(changes_answers=False) as transaction:
+            for marks, batch in in_batches(names):
+                for name, ends_at, is_finished in await transaction.fetch(
+                    f"SELECT name, ends_at, is_finished FROM leases WHERE name IN ({marks})", *batch
+                ):
+                    if is_finished and ends_at >= self._since:
+                        finished.append(name)
+                    elif not is_finished and ends_at > now:
+                        held.append(name)
+            taken = {*held, *finished}
+            mine = [name for name in names if name not in taken]
+            await transaction.execute_many(
+                "INSERT INTO leases (name, holder, ends_at, is_finished) VALUES (?, ?, ?, 0)"
+                " ON CONFLICT (name) DO UPDATE"
+                " SET holder = excluded.holder, ends_at = excluded.ends_at, is_finished = 0",
+                [(name, self._holder, now + self._lease_time) for name in mine],
+            )
+        return mine, held, finished
+
+    async def _finish(self, names: Collection[str]) -> None:
+        now = await self._database.now()
+        async with self._database.transaction(changes_answers=False) as transaction:
+            await transaction.execute_many(
+                "UPDATE leases SET is_finished = 1, ends_at = ? WHERE name = ?",
+                [(now, name) for name in names],
+            )
+
+    async def _hold_for(self, seconds: float) -> None:
+        now = await self._database.now()
+        async with self._database.transaction(changes_answers=False) as transaction:
+            await transaction.fetch(
+                "UPDATE leases SET ends_at = ? WHERE holder = ? AND is_finished = 0",
+                *(now + seconds, self._holder),
+            )
+
+
+@contextlib.asynccontextmanager
+async def open_queue(
+    database: Database, lease_time: float, at_once: int
+) -> AsyncIterator[WorkQueue]:
+    """For one pass, which works on up to `at_once` calls of `share` at a time."""
+    if not database.is_shared:
+        yield WorkQueue()
+        return
+    now = await database.now()
+    async with database.transaction(changes_answers=False) as transaction:
+        await transaction.fetch("DELETE FROM leases WHERE ends_at < ?", now - _SECONDS_KEPT)
+    queue = _LeasedQueue(database, lease_time, at_once, now)
+    renewal = asyncio.create_task(queue.keep_renewed())
+    try:
+        yield queue
+    finally:
+        renewal.cancel()
+        await asyncio.wait([renewal])
+        await queue.leave()

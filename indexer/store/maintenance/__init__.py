@@ -1,0 +1,1 @@
+"""Checks a store, and copies it to other backends."""

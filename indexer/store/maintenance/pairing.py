@@ -1,0 +1,46 @@
+"""Makes sure that a catalog and its blobs belong together, where they are named apart.
+
+With another's blobs, every build would seem damaged, and `gc` would take the blobs for strays.
+"""
+
+import asyncio
+import secrets
+
+from indexer.base.errors import StoreError
+from indexer.store.blobs.protocol import MARK_NAME, Blobs
+from indexer.store.catalog import properties
+from indexer.store.catalog.database import Database
+
+_PROPERTY = "store_id"
+
+
+async def check_unpaired(database: Database) -> None:
+    """For an embedded catalog that is opened with the directory beside it."""
+    if await properties.read(database, _PROPERTY):
+        raise StoreError("this store keeps its files in a bucket: give --blobs")
+
+
+async def pair(database: Database, blobs: Blobs, place: str) -> None:
+    """Marks both if both are new. Any number of nodes may do that at once."""
+    # In this order: a node writes the property, then the mark, and only then any file.
+    has_files = bool(await database.fetch("SELECT 1 FROM files LIMIT 1"))
+    mark = await asyncio.to_thread(blobs.read_mark)
+    if mark is None and has_files:
+        await asyncio.to_thread(lambda: next(blobs.pages(), None))  # raises if there is no bucket
+        raise StoreError(
+            f"the catalog's files are not in {place}: give the --blobs that it was filled with,"
+            " or copy the store with `symserver migrate`"
+        )
+    if mark is None:
+        async with database.transaction(changes_answers=False) as transaction:
+            await transaction.fetch(
+                "INSERT INTO properties (name, value) VALUES (?, ?) ON CONFLICT DO NOTHING",
+                *(_PROPERTY, secrets.token_hex(16)),
+            )
+    store_id = await properties.read(database, _PROPERTY)
+    if mark is None and store_id:
+        await asyncio.to_thread(blobs.write_mark, store_id)
+    elif mark != store_id:
+        raise StoreError(
+            f"{place} belongs to another catalog, as its {MARK_NAME} says: give that --catalog"
+        )

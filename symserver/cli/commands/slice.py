@@ -1,0 +1,89 @@
+"""Saves a small ELF file with only the DWARF that these addresses need. eu-addr2line,
+llvm-symbolizer and addr2line answer from it as from the whole debug file. Addresses are hex, with
+or without 0x, from the arguments or else from standard input."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from indexer.base.errors import Error, MalformedError, UpstreamError
+from symserver.cli.addresses import AddressInput, add_kind_arguments, build_id_and_bias, parse_line
+from symserver.cli.asking import (
+    add_server_argument,
+    build_id_of_file,
+    open_local,
+    open_server,
+    server_urls,
+)
+from symserver.cli.config import Settings
+from symserver.cli.console import UsageError, warn
+from symserver.wire.errors import RequestError, ServerError
+from symserver.wire.exports import Slice
+from symserver.wire.request import Module
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("addresses", nargs="*", metavar="ADDRESS")
+    build = parser.add_mutually_exclusive_group(required=True)
+    build.add_argument("--build-id", metavar="ID")
+    build.add_argument("-e", "--exe", metavar="FILE", help="take the build-id from this file")
+    parser.add_argument(
+        "-o", "--output", metavar="FILE", required=True, help="where to save it; - is stdout"
+    )
+    add_server_argument(parser)
+    add_kind_arguments(parser)
+
+
+def run(arguments: argparse.Namespace, settings: Settings) -> int:
+    _check_output(arguments.output, arguments.exe)
+    try:
+        build_id, load_bias = build_id_and_bias(arguments)
+        addresses = [address for word in arguments.addresses for address in parse_line(word)]
+    except (RequestError, MalformedError) as error:
+        raise UsageError(str(error)) from None
+    build_id = build_id or build_id_of_file(arguments.exe)
+    typed = AddressInput()
+    if not arguments.addresses:
+        addresses = [address for batch in typed.batches() for address in batch]
+    if not addresses:
+        raise UsageError("give at least one ADDRESS")
+    module = Module(
+        build_id,
+        addresses,
+        kind=arguments.kind if load_bias is None else "runtime",
+        load_bias=load_bias,
+        return_addresses=arguments.return_addresses,
+    )
+    if urls := server_urls(settings):
+        made = _from_servers(urls, settings, module)
+    else:
+        with open_local(settings) as local:
+            made = local.slice(module)
+    if arguments.output == "-":
+        sys.stdout.buffer.write(made.data)
+    else:
+        Path(arguments.output).write_bytes(made.data)
+    if made.reasons:
+        warn(f"the slice is incomplete: {', '.join(made.reasons)}: {made.hint}")
+    return int(typed.has_failed)
+
+
+def _check_output(output: str, program: str | None) -> None:
+    if "" in (output, program):
+        raise UsageError("-o and -e need the name of a file")
+    if output == "-" and sys.stdout.isatty():
+        raise UsageError("a slice is not text: redirect standard output, or give -o FILE")
+    if program and Path(output).exists() and Path(output).samefile(program):
+        raise UsageError(f"-o would overwrite {program}")
+
+
+def _from_servers(urls: list[str], settings: Settings, module: Module) -> Slice:
+    failures: list[Error] = []
+    for url in urls:
+        try:
+            with open_server(url, settings) as remote:
+                return remote.slice(module)
+        except (RequestError, ServerError, UpstreamError) as error:
+            failures.append(error)
+    # While one server cannot be asked, "missing" would be a guess.
+    raise next((error for error in failures if not isinstance(error, RequestError)), failures[0])

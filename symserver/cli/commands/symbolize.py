@@ -1,0 +1,187 @@
+"""Prints the inline chain of each address, innermost frame first. Addresses are hex, with or
+without 0x, from the arguments or else from standard input."""
+
+import argparse
+import contextlib
+import io
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from typing import cast
+
+from indexer.base.errors import MalformedError
+from symserver.cli.addresses import (
+    AddressInput,
+    add_kind_arguments,
+    build_id_and_bias,
+    parse_address,
+    parse_line,
+)
+from symserver.cli.asking import add_server_argument, open_symbolizer, read_kallsyms_file
+from symserver.cli.compat import addr2line
+from symserver.cli.config import Settings
+from symserver.cli.console import UsageError, say, say_json, warn
+from symserver.cli.file_symbolizer import FileSymbolizer
+from symserver.cli.frame_details import detail_lines
+from symserver.cli.text_input import arriving_lines
+from symserver.wire.errors import RequestError
+from symserver.wire.request import MOST_SOURCE_LINES, Address, Module
+from symserver.wire.response import Frame, ModuleResult, Response, Result
+from symserver.wire.symbolizer import Symbolizer
+
+Ask = Callable[[Sequence[int | Address]], ModuleResult]
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("addresses", nargs="*", metavar="ADDRESS")
+    build = parser.add_mutually_exclusive_group()
+    build.add_argument("--build-id", metavar="ID")
+    build.add_argument("-e", "--exe", metavar="FILE", help="the binary, stripped or not")
+    add_server_argument(parser)
+    add_kind_arguments(parser).add_argument(
+        "--kallsyms",
+        metavar="FILE",
+        help="kernel addresses, with a copy of that boot's /proc/kallsyms; the build is optional",
+    )
+    parser.add_argument("--no-demangle", action="store_true", help="print linkage names")
+    parser.add_argument("--json", action="store_true", help="print what POST /symbolize answers")
+    parser.add_argument("--variables", action="store_true", help="list parameters and locals")
+    parser.add_argument(
+        "--source-lines", type=int, default=0, metavar="N", help="show N lines around each frame's"
+    )
+    addr2line.add_flags(parser)
+
+
+def rewrite_arguments(words: list[str]) -> list[str]:
+    """addr2line's --demangle may name a style. Here the name itself tells its style."""
+    return ["--demangle" if word.startswith("--demangle=") else word for word in words]
+
+
+def run(arguments: argparse.Namespace, settings: Settings) -> int:
+    flags = "".join(arguments.addr2line or [])
+    try:
+        build_id, load_bias = build_id_and_bias(arguments)
+        # "$(cat addresses)" is one argument. An empty one is an error, not a wish to read stdin.
+        words = [] if flags else arguments.addresses
+        given = [a for word in words for a in parse_line(word) or [parse_address(word)]]
+    except (RequestError, MalformedError) as error:
+        raise UsageError(str(error)) from None
+    _check(arguments)
+    file = None
+    if arguments.exe:
+        from symserver.doctor.local_file import read_local_file
+
+        file = read_local_file(arguments.exe)
+    kallsyms = read_kallsyms_file(arguments.kallsyms) if arguments.kallsyms else None
+    files = FileSymbolizer(settings, outlives_server=bool(flags))
+    with contextlib.ExitStack() as stack:
+        symbolizer: Symbolizer = stack.enter_context(files)
+        if file is not None:
+            build_id = files.add(file)
+        elif build_id and not flags:
+            symbolizer = stack.enter_context(open_symbolizer(settings))
+        if kallsyms is not None:
+            from symserver.process.kernel import KernelSymbolizer
+
+            symbolizer = KernelSymbolizer(kallsyms, symbolizer)
+        statuses = set()
+
+        def ask(addresses: Sequence[int | Address]) -> ModuleResult:
+            module = Module(
+                build_id or "",
+                addresses,
+                kind=arguments.kind if load_bias is None else "runtime",
+                load_bias=load_bias,
+                return_addresses=arguments.return_addresses,
+            )
+            [answer] = symbolizer.symbolize(
+                [module],
+                demangle=not arguments.no_demangle and (not flags or "C" in flags),
+                variables=arguments.variables,
+                source_lines=arguments.source_lines,
+            )
+            statuses.add(answer.status)
+            return answer
+
+        typed = AddressInput()
+        batches = iter([given]) if given else typed.batches()
+        hints: set[str] = set()
+        if flags:
+            _answer_as_addr2line(ask, arguments, flags, is_64=file is None or file.is_64)
+        elif arguments.json:
+            say_json(Response(modules=[ask([address for batch in batches for address in batch])]))
+        else:
+            for addresses in batches:
+                _print(ask(addresses), hints, wants_source=arguments.source_lines > 0)
+    return int(bool(statuses - {"found", "missing"}) or typed.has_failed or files.has_failed)
+
+
+def _check(arguments: argparse.Namespace) -> None:
+    if arguments.exe == "":
+        raise UsageError("-e needs the name of a file")
+    if arguments.build_id is None and arguments.exe is None and arguments.kallsyms is None:
+        raise UsageError("say which build the addresses are in, with --build-id ID or -e FILE")
+    if not 0 <= arguments.source_lines <= MOST_SOURCE_LINES:
+        raise UsageError(f"--source-lines must be a number from 0 to {MOST_SOURCE_LINES}")
+    if arguments.addr2line and (arguments.json or arguments.variables or arguments.source_lines):
+        raise UsageError("addr2line's flags do not go with --json, --variables or --source-lines")
+
+
+def _answer_as_addr2line(
+    ask: Ask, arguments: argparse.Namespace, flags: str, *, is_64: bool
+) -> None:
+    """One answer for every line: a program on the other end of the pipe counts them."""
+    stdin = cast(io.BufferedIOBase, sys.stdin.buffer)
+    hints: set[str] = set()
+    for lines in [arguments.addresses] if arguments.addresses else arriving_lines(stdin):
+        questions = [addr2line.parse_question(line) for line in lines]
+        if arguments.kallsyms:  # which cannot be asked by symbol
+            questions = [q if isinstance(q, int) else None for q in questions]
+        results: Iterator[Result] = iter([])
+        if asked := [question for question in questions if question is not None]:
+            answer = ask(asked)
+            results = iter(answer.results)
+            if answer.hint:
+                _warn_once([_module_hint(answer)], hints)
+        for question in questions:
+            result = Result(frames=[]) if question is None else next(results)
+            for line in addr2line.format_result(result, flags, is_64=is_64):
+                say(line)
+        sys.stdout.flush()
+
+
+def _print(answer: ModuleResult, hints: set[str], *, wants_source: bool) -> None:
+    for result in answer.results:
+        for line in _lines(result):
+            say(line)
+    sys.stdout.flush()
+    if answer.hint:
+        wanted = [_module_hint(answer)]
+    else:
+        wanted = [f"{r.reasons[0]}: {r.hint}" for r in answer.results if r.reasons and r.hint]
+    if wants_source:
+        frames = (frame for result in answer.results for frame in result.frames)
+        wanted += [f"{f.file}: the source is not stored" for f in frames if f.line and not f.source]
+    _warn_once(wanted, hints)
+
+
+def _module_hint(answer: ModuleResult) -> str:
+    return ": ".join(filter(None, [answer.build_id, answer.status, answer.hint]))
+
+
+def _warn_once(wanted: list[str], hints: set[str]) -> None:
+    for hint in wanted:
+        if hint not in hints:
+            hints.add(hint)
+            warn(hint)
+
+
+def _lines(result: Result) -> Iterator[str]:
+    margin = f"{result.address}  "
+    note = f" [{', '.join(result.reasons)}]" if result.reasons else ""
+    for frame in result.frames or [Frame(inlined=False)]:
+        place = ":".join(str(part) for part in (frame.file, frame.line, frame.column) if part)
+        text = (frame.function or "??") + (f" at {place}" if place else "")
+        yield margin + text + (" (inlined)" if frame.inlined else note)
+        margin = " " * len(margin)
+        for detail in detail_lines(frame):
+            yield f"{margin}  {detail}"

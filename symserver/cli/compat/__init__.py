@@ -1,0 +1,1 @@
+"""The command lines of addr2line, llvm-symbolizer and elfutils' debuginfod."""

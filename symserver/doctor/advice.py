@@ -1,0 +1,103 @@
+"""Chooses the one thing to do about a module."""
+
+import shlex
+from typing import NamedTuple
+
+from indexer.elf.local import open_elf
+from symserver.doctor.holdings import Availability
+from symserver.doctor.local_file import LocalFile
+from symserver.doctor.packages import Packages
+
+_SEARCHED_BYTES = 32 << 20
+_ID_FLAGS = {
+    "rust": "Link it with a build-id: RUSTFLAGS='-C link-arg=-Wl,--build-id'.",
+    "": "Link it with -Wl,--build-id.",
+}
+_DEBUG_FLAGS = {
+    "rust": "set `debug = true` under [profile.release] in Cargo.toml, with no `strip`",
+    "": "build it with -g",
+}
+
+
+class Verdict(NamedTuple):
+    status: str
+    hint: str | None = None
+
+
+class Adviser:
+    def __init__(self, store_command: str, packages: Packages) -> None:
+        """`store_command` is what adds a file to the server or store that was asked."""
+        self._store_command = store_command
+        self._packages = packages
+
+    def judge(self, file: LocalFile, name: str | None, held: Availability | None) -> Verdict:
+        """`name` is where the file is installed, or None if it is there no more."""
+        language = _language(file.path)
+        if file.build_id is None:
+            return Verdict("no_build_id", _ID_FLAGS.get(language, _ID_FLAGS[""]))
+        known = held or Availability()
+        if known.conflict:
+            return Verdict(
+                "conflict",
+                "Stored files with different code claim this build-id, so answers may be wrong."
+                f" Delete the build, then run {self._store(file.path)}.",
+            )
+        # Go keeps its lines in a table that survives stripping.
+        if known.has_lines or (language == "go" and "executable" in known.parts):
+            return self._judge_held(file, known)
+        if file.leads_to_dwarf or language == "go":
+            command = self._store(file.path, *file.companions)
+            if held is None:
+                return Verdict("unknown", f"Unless the server has it, run {command}.")
+            return Verdict("not_stored", f"Run {command}.")
+        fix = self._find_debug_info(file, name, language)
+        if held is None:
+            return Verdict("unknown", f"Nothing, if the server has its debug file. If not: {fix}")
+        return Verdict("no_debug_info", fix)
+
+    def _judge_held(self, file: LocalFile, held: Availability) -> Verdict:
+        if "dwz" in held.lacks:
+            command = self._store(*file.supplements or ["DWZ-FILE"])
+            return Verdict("missing_dwz", f"Names are in a dwz file. Run {command}.")
+        if held.lacks:
+            command = self._store(*file.supplements or ["DWO-OR-DWP-FILES"])
+            return Verdict("missing_split_dwarf", f"It has split DWARF. Run {command}.")
+        if "executable" not in held.parts:
+            command = self._store(file.path if _has_code(file.path) else "EXECUTABLE")
+            hint = f"Unwinding and profiles need the executable too. Run {command}."
+            return Verdict("needs_executable", hint)
+        return Verdict("ready")
+
+    def _find_debug_info(self, file: LocalFile, name: str | None, language: str) -> str:
+        if name is None:
+            return (
+                f"Run {self._store('DEBUG-FILE')} for this old build, or restart the process"
+                " and ask again."
+            )
+        if install := self._packages.install_advice(name):
+            return f"Run {install}, then {self._store('/usr/lib/debug', file.path)}."
+        return (
+            f"If you have this build's debug file, run {self._store('DEBUG-FILE')}. Otherwise"
+            f" {_DEBUG_FLAGS[language]}, and store the result before it is stripped."
+        )
+
+    def _store(self, *paths: str) -> str:
+        return f"`{self._store_command} {shlex.join(paths)}`"
+
+
+def _has_code(path: str) -> bool:
+    with open_elf(path) as elf:
+        return not elf.sections or any(s.is_code and s.has_content for s in elf.sections)
+
+
+def _language(path: str) -> str:
+    """Empty for all but Go and Rust."""
+    with open_elf(path) as elf:
+        if elf.section(".gopclntab") or elf.section(".data.rel.ro.gopclntab"):
+            return "go"
+        # Panic messages name the standard library's sources, also in a stripped file.
+        for name, mark in ((".comment", b"rustc version"), (".rodata", b"/rustc/")):
+            section = elf.section(name)
+            if section and mark in elf.stored(section).read(0, min(section.size, _SEARCHED_BYTES)):
+                return "rust"
+    return ""

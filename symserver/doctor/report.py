@@ -1,0 +1,27 @@
+"""What `doctor --json` prints. `docs/doctor.md` explains each field."""
+
+import msgspec
+
+
+class _Record(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    pass
+
+
+class Finding(_Record, frozen=True):
+    code: str
+    hint: str
+
+
+class ModuleReport(_Record, frozen=True, kw_only=True):
+    path: str
+    build_id: str | None = None
+    contains: list[str] | None = None
+    held: list[str] | None = None  # None if that is not known
+    on_disk: str | None = None
+    status: str
+    hint: str | None = None
+
+
+class DoctorReport(_Record, frozen=True):
+    modules: list[ModuleReport]
+    findings: list[Finding]

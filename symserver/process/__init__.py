@@ -1,0 +1,1 @@
+"""The process that a trace, profile or core came from: its modules and their builds."""

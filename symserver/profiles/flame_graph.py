@@ -1,0 +1,144 @@
+"""A flame graph as one SVG file. It is whole without its script, which adds zoom and search."""
+
+import html
+import re
+import zlib
+from collections.abc import Iterator
+from importlib.resources import files
+from typing import NamedTuple
+
+from indexer.base.text import printable
+from symserver.profiles.model import ChoiceError
+from symserver.profiles.named_stacks import NamedStacks, Role
+
+_ROW, _TOP, _BOTTOM = 18, 66, 48
+_SMALLEST_SHARE = 1 / 20_000  # narrower frames are left out, or a browser would crawl
+_LABELLED_SHARE = 0.02
+_NOT_XML = re.compile("[\ufffe\uffff]")
+# Hue, its spread, saturation and lightness.
+_COLOURS: dict[Role, tuple[int, int, int, int]] = {
+    "user": (12, 26, 90, 68),
+    "inlined": (42, 12, 88, 70),
+    "kernel": (198, 20, 65, 72),
+    "jit": (105, 35, 48, 68),
+    "unresolved": (0, 1, 0, 78),
+    "command": (255, 10, 35, 84),
+}
+STYLE = """
+body, body > svg { display: block; margin: 0 }
+text { font: 12px system-ui, sans-serif; fill: #1b1b1b; white-space: pre }
+#title { font-size: 16px; font-weight: 600 }
+#frames > svg { cursor: pointer }
+#frames rect { stroke: #fff; stroke-width: .5 }
+#frames > svg:hover rect { stroke: #000; stroke-width: 2 }
+#frames .match rect { fill: #e879f9 }
+#frames .caller { opacity: .55 }
+#frames .narrow text, .hidden { display: none }
+#reset { cursor: pointer; fill: #0b57d0 }
+input { box-sizing: border-box; width: 100%; font: 12px system-ui, sans-serif; padding: 3px }
+#frames .current rect { stroke: #000; stroke-width: 4 }
+@media (prefers-color-scheme: dark) {
+  :root { color-scheme: dark }
+  .paper { fill: #171b21 }
+  text { fill: #e3e7ed }
+  #frames text { fill: #111 }
+  #frames rect { stroke: #171b21 }
+  #reset { fill: #8ab4f8 }
+  input { background: #0f1217; border: 1px solid #5a6472 }
+}
+"""
+
+
+class _Box(NamedTuple):
+    depth: int
+    start: int
+    weight: int
+    label: str
+
+
+def script() -> str:
+    return files(__package__).joinpath("flame_graph.js").read_text("utf-8")
+
+
+def write_flame_graph(stacks: NamedStacks, title: str, summary: list[str]) -> str:
+    if any(weight < 0 for weight in stacks.weights.values()):
+        raise ChoiceError("a flame graph cannot show this profile's negative values")
+    total = stacks.weights.total()
+    boxes = sorted(box for box in _boxes(stacks) if box.weight >= total * _SMALLEST_SHARE)
+    rows = boxes[-1].depth + 1 if boxes else 0
+    height = _TOP + rows * _ROW + _BOTTOM
+    parts = [
+        '<?xml version="1.0" encoding="UTF-8"?>',
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="100%" height="{height}">',
+        f"<title>{_text(title)}</title>",
+        "<desc>" + "\n".join(map(_text, summary)) + "</desc>",
+        f"<style>{STYLE}</style>",
+        '<rect class="paper" width="100%" height="100%" fill="#fff"/>',
+        f'<svg id="frames" x="1%" y="{_TOP}" width="98%" height="{rows * _ROW}">',
+        *(_frame(box, stacks, total, rows) for box in boxes),
+        "</svg>",
+        f'<g id="head"><rect class="paper" width="100%" height="{_TOP - 8}" fill="#fff"/>',
+        f'<text id="title" x="1%" y="24">{_text(title)}</text>',
+        f'<text x="1%" y="46">{total:,} {_text(stacks.unit)}; {_text(summary[0])}</text>',
+        '<text id="reset" class="hidden" x="73%" y="24" text-anchor="end">Reset zoom</text>',
+        '<foreignObject id="controls" class="hidden" x="74%" y="7" width="25%" height="28">'
+        '<input xmlns="http://www.w3.org/1999/xhtml" id="search" type="search"'
+        ' aria-label="Search" placeholder="Search: text or /regex/"/></foreignObject>',
+        '<text id="matched" x="99%" y="50" text-anchor="end"/>',
+        "</g>",
+        f'<text id="details" x="1%" y="{height - 30}"/>',
+        *_legend(stacks, height - 20),
+        f"<script><![CDATA[{script()}]]></script>",
+        "</svg>\n",
+    ]
+    return "\n".join(parts)
+
+
+def _boxes(stacks: NamedStacks) -> Iterator[_Box]:
+    """In sorted order, the stacks that share a frame are neighbours."""
+    unfinished: list[tuple[str, int]] = []
+    position = 0
+    rooted = [(("all", *labels), weight) for labels, weight in sorted(stacks.weights.items())]
+    for labels, weight in (*rooted, ((), 0)):
+        shared, most = 0, min(len(labels), len(unfinished))
+        while shared < most and unfinished[shared][0] == labels[shared]:
+            shared += 1
+        while len(unfinished) > shared:
+            label, start = unfinished.pop()
+            if position > start:
+                yield _Box(len(unfinished), start, position - start, label)
+        unfinished += [(label, position) for label in labels[shared:]]
+        position += weight
+
+
+def _frame(box: _Box, stacks: NamedStacks, total: int, rows: int) -> str:
+    """A nested svg clips its text, so each name is there whole at any width."""
+    is_root = box.depth <= stacks.has_commands
+    role = "command" if is_root else stacks.roles.get(box.label, "unresolved")
+    share, label = box.weight / total, _text(box.label)
+    narrow = ' class="narrow"' if share < _LABELLED_SHARE else ""
+    return (
+        f'<svg x="{100 * box.start / total:.4f}%" y="{(rows - 1 - box.depth) * _ROW}"'
+        f' width="{100 * share:.4f}%" height="{_ROW}" data-span="{box.start} {box.weight}"{narrow}>'
+        f"<title>{label} ({box.weight:,} {_text(stacks.unit)}, {share:.2%})</title>"
+        f'<rect width="100%" height="{_ROW - 1}" fill="{_colour(role, box.label)}"/>'
+        f'<text x="3" y="13">{label}</text></svg>'
+    )
+
+
+def _legend(stacks: NamedStacks, y: int) -> Iterator[str]:
+    present = set(stacks.roles.values())
+    for place, role in enumerate(role for role in _COLOURS if role in present):
+        yield (
+            f'<svg x="1%" y="{y}"><rect x="{place * 90}" width="12" height="12"'
+            f' fill="{_colour(role, role)}"/><text x="{place * 90 + 16}" y="10">{role}</text></svg>'
+        )
+
+
+def _colour(role: Role, label: str) -> str:
+    hue, spread, saturation, lightness = _COLOURS[role]
+    return f"hsl({hue + zlib.crc32(label.encode()) % spread},{saturation}%,{lightness}%)"
+
+
+def _text(text: str) -> str:
+    return _NOT_XML.sub("\ufffd", html.escape(printable(text), quote=False))

@@ -1,0 +1,65 @@
+"""`perf-PID.map`, in which a JIT compiler names its code: `START SIZE NAME`, in hex."""
+
+import io
+import re
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from indexer.base.errors import Error, os_cause
+from symserver.profiles.model import Binary, pid_of_jit_map
+from symserver.profiles.text_lines import as_name, text_lines
+
+_HEX = r"(?:0[xX])?([0-9a-fA-F]{1,16})"
+_ENTRY = re.compile(rf"{_HEX}\s+{_HEX}\s+(.+)")
+
+
+class JitMaps:
+    def __init__(self, given: Iterable[str], directories: list[Path]) -> None:
+        """A given map whose name has no PID is for every process that has no other."""
+        self._given = {pid_of_jit_map(path): Path(path) for path in given}
+        self._directories = directories
+        self._notes: list[str] = []
+        self._unused = set(self._given.values())
+        for path in self._unused:
+            path.stat()
+
+    def notes(self) -> Iterator[str]:
+        yield from self._notes
+        for path in sorted(self._unused):
+            yield f"{path} was not used: the profile has no JIT code of that process"
+
+    def names(self, binary: Binary, addresses: list[int]) -> dict[int, str] | None:
+        """`addresses` are sorted. A map has no times: where two entries overlap, the last wins."""
+        if (path := self._find(binary.pids)) is None:
+            return None
+        self._unused.discard(path)
+        names: dict[int, str] = {}
+        skipped = 0
+        try:
+            with path.open("rb") as file:
+                for line in text_lines(file if file.seekable() else io.BytesIO(file.read())):
+                    if match := _ENTRY.fullmatch(line.strip().lstrip("\ufeff")):
+                        start, size = int(match[1], 16), int(match[2], 16)
+                        first, last = (bisect_left(addresses, at) for at in (start, start + size))
+                        names.update(dict.fromkeys(addresses[first:last], as_name(match[3])))
+                    elif line.strip():
+                        skipped += 1
+        except OSError as error:
+            if path in self._given.values():
+                raise Error(f"{path}: {os_cause(error)}") from None
+            self._notes.append(f"{path}: {os_cause(error)}")
+            return None
+        complaint = f", but for {skipped} of its lines, which are not START SIZE NAME"
+        self._notes.append(f"{binary.path}: took {path}{complaint if skipped else ''}")
+        return names
+
+    def _find(self, pids: tuple[int, ...]) -> Path | None:
+        for pid in pids:
+            if pid in self._given:
+                return self._given[pid]
+            if None not in self._given:
+                for directory in self._directories:
+                    if (path := directory / f"perf-{pid}.map").is_file():
+                        return path
+        return self._given.get(None)

@@ -1,0 +1,140 @@
+"""A profile, whatever it was read from. It grows with the distinct stacks, not with the samples."""
+
+import dataclasses
+import os
+import re
+from typing import Literal, NamedTuple
+
+from indexer.base.errors import Error
+from indexer.base.text import path_text
+
+KERNEL = "[kernel.kallsyms]"
+VDSO = "[vdso]"
+_JIT_MAP = re.compile(r"perf-(\d{1,10})\.map")
+
+
+class ChoiceError(Error):
+    """The options ask for something that this profile does not have."""
+
+
+class Binary(NamedTuple):
+    """What holds some code. `kind` says how its sites' addresses are to be read.
+
+    In a `file` they are file offsets; everywhere else they are run-time addresses. The mapping of
+    an `unplaced` file is not known. Nothing can be looked up in what is `opaque`.
+    """
+
+    kind: Literal["file", "unplaced", "kernel", "kernel_module", "jit", "opaque"]
+    path: str
+    build_id: str | None = None  # only if the input states it
+    base: int = 0  # where the kernel's `anchor`, or a module's .text, lay; 0 if unknown
+    anchor: str = ""
+    pids: tuple[int, ...] = ()  # of JIT code: the process, then those it inherited the code from
+    problem: str = ""  # why it is opaque
+
+    @property
+    def is_kernel(self) -> bool:
+        return self.kind in ("kernel", "kernel_module")
+
+    @property
+    def label(self) -> str:
+        if self.kind == "kernel":
+            return "kernel"
+        return path_text(os.path.basename(self.path)).strip("[]") or "unknown"
+
+
+UNMAPPED = Binary(
+    "opaque",
+    "[unknown]",
+    problem="in no recorded mapping. Code without frame pointers needs --call-graph dwarf.",
+)
+UNMAPPED_KERNEL = Binary("kernel_module", "[unknown]")
+
+
+def jit_binary(*pids: int) -> Binary:
+    return Binary("jit", f"perf-{pids[0]}.map", pids=pids)
+
+
+def pid_of_jit_map(path: str) -> int | None:
+    match = _JIT_MAP.fullmatch(os.path.basename(path))
+    return int(match[1]) if match else None
+
+
+class Line(NamedTuple):
+    function: str
+    linkage_name: str = ""
+    file: str = ""
+    line: int = 0
+
+
+class ProfileSite(NamedTuple):
+    """An address to look up as it is: a return address has been stepped back by its reader."""
+
+    binary: Binary
+    address: int
+    stated: tuple[Line, ...] = ()  # what the input calls it, innermost first
+    stated_offset: int | None = None  # of `address`, from the start of the input's symbol
+
+
+class Label(NamedTuple):
+    key: str
+    text: str
+    number: int = 0
+    unit: str = ""
+
+
+class SampledStack(NamedTuple):
+    command: str  # "" if unknown
+    sites: tuple[int, ...]  # innermost first
+    labels: tuple[Label, ...] = ()
+
+
+class Measure(NamedTuple):
+    name: str
+    unit: str
+
+
+SAMPLES = Measure("samples", "count")
+
+
+@dataclasses.dataclass
+class Profile:
+    measures: list[Measure] = dataclasses.field(default_factory=list)
+    shown: int = 0  # the measure for the formats that have room for only one
+    stacks: dict[SampledStack, list[int]] = dataclasses.field(
+        default_factory=dict
+    )  # a value a measure
+    sites: dict[ProfileSite, int] = dataclasses.field(default_factory=dict)  # numbered in order
+    notes: list[str] = dataclasses.field(default_factory=list)
+    # What pprof says of a profile as a whole, kept for pprof output.
+    period: tuple[Measure, int] | None = None
+    start_nanoseconds: int = 0
+    duration_nanoseconds: int = 0
+    comments: list[str] = dataclasses.field(default_factory=list)
+
+    def number(self, site: ProfileSite) -> int:
+        return self.sites.setdefault(site, len(self.sites))
+
+    def add_sample(self, stack: SampledStack, period: int) -> None:
+        values = self.stacks.setdefault(stack, [0, 0])
+        values[0] += 1
+        values[1] += period
+
+
+def is_event(name: str, wanted: str) -> bool:
+    """`cycles` also stands for `cycles:u`."""
+    return name == wanted or name.startswith((f"{wanted}:", f"{wanted}/"))
+
+
+def perf_measures(event: str) -> list[Measure]:
+    is_time = is_event(event, "cpu-clock") or is_event(event, "task-clock")
+    return [SAMPLES, Measure(event or "events", "nanoseconds" if is_time else "count")]
+
+
+def no_such_event(wanted: str, names: list[str]) -> ChoiceError:
+    return ChoiceError(f"the profile has no samples of {wanted}, only of {', '.join(names)}")
+
+
+def other_events_note(shown: str, names: list[str]) -> list[str]:
+    others = ", ".join(name for name in names if name != shown)
+    return [f"showing {shown}; --event chooses one of the others: {others}"] if others else []

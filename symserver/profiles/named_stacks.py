@@ -1,0 +1,84 @@
+"""Stacks as names, and the two formats that are plain text."""
+
+import functools
+from collections import Counter
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from indexer.base.errors import LimitError
+from indexer.base.text import printable
+from symserver.profiles.model import Line, Measure, Profile, ProfileSite
+from symserver.profiles.resolve import ProfileNames
+
+Role = Literal["command", "user", "inlined", "kernel", "jit", "unresolved"]
+# In all distinct stacks. A small pprof can name one long inline chain any number of times.
+_MOST_FRAMES = 1 << 28
+
+
+class NamedStacks(NamedTuple):
+    weights: Counter[tuple[str, ...]]  # outermost first
+    roles: dict[str, Role]
+    measure: Measure
+    has_commands: bool  # whether each stack starts with one
+
+    @property
+    def unit(self) -> str:
+        name, unit = self.measure
+        return printable(name if unit in ("count", "") else f"{name} {unit}")
+
+
+def name_stacks(profile: Profile, names: ProfileNames, *, show_modules: bool) -> NamedStacks:
+    roles: dict[str, Role] = {}
+
+    @functools.cache
+    def label_of(function: str, suffix: str) -> str:
+        return printable(function) + suffix
+
+    def labels_of(site: ProfileSite, lines: tuple[Line, ...]) -> list[str]:
+        module = printable(f"[{site.binary.label}]")
+        if not lines:
+            roles[module] = "unresolved"
+            return [module]
+        suffix = f" {module}" if show_modules else ""
+        labels = [label_of(line.function, suffix) for line in reversed(lines)]
+        for label in labels[1:]:
+            roles.setdefault(label, "kernel" if site.binary.is_kernel else "inlined")
+        is_jit = site.binary.kind == "jit"
+        roles[labels[0]] = "kernel" if site.binary.is_kernel else "jit" if is_jit else "user"
+        return labels
+
+    by_site = list(map(labels_of, profile.sites, names.lines))
+    depths = list(map(len, by_site))
+    if sum(sum(map(depths.__getitem__, stack.sites)) for stack in profile.stacks) > _MOST_FRAMES:
+        raise LimitError(f"the profile's stacks have more frames than the limit, {_MOST_FRAMES}")
+    has_commands = any(stack.command for stack in profile.stacks)
+    commands = {stack.command for stack in profile.stacks}
+    roots = {name: [printable(name) or "[unknown]"] * has_commands for name in commands}
+    weights = Counter[tuple[str, ...]]()
+    for stack, values in profile.stacks.items():
+        if values[profile.shown]:
+            labels = [label for site in reversed(stack.sites) for label in by_site[site]]
+            weights[(*roots[stack.command], *(labels or ["[unknown]"]))] += values[profile.shown]
+    return NamedStacks(weights, roles, profile.measures[profile.shown], has_commands)
+
+
+def write_folded(stacks: NamedStacks) -> Iterator[str]:
+    """The format has no escapes, so a semicolon in a name becomes a colon."""
+    for labels in sorted(stacks.weights):
+        line = "\n".join(labels).replace(";", ":").replace("\n", ";")
+        yield f"{line} {stacks.weights[labels]}\n"
+
+
+def write_top(stacks: NamedStacks) -> str:
+    own, total = Counter[str](), Counter[str]()
+    for labels, weight in stacks.weights.items():
+        own[labels[-1]] += weight
+        for label in set(labels[stacks.has_commands :]):  # a recursive function counts once
+            total[label] += weight
+    whole = stacks.weights.total() or 1
+    width = max(len(str(whole)), len("total"))
+    rows = [f"{'self':>{width}} {'%':>6}  {'total':>{width}} {'%':>6}  function ({stacks.unit})"]
+    for label in sorted(total, key=lambda label: (-own[label], -total[label], label)):
+        cells = (f"{n:{width}} {100 * n / whole:6.2f}" for n in (own[label], total[label]))
+        rows.append("  ".join((*cells, label)))
+    return "\n".join(rows) + "\n"

@@ -1,0 +1,123 @@
+"""Counts the stacks in perf.data, one sample at a time."""
+
+import functools
+import io
+import struct
+
+import zstandard
+
+from indexer.base.errors import MalformedError
+from symserver.process.identification import BuildIds
+from symserver.profiles import model
+from symserver.profiles.mappings import MemoryMap
+from symserver.profiles.model import Binary, Profile, ProfileSite, SampledStack
+from symserver.profiles.perf_events import Event, Sample
+from symserver.profiles.perf_file import SAMPLE, PerfFile
+from symserver.profiles.perf_sideband import KERNEL_MODE, MODE_MASK, USER_MODE, Sideband
+from symserver.profiles.perf_unwinding import SampleUnwinder
+from symserver.wire.symbolizer import Symbolizer
+
+# In a call chain, these say whose addresses follow.
+_FIRST_MARKER = (1 << 64) - 4095
+_MODE_BY_MARKER = {(1 << 64) - 128: KERNEL_MODE, (1 << 64) - 512: USER_MODE}
+_DEFERRED_MARKER = (1 << 64) - 640
+_GUEST = Binary("opaque", "[guest]", problem="the code is a virtual machine's or a hypervisor's.")
+
+
+def read_perf_data(
+    stream: io.BufferedIOBase,
+    event: str | None,
+    symbolizer: Symbolizer,
+    build_ids: BuildIds,
+    max_file_size: int,
+) -> Profile:
+    try:
+        file = PerfFile(stream, max_file_size)
+        sideband = Sideband(file)
+        return _Reader(file, sideband, SampleUnwinder(file.machine, symbolizer, build_ids)).read(
+            event
+        )
+    except (struct.error, OverflowError):
+        raise MalformedError("the recording is damaged: a record lacks some fields") from None
+    except zstandard.ZstdError as error:
+        raise MalformedError(f"the recording is damaged: {error}") from None
+
+
+class _Reader:
+    def __init__(self, file: PerfFile, sideband: Sideband, unwinder: SampleUnwinder) -> None:
+        self._file = file
+        self._sideband = sideband
+        self._unwinder = unwinder
+        self._profile = Profile(notes=list(sideband.notes))
+        self._deferred = 0
+        self._site = functools.lru_cache(1 << 16)(self._find_site)
+
+    def read(self, wanted: str | None) -> Profile:
+        profile, timeline = self._profile, self._sideband.timeline
+        events = set(self._choose_events(wanted))
+        for position, (kind, misc, record) in enumerate(self._file.records()):
+            if kind == SAMPLE and (event := self._file.event_of(kind, record)) in events:
+                sample = event.read_sample(record)
+                time = position if sample.time is None else sample.time
+                sites = self._sites(event, sample, misc & MODE_MASK, time)
+                profile.add_sample(
+                    SampledStack(timeline.name(time, sample.tid), sites), sample.period
+                )
+        total = sum(self._sideband.sample_counts[event] for event in events)
+        profile.notes += self._unwinder.notes(total)
+        if self._deferred:
+            reason = "deferred user stacks are not read: use perf script's output"
+            profile.notes.append(f"{self._deferred}/{total} stacks end early: {reason}")
+        return profile
+
+    def _choose_events(self, wanted: str | None) -> list[Event]:
+        sampled = [event for event in self._file.events if self._sideband.sample_counts[event]]
+        if not sampled and self._file.has_hardware_trace:
+            raise MalformedError("a hardware trace is not decoded: use perf script's output")
+        if not sampled:
+            raise MalformedError("the recording has no samples")
+        names = list(dict.fromkeys(event.name for event in sampled))
+        matching = [name for name in names if not wanted or model.is_event(name, wanted)]
+        if wanted and not matching:
+            raise model.no_such_event(wanted, names)
+        name = wanted if wanted and wanted in names else matching[0]
+        if name != wanted:
+            self._profile.notes += model.other_events_note(name, matching)
+        self._profile.measures = model.perf_measures(name)
+        events = [event for event in sampled if event.name == name]
+        if any(event.has_branch_call_stacks for event in events):
+            self._profile.notes.append("--call-graph lbr stacks are not read: use perf script")
+        return events
+
+    def _sites(self, event: Event, sample: Sample, mode: int, time: int) -> tuple[int, ...]:
+        timeline, site = self._sideband.timeline, self._site
+        user = timeline.layout(time, sample.pid)
+        layouts = {USER_MODE: user, KERNEL_MODE: timeline.kernel_layout(time)}
+        sites: list[int] = []
+        step = 0  # each mode's first address is where it was interrupted, and the rest are returns
+        chain_mode = mode
+        for address in sample.chain:
+            if address == _DEFERRED_MARKER:
+                self._deferred += 1
+                break
+            if address >= _FIRST_MARKER:
+                chain_mode, step = _MODE_BY_MARKER.get(address, 0), 0
+            elif address and not (sample.user and chain_mode == USER_MODE):
+                sites.append(site(layouts.get(chain_mode), chain_mode, address - step))
+                step = 1
+        if not sites and sample.ip is not None and not (sample.user and mode == USER_MODE):
+            sites.append(site(layouts.get(mode), mode, sample.ip))
+        if sample.user:
+            addresses = self._unwinder.unwind(user, event.register_mask, sample.user)
+            sites += [site(user, USER_MODE, address) for address in addresses]
+            if not sites and sample.ip is not None:
+                sites.append(site(user, USER_MODE, sample.ip))
+        return tuple(sites)
+
+    def _find_site(self, layout: MemoryMap | None, mode: int, address: int) -> int:
+        if layout is None:
+            return self._profile.number(ProfileSite(_GUEST, address))
+        if mapping := layout.find(address):
+            return self._profile.number(mapping.site(address))
+        nowhere = model.UNMAPPED_KERNEL if mode == KERNEL_MODE else model.UNMAPPED
+        return self._profile.number(ProfileSite(nowhere, address))

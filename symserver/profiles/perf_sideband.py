@@ -1,0 +1,96 @@
+"""The first pass over perf.data: everything but the samples' stacks."""
+
+import os
+import struct
+from collections import Counter, defaultdict
+
+from indexer.base.text import path_text, to_text
+from symserver.profiles.mappings import ProcessMapping, kernel_mapping, user_mapping
+from symserver.profiles.model import KERNEL, VDSO, Binary
+from symserver.profiles.perf_events import Event, word_at
+from symserver.profiles.perf_file import SAMPLE, PerfFile, c_string
+from symserver.profiles.timeline import Timeline
+from symserver.profiles.vdso import vdso_id_of_kernel
+
+MODE_MASK, KERNEL_MODE, USER_MODE = 7, 1, 2
+_MMAP, _LOST, _COMM, _FORK, _MMAP2, _LOST_SAMPLES, _KSYMBOL = 1, 2, 3, 7, 10, 13, 17
+# One bit of `misc`, with a meaning for each type of record.
+_IS_DATA = _IS_EXEC = _WAS_RUNNING = 1 << 13
+_HAS_BUILD_ID = 1 << 14
+_UNREGISTERED = 1
+
+
+class Sideband:
+    def __init__(self, file: PerfFile) -> None:
+        self._file = file
+        self._inodes = defaultdict[str, set[int]](set)
+        self._vdso_id: str | None = None
+        self.timeline = Timeline()
+        self.sample_counts = Counter[Event]()
+        changes = []
+        lost = Counter[int]()
+        for position, (kind, misc, record) in enumerate(file.records()):
+            if kind == SAMPLE:
+                self.sample_counts[file.event_of(kind, record)] += 1
+            elif kind in (_LOST, _LOST_SAMPLES):
+                lost[kind] += word_at(record, 8 if kind == _LOST else 0)
+            elif kind in (_COMM, _FORK, _KSYMBOL) or (
+                kind in (_MMAP, _MMAP2) and not misc & _IS_DATA
+            ):
+                time = file.event_of(kind, record).time_of_other(record)
+                changes.append((position if time is None else time, kind, misc, bytes(record)))
+        changes.sort(key=lambda change: change[0])
+        for change in changes:
+            self._apply(*change)
+        self.notes = [
+            f"{path_text(path)}: several files had this path during the recording, and all are"
+            " taken for one build: record with --buildid-mmap"
+            for path, inodes in self._inodes.items()
+            if len(inodes) > 1
+        ]
+        if lost.total():  # perf may report one loss in both ways
+            self.notes.append(f"perf lost {max(lost.values())} records while it was recording")
+
+    def _apply(self, time: int, kind: int, misc: int, record: bytes) -> None:
+        if kind == _COMM:
+            pid, tid = struct.unpack_from("<II", record)
+            self.timeline.rename(time, tid, to_text(c_string(record[8:])))
+            if misc & _IS_EXEC:
+                self.timeline.start_image(time, pid)
+        elif kind == _FORK:
+            pid, parent_pid, tid, parent_tid = struct.unpack_from("<4I", record)
+            self.timeline.copy_name(time, tid, parent_tid)
+            if pid != parent_pid and not misc & _WAS_RUNNING:
+                self.timeline.copy_image(time, pid, parent_pid)
+        elif kind == _KSYMBOL:
+            start, size, _, flags = struct.unpack_from("<QIHH", record)
+            if not flags & _UNREGISTERED:
+                code, name = Binary("kernel_module", "[bpf]"), to_text(c_string(record[16:]))
+                self.timeline.map_kernel(time, ProcessMapping(start, start + size, 0, code, name))
+        else:
+            self._map(time, kind, misc, record)
+
+    def _map(self, time: int, kind: int, misc: int, record: bytes) -> None:
+        pid, start, size, offset = struct.unpack_from("<I4x3Q", record)
+        path = os.fsdecode(c_string(record[32 if kind == _MMAP else 64 :]))
+        listed = self._file.build_ids.get(KERNEL if path.startswith(KERNEL) else path, set())
+        build_id = min(listed, default=None)
+        is_ambiguous = len(listed) > 1
+        if kind == _MMAP2 and misc & _HAS_BUILD_ID:
+            length, padded = struct.unpack_from("<B3x20s", record, 32)
+            if any(padded[:length]):
+                build_id, is_ambiguous = padded[:length].hex(), False
+        elif kind == _MMAP2 and not path.startswith(("//", "/memfd:", "/dev/", "/SYSV", "[")):
+            self._inodes[path].add(word_at(record, 40))
+        if path.startswith(KERNEL) and build_id:
+            self._vdso_id = vdso_id_of_kernel(build_id)
+        elif path == VDSO:  # --buildid-mmap leaves its id out, and 32-bit processes have another
+            build_id = (build_id or self._vdso_id) if start >> 32 else None
+        if misc & MODE_MASK == KERNEL_MODE:
+            self.timeline.map_kernel(time, kernel_mapping(start, size, offset, path, build_id))
+        elif misc & MODE_MASK == USER_MODE:
+            mapping = user_mapping(pid, start, size, offset, path, build_id)
+            if is_ambiguous:
+                problem = f"{len(listed)} builds had this path: record with --buildid-mmap."
+                mapping = mapping._replace(binary=Binary("opaque", path, problem=problem))
+            self.timeline.map(time, pid, mapping)

@@ -1,0 +1,139 @@
+"""Reads pprof. Whoever wrote it has already moved return addresses into their calls."""
+
+import contextlib
+import functools
+from typing import Any
+
+from google.protobuf.message import DecodeError
+
+from indexer.base.errors import MalformedError
+from indexer.base.text import to_text
+from indexer.tables.demangle import Namer
+from symserver.profiles import model
+from symserver.profiles.mappings import ProcessMapping, kernel_mapping, user_mapping
+from symserver.profiles.model import (
+    Binary,
+    Label,
+    Line,
+    Measure,
+    Profile,
+    ProfileSite,
+    SampledStack,
+)
+from symserver.profiles.pprof_schema import profile_class
+from symserver.profiles.text_lines import as_path
+from symserver.wire.build_id import parse_build_id
+from symserver.wire.errors import RequestError
+
+COMMAND_LABEL = "comm"
+_NO_MAPPING = Binary("opaque", "[unknown]", problem="the profile has no mapping for the address.")
+
+
+def read_pprof(data: bytes, event: str | None) -> Profile | None:
+    """None if it is something else."""
+    try:
+        message = profile_class().FromString(data)
+    except DecodeError:
+        return None
+    if not message.sample_type or message.string_table[:1] != [b""]:
+        return None
+    try:
+        return _Reader(message).read(event)
+    except KeyError:
+        raise MalformedError("the pprof profile refers to an entry that it lacks") from None
+
+
+class _Reader:
+    def __init__(self, message: Any) -> None:
+        self._message = message
+        self._strings = dict(enumerate(map(to_text, message.string_table)))
+        # Any number of entries may name one long string, and so must share what is made of it.
+        self._as_path = functools.cache(as_path)
+        self._from_symbol = functools.cache(Namer().from_symbol)
+        self._mappings = {each.id: self._mapping(each) for each in message.mapping}
+        self._functions = {each.id: self._function(each) for each in message.function}
+
+    def read(self, event: str | None) -> Profile:
+        message, strings = self._message, self._strings
+        profile = Profile(
+            measures=[self._measure(each) for each in message.sample_type],
+            period=(self._measure(message.period_type), message.period),
+            start_nanoseconds=message.time_nanos,
+            duration_nanoseconds=message.duration_nanos,
+            comments=[strings[comment] for comment in message.comment],
+        )
+        self._choose_measure(profile, event)
+        locations = {each.id: each for each in message.location}
+        numbers: dict[int, int] = {}
+        for sample in message.sample:
+            if len(sample.value) != len(profile.measures):
+                raise MalformedError("a pprof sample has not one value for each sample type")
+            for location in sample.location_id:
+                if location not in numbers:
+                    numbers[location] = profile.number(self._site(locations[location]))
+            labels = [
+                Label(strings[each.key], strings[each.str], each.num, strings[each.num_unit])
+                for each in sample.label
+            ]
+            stack = SampledStack(
+                next((label.text for label in labels if label.key == COMMAND_LABEL), ""),
+                tuple(numbers[location] for location in sample.location_id),
+                tuple(label for label in labels if label.key != COMMAND_LABEL),
+            )
+            values = profile.stacks.setdefault(stack, [0] * len(sample.value))
+            values[:] = map(sum, zip(values, sample.value, strict=True))
+        if not profile.stacks:
+            raise MalformedError("the profile has no samples")
+        return profile
+
+    def _choose_measure(self, profile: Profile, wanted: str | None) -> None:
+        names = [measure.name for measure in profile.measures]
+        if wanted and wanted not in names:
+            raise model.no_such_event(wanted, names)
+        choices = (wanted, self._strings[self._message.default_sample_type], "samples", names[-1])
+        profile.shown = next(names.index(name) for name in choices if name in names)
+        if not wanted and names[profile.shown] != "samples":
+            profile.notes += model.other_events_note(names[profile.shown], names)
+
+    def _measure(self, value_type: Any) -> Measure:
+        return Measure(self._strings[value_type.type], self._strings[value_type.unit])
+
+    def _mapping(self, entry: Any) -> ProcessMapping:
+        path, build_id = self._as_path(self._strings[entry.filename]), None
+        with contextlib.suppress(RequestError):
+            build_id = parse_build_id(self._strings[entry.build_id])
+        start, size = entry.memory_start, entry.memory_limit - entry.memory_start
+        if path.startswith(model.KERNEL):
+            # As in perf.data, a symbol's name follows, and the offset is that symbol's address.
+            anchor = entry.file_offset if path != model.KERNEL else 0
+            return kernel_mapping(start, size, anchor, path, build_id)
+        if start >> 63 and path != "[vsyscall]":
+            return kernel_mapping(start, size, 0, path, build_id)
+        if (pid := model.pid_of_jit_map(path)) is not None:
+            return ProcessMapping(start, start + size, 0, model.jit_binary(pid))
+        if not path and not build_id:
+            return ProcessMapping(start, start + size, 0, _NO_MAPPING)
+        if size <= 0 or (start, entry.file_offset, entry.memory_limit) == (0, 0, (1 << 64) - 1):
+            return ProcessMapping(0, 1 << 64, 0, Binary("unplaced", path, build_id))
+        return user_mapping(0, start, size, entry.file_offset, path, build_id)
+
+    def _function(self, entry: Any) -> Line:
+        name, raw_name = self._strings[entry.name], self._strings[entry.system_name]
+        name, file = name or raw_name, self._strings[entry.filename]
+        # Go's main.cold is a function like any other, and a script's @scope is no symbol version.
+        if not file.endswith(".go") and "@" not in name:
+            name = self._from_symbol(name).function
+        return Line(name, "" if raw_name == name else raw_name, file)
+
+    def _site(self, location: Any) -> ProfileSite:
+        site = ProfileSite(_NO_MAPPING, location.address)
+        if location.mapping_id:
+            mapping = self._mappings[location.mapping_id]
+            if mapping.start <= location.address < mapping.end:
+                site = mapping.site(location.address)
+            elif location.line:
+                site = ProfileSite(mapping.binary, location.address)
+        lines = [
+            self._functions[each.function_id]._replace(line=each.line) for each in location.line
+        ]
+        return site._replace(stated=tuple(line for line in lines if line.function))

@@ -1,0 +1,93 @@
+"""Every process's mappings and every thread's name, at any time of a recording.
+
+Each CPU has its own buffer, so a sample may be stored before the mmap, fork or exec that it
+follows. Those are therefore all read first, and told to the timeline in the order of their times.
+"""
+
+from bisect import bisect_right
+from collections import defaultdict
+from typing import Generic, TypeVar
+
+from symserver.profiles.mappings import MemoryMap, ProcessMapping
+from symserver.profiles.model import jit_binary
+
+Value = TypeVar("Value")
+_LAYOUTS_KEPT = 4
+_ANCESTORS_KEPT = 16  # whose JIT maps may name the code that a process inherited
+
+
+class _History(Generic[Value]):
+    def __init__(self) -> None:
+        self.times: list[int] = []
+        self.values: list[Value] = []
+
+    def add(self, time: int, value: Value) -> None:
+        self.times.append(time)
+        self.values.append(value)
+
+    def at(self, time: int) -> Value | None:
+        place = bisect_right(self.times, time)
+        return self.values[place - 1] if place else None
+
+
+class _Image(_History[ProcessMapping]):
+    """The mappings of a process from a fork or exec to the next."""
+
+    def __init__(self, inherited: MemoryMap | None = None) -> None:
+        super().__init__()
+        self._inherited = inherited  # shared, since a server may fork without end
+        self._layouts: dict[int, MemoryMap] = {}  # by the number of mappings that went into each
+
+    def layout(self, time: int) -> MemoryMap:
+        count = bisect_right(self.times, time)
+        if self._inherited and not count:
+            return self._inherited
+        if count not in self._layouts:
+            known = max((other for other in self._layouts if other < count), default=0)
+            earlier = self._layouts.get(known, self._inherited)
+            self._layouts[count] = MemoryMap(earlier, self.values[known:count])
+            if len(self._layouts) > _LAYOUTS_KEPT:
+                del self._layouts[next(iter(self._layouts))]
+        return self._layouts[count]
+
+
+class Timeline:
+    def __init__(self) -> None:
+        self._images = defaultdict[int, _History[_Image]](_History)
+        self._names = defaultdict[int, _History[str]](_History)
+        self._kernel = _Image()
+        self._nothing = _Image()
+
+    def map_kernel(self, time: int, mapping: ProcessMapping) -> None:
+        self._kernel.add(time, mapping)
+
+    def map(self, time: int, pid: int, mapping: ProcessMapping) -> None:
+        (self._images[pid].at(time) or self.start_image(time, pid)).add(time, mapping)
+
+    def start_image(self, time: int, pid: int, inherited: MemoryMap | None = None) -> _Image:
+        image = _Image(inherited)
+        self._images[pid].add(time, image)
+        return image
+
+    def copy_image(self, time: int, pid: int, parent: int) -> None:
+        inherited = self.layout(time, parent)
+        image = self.start_image(time, pid, inherited)
+        for mapping in inherited.made_at_run_time:
+            binary = jit_binary(pid, *mapping.binary.pids[-_ANCESTORS_KEPT:])
+            image.add(time, mapping._replace(binary=binary))
+
+    def rename(self, time: int, tid: int, name: str) -> None:
+        self._names[tid].add(time, name)
+
+    def copy_name(self, time: int, tid: int, parent: int) -> None:
+        if name := self._names[parent].at(time):
+            self.rename(time, tid, name)
+
+    def name(self, time: int, tid: int) -> str:
+        return self._names[tid].at(time) or (f":{tid}" if tid else "swapper")
+
+    def layout(self, time: int, pid: int) -> MemoryMap:
+        return (self._images[pid].at(time) or self._nothing).layout(time)
+
+    def kernel_layout(self, time: int) -> MemoryMap:
+        return self._kernel.layout(time)

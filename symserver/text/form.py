@@ -1,0 +1,97 @@
+"""What a form of crash text must provide, and what it says about a line."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from indexer.base.text import printable
+from symserver.process.maps import MapEntry
+from symserver.wire.request import Kind
+from symserver.wire.response import Frame
+from symserver.wire.traces import TraceLine
+
+HEX = r"[0-9a-f]{1,16}+"
+BUILD_ID = r"(?:[0-9a-f]{2}){4,64}+"
+KERNEL = "vmlinux"
+FIRST_KERNEL_ADDRESS = 1 << 63
+
+
+def pattern(text: str) -> re.Pattern[str]:
+    """To stay linear, no unbounded repeat may run across a place where a match can start."""
+    return re.compile(text, re.IGNORECASE | re.ASCII)
+
+
+@dataclass(kw_only=True, slots=True)
+class FrameSite:
+    """The place in a module that a frame names."""
+
+    span: tuple[int, int]  # of the frame in its line
+    module: str
+    offset: int  # from `symbol` if there is one, or else an address of this `kind`
+    is_return: bool  # still to be stepped back
+    kind: Kind = "virtual"  # runtime needs a mapping, and is left only if none was found
+    symbol: str | None = None
+    size: int | None = None  # of `symbol`, as kallsyms counts
+    address: int | None = None
+    build_id: str | None = None
+    is_kernel: bool = False
+    label: str = ""  # what the form's own spelling keeps, such as the frame's number
+
+
+class Form(ABC):
+    """Reads the lines of one input in order, without their colour codes and ends."""
+
+    name: ClassVar[str]
+    # Whether the frame that a signal interrupted is printed just as a return address is.
+    hides_signals: ClassVar[bool] = False
+
+    def __init__(self, maps: Sequence[MapEntry]) -> None:
+        self.maps = maps
+        # Those that the current report states. Its frames share the dict, so see later ids too.
+        self.build_ids: dict[str, str] = {}
+
+    @abstractmethod
+    def read(self, line: str) -> FrameSite | None: ...
+
+    def spell(self, text: str, site: FrameSite, answer: TraceLine) -> list[str]:
+        """What replaces `text`, the frame as it was written: one string for each line."""
+        return [f"{text} {describe(frame)}" for frame in answer.frames]
+
+    def start_report(self) -> None:
+        self.build_ids = {}
+
+    def declare(self, module: str, build_id: str) -> None:
+        if self.build_ids.get(module, build_id.lower()) != build_id.lower():
+            self.start_report()
+        self.build_ids[module] = build_id.lower()
+
+
+def place_in(maps: Sequence[MapEntry], site: FrameSite) -> FrameSite:
+    """Turns a run-time address into a file offset, if a mapping of a file holds it."""
+    for entry in maps:
+        if entry.start <= site.offset - site.is_return < entry.end and entry.path:
+            site.module, site.kind = entry.path, "file_offset"
+            site.offset = (site.offset - entry.start + entry.offset) % (1 << 64)
+            break
+    return site
+
+
+def function_of(frame: Frame) -> str:
+    return printable(frame.function or "??")
+
+
+def place_of(frame: Frame) -> str:
+    parts = (frame.file, frame.line, frame.column) if frame.file else ()
+    return printable(":".join(str(part) for part in parts if part))
+
+
+def location_of(frame: Frame) -> str:
+    """What follows a function's name: ` at FILE:LINE (inlined)`."""
+    place = place_of(frame)
+    return (f" at {place}" if place else "") + (" (inlined)" if frame.inlined else "")
+
+
+def describe(frame: Frame) -> str:
+    return function_of(frame) + location_of(frame)

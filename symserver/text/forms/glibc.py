@@ -1,0 +1,44 @@
+"""`/srv/app(+0x1295)[0x55fe8379a295]`, from glibc's `backtrace_symbols`."""
+
+from symserver.text.form import HEX, Form, FrameSite, pattern, place_in
+
+_FRAME = pattern(
+    r"""(?<![^\s()\[\]"'=:])([^\s()\[\]"'=:]++)"""
+    rf"(?:\((?:([\w.$@]*+)\+(?:0x)?({HEX}))?\) ?|( )?)\[0x({HEX})\]"
+)
+_STATIC = pattern(rf"(?:^|: )\s*+(\[0x({HEX})\])\s*+$")  # a static program prints no path
+
+
+class Glibc(Form):
+    name = "glibc"
+    hides_signals = True
+
+    def read(self, line: str) -> FrameSite | None:
+        match = _FRAME.search(line) if "[0" in line else None
+        if not match:
+            return self._read_static(line)
+        module, symbol, offset, space, address = match.groups()
+        if "(" not in match[0] and "/" not in module and (space or line[match.end() :].strip()):
+            return None  # prose, such as `table[0x10] = 1`
+        return FrameSite(
+            span=match.span(),
+            module=module,
+            symbol=symbol or None,
+            offset=int(offset or address, 16),  # only a module that was not moved has no offset
+            is_return=True,  # the first too: it is where backtrace() returns to
+            address=int(address, 16),
+        )
+
+    def _read_static(self, line: str) -> FrameSite | None:
+        if not self.maps or not (match := _STATIC.search(line)):
+            return None
+        address = int(match[2], 16)
+        site = FrameSite(
+            span=match.span(1),
+            module="",
+            kind="runtime",
+            offset=address,
+            is_return=True,
+            address=address,
+        )
+        return place_in(self.maps, site)

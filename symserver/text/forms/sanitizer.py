@@ -1,0 +1,36 @@
+"""`#0 0x5636c8ccae1c  (/srv/app+0x10be1c) (BuildId: 3461dd…)`, from clang or gcc sanitizers."""
+
+from symserver.text.form import BUILD_ID, HEX, Form, FrameSite, function_of, pattern, place_of
+from symserver.wire.traces import TraceLine
+
+# ThreadSanitizer prints no address, and `<null>` for what it does not know.
+_HEAD = pattern(rf"#\d{{1,6}}\s++(?:0x({HEX})(?=\s))|#\d{{1,6}}(?= [^\s(]{{1,999}}+ <null> )")
+_SUMMARY = pattern(r"SUMMARY: \w{1,30}Sanitizer: ")
+_MODULE = pattern(rf"\(([^()]+(?:\(deleted\))?)\+0x({HEX})\)(?:\s++\(BuildId:\s*+({BUILD_ID})\))?")
+
+
+class Sanitizer(Form):
+    name = "sanitizer"
+
+    def read(self, line: str) -> FrameSite | None:
+        head = _HEAD.search(line)
+        before = head or _SUMMARY.search(line)
+        module = before and _MODULE.search(line, before.end())
+        if not module:
+            return None
+        return FrameSite(
+            span=((head or module).start(), module.end()),
+            module=module[1],
+            offset=int(module[2], 16),
+            is_return=False,  # the sanitizer has stepped back already
+            address=int(head[1], 16) if head and head[1] else None,
+            build_id=module[3],
+            label=head[0] if head else "",
+        )
+
+    def spell(self, text: str, site: FrameSite, answer: TraceLine) -> list[str]:
+        module = text[text.rfind(f"({site.module}") :]
+        named = [(function_of(frame), place_of(frame) or module) for frame in answer.frames]
+        if not site.label:
+            return [f"{place} in {function}" for function, place in named[:1]]
+        return [f"{site.label} in {function} {place}" for function, place in named]

@@ -1,0 +1,37 @@
+"""`#3  0x00007f3c1a24624a n/a (libc.so.6 + 0x2724a)`, from systemd-coredump."""
+
+from symserver.text.form import BUILD_ID, HEX, Form, FrameSite, function_of, location_of, pattern
+from symserver.wire.traces import TraceLine
+
+_HEAD = pattern(rf"#(\d{{1,6}})\s++0x({HEX})\s")
+_MODULE = pattern(rf"\(([^()]+) \+ 0x({HEX})\)")
+_LISTED = pattern(rf"\bmodule (\S++) (?:with )?build-id:? ({BUILD_ID})\b")
+
+
+class Systemd(Form):
+    name = "systemd"
+    hides_signals = True
+
+    def read(self, line: str) -> FrameSite | None:
+        head = _HEAD.search(line)
+        module = head and _MODULE.search(line, head.end())
+        if not head or not module or module[1].lower() == "n/a":
+            if "dumped core" in line:
+                self.start_report()
+            elif listed := _LISTED.search(line):
+                self.declare(listed[1], listed[2])
+                self.declare(listed[1].rpartition("/")[2], listed[2])
+            return None
+        return FrameSite(
+            span=(head.start(), module.end()),
+            module=module[1],
+            kind="image_offset",
+            offset=int(module[2], 16),
+            is_return=int(head[1]) > 0,
+            address=int(head[2], 16),
+            label=head[0],
+        )
+
+    def spell(self, text: str, site: FrameSite, answer: TraceLine) -> list[str]:
+        module = text[text.rfind("(") :]
+        return [f"{site.label}{function_of(f)} {module}{location_of(f)}" for f in answer.frames]

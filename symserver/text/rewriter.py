@@ -1,0 +1,96 @@
+"""Rewrites the lines that hold frames, and leaves every other as it is."""
+
+import io
+from collections.abc import Iterable, Sequence
+
+from indexer.base.errors import MalformedError
+from indexer.base.text import path_text
+from symserver.process.identification import BuildIds
+from symserver.process.maps import MapEntry, parse_maps
+from symserver.text import colours
+from symserver.text.forms import FORMS
+from symserver.text.forms.systemtap import spell_as_systemtap
+from symserver.text.resolver import SIGNAL_GUESSED, FrameLine, TextResolver
+from symserver.wire.symbolizer import Symbolizer
+from symserver.wire.traces import Trace, TraceLine, TraceOptions
+
+# A frame's line is repeated for each inlined call, so its length multiplies.
+_LONGEST_FRAME_LINE = 1 << 16
+
+
+def split_lines(text: str) -> list[str]:
+    """Unlike `splitlines`, only at CR and LF."""
+    return io.StringIO(text, newline="").readlines()
+
+
+def read_maps(lines: Iterable[str], name: str) -> list[MapEntry]:
+    entries = parse_maps(map(colours.plain, lines))
+    if not entries:
+        raise MalformedError(f"{name}: no line is like those of /proc/PID/maps")
+    return entries
+
+
+class Rewriter:
+    """Takes one input, in batches of lines with their ends."""
+
+    def __init__(
+        self,
+        symbolizer: Symbolizer,
+        build_ids: BuildIds,
+        maps: Sequence[MapEntry],
+        options: TraceOptions,
+    ) -> None:
+        self._resolver = TextResolver(symbolizer, build_ids, options.source_lines)
+        self.coverage = self._resolver.coverage
+        self._build_ids = build_ids
+        self._style = options.style
+        self._forms = [form(maps) for form in FORMS]
+        self._lines_read = 0
+        self._has_gap = False
+        self._line_end = "\n"
+
+    def rewrite(self, lines: Sequence[str]) -> tuple[str, list[TraceLine]]:
+        first = self._lines_read + 1
+        sightings = [sighting for line in lines if (sighting := self._read(line))]
+        answers = self._resolver.resolve(sightings)
+        written = list(lines)
+        for sighting, answer in zip(sightings, answers, strict=True):
+            if any(frame.function or frame.file for frame in answer.frames):
+                index = sighting.input_line - first
+                written[index] = self._spell(lines[index], sighting, answer)
+        return "".join(written), answers
+
+    def summary(self) -> list[str]:
+        return [*self._build_ids.notes(), *self.coverage.lines()]
+
+    def as_json(self, lines: Sequence[str]) -> Trace:
+        text, answers = self.rewrite(lines)
+        return Trace(path_text(text), answers, self.summary())
+
+    def _read(self, line: str) -> FrameLine | None:
+        self._lines_read += 1
+        if len(line) > _LONGEST_FRAME_LINE:
+            return None
+        text = colours.plain(line.rstrip("\r\n"))
+        # Every form sees every line: one that is not its own may end its stack.
+        sites = [(form, form.read(text)) for form in self._forms]
+        for form, site in sites:
+            if site:
+                follows_gap, self._has_gap = self._has_gap, False
+                return FrameLine(self._lines_read, form, site, form.build_ids, follows_gap)
+        self._has_gap |= "0x" in text.lower() or "(nil)" in text
+        return None
+
+    def _spell(self, line: str, sighting: FrameLine, answer: TraceLine) -> str:
+        body = line.rstrip("\r\n")
+        end = line[len(body) :]
+        self._line_end = end or self._line_end
+        site = sighting.site
+        if self._style == "systemtap":
+            frames = spell_as_systemtap(answer)
+        else:
+            frames = sighting.form.spell(colours.plain(body)[slice(*site.span)], site, answer)
+        if SIGNAL_GUESSED in answer.reasons:
+            frames[-1] += f" [{SIGNAL_GUESSED}]"
+        before, after = colours.around(body, site.span)
+        return self._line_end.join(before + frame + after for frame in frames) + end

@@ -1,0 +1,32 @@
+"""Finds the signal trampoline in a stack. Neither it nor the frame after it is a return address."""
+
+import re
+
+from symserver.text.form import FrameSite
+from symserver.wire.response import Result
+
+_TRAMPOLINES = {
+    *("__restore_rt", "__restore", "__default_sa_restorer", "__default_rt_sa_restorer"),
+    *("__kernel_rt_sigreturn", "__kernel_sigreturn", "__vdso_rt_sigreturn"),
+}
+_C_LIBRARY = re.compile(r"(?:libc|libpthread)[-.]")
+_TRAMPOLINE_ALIGNMENT = 16
+
+GUESS_HINT = (
+    "The frame before looks like the signal trampoline, so this address was not stepped back."
+    " Index the C library's debug file to be sure."
+)
+
+
+def is_trampoline(site: FrameSite, exact: Result | None) -> bool:
+    """`exact` is the answer for the address itself."""
+    if site.symbol in _TRAMPOLINES:
+        return True
+    symbol = exact.symbol if exact else None
+    return bool(symbol and symbol.offset == 0 and symbol.name in _TRAMPOLINES)
+
+
+def looks_like_trampoline(site: FrameSite) -> bool:
+    """For a frame without a name. The trampoline is aligned, and few return addresses are."""
+    in_c_library = _C_LIBRARY.match(site.module.rpartition("/")[2])
+    return bool(in_c_library) and not site.symbol and site.offset % _TRAMPOLINE_ALIGNMENT == 0

@@ -1,1 +1,0 @@
-"""What users have in hand, turned into questions for a Symbolizer."""

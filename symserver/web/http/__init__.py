@@ -1,0 +1,1 @@
+"""HTTP itself: connections, bodies, tokens, admission and the fast path."""

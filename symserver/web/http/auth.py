@@ -1,0 +1,71 @@
+"""Decides which token a request needs. A route that writes needs `admin` unless it is listed."""
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from indexer.store.catalog.tokens import Scope
+from symserver.web.context import OPTIONS, SERVICE
+from symserver.web.http.errors import error_response
+from symserver.web.routes.pages import gets_the_pages
+
+_OPEN: tuple[Scope, ...] = ()
+_READ = (Scope.READ,)
+# By method and route: the scopes, of which any one will do.
+_LISTED = {
+    ("GET", "/healthz"): _OPEN,
+    ("GET", "/livez"): _OPEN,
+    # The pages hold no data. They ask for a token when the API does.
+    ("GET", "/ui"): _OPEN,
+    ("GET", "/ui/{name}"): _OPEN,
+    ("GET", "/buildid/{id}"): (Scope.READ, Scope.UPLOAD),
+    ("POST", "/symbolize"): _READ,
+    ("POST", "/buildid/{id}/units"): _READ,
+    ("POST", "/trace"): _READ,
+    ("POST", "/profile"): _READ,
+    ("POST", "/unwind"): _READ,
+    ("POST", "/uploads/missing"): (Scope.UPLOAD,),
+    ("PUT", "/upload/{name}"): (Scope.UPLOAD,),
+}
+
+
+@web.middleware
+async def authorize(request: web.Request, handler: Handler) -> web.StreamResponse:
+    is_private = request.app[OPTIONS].require_read_token
+    if is_private or request.method != "GET":
+        scopes = _sufficient_scopes(request)
+        is_guarded = scopes and (is_private or Scope.READ not in scopes)
+        if is_guarded and (refusal := await _refusal(request, scopes)) is not None:
+            return refusal
+    return await handler(request)
+
+
+def _sufficient_scopes(request: web.Request) -> tuple[Scope, ...]:
+    method = "GET" if request.method == "HEAD" else request.method
+    if method == "OPTIONS":  # browsers send no credentials with it
+        return _OPEN
+    resource = request.match_info.route.resource
+    if resource is None:  # no handler will run: the answer is 404 or 405
+        return _READ
+    if (method, resource.canonical) == ("GET", "/") and gets_the_pages(request):
+        return _OPEN
+    return _LISTED.get((method, resource.canonical), _READ if method == "GET" else (Scope.ADMIN,))
+
+
+async def _refusal(request: web.Request, scopes: tuple[Scope, ...]) -> web.Response | None:
+    needed = f"this needs a token with the scope {scopes[0]}"
+    scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
+    if scheme.lower() != "bearer":
+        return error_response(401, "unauthorized", f"{needed}, as `Authorization: Bearer TOKEN`")
+    token = await request.app[SERVICE].tokens.find(secret.strip())
+    if token is None:
+        return error_response(401, "unauthorized", "the token is unknown, or was revoked")
+    if not any(map(token.allows, scopes)):
+        return error_response(403, "forbidden", f"{needed}, which {token.name} lacks")
+    return None
+
+
+async def keep_out_of_shared_caches(request: web.Request, response: web.StreamResponse) -> None:
+    """A download's headers are sent before its handler returns, so this acts as they go out."""
+    said = (word.strip() for word in response.headers.get("Cache-Control", "").split(","))
+    kept = [word for word in said if word not in ("", "public", "private")]
+    response.headers["Cache-Control"] = ", ".join(["private", *kept])

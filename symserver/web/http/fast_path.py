@@ -1,0 +1,174 @@
+"""Answers the commonest requests, misses and small files, before aiohttp sees them.
+
+A debugger asks about every library that it loads, and aiohttp spends several times longer on such a
+request than finding its answer takes. So each connection starts here. With the first request that
+is anything more than that, aiohttp gets the connection for good.
+"""
+
+import asyncio
+import contextlib
+import functools
+import re
+import time
+from collections import OrderedDict
+from collections.abc import Callable
+from email.utils import formatdate
+from typing import cast
+
+from aiohttp import web
+
+from indexer.base.errors import Error
+from indexer.store.blobs.protocol import open_content
+from indexer.store.catalog.records import FileOrigin, StoredFile
+from symserver.artifacts.files import Artifact
+from symserver.web.context import OPTIONS, SERVICE
+from symserver.web.http.idle import IDLE_WATCH
+from symserver.web.http.negotiation import accepts
+from symserver.web.metrics.activity import ACTIVITY
+from symserver.web.routes.downloads import SMALL, describe
+
+# Only headers that cannot change the answer, but for the one that is captured.
+_INERT = (
+    rb"(?:(?:(?:user-agent|accept|x-forwarded-(?:for|proto)):[ -~]{0,999}|connection: keep-alive)"
+    rb"\r\n){0,6}"
+)
+_REQUEST = re.compile(
+    rb"GET /buildid/((?:[0-9a-f]{2}){1,64})/(debuginfo|executable) HTTP/1\.1\r\n"
+    rb"(?i:%bhost:[ -~]{0,999}\r\n%b(?:accept-encoding:([ -~]{0,999})\r\n%b)?)\r\n"
+    % (_INERT, _INERT, _INERT)
+)
+_MISS = b"Content-Type: text/plain; charset=utf-8\r\nContent-Length: 10\r\n\r\nnot found\n"
+_ANSWERS_KEPT = 256  # of up to SMALL bytes each
+
+
+class FastPath:
+    """A protocol factory, in front of aiohttp's."""
+
+    def __init__(self, app: web.Application, slow: Callable[[], asyncio.Protocol]) -> None:
+        options = app[OPTIONS]
+        self.service = app[SERVICE]
+        self.slow = slow
+        self.connections: set[_Connection] = set()
+        self._activity = app[ACTIVITY]
+        self.idle_watch = app[IDLE_WATCH]
+        self.is_open = not (
+            options.require_read_token or options.cors or options.access_log != "off"
+        )
+        self._answers: OrderedDict[tuple[str, FileOrigin, bool], tuple[bytes, int]] = OrderedDict()
+
+    def __call__(self) -> asyncio.Protocol:
+        return _Connection(self)
+
+    def close(self) -> None:
+        for connection in list(self.connections):
+            connection.hand_over(b"")  # so that aiohttp's shutdown takes care of it
+
+    def answer(self, build_id: str, route: str, codings: bytes) -> bytes | None:
+        """None if it is not that simple. Raises KeyError if the build has yet to be looked up."""
+        started = time.monotonic()
+        build = self.service.finder.recall(build_id)
+        file = None if build is None else getattr(build, route)
+        if file is None:
+            if self.service.finder.may_yet_find():
+                return None
+            self.service.finder.misses.note(build_id)
+            status, line, (rest, size) = 404, b"404 Not Found", (_MISS, 10)
+        else:
+            as_stored = _accepts_zstd(codings)
+            is_small = (file.stored_size if as_stored else file.size) <= SMALL
+            if not is_small or self.service.store.storage.blobs.is_remote:
+                return None
+            status, line, (rest, size) = 200, b"200 OK", self._file(file, as_stored)
+        self._activity.note_response(route, status, time.monotonic() - started, size)
+        return b"HTTP/1.1 %b\r\nDate: %b\r\n%b" % (line, _date(int(time.time())), rest)
+
+    def _file(self, file: StoredFile, as_stored: bool) -> tuple[bytes, int]:
+        """The headers and the body, and the size of the body."""
+        key = file.digest, file.origin, as_stored
+        if (answer := self._answers.pop(key, None)) is None:
+            content = open_content(self.service.store.storage.blobs, file.digest)
+            with contextlib.closing(content.reader):
+                content.check_stored()
+                whole = content.reader if as_stored else content
+                body = whole.read(0, whole.size)
+            headers = describe(Artifact(file, 0, file.size), as_stored)
+            lines = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
+            answer = f"{lines}Content-Length: {len(body)}\r\n\r\n".encode() + body, len(body)
+        self._answers[key] = answer
+        if len(self._answers) > _ANSWERS_KEPT:
+            self._answers.popitem(last=False)
+        return answer
+
+
+class _Connection(asyncio.Protocol):
+    def __init__(self, lane: FastPath) -> None:
+        self._lane = lane
+        self._is_writing_paused = False
+        self._looking_up: asyncio.Task[None] | None = None
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+        self._lane.connections.add(self)
+        self._lane.idle_watch.add(transport)
+        if not self._lane.is_open:
+            self.hand_over(b"")
+
+    def pause_writing(self) -> None:
+        self._is_writing_paused = True
+
+    def resume_writing(self) -> None:
+        self._is_writing_paused = False
+
+    def connection_lost(self, error: Exception | None) -> None:
+        self._lane.connections.discard(self)
+
+    def data_received(self, data: bytes, is_retry: bool = False) -> None:
+        request = _REQUEST.fullmatch(data)
+        answer = None
+        # aiohttp knows how to wait for a client that does not read, and how to report an error.
+        if request is not None and not self._transport.get_write_buffer_size():
+            build_id = request[1].decode()
+            try:
+                answer = self._lane.answer(build_id, request[2].decode(), request[3] or b"")
+            except KeyError:
+                if not is_retry:
+                    self._transport.pause_reading()
+                    self._looking_up = asyncio.create_task(self._look_up(build_id, data))
+                    return
+            except (Error, OSError):
+                pass
+        if answer is None:
+            self.hand_over(data)
+        else:
+            self._transport.write(answer)
+
+    async def _look_up(self, build_id: str, data: bytes) -> None:
+        self._lane.idle_watch.busy.add(self._transport)
+        try:
+            with contextlib.suppress(Error):
+                await self._lane.service.finder.find_now(build_id)
+        finally:
+            self._lane.idle_watch.busy.discard(self._transport)
+        if self in self._lane.connections:
+            self._transport.resume_reading()
+            self.data_received(data, is_retry=True)
+
+    def hand_over(self, data: bytes) -> None:
+        self._lane.connections.discard(self)
+        protocol = self._lane.slow()
+        self._transport.set_protocol(protocol)
+        protocol.connection_made(self._transport)
+        if self._is_writing_paused:  # the transport says so only once
+            protocol.pause_writing()
+        if data:
+            protocol.data_received(data)
+
+
+@functools.lru_cache(maxsize=16)
+def _accepts_zstd(codings: bytes) -> bool:
+    return accepts(codings.decode(), "zstd")
+
+
+@functools.lru_cache(maxsize=1)
+def _date(second: int) -> bytes:
+    return formatdate(second, usegmt=True).encode()

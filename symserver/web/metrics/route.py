@@ -1,0 +1,119 @@
+"""`GET /metrics`, for Prometheus and for scripts that were written against elfutils."""
+
+import contextlib
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import accumulate
+
+from aiohttp import web
+from prometheus_client import PROCESS_COLLECTOR, Metric, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
+from prometheus_client.registry import Collector
+
+from indexer.base.errors import StoreError
+from symserver.symbolize.batch import incomplete_answers
+from symserver.symbolize.builds import Counts
+from symserver.web.context import SERVICE
+from symserver.web.metrics.activity import ACTIVITY, BUCKET_SECONDS, Activity
+from symserver.web.metrics.elfutils import elfutils_families
+from symserver.web.metrics.figures import FIGURES, StoreFigures
+
+routes = web.RouteTableDef()
+
+_CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+
+
+class _Snapshot(Collector):
+    def __init__(self, families: Iterable[Metric]) -> None:
+        self._families = families
+
+    def collect(self) -> Iterable[Metric]:
+        return self._families
+
+
+@routes.get("/metrics")
+async def metrics(request: web.Request) -> web.Response:
+    service, activity, figures = request.app[SERVICE], request.app[ACTIVITY], request.app[FIGURES]
+    was_scanning = activity.is_scanning
+    with contextlib.suppress(StoreError):  # the other series matter all the more then
+        await figures.refresh(service.store.catalog)
+        if was_scanning and not activity.is_scanning:  # its last write must show with its end
+            await figures.refresh(service.store.catalog)
+    ours = [
+        *_requests(activity),
+        *_lookups(service.engine.counts),
+        *_store(activity, figures),
+        *PROCESS_COLLECTOR.collect(),
+    ]
+    theirs = elfutils_families(activity, figures.totals, service.store.directory)
+    # Scripts take the last word of `grep ready`, so no comment may repeat one of elfutils' names.
+    text = re.sub(r"(?m)^#.*\n", "", _expose(theirs)) + _expose(ours)
+    return web.Response(body=text.encode(), headers={"Content-Type": _CONTENT_TYPE})
+
+
+def _expose(families: Iterable[Metric]) -> str:
+    """With whole numbers as integers: a shell cannot compare `1.0` or `1e+06`."""
+    text = generate_latest(_Snapshot(families)).decode()
+    return re.sub(r"(?m)(?<= )[0-9.]+(e\+[0-9]+)?$", _shorten, text)
+
+
+def _shorten(found: re.Match[str]) -> str:
+    value = float(found[0])
+    return str(int(value) if value.is_integer() else value)
+
+
+def _counter(name: str, meaning: str, label: str, values: Mapping[str, int]) -> Metric:
+    family = CounterMetricFamily(f"symserver_{name}", meaning, labels=[label])
+    for key, value in values.items():
+        family.add_metric([key], value)
+    return family
+
+
+def _requests(activity: Activity) -> Iterator[Metric]:
+    labels = ["route", "code"]
+    counts = CounterMetricFamily("symserver_requests", "Requests answered", labels=labels)
+    sizes = CounterMetricFamily("symserver_response_bytes", "Bytes of bodies", labels=labels)
+    times = HistogramMetricFamily(
+        "symserver_request_duration_seconds", "Time until the last byte", labels=["route"]
+    )
+    by_route = defaultdict(list)
+    for (route, status), responses in activity.responses.items():
+        counts.add_metric([route, str(status)], sum(responses.buckets))
+        sizes.add_metric([route, str(status)], responses.size)
+        by_route[route].append(responses)
+    bounds = [*map(str, BUCKET_SECONDS), "+Inf"]
+    for route, group in by_route.items():
+        running = accumulate(map(sum, zip(*(each.buckets for each in group), strict=True)))
+        seconds = sum(each.seconds for each in group)
+        times.add_metric([route], list(zip(bounds, running, strict=True)), seconds)
+    yield from (counts, sizes, times)
+
+
+def _lookups(counts: Counts) -> Iterator[Metric]:
+    yield CounterMetricFamily("symserver_addresses", "Addresses asked for", counts.addresses)
+    yield _counter(
+        "unresolved_addresses", "Empty or incomplete answers", "reason", incomplete_answers()
+    )
+    hits = {"memory": counts.units_in_memory, "disk": counts.units_on_disk}
+    yield _counter("cache_hits", "Units that needed no decoding", "cache", hits)
+    yield CounterMetricFamily("symserver_units_decoded", "Units decoded", counts.units_decoded)
+
+
+def _store(activity: Activity, figures: StoreFigures) -> Iterator[Metric]:
+    yield _counter("scans", "Scans by this server", "outcome", activity.scans)
+    gauges: list[tuple[str, str, float]] = []
+    if scan := figures.last_scan:
+        gauges += [
+            ("last_good_scan_timestamp_seconds", "When a scan last finished", scan.finished_at),
+            ("last_scan_duration_seconds", "How long it took", scan.seconds),
+            ("last_scan_failed_inputs", "Inputs that it could not use", scan.failed),
+        ]
+    if totals := figures.totals:
+        gauges += [
+            ("store_builds", "Builds held", totals.builds),
+            ("store_files", "ELF files held", totals.files),
+            ("store_bytes", "Their size on disk", totals.stored_size),
+        ]
+    for name, meaning, value in gauges:
+        yield GaugeMetricFamily(f"symserver_{name}", meaning, value)

@@ -1,0 +1,85 @@
+"""`POST /profile`."""
+
+from pathlib import Path
+from urllib.parse import quote
+
+import msgspec
+from aiohttp import web
+
+from indexer.base.errors import MalformedError
+from symserver.client.in_worker import ParentSymbolizer
+from symserver.process.identification import BuildIds
+from symserver.profiles.convert import Format, Options, convert
+from symserver.profiles.model import ChoiceError
+from symserver.profiles.resolve import ProfileResolver
+from symserver.web.context import SERVICE
+from symserver.web.http.admission import ADMISSION, admitted
+from symserver.web.http.request_bodies import continue_later, spooled_body
+from symserver.web.inputs import run_on_input
+from symserver.wire.build_id import parse_build_id
+from symserver.wire.errors import RequestError
+from symserver.wire.exports import HINT_HEADER
+
+routes = web.RouteTableDef()
+
+_LONGEST_HINT = 3000  # as it is sent: nginx has 4 kB for all headers
+_MEDIA_TYPES: dict[Format, str] = {
+    "top": "text/plain; charset=utf-8",
+    "folded": "text/plain; charset=utf-8",
+    "svg": "image/svg+xml",
+    "pprof": "application/octet-stream",
+}
+
+
+class ProfileQuery(msgspec.Struct, forbid_unknown_fields=True):
+    format: Format = "top"
+    event: str = ""
+    show_modules: bool = False
+    module: list[str] = []
+
+
+@routes.post("/profile", expect_handler=continue_later)
+async def profile(request: web.Request) -> web.Response:
+    fields = {**request.query, "module": request.query.getall("module", [])}
+    try:
+        query = msgspec.convert(fields, ProfileQuery, strict=False)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise RequestError(str(error)) from None
+    pairs = [text.rpartition("=") for text in query.module]
+    if not all(path for path, _, _ in pairs):
+        raise RequestError("module: give PATH=ID")
+    given = {path: parse_build_id(text, "module") for path, _, text in pairs}
+    largest = request.app[SERVICE].options.limits.max_file_size
+    options = Options(query.format, query.event or None, query.show_modules, max_file_size=largest)
+    request.app[ADMISSION].check_room()
+    async with spooled_body(request) as body:
+        with admitted(request):
+            try:
+                output, summary = await run_on_input(request, _convert, body, given, options)
+            except (MalformedError, ChoiceError) as error:
+                raise RequestError(f"the body: {error}") from None
+    headers = {
+        "Content-Type": _MEDIA_TYPES[query.format],
+        "X-Content-Type-Options": "nosniff",
+        HINT_HEADER: _hint(summary),
+    }
+    return web.Response(body=output, headers=headers)
+
+
+def _convert(body: Path, given: dict[str, str], options: Options) -> tuple[bytes, list[str]]:
+    """Runs in a worker."""
+    symbolizer = ParentSymbolizer()
+    resolver = ProfileResolver(symbolizer, BuildIds(symbolizer, given, may_open_files=False))
+    with body.open("rb") as stream:
+        converted = convert(stream, resolver, options)
+    return b"".join(converted.output), converted.summary
+
+
+def _hint(summary: list[str]) -> str:
+    hint = ""
+    for place, line in enumerate(summary):
+        encoded = quote("\n" * bool(place) + line, safe=" /:,()")
+        if len(hint) + len(encoded) > _LONGEST_HINT:
+            return f"{hint}%0Aand {len(summary) - place} more lines"
+        hint += encoded
+    return hint.strip()

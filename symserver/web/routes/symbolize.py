@@ -1,0 +1,100 @@
+"""`POST /symbolize` and `GET /buildid/ID/symbolize`."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Sequence
+
+import msgspec
+from aiohttp import web
+
+from symserver.symbolize.engine import encode_module, encode_response, run_all, stream_response
+from symserver.symbolize.lookup import Lookup
+from symserver.web.context import SERVICE, build_id_of
+from symserver.web.http.admission import admitted
+from symserver.web.http.bodies import send_chunks
+from symserver.web.http.negotiation import accepts, precondition_status
+from symserver.web.http.request_bodies import admitted_body, continue_later
+from symserver.web.http.request_size import check_decoded, check_undecoded
+from symserver.wire.errors import RequestError
+from symserver.wire.request import Module, Request, decode_request
+
+routes = web.RouteTableDef()
+
+_JSON = {"Content-Type": "application/json"}
+_NDJSON = "application/x-ndjson"
+_MODULE_PARAMETERS = ("kind", "load_bias", "return_addresses")
+
+log = logging.getLogger(__name__)
+
+
+@routes.post("/symbolize", expect_handler=continue_later)
+async def symbolize(request: web.Request) -> web.StreamResponse:
+    service = request.app[SERVICE]
+    max_addresses = service.options.limits.max_addresses
+    async with admitted_body(request) as body:
+        check_undecoded(body, max_addresses)
+        asked = decode_request(body)
+        check_decoded(asked, max_addresses)
+        lookups = service.engine.plan(asked)
+        if accepts(request.headers.get("Accept", ""), _NDJSON):
+            return await _stream(request, lookups, asked)
+        await run_all(lookups)
+        return await send_chunks(request, encode_response(lookups, asked), _JSON)
+
+
+@routes.get("/buildid/{id}/symbolize")
+async def symbolize_one(request: web.Request) -> web.StreamResponse:
+    with admitted(request):
+        asked = request_from_query(request)
+        check_decoded(asked, request.app[SERVICE].options.limits.max_addresses)
+        [lookup] = request.app[SERVICE].engine.plan(asked)
+        await lookup.run()
+        headers = dict(_JSON)
+        header = lookup.header()
+        if header.status == "found":
+            headers |= {"ETag": f'"{header.revision}"', "Cache-Control": "no-cache"}
+            if status := precondition_status(request.headers, headers["ETag"], None):
+                return web.Response(status=status, headers=headers)
+        return await send_chunks(request, encode_module(lookup, asked), headers)
+
+
+def request_from_query(request: web.Request) -> Request:
+    """The request that `?address=A&address=B` and any options beside them stand for."""
+    options = {name: value for name, value in request.query.items() if name != "address"}
+    module: dict[str, object] = {
+        name: options.pop(name) for name in _MODULE_PARAMETERS if name in options
+    }
+    module |= {"build_id": build_id_of(request), "addresses": request.query.getall("address", [])}
+    if not module["addresses"]:
+        raise RequestError("address: give at least one, as in ?address=0x1234")
+    if "modules" in options:
+        raise RequestError("modules: not a parameter of this route")
+    try:
+        modules = [msgspec.convert(module, Module, strict=False)]
+        return msgspec.convert({**options, "modules": modules}, Request, strict=False)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise RequestError(str(error)) from None
+
+
+async def _stream(
+    request: web.Request, lookups: Sequence[Lookup], asked: Request
+) -> web.StreamResponse:
+    if asked.format != "full":
+        raise RequestError(f"format: {_NDJSON} is for the full format only")
+    # nginx would otherwise hold the lines back until its buffer fills.
+    response = web.StreamResponse(headers={"Content-Type": _NDJSON, "X-Accel-Buffering": "no"})
+    await response.prepare(request)
+    try:
+        async with contextlib.aclosing(stream_response(lookups, asked)) as chunks:
+            async for chunk in chunks:
+                await response.write(chunk)
+                await asyncio.sleep(0)
+    except ConnectionError:
+        raise
+    except Exception:
+        log.exception("a stream of results failed")
+        detail = {"code": "internal_error", "message": "the server's log has the cause"}
+        await response.write(msgspec.json.encode({"type": "error", "error": detail}) + b"\n")
+    await response.write_eof()
+    return response

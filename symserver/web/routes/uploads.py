@@ -1,0 +1,82 @@
+"""Takes files in over HTTP, and tells uploaders which ones are still wanted."""
+
+import logging
+
+import msgspec
+from aiohttp import web
+
+from indexer.base.errors import LimitError, MalformedError
+from indexer.base.text import printable
+from indexer.ingest.receive import Received, receive
+from indexer.store.catalog.records import Trust
+from indexer.store.catalog.uploads import missing_digests
+from symserver.web.context import OPTIONS, SERVICE
+from symserver.web.http.admission import admitted
+from symserver.web.http.errors import error_response, json_response
+from symserver.web.http.request_bodies import admitted_body, continue_later, spooled_body
+from symserver.wire.errors import RequestError
+from symserver.wire.uploads import LONGEST_NAME, Missing, MissingQuery, Uploaded
+
+routes = web.RouteTableDef()
+
+_NOTHING_FOUND = (
+    "holds no ELF file with a build-id: link with -Wl,--build-id,"
+    " and name a copy of /proc/kallsyms BUILD-ID.kallsyms"
+)
+
+log = logging.getLogger(__name__)
+
+
+@routes.post("/uploads/missing", expect_handler=continue_later)
+async def missing(request: web.Request) -> web.Response:
+    service = request.app[SERVICE]
+    async with admitted_body(request) as body:
+        try:
+            query = msgspec.json.decode(body, type=MissingQuery)
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            raise RequestError(str(error)) from None
+        digests = await missing_digests(service.store.catalog.database, query.sha256)
+    return json_response(Missing(digests, request.app[OPTIONS].max_upload_size))
+
+
+@routes.put(r"/upload/{name:[\s\S]*}", expect_handler=continue_later)
+async def upload(request: web.Request) -> web.Response:
+    name = request.match_info["name"]
+    try:
+        received = await _take_in(request, name)
+    except LimitError as error:
+        return error_response(413, "too_large", str(error))
+    except MalformedError as error:
+        return error_response(422, "malformed", f"{name}: {error}")
+    if not received.files and not received.sources:
+        if received.problems:
+            return error_response(422, "malformed", f"{name}: {received.problems}")
+        return error_response(422, "no_build_id", f"{name} {_NOTHING_FOUND}")
+    build_ids = sorted({file.facts.build_id for file in received.files if file.facts.build_id})
+    conflicts = await request.app[SERVICE].store.catalog.conflicts(build_ids)
+    files, added, sources = len(received.files), len(received.new), len(received.sources)
+    log.info("received %s: files %d, new %d, sources %d", name, files, added, sources)
+    for build_id in conflicts:
+        log.warning("files with different code claim build-id %s; only one is served", build_id)
+    return json_response(Uploaded(build_ids, files, added, sources, conflicts, received.problems))
+
+
+async def _take_in(request: web.Request, name: str) -> Received:
+    service = request.app[SERVICE]
+    origin = _origin_of(name)
+    # The place is taken first: to refuse an upload after its body would waste gigabytes.
+    with admitted(request):
+        async with spooled_body(request) as path:
+            return await receive(
+                *(service.store, service.background, path),
+                *(origin, Trust.UPLOADED, service.options.scan),
+            )
+
+
+def _origin_of(name: str) -> str:
+    """NAME is only ever a label: no file is made or opened by it."""
+    if not 0 < len(name) <= LONGEST_NAME or "/" in name or printable(name) != name:
+        raise RequestError(
+            f"NAME must be a file's name: 1 to {LONGEST_NAME} printable characters, without a /"
+        )
+    return f"upload:{name}"
