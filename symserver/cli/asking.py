@@ -10,7 +10,7 @@ from indexer.base.errors import Error, MalformedError
 from symserver.cli.config import Settings
 from symserver.cli.console import UsageError
 from symserver.cli.text_input import arriving_lines
-from symserver.wire.symbolizer import Symbolizer
+from symserver.wire.provider import SymbolProvider
 
 if TYPE_CHECKING:
     from indexer.elf.kallsyms import Kallsyms
@@ -60,7 +60,7 @@ def has_something_to_ask(settings: Settings) -> bool:
     return is_named or os.path.exists(settings.data_directory)
 
 
-def open_symbolizer(settings: Settings) -> Symbolizer:
+def open_symbolizer(settings: Settings) -> SymbolProvider:
     if urls := server_urls(settings):
         from symserver.client.remote import ChainedSymbolizer
 

@@ -14,9 +14,9 @@ from symserver.cli.asking import has_something_to_ask, open_symbolizer
 from symserver.cli.config import Settings
 from symserver.cli.console import warn
 from symserver.wire.errors import RequestError, ServerError
+from symserver.wire.provider import SymbolProvider
 from symserver.wire.request import Module, Request
 from symserver.wire.response import ModuleResult, Result
-from symserver.wire.symbolizer import Symbolizer
 
 if TYPE_CHECKING:
     from symserver.cli.private_store import PrivateStore
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 _SECONDS_BEFORE_RETRY = 60
 
 
-class FileSymbolizer(Symbolizer):
+class FileSymbolizer(SymbolProvider):
     """Modules are named by what `add` returns, or by any other build-id. For one thread."""
 
     def __init__(
@@ -36,7 +36,7 @@ class FileSymbolizer(Symbolizer):
         self._outlives_server = outlives_server
         self._deadline = deadline
         self._files: dict[str, LocalFile] = {}
-        self._shared: Symbolizer | None = None
+        self._shared: SymbolProvider | None = None
         self._private: PrivateStore | None = None
         self._retry_at = 0.0
         self.has_failed = False
@@ -51,7 +51,7 @@ class FileSymbolizer(Symbolizer):
             if symbolizer is not None:
                 symbolizer.close()
 
-    def _answer(self, request: Request) -> list[ModuleResult]:
+    def answer(self, request: Request) -> list[ModuleResult]:
         return [self._answer_one(replace(request, modules=[m]), m) for m in request.modules]
 
     def _answer_one(self, request: Request, module: Module) -> ModuleResult:
@@ -82,7 +82,7 @@ class FileSymbolizer(Symbolizer):
             self._private = PrivateStore(self._settings)
         build_id = self._private.add(file, with_sources=request.source_lines > 0)
         modules = [replace(module, build_id=build_id)]
-        [answer] = self._private._answer(replace(request, modules=modules))
+        [answer] = self._private.answer(replace(request, modules=modules))
         return replace(answer, build_id=file.build_id or "")
 
     def _ask_shared(self, request: Request, file: LocalFile | None) -> ModuleResult | None:
@@ -103,15 +103,17 @@ class FileSymbolizer(Symbolizer):
             return None
 
 
-def _answer_in_time(symbolizer: Symbolizer, request: Request, limit: float | None) -> ModuleResult:
+def _answer_in_time(
+    symbolizer: SymbolProvider, request: Request, limit: float | None
+) -> ModuleResult:
     """A socket's timeout covers neither a name lookup nor an answer that trickles."""
     if limit is None:
-        return symbolizer._answer(request)[0]
+        return symbolizer.answer(request)[0]
     outcomes: queue.SimpleQueue[ModuleResult | Exception] = queue.SimpleQueue()
 
     def ask() -> None:
         try:
-            outcomes.put(symbolizer._answer(request)[0])
+            outcomes.put(symbolizer.answer(request)[0])
         except Exception as error:
             outcomes.put(error)
 

@@ -49,8 +49,8 @@ class FetchingSymbolizer(LocalSymbolizer):
         finally:
             super().close()
 
-    def _answer(self, request: Request) -> list[ModuleResult]:
-        answers = super()._answer(request)
+    def answer(self, request: Request) -> list[ModuleResult]:
+        answers = super().answer(request)
         if self._trim_at is not None and time.monotonic() > self._trim_at:
             self._trim_at = time.monotonic() + _SECONDS_BETWEEN_TRIMS
             self._run(self._trim())

@@ -62,6 +62,15 @@ class Server:
     def fetch(self, method: str, path: str, body: bytes | None = None) -> bytes:
         return self.exchange(method, path, body, {})[1]
 
+    def get_if_stored(self, path: str) -> bytes | None:
+        """None if the server says that it does not have the build."""
+        try:
+            return self.fetch("GET", path)
+        except RequestError as error:
+            if error.code != "missing":
+                raise
+        return None
+
     def exchange(
         self, method: str, path: str, body: bytes | None, headers: Mapping[str, str]
     ) -> tuple[http.client.HTTPMessage, bytes]:

@@ -1,19 +1,23 @@
-"""The Symbolizer of a job that the server runs in a worker."""
+"""The SymbolProvider of a job that the server runs in a worker."""
+
+from typing import cast
 
 from indexer.base.worker import ask_parent
-from symserver.wire.questions import Question
+from symserver.wire.named_builds import NamedBuild
+from symserver.wire.provider import SymbolProvider, decode_answer
 from symserver.wire.request import Request
-from symserver.wire.response import ModuleResult
-from symserver.wire.symbolizer import Symbolizer, decode_response
+from symserver.wire.response import ModuleResult, Response
 
 
-class ParentSymbolizer(Symbolizer):
-    def _answer(self, request: Request) -> list[ModuleResult]:
-        return decode_response(ask_parent(request))
+class ParentSymbolizer(SymbolProvider):
+    def answer(self, request: Request) -> list[ModuleResult]:
+        return decode_answer(ask_parent(("answer_request", request)), Response).modules
 
-    def _ask(self, question: Question) -> bytes | None:
-        answer: bytes | None = ask_parent(question)
-        return answer
+    def cfi(self, build_id: str) -> bytes | None:
+        return cast(bytes | None, ask_parent(("cfi", build_id)))
+
+    def builds_named(self, path: str) -> list[NamedBuild]:
+        return cast(list[NamedBuild], ask_parent(("builds_named", path)))
 
     def close(self) -> None:
         """The server owns everything."""

@@ -3,8 +3,9 @@
 import dataclasses
 import os
 import threading
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, TypeVar
+from urllib.parse import quote
 
 import msgspec
 
@@ -13,17 +14,18 @@ from indexer.base.limits import Limits
 from symserver.client.cache import marker_of
 from symserver.client.http import NoAnswerError, NotSymserverError, Server
 from symserver.options import Federation, Upstream
-from symserver.wire.errors import RequestError, ServerError
+from symserver.wire.errors import ServerError
 from symserver.wire.exports import Slice
-from symserver.wire.questions import NamedBuilds, Question
+from symserver.wire.holdings import Holdings
+from symserver.wire.named_builds import NamedBuild, NamedBuilds
+from symserver.wire.provider import SymbolProvider, decode_answer
 from symserver.wire.request import Module, Request
-from symserver.wire.response import ModuleResult
-from symserver.wire.symbolizer import Symbolizer, decode_response
+from symserver.wire.response import ModuleResult, Response
 
 if TYPE_CHECKING:
     from symserver.client.fetching import FetchingSymbolizer
 
-_NO_BUILDS = msgspec.json.encode(NamedBuilds([]))
+Answer = TypeVar("Answer")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,7 +37,7 @@ class FetchOptions:
     store_size: int = 0  # 0 is the default
 
 
-class RemoteSymbolizer(Symbolizer):
+class RemoteSymbolizer(SymbolProvider):
     """Asks a symserver. From a plain debuginfod server it fetches the files, and resolves here."""
 
     def __init__(
@@ -61,27 +63,37 @@ class RemoteSymbolizer(Symbolizer):
                 local = self._fall_back(error)
         return local.slice(module)
 
-    def _answer(self, request: Request) -> list[ModuleResult]:
+    def answer(self, request: Request) -> list[ModuleResult]:
         self._is_known = True
         if (local := self._local) is None:
             try:
                 body = self._server.fetch("POST", "/symbolize", msgspec.json.encode(request))
-                return decode_response(body)
+                return decode_answer(body, Response).modules
             except ServerError as error:
                 local = self._fall_back(error)
-        return local._answer(request)
+        return local.answer(request)
 
-    def _ask(self, question: Question) -> bytes | None:
+    def cfi(self, build_id: str) -> bytes | None:
+        if local := self._local_if_plain():
+            return local.cfi(build_id)
+        return self._server.get_if_stored(f"/buildid/{_escape(build_id)}/cfi")
+
+    def holdings(self, build_id: str) -> Holdings | None:
+        if local := self._local_if_plain():
+            return local.holdings(build_id)
+        body = self._server.get_if_stored(f"/buildid/{_escape(build_id)}")
+        return None if body is None else decode_answer(body, Holdings)
+
+    def builds_named(self, path: str) -> list[NamedBuild]:
+        if local := self._local_if_plain():
+            return local.builds_named(path)
+        body = self._server.fetch("GET", f"/builds?file={_escape(path)}")
+        return decode_answer(body, NamedBuilds).builds
+
+    def _local_if_plain(self) -> "FetchingSymbolizer | None":
         if not self._is_known:  # a plain debuginfod answers GETs of unknown routes with a 503
-            self._answer(Request([]))
-        if self._local is not None:
-            return self._local._ask(question)
-        try:
-            return self._server.fetch("GET", question.route)
-        except RequestError as error:
-            if error.code != "missing":
-                raise
-        return None
+            self.answer(Request([]))
+        return self._local
 
     def close(self) -> None:
         self._server.close()
@@ -115,13 +127,13 @@ class RemoteSymbolizer(Symbolizer):
         return False
 
 
-class ChainedSymbolizer(Symbolizer):
+class ChainedSymbolizer(SymbolProvider):
     """Asks each in turn for the modules that those before it did not find."""
 
-    def __init__(self, symbolizers: Sequence[Symbolizer]) -> None:
+    def __init__(self, symbolizers: Sequence[SymbolProvider]) -> None:
         self._symbolizers = symbolizers
 
-    def _answer(self, request: Request) -> list[ModuleResult]:
+    def answer(self, request: Request) -> list[ModuleResult]:
         answers: dict[int, ModuleResult] = {}
         wanted = list(range(len(request.modules)))
         failure = None
@@ -130,7 +142,7 @@ class ChainedSymbolizer(Symbolizer):
                 break
             rest = msgspec.structs.replace(request, modules=[request.modules[i] for i in wanted])
             try:
-                for index, answer in zip(wanted, symbolizer._answer(rest), strict=False):
+                for index, answer in zip(wanted, symbolizer.answer(rest), strict=False):
                     if index not in answers or _is_better(answer, answers[index]):
                         answers[index] = answer
             except ServerError as error:
@@ -141,28 +153,41 @@ class ChainedSymbolizer(Symbolizer):
             raise failure  # "missing" would be a guess
         return [answers[index] for index in sorted(answers)]
 
-    def _ask(self, question: Question) -> bytes | None:
+    def cfi(self, build_id: str) -> bytes | None:
+        return self._first(lambda each: each.cfi(build_id), _can_unwind)
+
+    def holdings(self, build_id: str) -> Holdings | None:
+        return self._first(lambda each: each.holdings(build_id), bool)
+
+    def builds_named(self, path: str) -> list[NamedBuild]:
+        return self._first(lambda each: each.builds_named(path), bool) or []
+
+    def _first(
+        self, ask: Callable[[SymbolProvider], Answer | None], is_complete: Callable[[Answer], bool]
+    ) -> Answer | None:
+        """The first complete answer, or else the first partial one."""
         failure: Error | None = None
-        nothing = partial = None
+        partial = None
         for symbolizer in self._symbolizers:
             try:
-                answer = symbolizer._ask(question)
+                answer = ask(symbolizer)
             except (ServerError, UpstreamError) as error:
                 failure = failure or error
                 continue
-            if answer is None or answer == _NO_BUILDS:
-                nothing = answer
-            elif question.kind == "cfi" and not _can_unwind(answer):
-                partial = partial or answer
-            else:
+            if answer and is_complete(answer):
                 return answer
-        if failure is not None and partial is None:
+            partial = partial or answer
+        if failure is not None and not partial:
             raise failure
-        return partial or nothing
+        return partial
 
     def close(self) -> None:
         for symbolizer in self._symbolizers:
             symbolizer.close()
+
+
+def _escape(text: str) -> str:
+    return quote(text, safe="", errors="surrogateescape")
 
 
 def _is_final(answer: ModuleResult) -> bool:

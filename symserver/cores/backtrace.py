@@ -15,8 +15,8 @@ from symserver.cores.modules import VDSO, CoreModules
 from symserver.process.identification import BuildIds, Coverage
 from symserver.unwind import Region, Unwinder, UnwoundStack
 from symserver.unwind.results import symbolize_stacks
+from symserver.wire.provider import SymbolProvider
 from symserver.wire.response import Frame
-from symserver.wire.symbolizer import Symbolizer
 from symserver.wire.unwind import Backtrace, StackResult, UnwoundThread
 
 _LACKS_FILE = ("module_unavailable", "needs_executable", "upstream_failed")
@@ -26,7 +26,7 @@ class CoreUnwinder:
     """It opens paths that the core names only if `build_ids` may."""
 
     def __init__(
-        self, core: Core, symbolizer: Symbolizer, build_ids: BuildIds, given: Mapping[str, str]
+        self, core: Core, symbolizer: SymbolProvider, build_ids: BuildIds, given: Mapping[str, str]
     ) -> None:
         self._core = core
         self._symbolizer = symbolizer

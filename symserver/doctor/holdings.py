@@ -2,15 +2,13 @@
 
 from collections.abc import Sequence
 from typing import NamedTuple
-
-import msgspec
+from urllib.parse import quote
 
 from indexer.base.errors import Error
 from symserver.client.http import NotSymserverError, Server
 from symserver.wire.errors import RequestError, ServerError
 from symserver.wire.holdings import Holdings
-from symserver.wire.questions import Question
-from symserver.wire.symbolizer import Symbolizer
+from symserver.wire.provider import SymbolProvider, decode_answer
 
 
 class Availability(NamedTuple):
@@ -24,7 +22,7 @@ class Availability(NamedTuple):
 
 
 class StoresToAsk:
-    def __init__(self, holders: Sequence[Server | Symbolizer]) -> None:
+    def __init__(self, holders: Sequence[Server | SymbolProvider]) -> None:
         self._holders = list(holders)
         self._is_plain: dict[str, bool] = {}
         self.failures: list[str] = []
@@ -40,19 +38,14 @@ class StoresToAsk:
                 self._holders.remove(holder)  # each further module would wait for it again
         return Availability() if self._holders and not self.failures else None
 
-    def _ask(self, holder: Server | Symbolizer, build_id: str) -> Availability | None:
-        question = Question("holdings", build_id)
-        if isinstance(holder, Symbolizer):
-            return _decode(holder._ask(question))
+    def _ask(self, holder: Server | SymbolProvider, build_id: str) -> Availability | None:
+        if isinstance(holder, SymbolProvider):
+            return _summarize(holder.holdings(build_id))
         if self._is_plain_debuginfod(holder):
             parts = tuple(p for p in ("debuginfo", "executable") if _serves(holder, build_id, p))
             return Availability(parts) if parts else None
-        try:
-            return _decode(holder.fetch("GET", question.route))
-        except RequestError as error:
-            if error.code != "missing":
-                raise
-        return None
+        body = holder.get_if_stored(f"/buildid/{quote(build_id, safe='')}")
+        return None if body is None else _summarize(decode_answer(body, Holdings))
 
     def _is_plain_debuginfod(self, server: Server) -> bool:
         if server.url not in self._is_plain:
@@ -77,13 +70,9 @@ def _serves(server: Server, build_id: str, part: str) -> bool:
         return response.status != 404
 
 
-def _decode(body: bytes | None) -> Availability | None:
-    if body is None:
+def _summarize(held: Holdings | None) -> Availability | None:
+    if held is None:
         return None
-    try:
-        held = msgspec.json.decode(body, type=Holdings)
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise ServerError(f"the answer is not one of symserver's: {error}") from None
     has = {"dwarf": held.has_dwarf, "symbols": held.has_symbols, "executable": held.has_executable}
     lacks = tuple(companion.kind for companion in held.companions if not companion.held)
     return Availability(tuple(part for part in has if has[part]), lacks, held.conflict)

@@ -6,14 +6,12 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-import msgspec
-
 from indexer.base.errors import MalformedError
 from indexer.base.text import path_text
 from indexer.elf.local import ids_of_file
-from symserver.wire.questions import NamedBuild, NamedBuilds, Question
+from symserver.wire.named_builds import NamedBuild
+from symserver.wire.provider import SymbolProvider
 from symserver.wire.response import ModuleResult, Result
-from symserver.wire.symbolizer import Symbolizer
 
 _CANDIDATES_NAMED = 8
 
@@ -27,7 +25,7 @@ class Identity(NamedTuple):
 
 class BuildIds:
     def __init__(
-        self, symbolizer: Symbolizer, given: Mapping[str, str], *, may_open_files: bool
+        self, symbolizer: SymbolProvider, given: Mapping[str, str], *, may_open_files: bool
     ) -> None:
         """`given` maps paths or file names to ids. The server never opens a path from its input."""
         self._symbolizer = symbolizer
@@ -60,8 +58,7 @@ class BuildIds:
         with contextlib.suppress(OSError, ValueError, MalformedError):
             if self.may_open_files and "/" in path and (ids := ids_of_file(path)):
                 return Identity(ids[0], "from the file at that path")
-        answer = self._symbolizer._ask(Question("named", path[-1024:]))
-        builds = msgspec.json.decode(answer, type=NamedBuilds).builds if answer else []
+        builds = self._symbolizer.builds_named(path[-1024:])
         builds = [build for build in builds if build.exact] or builds
         if len(builds) == 1:
             what = "path" if builds[0].exact else f"name ({builds[0].file})"

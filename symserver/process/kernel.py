@@ -4,20 +4,20 @@ from msgspec.structs import replace
 
 from indexer.elf.kallsyms import Kallsyms
 from indexer.tables.demangle import Namer
+from symserver.wire.provider import SymbolProvider
 from symserver.wire.request import Anchor, Module, Request
 from symserver.wire.response import Frame, ModuleResult, Result, Symbol
-from symserver.wire.symbolizer import Symbolizer
 
 _ANCHOR = "_stext"
 
 
-class KernelSymbolizer(Symbolizer):
+class KernelSymbolizer(SymbolProvider):
     """Asks `builds` about the relocated vmlinux, and names from kallsyms whatever that cannot.
 
     Takes addresses as integers. A module whose build-id is empty is answered from kallsyms alone.
     """
 
-    def __init__(self, kallsyms: Kallsyms, builds: Symbolizer | None) -> None:
+    def __init__(self, kallsyms: Kallsyms, builds: SymbolProvider | None) -> None:
         self._kallsyms = kallsyms
         self._builds = builds
         self._namer = Namer()
@@ -26,7 +26,7 @@ class KernelSymbolizer(Symbolizer):
     def close(self) -> None:
         """`builds` belongs to the caller."""
 
-    def _answer(self, request: Request) -> list[ModuleResult]:
+    def answer(self, request: Request) -> list[ModuleResult]:
         return [self._answer_module(request, module) for module in request.modules]
 
     def _answer_module(self, request: Request, module: Module) -> ModuleResult:
@@ -35,7 +35,7 @@ class KernelSymbolizer(Symbolizer):
         if self._builds is None or self._anchor is None or not module.build_id:
             return ModuleResult(build_id=module.build_id, status="found", results=named)
         placed = replace(module, kind="runtime", anchor=Anchor(_ANCHOR, self._anchor))
-        [answer] = self._builds._answer(replace(request, modules=[placed]))
+        [answer] = self._builds.answer(replace(request, modules=[placed]))
         pairs = zip(answer.results, named, strict=True)
         return replace(answer, results=[ours if ours.frames else other for ours, other in pairs])
 

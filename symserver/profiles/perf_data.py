@@ -15,7 +15,7 @@ from symserver.profiles.perf_events import Event, Sample
 from symserver.profiles.perf_file import SAMPLE, PerfFile
 from symserver.profiles.perf_sideband import KERNEL_MODE, MODE_MASK, USER_MODE, Sideband
 from symserver.profiles.perf_unwinding import SampleUnwinder
-from symserver.wire.symbolizer import Symbolizer
+from symserver.wire.provider import SymbolProvider
 
 # In a call chain, these say whose addresses follow.
 _FIRST_MARKER = (1 << 64) - 4095
@@ -27,7 +27,7 @@ _GUEST = Binary("opaque", "[guest]", problem="the code is a virtual machine's or
 def read_perf_data(
     stream: io.BufferedIOBase,
     event: str | None,
-    symbolizer: Symbolizer,
+    symbolizer: SymbolProvider,
     build_ids: BuildIds,
     max_file_size: int,
 ) -> Profile:

@@ -10,7 +10,7 @@ from symserver.profiles.model import VDSO
 from symserver.profiles.perf_events import UserState
 from symserver.profiles.vdso import own_vdso
 from symserver.unwind import HINTS, Region, Unwinder
-from symserver.wire.symbolizer import Symbolizer
+from symserver.wire.provider import SymbolProvider
 
 _X86 = ("ax", "bx", "cx", "dx", "si", "di", "bp", "sp", "ip")
 # By their bits in perf's mask: see arch/*/include/uapi/asm/perf_regs.h in Linux.
@@ -39,7 +39,7 @@ def _places(architecture: str, mask: int) -> list[tuple[str, int]]:
 
 
 class SampleUnwinder:
-    def __init__(self, machine: str, symbolizer: Symbolizer, build_ids: BuildIds) -> None:
+    def __init__(self, machine: str, symbolizer: SymbolProvider, build_ids: BuildIds) -> None:
         self._machine = machine
         self._early_ends = Counter[str]()
         self._guessed = 0

@@ -11,8 +11,8 @@ from symserver.process.identification import BuildIds, Coverage, why_unresolved
 from symserver.process.kernel import KernelSymbolizer
 from symserver.profiles.model import VDSO, Binary, ChoiceError, Line, Profile, ProfileSite
 from symserver.profiles.vdso import own_vdso
+from symserver.wire.provider import SymbolProvider
 from symserver.wire.request import Anchor, Module
-from symserver.wire.symbolizer import Symbolizer
 
 _BATCH = 5000
 _GIVE_KALLSYMS = "Give --kallsyms with a copy of that boot's /proc/kallsyms."
@@ -37,7 +37,7 @@ class ProfileNames:
 
 @dataclasses.dataclass
 class ProfileResolver:
-    symbolizer: Symbolizer
+    symbolizer: SymbolProvider
     build_ids: BuildIds
     kallsyms: Kallsyms | None = None
     jit_names: JitNames | None = None
@@ -147,7 +147,7 @@ def _is_another_build(sites: list[ProfileSite], answers: dict[int, _Answer]) -> 
     return agreements.count(False) * 10 > len(agreements)
 
 
-def _ask(symbolizer: Symbolizer, module: Module) -> Iterator[_Answer]:
+def _ask(symbolizer: SymbolProvider, module: Module) -> Iterator[_Answer]:
     addresses = module.addresses
     for first in range(0, len(addresses), _BATCH):
         module.addresses = addresses[first : first + _BATCH]

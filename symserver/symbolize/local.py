@@ -1,4 +1,4 @@
-"""A blocking Symbolizer on a store, for programs with no server to ask."""
+"""A blocking SymbolProvider on a store, for programs with no server to ask."""
 
 import asyncio
 import atexit
@@ -8,19 +8,20 @@ from collections.abc import Coroutine
 from typing import Any, TypeVar
 
 from indexer.base.errors import Error
+from symserver.symbolize import questions
 from symserver.symbolize.exports import explain
-from symserver.symbolize.questions import answer_question, answer_request
 from symserver.symbolize.service import ServiceOptions, open_service
 from symserver.wire.exports import Slice
-from symserver.wire.questions import Question
+from symserver.wire.holdings import Holdings
+from symserver.wire.named_builds import NamedBuild
+from symserver.wire.provider import SymbolProvider, decode_answer
 from symserver.wire.request import Module, Request
-from symserver.wire.response import ModuleResult
-from symserver.wire.symbolizer import Symbolizer, decode_response
+from symserver.wire.response import ModuleResult, Response
 
 Value = TypeVar("Value")
 
 
-class LocalSymbolizer(Symbolizer):
+class LocalSymbolizer(SymbolProvider):
     """Runs the server's own engine on an event loop in a thread of its own."""
 
     def __init__(self, options: ServiceOptions, *, create: bool = False) -> None:
@@ -54,13 +55,21 @@ class LocalSymbolizer(Symbolizer):
         reasons, hint = explain(gaps, failure)
         return Slice(bytes(data), manifest.revision, tuple(reasons), hint)
 
-    def _answer(self, request: Request) -> list[ModuleResult]:
+    def answer(self, request: Request) -> list[ModuleResult]:
         if not self._thread.is_alive():
             raise Error("the symbolizer is closed")
-        return decode_response(self._run(answer_request(self._service, request)))
+        return decode_answer(
+            self._run(questions.answer_request(self._service, request)), Response
+        ).modules
 
-    def _ask(self, question: Question) -> bytes | None:
-        return self._run(answer_question(self._service, question))
+    def cfi(self, build_id: str) -> bytes | None:
+        return self._run(questions.cfi(self._service, build_id))
+
+    def holdings(self, build_id: str) -> Holdings | None:
+        return self._run(questions.holdings(self._service, build_id))
+
+    def builds_named(self, path: str) -> list[NamedBuild]:
+        return self._run(questions.builds_named(self._service, path))
 
     def _run(self, work: Coroutine[Any, Any, Value]) -> Value:
         return asyncio.run_coroutine_threadsafe(work, self._loop).result()

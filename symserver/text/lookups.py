@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from symserver.process.identification import why_unresolved
+from symserver.wire.provider import SymbolProvider
 from symserver.wire.request import Address, Kind, Module
 from symserver.wire.response import Result
-from symserver.wire.symbolizer import Symbolizer
 
 _ADDRESSES_PER_REQUEST = 2000
 
@@ -30,7 +30,7 @@ def refusal(reason: str, hint: str) -> Answer:
 
 
 class Lookups:
-    def __init__(self, symbolizer: Symbolizer, source_lines: int) -> None:
+    def __init__(self, symbolizer: SymbolProvider, source_lines: int) -> None:
         self._symbolizer = symbolizer
         self._source_lines = source_lines
         self._answers: dict[Spot, Answer] = {}

@@ -10,7 +10,7 @@ from symserver.process.identification import BuildIds, Coverage, Identity
 from symserver.text import signals, sizes
 from symserver.text.form import Form, FrameSite
 from symserver.text.lookups import Answer, Lookups, Spot, refusal
-from symserver.wire.symbolizer import Symbolizer
+from symserver.wire.provider import SymbolProvider
 from symserver.wire.traces import TraceLine
 
 SIGNAL_GUESSED = "signal_frame_guessed"
@@ -30,7 +30,7 @@ class FrameLine(NamedTuple):
 
 
 class TextResolver:
-    def __init__(self, symbolizer: Symbolizer, build_ids: BuildIds, source_lines: int) -> None:
+    def __init__(self, symbolizer: SymbolProvider, build_ids: BuildIds, source_lines: int) -> None:
         self.coverage = Coverage()
         self._symbolizer = symbolizer
         self._build_ids = build_ids

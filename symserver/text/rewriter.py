@@ -11,7 +11,7 @@ from symserver.text import colours
 from symserver.text.forms import FORMS
 from symserver.text.forms.systemtap import spell_as_systemtap
 from symserver.text.resolver import SIGNAL_GUESSED, FrameLine, TextResolver
-from symserver.wire.symbolizer import Symbolizer
+from symserver.wire.provider import SymbolProvider
 from symserver.wire.traces import Trace, TraceLine, TraceOptions
 
 # A frame's line is repeated for each inlined call, so its length multiplies.
@@ -35,7 +35,7 @@ class Rewriter:
 
     def __init__(
         self,
-        symbolizer: Symbolizer,
+        symbolizer: SymbolProvider,
         build_ids: BuildIds,
         maps: Sequence[MapEntry],
         options: TraceOptions,

@@ -15,8 +15,7 @@ from symserver.unwind.clone import step_in_clone
 from symserver.unwind.stack import Region
 from symserver.unwind.walk import Step
 from symserver.wire.errors import RequestError
-from symserver.wire.questions import Question
-from symserver.wire.symbolizer import Symbolizer
+from symserver.wire.provider import SymbolProvider
 
 # An image may come from a core, where nothing vouches for the sizes that it states.
 _IMAGE_LIMITS = Limits(max_file_size=1 << 30)
@@ -60,7 +59,7 @@ class BuildSteps:
 
 
 class StepsByBuild:
-    def __init__(self, symbolizer: Symbolizer) -> None:
+    def __init__(self, symbolizer: SymbolProvider) -> None:
         self._symbolizer = symbolizer
         self._known: dict[str, BuildSteps] = {}
         self._unidentified = BuildSteps("no_build_id")
@@ -86,7 +85,7 @@ class StepsByBuild:
     def _fetch(self, build_id: str) -> CallFrameInfo | str:
         """A server that fails raises: that must not pass for a short stack."""
         try:
-            blob = self._symbolizer._ask(Question("cfi", build_id))
+            blob = self._symbolizer.cfi(build_id)
             return "module_unavailable" if blob is None else call_frames.decode(blob)
         except (MalformedError, LimitError):
             return "malformed"

@@ -11,11 +11,11 @@ from symserver.unwind.stack import Region
 from symserver.unwind.unwinder import Unwinder
 from symserver.wire.build_id import parse_build_id
 from symserver.wire.errors import RequestError
-from symserver.wire.symbolizer import Symbolizer
+from symserver.wire.provider import SymbolProvider
 from symserver.wire.unwind import CodeMapping, UnwindRequest, UnwindResponse
 
 
-def answer_unwind(symbolizer: Symbolizer, body: bytes, max_addresses: int) -> UnwindResponse:
+def answer_unwind(symbolizer: SymbolProvider, body: bytes, max_addresses: int) -> UnwindResponse:
     try:
         request = msgspec.json.decode(body.removeprefix(b"\xef\xbb\xbf"), type=UnwindRequest)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:

@@ -9,15 +9,15 @@ import msgspec
 from indexer.base.text import path_text
 from symserver.unwind.space import AddressSpace
 from symserver.unwind.stack import HINTS, Region, UnwoundStack
+from symserver.wire.provider import SymbolProvider
 from symserver.wire.request import Address, Mapping, Module
-from symserver.wire.symbolizer import Symbolizer
 from symserver.wire.unwind import StackResult, UnwoundThread
 
 _Place: TypeAlias = tuple[int, bool]  # an address, and whether it is a return address
 
 
 def symbolize_stacks(
-    symbolizer: Symbolizer, space: AddressSpace, stacks: Sequence[UnwoundStack]
+    symbolizer: SymbolProvider, space: AddressSpace, stacks: Sequence[UnwoundStack]
 ) -> list[UnwoundThread]:
     places = dict.fromkeys(place for stack in stacks for place in _places(stack))
     known = _symbolize(symbolizer, space, places)
@@ -38,7 +38,7 @@ def _places(stack: UnwoundStack) -> Iterable[_Place]:
 
 
 def _symbolize(
-    symbolizer: Symbolizer, space: AddressSpace, places: Iterable[_Place]
+    symbolizer: SymbolProvider, space: AddressSpace, places: Iterable[_Place]
 ) -> dict[_Place, StackResult]:
     known: dict[_Place, StackResult] = {}
     wanted = defaultdict[Region, list[_Place]](list)

@@ -8,13 +8,13 @@ from symserver.unwind.builds import StepsByBuild
 from symserver.unwind.space import AddressSpace
 from symserver.unwind.stack import Region, UnwoundStack
 from symserver.unwind.walk import ThreadCursor, walk
-from symserver.wire.symbolizer import Symbolizer
+from symserver.wire.provider import SymbolProvider
 
 
 class Unwinder:
     """Keeps what it has decoded for all its address spaces. Threads may not share one."""
 
-    def __init__(self, symbolizer: Symbolizer) -> None:
+    def __init__(self, symbolizer: SymbolProvider) -> None:
         self._builds = StepsByBuild(symbolizer)
 
     def add_image(self, build_id_or_path: str, elf_bytes: bytes | ByteSource) -> None:

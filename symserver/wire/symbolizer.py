@@ -1,27 +1,17 @@
-"""The interface that the local and the remote symbolizer share."""
+"""The public interface that the local and the remote symbolizer share."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import Self
 
-import msgspec
-
-from symserver.wire.errors import RequestError, ServerError
-from symserver.wire.questions import Question
-from symserver.wire.request import MOST_SOURCE_LINES, Module, Request
-from symserver.wire.response import ModuleResult, Response
-
-
-def decode_response(body: bytes) -> list[ModuleResult]:
-    try:
-        return msgspec.json.decode(body, type=Response).modules
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise ServerError(f"the answer is not one of symserver's: {error}") from error
+from symserver.wire.request import Module
+from symserver.wire.response import ModuleResult
 
 
 class Symbolizer(ABC):
     """Resolves addresses. Threads may share one. Use it in a `with` block, or call `close`."""
 
+    @abstractmethod
     def symbolize(
         self,
         modules: Iterable[Module],
@@ -34,16 +24,6 @@ class Symbolizer(ABC):
 
         Raises RequestError for a malformed module, and another Error if there is no answer at all.
         """
-        if not 0 <= source_lines <= MOST_SOURCE_LINES:
-            raise RequestError(f"source_lines: give a number from 0 to {MOST_SOURCE_LINES}")
-        return self._answer(Request(list(modules), demangle, source_lines, variables))
-
-    @abstractmethod
-    def _answer(self, request: Request) -> list[ModuleResult]: ...
-
-    def _ask(self, question: Question) -> bytes | None:
-        """The body that the question's route would give. None for a build that is not held."""
-        return None
 
     @abstractmethod
     def close(self) -> None:

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, TypeAlias
 
 import msgspec
 
-from symserver.wire.questions import NamedBuild
+from symserver.wire.named_builds import NamedBuild
 from symserver.wire.request import MOST_SOURCE_LINES
 from symserver.wire.response import Frame, Symbol
 

@@ -7,7 +7,7 @@ from indexer.base.errors import MalformedError
 from symserver.process.identification import BuildIds
 from symserver.profiles.convert import Options, convert
 from symserver.profiles.resolve import ProfileResolver
-from symserver.wire.symbolizer import Symbolizer
+from symserver.wire.provider import SymbolProvider
 from tests.profiles.support import SPINNING, Recording, folded, record, sample_count, spinning
 from tests.support.product import index, symserver
 from tests.support.tools import build_id, run, shell, symbols, write_files
@@ -121,8 +121,8 @@ def test_a_cut_recording_leaves_the_output_as_it_was(host, tmp_path):
     assert (tmp_path / "out.svg").read_text() == "before"
 
 
-class NoSymbols(Symbolizer):
-    def _answer(self, request):
+class NoSymbols(SymbolProvider):
+    def answer(self, request):
         raise MalformedError("read to its end")
 
     def close(self):

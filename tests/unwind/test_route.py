@@ -7,7 +7,7 @@ import random
 import pytest
 
 from symserver.unwind import HINTS, Region, Unwinder
-from symserver.wire.symbolizer import Symbolizer
+from symserver.wire.provider import SymbolProvider
 from tests.support.product import index, serving, symserver
 from tests.support.tools import build_id, build_program, run, split_program
 from tests.unwind.programs import HOSTED
@@ -127,14 +127,14 @@ def test_a_server_with_only_the_debug_file_does_not_hide_the_next(server, data, 
     assert "main" in functions(thread) and "stopped" not in thread
 
 
-class Serves(Symbolizer):
+class Serves(SymbolProvider):
     def __init__(self, blob):
         self.blob = blob
 
-    def _ask(self, question):
+    def cfi(self, build_id):
         return self.blob
 
-    def _answer(self, request):
+    def answer(self, request):
         raise AssertionError("unwinding asks for no addresses")
 
     def close(self):

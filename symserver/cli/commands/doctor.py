@@ -20,7 +20,7 @@ from symserver.client.http import Server
 from symserver.doctor.examine import examine_file, examine_process
 from symserver.doctor.holdings import StoresToAsk
 from symserver.doctor.report import DoctorReport, Finding, ModuleReport
-from symserver.wire.symbolizer import Symbolizer
+from symserver.wire.provider import SymbolProvider
 
 _TIMEOUT = 30
 _NOTHING_TO_ASK = Finding(
@@ -42,7 +42,7 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
         raise UsageError("--pid must be a positive number")
     servers = [Server(url, _TIMEOUT, credentials(settings)) for url in server_urls(settings)]
     with contextlib.ExitStack() as stack:
-        sources: list[Server | Symbolizer] = [
+        sources: list[Server | SymbolProvider] = [
             stack.enter_context(contextlib.closing(server)) for server in servers
         ]
         command = "symserver upload --server "

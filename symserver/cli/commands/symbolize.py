@@ -24,9 +24,9 @@ from symserver.cli.file_symbolizer import FileSymbolizer
 from symserver.cli.frame_details import detail_lines
 from symserver.cli.text_input import arriving_lines
 from symserver.wire.errors import RequestError
+from symserver.wire.provider import SymbolProvider
 from symserver.wire.request import MOST_SOURCE_LINES, Address, Module
 from symserver.wire.response import Frame, ModuleResult, Response, Result
-from symserver.wire.symbolizer import Symbolizer
 
 Ask = Callable[[Sequence[int | Address]], ModuleResult]
 
@@ -74,7 +74,7 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
     kallsyms = read_kallsyms_file(arguments.kallsyms) if arguments.kallsyms else None
     files = FileSymbolizer(settings, outlives_server=bool(flags))
     with contextlib.ExitStack() as stack:
-        symbolizer: Symbolizer = stack.enter_context(files)
+        symbolizer: SymbolProvider = stack.enter_context(files)
         if file is not None:
             build_id = files.add(file)
         elif build_id and not flags:

@@ -9,7 +9,7 @@ from aiohttp import web
 from indexer.base.errors import UnavailableError
 from indexer.store.catalog import quarantine
 from symserver.artifacts import overview
-from symserver.artifacts.holdings import describe
+from symserver.symbolize import questions
 from symserver.web.context import SERVICE, build_id_of
 from symserver.web.http.admission import admitted
 from symserver.web.http.errors import json_response
@@ -72,9 +72,7 @@ async def search(request: web.Request) -> web.Response:
 
 @routes.get("/buildid/{id}")
 async def holdings(request: web.Request) -> web.Response:
-    service = request.app[SERVICE]
     build_id = build_id_of(request)
-    build = await service.finder.find(build_id)
-    if build is None:
+    if (answer := await questions.holdings(request.app[SERVICE], build_id)) is None:
         raise RequestError(f"no file with build-id {build_id} is stored", "missing")
-    return json_response(await describe(service.store.catalog, build_id, build))
+    return json_response(answer)

@@ -13,7 +13,7 @@ from symserver.web.routes.metadata import Key, Matches
 from symserver.web.routes.profile import ProfileQuery
 from symserver.wire.errors import ErrorBody
 from symserver.wire.holdings import Holdings
-from symserver.wire.questions import NamedBuilds
+from symserver.wire.named_builds import NamedBuilds
 from symserver.wire.request import Module, Request, SliceRequest
 from symserver.wire.response import CompactModuleResult, CompactResponse, ModuleResult, Response
 from symserver.wire.search import LONGEST_QUERY, Found

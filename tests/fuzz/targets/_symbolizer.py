@@ -1,4 +1,4 @@
-"""A Symbolizer without a store. It checks each question as a server does, and invents answers."""
+"""A provider without a store. It checks each question as a server does, and invents answers."""
 
 import struct
 import zlib
@@ -9,10 +9,10 @@ from indexer.tables import call_frames
 from indexer.tables.call_frames import CallFrameInfo, CodeSegment, IndexedSection
 from symserver.symbolize.query import Query
 from symserver.wire.build_id import parse_build_id
-from symserver.wire.questions import NamedBuild, NamedBuilds
+from symserver.wire.named_builds import NamedBuild
+from symserver.wire.provider import SymbolProvider
 from symserver.wire.request import decode_request
 from symserver.wire.response import Frame, ModuleResult, Result, Symbol
-from symserver.wire.symbolizer import Symbolizer
 
 ODD_NAME = "a;b\x1b[2J\n</text>]]>&\x9b\u202e\uffff"
 _FRAMES = [
@@ -38,11 +38,11 @@ def _frames_of_16_bytes():
     return CallFrameInfo(machine=62, has_executable=True, segments=code, sections=[section])
 
 
-class Inventor(Symbolizer):
+class Inventor(SymbolProvider):
     def __init__(self, unwind_data=None):
         self._unwind_data = unwind_data or call_frames.encode(_frames_of_16_bytes())
 
-    def _answer(self, request):
+    def answer(self, request):
         modules = decode_request(msgspec.json.encode(request)).modules
         return [self._module(module) for module in modules]
 
@@ -51,13 +51,12 @@ class Inventor(Symbolizer):
         results = [_RESULTS[_choice(address, len(_RESULTS))] for address in module.addresses]
         return ModuleResult(build_id=query.build_id, status="found", results=results)
 
-    def _ask(self, question):
-        assert question.route.isascii()
-        if question.kind == "cfi":
-            return None if parse_build_id(question.subject).endswith("00") else self._unwind_data
-        count = (1, 1, 1, 0, 2)[_choice(question.subject, 5)]
-        builds = [NamedBuild(f"{number + 1:040x}", ODD_NAME, False) for number in range(count)]
-        return msgspec.json.encode(NamedBuilds(builds))
+    def cfi(self, build_id):
+        return None if parse_build_id(build_id).endswith("00") else self._unwind_data
+
+    def builds_named(self, path):
+        count = (1, 1, 1, 0, 2)[_choice(path, 5)]
+        return [NamedBuild(f"{number + 1:040x}", ODD_NAME, False) for number in range(count)]
 
     def close(self):
         pass

@@ -1,0 +1,54 @@
+"""What symserver's own code may ask of a store or a server. It is not public, and may change."""
+
+from abc import abstractmethod
+from collections.abc import Iterable
+from typing import TypeVar
+
+import msgspec
+
+from symserver.wire.errors import RequestError, ServerError
+from symserver.wire.holdings import Holdings
+from symserver.wire.named_builds import NamedBuild
+from symserver.wire.request import MOST_SOURCE_LINES, Module, Request
+from symserver.wire.response import ModuleResult
+from symserver.wire.symbolizer import Symbolizer
+
+Answer = TypeVar("Answer")
+
+
+def decode_answer(body: bytes, kind: type[Answer]) -> Answer:
+    try:
+        return msgspec.json.decode(body, type=kind)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise ServerError(f"the answer is not one of symserver's: {error}") from error
+
+
+class SymbolProvider(Symbolizer):
+    """A subclass that has no catalog to ask needs only `answer` and `close`."""
+
+    def symbolize(
+        self,
+        modules: Iterable[Module],
+        *,
+        demangle: bool = True,
+        variables: bool = False,
+        source_lines: int = 0,
+    ) -> list[ModuleResult]:
+        if not 0 <= source_lines <= MOST_SOURCE_LINES:
+            raise RequestError(f"source_lines: give a number from 0 to {MOST_SOURCE_LINES}")
+        return self.answer(Request(list(modules), demangle, source_lines, variables))
+
+    @abstractmethod
+    def answer(self, request: Request) -> list[ModuleResult]: ...
+
+    def cfi(self, build_id: str) -> bytes | None:
+        """The build's encoded call frame information, or None if the build is not stored."""
+        return None
+
+    def holdings(self, build_id: str) -> Holdings | None:
+        """The files that are stored for the build, or None if there are none."""
+        return None
+
+    def builds_named(self, path: str) -> list[NamedBuild]:
+        """The stored builds that were found under this path's file name."""
+        return []
