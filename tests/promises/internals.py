@@ -5,19 +5,19 @@ import pkgutil
 # The types of what `--json` prints. `symbolize` and `trace` print what their routes answer.
 _JSON_OUTPUTS = {
     "backtrace": "symserver.wire.unwind:Backtrace",
-    "doctor": "symserver.traces.doctor.report:Report",
-    "gc": "indexer.scan.retention:Report",
-    "index": "indexer.scan.summary:Summary",
-    "migrate": "indexer.store.migration:Migration",
-    "status": "symserver.cli.status:_Status",
-    "token list .tokens[]": "indexer.store.tokens:Token",
-    "upload": "symserver.client.upload.batch:Summary",
-    "verify": "indexer.store.verify:Verification",
+    "doctor": "symserver.doctor.report:DoctorReport",
+    "gc": "indexer.retention.deletion:CollectionReport",
+    "index": "indexer.ingest.summary:ScanSummary",
+    "migrate": "indexer.store.maintenance.migrate:Migration",
+    "status": "symserver.cli.commands.status:_Status",
+    "token list .tokens[]": "indexer.store.catalog.tokens:Token",
+    "upload": "symserver.client.upload.batch:UploadSummary",
+    "verify": "indexer.store.maintenance.verify:Verification",
 }
 
 
 def migrations():
-    return pkgutil.resolve_name("indexer.store.schema:MIGRATIONS")
+    return pkgutil.resolve_name("indexer.store.catalog.schema:MIGRATIONS")
 
 
 def json_outputs():

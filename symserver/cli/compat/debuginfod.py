@@ -28,7 +28,7 @@ from symserver.cli.console import UsageError, say, warn
 
 Group = TypeVar("Group", bound=Any)
 
-respell = in_long_form
+rewrite_arguments = in_long_form
 
 _READABLE = "deb, rpm, tar and zip, plain or compressed with gzip, bzip2, lzma, xz or zstd"
 
