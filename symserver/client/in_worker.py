@@ -4,14 +4,14 @@ from typing import cast
 
 from indexer.base.worker import ask_parent
 from symserver.wire.named_builds import NamedBuild
-from symserver.wire.provider import SymbolProvider, decode_answer
+from symserver.wire.provider import SymbolProvider, decode_full_form
 from symserver.wire.request import Request
-from symserver.wire.response import ModuleResult, Response
+from symserver.wire.response import ModuleResult
 
 
 class ParentSymbolizer(SymbolProvider):
     def answer(self, request: Request) -> list[ModuleResult]:
-        return decode_answer(ask_parent(("answer_request", request)), Response).modules
+        return decode_full_form(ask_parent(("answer_request", request)))
 
     def cfi(self, build_id: str) -> bytes | None:
         return cast(bytes | None, ask_parent(("cfi", build_id)))

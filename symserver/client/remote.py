@@ -18,9 +18,9 @@ from symserver.wire.errors import ServerError
 from symserver.wire.exports import Slice
 from symserver.wire.holdings import Holdings
 from symserver.wire.named_builds import NamedBuild, NamedBuilds
-from symserver.wire.provider import SymbolProvider, decode_answer
+from symserver.wire.provider import SymbolProvider, decode_answer, decode_full_form
 from symserver.wire.request import Module, Request
-from symserver.wire.response import ModuleResult, Response
+from symserver.wire.response import ModuleResult
 
 if TYPE_CHECKING:
     from symserver.client.fetching import FetchingSymbolizer
@@ -68,7 +68,7 @@ class RemoteSymbolizer(SymbolProvider):
         if (local := self._local) is None:
             try:
                 body = self._server.fetch("POST", "/symbolize", msgspec.json.encode(request))
-                return decode_answer(body, Response).modules
+                return decode_full_form(body)
             except ServerError as error:
                 local = self._fall_back(error)
         return local.answer(request)

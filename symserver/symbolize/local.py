@@ -14,9 +14,9 @@ from symserver.symbolize.service import ServiceOptions, open_service
 from symserver.wire.exports import Slice
 from symserver.wire.holdings import Holdings
 from symserver.wire.named_builds import NamedBuild
-from symserver.wire.provider import SymbolProvider, decode_answer
+from symserver.wire.provider import SymbolProvider, decode_full_form
 from symserver.wire.request import Module, Request
-from symserver.wire.response import ModuleResult, Response
+from symserver.wire.response import ModuleResult
 
 Value = TypeVar("Value")
 
@@ -58,9 +58,7 @@ class LocalSymbolizer(SymbolProvider):
     def answer(self, request: Request) -> list[ModuleResult]:
         if not self._thread.is_alive():
             raise Error("the symbolizer is closed")
-        return decode_answer(
-            self._run(questions.answer_request(self._service, request)), Response
-        ).modules
+        return decode_full_form(self._run(questions.answer_request(self._service, request)))
 
     def cfi(self, build_id: str) -> bytes | None:
         return self._run(questions.cfi(self._service, build_id))

@@ -46,6 +46,9 @@ class Result(_Answer, frozen=True, kw_only=True):
     frames: list[Frame]
     reasons: list[str] = []
     hint: str | None = None
+    # If the symbol that was asked for is ambiguous, these are the virtual addresses of all the
+    # symbols with that name, lowest first. The full JSON form leaves them out.
+    symbol_addresses: list[str] = []
 
 
 class Stats(msgspec.Struct):
