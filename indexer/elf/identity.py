@@ -1,16 +1,20 @@
-"""What a file is and what it can answer: the facts that the catalog keeps about it."""
+"""The facts that the catalog keeps about a stored file, and how to read them from an ELF file."""
 
 import hashlib
+from collections import defaultdict
 from contextlib import suppress
-from enum import IntEnum
+from enum import IntEnum, StrEnum
+from itertools import takewhile
 
 import msgspec
 from isal import isal_zlib
+from msgspec.structs import force_setattr
 
 from indexer.base.errors import MalformedError
+from indexer.base.text import to_text
 from indexer.elf import mini_debug_info
 from indexer.elf.compression import debug_section
-from indexer.elf.dynamic import count_dynamic_symbols
+from indexer.elf.dynamic import count_dynamic_symbols, loaded_at
 from indexer.elf.file import (
     PT_LOAD,
     SHF_ALLOC,
@@ -22,33 +26,58 @@ from indexer.elf.file import (
 )
 from indexer.elf.layout import code_areas
 
-_NT_GNU_BUILD_ID = 3
+# Raise this when examining a file yields a new or corrected fact. Files that an earlier version
+# examined are then examined again in the background. Version 2 added the names of libraries.
+FACTS_VERSION = 2
 LONGEST_BUILD_ID = 128  # bytes
+
+_NT_GNU_BUILD_ID = 3
+_PT_DYNAMIC = 2
+_DT_NEEDED, _DT_STRTAB, _DT_SONAME = 1, 5, 14
+# These keep a damaged dynamic section from making a huge row in the catalog.
+_MOST_DYNAMIC_ENTRIES, _LONGEST_LIBRARY_NAME = 1024, 512
+
+
+class FileFormat(StrEnum):
+    ELF = "elf"
+    KALLSYMS = "kallsyms"
 
 
 class SymbolLevel(IntEnum):
     NONE = 0
     DYNAMIC = 1
-    MINI = 2  # the dynamic ones, and MiniDebugInfo for the other functions
+    MINI = 2  # the dynamic symbols, and MiniDebugInfo for the other functions
     FULL = 3
 
 
-class FileFacts(msgspec.Struct, frozen=True):
-    build_id: str | None  # None for a companion that only its aliases name
-    machine: int
-    # The roles of the debuginfod protocol.
-    is_executable: bool
-    is_debuginfo: bool
-    has_dwarf: bool
-    symbol_level: int
-    symbol_count: int
-    # Files of one build agree on these. "" where a file cannot tell.
-    layout_hash: str
-    code_hash: str
-    aliases: tuple[str, ...] = ()  # other keys that lead to this file
-    needs: tuple[str, ...] = ()  # the keys of its companions
+class FileFacts(msgspec.Struct, frozen=True, omit_defaults=True):
+    """The catalog stores these as JSON. A row that lacks a field is read with its default."""
+
+    build_id: str | None  # None for a dwz or DWO file that is found only by its aliases
+    format: FileFormat = FileFormat.ELF
+    version: int = 1  # the FACTS_VERSION of the code that examined the file
+    machine: int | None = None  # ELF's number for the processor, if the format states one
+    # Whether the file can be served in these two roles of the debuginfod protocol.
+    is_executable: bool = False
+    is_debuginfo: bool = False
+    has_dwarf: bool = False
+    symbol_level: int = int(SymbolLevel.NONE)
+    symbol_count: int = 0
+    # All files of one build have the same hashes. A hash is "" if the file lacks what it covers.
+    layout_hash: str = ""
+    code_hash: str = ""
+    aliases: tuple[str, ...] = ()  # other keys under which the file is found
+    needs: tuple[str, ...] = ()  # the keys of the dwz and DWO files that its DWARF refers to
     has_go_code: bool = False
-    is_kallsyms: bool = False  # the one kind of stored file that is not ELF
+    soname: str | None = None
+    needed_libraries: tuple[str, ...] = ()  # from DT_NEEDED, in the order of loading
+    # Version 1 had this flag in place of `format`. It is only read, and only just below.
+    _is_kallsyms: bool = msgspec.field(default=False, name="is_kallsyms")
+
+    def __post_init__(self) -> None:
+        if self._is_kallsyms:
+            force_setattr(self, "format", FileFormat.KALLSYMS)
+            force_setattr(self, "machine", None)
 
 
 def read_build_id(elf: ElfFile) -> str | None:
@@ -56,7 +85,7 @@ def read_build_id(elf: ElfFile) -> str | None:
         if (note.owner, note.type) == (b"GNU", _NT_GNU_BUILD_ID) and note.content:
             if len(note.content) > LONGEST_BUILD_ID:
                 raise MalformedError(f"the build-id is longer than {LONGEST_BUILD_ID} bytes")
-            if not any(note.content):  # linkers write the id last
+            if not any(note.content):  # a linker fills the id in as its last step
                 raise MalformedError("the build-id is all zeros: the link did not finish")
             return note.content.hex()
     return None
@@ -72,8 +101,10 @@ def read_facts(elf: ElfFile) -> FileFacts:
         and not section.flags & SHF_ALLOC
         for section in elf.sections
     )
+    soname, needed_libraries = _library_names(elf) if is_executable else (None, ())
     return FileFacts(
         build_id=read_build_id(elf),
+        version=FACTS_VERSION,
         machine=elf.machine,
         is_executable=is_executable,
         is_debuginfo=has_debug_sections or (level == SymbolLevel.FULL and not is_executable),
@@ -82,7 +113,32 @@ def read_facts(elf: ElfFile) -> FileFacts:
         symbol_count=symbol_count,
         layout_hash=_layout_hash(elf),
         code_hash=_code_hash(elf) if is_executable else "",
+        soname=soname,
+        needed_libraries=needed_libraries,
     )
+
+
+def _library_names(elf: ElfFile) -> tuple[str | None, tuple[str, ...]]:
+    """Returns the SONAME and the DT_NEEDED names, or neither if the dynamic section is damaged."""
+    segment = next((s for s in elf.segments if s.type == _PT_DYNAMIC), None)
+    if segment is None:
+        return None, ()
+    entry = elf.layout("II", "QQ")
+    size = min(segment.file_size // entry.size, _MOST_DYNAMIC_ENTRIES) * entry.size
+    values: dict[int, list[int]] = defaultdict(list)
+
+    def name_at(offset: int) -> str:
+        rest = loaded_at(elf, values[_DT_STRTAB][0] + offset)
+        return to_text(rest.read(0, min(rest.size, _LONGEST_LIBRARY_NAME)).partition(b"\0")[0])
+
+    with suppress(MalformedError):
+        entries = entry.iter_unpack(elf.source.read(segment.offset, size))
+        for tag, value in takewhile(lambda entry: entry[0], entries):
+            values[tag].append(value)
+        if values[_DT_STRTAB]:
+            soname = next(map(name_at, values[_DT_SONAME]), None)
+            return soname, tuple(map(name_at, values[_DT_NEEDED]))
+    return None, ()
 
 
 def _symbols(elf: ElfFile) -> tuple[SymbolLevel, int]:
@@ -104,7 +160,7 @@ def _is_executable(elf: ElfFile) -> bool:
     if not elf.sections:
         return any(segment.type == PT_LOAD and segment.file_size for segment in elf.segments)
     loaded = [s for s in elf.sections if s.flags & SHF_ALLOC and s.size and s.type != SHT_NOTE]
-    # Code decides where there is any: some debug files keep the content of a data section.
+    # Some debug files keep the content of a data section, so only code counts if there is any.
     return any(s.type != SHT_NOBITS for s in [s for s in loaded if s.is_code] or loaded)
 
 

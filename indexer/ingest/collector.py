@@ -8,15 +8,14 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from indexer.base.errors import Error, MalformedError, store_write_error
+from indexer.base.errors import Error, store_write_error
 from indexer.base.source import FileReader
 from indexer.base.text import path_text
 from indexer.base.worker import report_progress
-from indexer.elf.file import MAGIC, ElfFile
+from indexer.elf.file import MAGIC
 from indexer.elf.identity import FileFacts
-from indexer.elf.kallsyms import looks_like_kallsyms
 from indexer.elf.local import open_elf
-from indexer.ingest.examine import examine, examine_kallsyms, has_identity, kallsyms_id
+from indexer.ingest.examine import examine, has_identity, recognise
 from indexer.inputs.options import ScanOptions
 from indexer.packages import Member, unpack
 from indexer.sources.offers import is_source
@@ -85,20 +84,14 @@ class Collector:
         self._sources = [entry for entry in self._sources if is_sound(entry[0])]
 
     def visit(self, member: Member) -> None:
-        is_elf = member.head.startswith(MAGIC)
-        kernel_id = None if is_elf else self._kernel_id(member)
-        if not is_elf and not kernel_id:
+        recognised = recognise(member.path[-1] if member.path else self._path, member.head)
+        if recognised is None:
             self._offer(member)
             return
         path = self._new_path()
         blob = stage(member.chunks, path, self._options.compression_level, self._pool)
         with contextlib.closing(FileReader(path)) as reader:
-            content = SeekableSource(reader, blob.digest)
-            facts: FileFacts | None
-            if kernel_id:
-                facts = examine_kallsyms(content, kernel_id)
-            else:
-                facts = examine(ElfFile(content), self._storage.limits)
+            facts = examine(SeekableSource(reader, blob.digest), recognised, self._storage.limits)
         if facts is None:
             self.without_id += 1
             path.unlink()
@@ -124,20 +117,6 @@ class Collector:
         path = self._new_path()
         blob = stage([content], path, self._options.compression_level, None)
         self._sources.append((member.path, member.mtime, blob))
-
-    def _kernel_id(self, member: Member) -> str | None:
-        """For a copy of /proc/kallsyms."""
-        path = member.path[-1] if member.path else self._path
-        if "kallsyms" not in path:
-            return None
-        build_id = kallsyms_id(path)
-        if (
-            not build_id
-            and os.path.basename(path) == "kallsyms"
-            and looks_like_kallsyms(member.head)
-        ):
-            raise MalformedError("to say which kernel it is of, name it BUILD-ID.kallsyms")
-        return build_id
 
     def discard(self, path: tuple[str, ...], error: Error) -> None:
         self.problems.append((path, error))

@@ -1,7 +1,9 @@
 """Works out what the catalog should know about a file, and whether it is worth keeping."""
 
 import contextlib
+import os
 import re
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -11,17 +13,59 @@ from indexer.base.source import ByteSource
 from indexer.dwarf.split import wanted_ids
 from indexer.dwarf.supplement import read_alt_link, read_debug_sup
 from indexer.elf.compression import debug_section
-from indexer.elf.file import ET_CORE, ElfFile
-from indexer.elf.identity import LONGEST_BUILD_ID, FileFacts, SymbolLevel, read_facts
+from indexer.elf.file import ET_CORE, MAGIC, ElfFile
+from indexer.elf.identity import FACTS_VERSION, LONGEST_BUILD_ID, FileFacts, FileFormat, read_facts
 from indexer.elf.ids import is_slice, read_ids
-from indexer.elf.kallsyms import read_kallsyms
+from indexer.elf.kallsyms import looks_like_kallsyms, read_kallsyms
 from indexer.elf.pclntab import has_go_code
 from indexer.store.manifest import dwo_key
 from indexer.tables.debug_file import DebugFile
 
 
+class Recognised(NamedTuple):
+    """What a file's name and first bytes tell about it."""
+
+    format: FileFormat
+    build_id: str | None = None  # for a format whose content holds no id
+
+
+def recognise(path: str, head: bytes) -> Recognised | None:
+    """Returns None for a file that is in none of the formats that the store keeps."""
+    if head.startswith(MAGIC):
+        return Recognised(FileFormat.ELF)
+    if "kallsyms" in path:
+        if build_id := kallsyms_id(path):
+            return Recognised(FileFormat.KALLSYMS, build_id)
+        if os.path.basename(path) == "kallsyms" and looks_like_kallsyms(head):
+            raise MalformedError("to say which kernel it is of, name it BUILD-ID.kallsyms")
+    return None
+
+
+def examine(content: ByteSource, recognised: Recognised, limits: Limits) -> FileFacts | None:
+    """Returns None for a file that is not worth keeping, because no id would lead to it."""
+    match recognised.format:
+        case FileFormat.ELF:
+            return examine_elf(ElfFile(content), limits)
+        case FileFormat.KALLSYMS:
+            count = len(read_kallsyms(content).symbols)
+            return FileFacts(
+                recognised.build_id, FileFormat.KALLSYMS, FACTS_VERSION, symbol_count=count
+            )
+
+
+def examine_again(content: ByteSource, old: FileFacts, limits: Limits) -> FileFacts:
+    """Brings a stored file's facts up to FACTS_VERSION.
+
+    A file that would be rejected today keeps its old facts, so that it stays in the store.
+    """
+    facts = None
+    with contextlib.suppress(MalformedError):
+        facts = examine(content, Recognised(old.format, old.build_id), limits)
+    return facts or replace(old, version=FACTS_VERSION)
+
+
 def has_identity(elf: ElfFile) -> bool:
-    """False for a core, and for a file that no id can lead to."""
+    """Whether the file has a build-id or another key to be found by. A core never does."""
     if elf.type == ET_CORE:
         return False
     elf.check_complete()
@@ -31,7 +75,7 @@ def has_identity(elf: ElfFile) -> bool:
     return bool(read_ids(elf)) or any(debug_section(elf, name) for name in companions)
 
 
-def examine(elf: ElfFile, limits: Limits) -> FileFacts | None:
+def examine_elf(elf: ElfFile, limits: Limits) -> FileFacts | None:
     if not has_identity(elf):
         return None
     facts = read_facts(elf)
@@ -65,21 +109,9 @@ def _as_key(companion_id: bytes) -> str:
 
 
 def kallsyms_id(path: str) -> str | None:
-    """The text has no id, so its name has: `ID.kallsyms`, or `ID/kallsyms` as perf keeps it."""
+    """A copy of /proc/kallsyms holds no build-id, so its path has to give one.
+
+    The path ends in `ID.kallsyms`, or in `ID/kallsyms` as in perf's build-id cache.
+    """
     match = re.search(r"(?:^|[/:])([0-9a-f]{32,40})[./]kallsyms(?:\.\w+)?$", path, re.IGNORECASE)
     return match[1].lower() if match else None
-
-
-def examine_kallsyms(content: ByteSource, build_id: str) -> FileFacts:
-    return FileFacts(
-        build_id=build_id,
-        machine=0,
-        is_executable=False,
-        is_debuginfo=False,
-        has_dwarf=False,
-        symbol_level=int(SymbolLevel.NONE),
-        symbol_count=len(read_kallsyms(content).symbols),
-        layout_hash="",
-        code_hash="",
-        is_kallsyms=True,
-    )

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import msgspec
 
-from indexer.elf.identity import FileFacts, SymbolLevel
+from indexer.elf.identity import FileFacts, FileFormat, SymbolLevel
 from indexer.store.cache.derived import FORMAT_VERSION
 from indexer.store.catalog.files import Catalog
 from indexer.store.catalog.records import StoredFile
@@ -50,7 +50,9 @@ async def find_build(catalog: Catalog, build_id: str) -> Build | None:
     files = (await catalog.files_for([build_id])).get(build_id)
     if not files:
         return None
-    leader = max(files, key=lambda f: (not f.facts.is_kallsyms, f.trust, f.facts.has_dwarf))
+    leader = max(
+        files, key=lambda f: (f.facts.format == FileFormat.ELF, f.trust, f.facts.has_dwarf)
+    )
     fitting = [file for file in files if _is_same_build(file.facts, leader.facts)]
 
     def best(
@@ -71,7 +73,7 @@ async def find_build(catalog: Catalog, build_id: str) -> Build | None:
     needs = dwarf.facts.needs if dwarf else ()
     offers = await catalog.files_for(needs)
     companions = {key: _best_companion(key, offers.get(key, [])) for key in needs}
-    kallsyms = best(lambda f: f.facts.is_kallsyms, lambda f: 0)
+    kallsyms = best(lambda f: f.facts.format == FileFormat.KALLSYMS, lambda f: 0)
     if kallsyms and not dwarf and level != SymbolLevel.FULL:
         revision = hash_key(FORMAT_VERSION, kallsyms.digest)
         manifest = Manifest(kallsyms.digest, None, None, None, {}, revision, is_kallsyms=True)

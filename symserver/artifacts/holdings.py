@@ -45,7 +45,7 @@ async def _describe_file(catalog: Catalog, build: Build, file: StoredFile) -> He
         sha256=file.digest,
         size=file.size,
         stored_size=file.stored_size,
-        machine=_MACHINES.get(file.facts.machine, str(file.facts.machine)),
+        machine=_MACHINES.get(file.facts.machine or 0, str(file.facts.machine)),
         trust=Trust(file.trust).name.lower(),
         roles=[role for role, digest in chosen.items() if digest == file.digest],
         origins=[

@@ -9,7 +9,7 @@ from indexer.base.limits import Limits
 from indexer.base.source import MemorySource
 from indexer.elf.file import ElfFile
 from indexer.elf.pclntab import open_pclntab
-from indexer.ingest.examine import examine
+from indexer.ingest.examine import examine_elf
 from indexer.tables.debug_file import DebugFile
 from indexer.tables.demangle import Namer
 from indexer.tables.frame_writer import FrameWriter
@@ -30,7 +30,7 @@ def opened(data):
 def test_sections_that_share_their_bytes():
     elf = opened(elf_of(CODE, NOTE, *[CODE._replace(content=1)] * 1000))
     with pytest.raises(MalformedError, match="sections overlap"):
-        examine(elf, Limits())
+        examine_elf(elf, Limits())
 
 
 def test_notes_that_share_their_bytes():
@@ -61,7 +61,7 @@ def test_wide_section_numbers_are_those_of_the_table_that_they_link_to():
 def test_an_id_of_a_supplement_that_no_file_can_have():
     elf = opened(elf_of(NOTE, Section(".gnu_debugaltlink", b"name\0" + b"x" * 10_000)))
     with pytest.raises(MalformedError, match="longer than 128"):
-        examine(elf, Limits())
+        examine_elf(elf, Limits())
 
 
 def test_compressed_symbols_and_compact_relocations_are_not_misread(tmp_path):

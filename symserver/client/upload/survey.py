@@ -13,7 +13,7 @@ from indexer.base.limits import Limits
 from indexer.elf.file import MAGIC
 from indexer.elf.identity import FileFacts
 from indexer.elf.local import open_elf
-from indexer.ingest.examine import examine, has_identity, kallsyms_id
+from indexer.ingest.examine import examine_elf, has_identity, kallsyms_id
 from indexer.packages import Member, unpack
 from indexer.sources.offers import is_source
 
@@ -53,7 +53,7 @@ def survey(path: str, limits: Limits, with_facts: bool) -> Survey:
             found.digests.append(hashlib.file_digest(file, "sha256").hexdigest())
             if with_facts:
                 with open_elf(path) as elf:
-                    found.facts = examine(elf, limits)
+                    found.facts = examine_elf(elf, limits)
     return found
 
 

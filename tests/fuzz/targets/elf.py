@@ -12,7 +12,7 @@ from indexer.base.source import MemorySource
 from indexer.elf.file import MAGIC, ElfFile
 from indexer.elf.kallsyms import looks_like_kallsyms, read_kallsyms
 from indexer.elf.layout import read_layout
-from indexer.ingest.examine import examine
+from indexer.ingest.examine import examine_elf
 from indexer.tables.debug_file import DebugFile
 from indexer.tables.kernel_symbols import build_kallsyms_table
 from indexer.tables.symbol_builder import build_symbol_table
@@ -65,7 +65,7 @@ def run(data):
         SymbolTable(build_kallsyms_table(read_kallsyms(MemorySource(data))))
         return
     elf = ElfFile(MemorySource(data))
-    examine(elf, _LIMITS)
+    examine_elf(elf, _LIMITS)
     SymbolTable(build_symbol_table(read_layout(elf, elf), gather_symbols(elf, elf)))
     file = DebugFile(elf, _LIMITS)
     for section in elf.sections:
