@@ -67,7 +67,7 @@ def fetch_slice(
 
 def open_store(directory: str | os.PathLike[str]) -> Symbolizer:
     """A Symbolizer on a store that `symserver index` made. It needs no server."""
+    from symserver.settings import Settings
     from symserver.symbolize.local import LocalSymbolizer
-    from symserver.symbolize.service import ServiceOptions
 
-    return LocalSymbolizer(ServiceOptions(os.fspath(directory)))
+    return LocalSymbolizer(Settings(os.fspath(directory)))

@@ -1,42 +1,44 @@
-"""What symserver may use, and what one input may cost. Each field is the setting of its name."""
+"""The settings for what symserver may use, and for what one input may cost."""
 
 from dataclasses import dataclass
 
-GIB = 1 << 30
+from indexer.base.settings import duration, integer, positive, setting, size, size_from
 
 
 @dataclass(frozen=True)
 class Budgets:
-    workers: int = 0  # 0 is one for each core
-    cache_size: int = 20 * GIB
-    memory_size: int = GIB
-    prepare_after: int = 100
+    workers: int = setting(integer(0, 1024), 0, "Worker processes; 0 is one for each core.")
+    cache_size: int = setting(size, "20GiB", "Disk for the files that can be rebuilt.")
+    memory_size: int = setting(size, "1GiB", "Memory for the tables of the builds in use.")
+    prepare_after: int = setting(integer(0), 100, "How much use gets a build its whole table.")
 
 
 @dataclass(frozen=True)
 class Limits:
-    # Browser and database debug files reach 10 GB. Counts decompressed bytes.
-    max_file_size: int = 32 * GIB
+    # The debug files of browsers and databases reach 10 GB.
+    max_file_size: int = setting(positive(size), "32GiB", "The size of one file or section.")
     # Generated parsers and amalgamations reach 10 MB.
-    max_source_size: int = 64 << 20
+    max_source_size: int = setting(positive(size), "64MiB", "The size of one source file.")
     # A CI artifact is already four deep: zip, tar, deb, compressed kernel module.
-    max_archive_depth: int = 6
-    # Calls inlined into one another. Expression templates reach a few hundred.
-    max_inline_depth: int = 1024
-    # DWARF entries that each point to the next for a name or a type. Compilers make a handful.
-    max_reference_depth: int = 64
-    # Private memory of one worker. Mapped files do not count.
-    max_worker_memory: int = 8 * GIB
-    # One decoding job. The slowest inflates the whole .debug_info of a build.
-    decode_timeout: float = 300.0
-    # Indexing one file or package.
-    index_timeout: float = 3600.0
-    # Deaths or timeouts of workers that set a build aside. One or two may be the system's doing.
-    max_worker_deaths: int = 3
-    set_aside_time: float = 3600.0
-    # In one request. A large profile has a million.
-    max_addresses: int = 4_000_000
-    max_variable_addresses: int = 100_000
-    max_request_size: int = 128 << 20
-    # Requests that are being symbolized or wait for it.
-    max_pending_requests: int = 1024
+    max_archive_depth: int = setting(integer(1, 64), 6, "The depth of archives inside archives.")
+    # Expression templates reach a few hundred.
+    max_inline_depth: int = setting(integer(1, 1 << 16), 1024, "The depth of inlined calls.")
+    # Compilers make chains of a handful.
+    max_reference_depth: int = setting(
+        integer(1, 1 << 16), 64, "The length of a chain of DWARF entries that refer to the next."
+    )
+    # Mapped files do not count. With less than the minimum, a worker cannot even start.
+    max_worker_memory: int = setting(size_from("64MiB"), "8GiB", "A worker's private memory.")
+    # The slowest job inflates the whole .debug_info of a build.
+    decode_timeout: float = setting(positive(duration), "5m", "The time for one decoding job.")
+    index_timeout: float = setting(positive(duration), "1h", "The time to index a file or package.")
+    # One or two deaths may be the system's doing, and not the build's.
+    max_worker_deaths: int = setting(integer(1), 3, "How many workers one build's jobs may end.")
+    set_aside_time: float = setting(duration, "1h", "How long a build stays set aside.")
+    # A large profile has a million addresses.
+    max_addresses: int = setting(integer(1), 4_000_000, "The addresses in one request.")
+    max_variable_addresses: int = setting(
+        integer(1), 100_000, "The addresses in one request that asks for variables."
+    )
+    max_request_size: int = setting(positive(size), "128MiB", "The size of one request's body.")
+    max_pending_requests: int = setting(integer(1), 1024, "The requests in progress at once.")

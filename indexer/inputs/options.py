@@ -3,18 +3,34 @@
 import re
 from dataclasses import dataclass
 
+from indexer.base.settings import (
+    boolean,
+    duration,
+    integer,
+    paths,
+    patterns,
+    prefix_maps,
+    setting,
+    size,
+    with_unit,
+)
+
 
 @dataclass(frozen=True)
 class ScanOptions:
-    """The first fields are the settings of their names."""
-
-    compression_level: int = 3
-    follow_symlinks: bool = False
-    exclude: tuple[re.Pattern[str], ...] = ()
-    prepare: bool = False
-    index_sources: bool = True
-    source_roots: tuple[str, ...] = ()
-    source_maps: tuple[tuple[str, str], ...] = ()
+    compression_level: int = setting(integer(1, 19), 3, "The zstd level of stored files.")
+    follow_symlinks: bool = setting(boolean, False, "Follow symbolic links inside a tree.")
+    exclude: tuple[re.Pattern[str], ...] = setting(
+        patterns, [], "Skip the files and directories whose full path a regular expression matches."
+    )
+    prepare: bool = setting(boolean, False, "Build each build's whole lookup table in the scan.")
+    index_sources: bool = setting(boolean, True, "Keep source files.")
+    source_roots: tuple[str, ...] = setting(
+        paths, [], "Directories, besides the scanned ones, from which sources may be copied."
+    )
+    source_maps: tuple[tuple[str, str], ...] = setting(
+        prefix_maps, [], "Where to find sources whose paths in the DWARF are relative or remapped."
+    )
     # Reads unchanged files too.
     force: bool = False
     # elfutils' narrower ways to scan. Its patterns are tried on files, and never on directories.
@@ -28,8 +44,10 @@ class ScanOptions:
 
 @dataclass(frozen=True)
 class Retention:
-    """0 is no limit."""
-
-    max_age: float = 0
-    max_store_size: int = 0
-    gc_interval: float = 86400
+    max_age: float = setting(
+        with_unit(duration, "90d"), 0, 'Delete builds unused for this long, as "90d"; 0 is never.'
+    )
+    max_store_size: int = setting(
+        with_unit(size, "500GB"), 0, 'Keep the originals within this, as "500GB"; 0 is no limit.'
+    )
+    gc_interval: float = setting(duration, "1d", "The pause between the server's runs of `gc`.")

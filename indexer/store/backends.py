@@ -2,21 +2,22 @@
 
 from dataclasses import dataclass
 
+from indexer.base.settings import bucket_url, duration, positive, postgres_url, setting
+
 
 @dataclass(frozen=True)
 class Backends:
-    """Each field is the setting of its name."""
-
-    catalog: str | None = None
-    blobs: str | None = None
-    lease_time: float = 30
+    catalog: str | None = setting(
+        postgres_url, None, "A shared catalog: postgresql://USER@HOST/DATABASE.", is_secret=True
+    )
+    blobs: str | None = setting(
+        bucket_url, None, "A bucket for the files: s3://BUCKET/PREFIX.", is_secret=True
+    )
+    lease_time: float = setting(positive(duration), "30s", "How long an indexer may be silent.")
 
     @property
     def are_embedded(self) -> bool:
         return self.catalog is None and self.blobs is None
-
-    def __repr__(self) -> str:
-        return f"Backends({self.catalog and without_secrets(self.catalog)}, {self.blobs})"
 
 
 def without_secrets(url: str) -> str:

@@ -15,7 +15,7 @@ from indexer.base.errors import Error, MalformedError, UpstreamError
 from symserver.artifacts.decoding import ACCEPTED, BodyWriter
 from symserver.artifacts.forwarded import FORWARDED_FOR
 from symserver.artifacts.pace import paced
-from symserver.options import Upstream
+from symserver.settings import Upstream
 
 # Imported where it is used: it takes longer to load than a command takes to answer from a store.
 if TYPE_CHECKING:

@@ -21,7 +21,7 @@ from symserver.artifacts.download import Bounds, Downloader, UnreachableError
 from symserver.artifacts.forwarded import FORWARDED_FOR
 from symserver.artifacts.peer import Fetch, Peer
 from symserver.artifacts.roles import Role, check_role, has_role
-from symserver.options import Federation
+from symserver.settings import Federation
 from symserver.wire.build_id import catalog_key
 
 _METADATA_BOUNDS = Bounds(32 << 20, "the limit for metadata")

@@ -1,15 +1,15 @@
 """Chooses where the commands that ask questions get their answers."""
 
 import argparse
-import dataclasses
 import os
 import re
 from typing import TYPE_CHECKING
 
 from indexer.base.errors import Error, MalformedError
-from symserver.cli.config import Settings
+from symserver.cli.config import add_setting_flags
 from symserver.cli.console import UsageError
 from symserver.cli.text_input import arriving_lines
+from symserver.settings import Settings
 from symserver.wire.provider import SymbolProvider
 
 if TYPE_CHECKING:
@@ -21,9 +21,7 @@ _ANSWER_TIMEOUT = 600
 
 
 def add_server_argument(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--server", metavar="URL", help="a server to ask (default: those in DEBUGINFOD_URLS)"
-    )
+    add_setting_flags(parser, "--server URL")
 
 
 def server_urls(settings: Settings) -> list[str]:
@@ -74,15 +72,9 @@ def open_symbolizer(settings: Settings) -> SymbolProvider:
 
 def open_local(settings: Settings) -> "LocalSymbolizer":
     from symserver.symbolize.local import LocalSymbolizer
-    from symserver.symbolize.service import ServiceOptions
 
-    # A command ends before a table built in the background would pay.
-    budgets = dataclasses.replace(settings.budgets, prepare_after=0)
-    return LocalSymbolizer(
-        ServiceOptions(
-            settings.data_directory, budgets, settings.limits, backends=settings.backends
-        )
-    )
+    # A command ends too soon to profit from a whole table that is built in the background.
+    return LocalSymbolizer(settings.changed(prepare_after=0))
 
 
 def build_id_of_file(path: str) -> str:

@@ -1,109 +1,49 @@
-"""Settings: a flag beats a SYMSERVER_* variable, which beats the file, which beats the default."""
+"""Reads the settings. A flag beats a SYMSERVER_* variable, which beats the configuration file."""
 
 import argparse
-import dataclasses
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 from indexer.base.errors import os_cause
-from indexer.base.limits import Budgets, Limits
+from indexer.base.settings import boolean, path, paths
 from indexer.base.text import detect_encoding
-from indexer.inputs.options import Retention, ScanOptions
-from indexer.store.backends import Backends
-from symserver.cli import values
 from symserver.cli.console import UsageError, warn
-from symserver.options import Federation, WebOptions
+from symserver.settings import DECLARATIONS, Settings
 
 _PREFIX = "SYMSERVER_"
-_SECRETS = ("token", "upstreams", "catalog", "blobs")
-
-PARSERS: dict[str, Callable[[object], Any]] = {
-    "data": values.path,
-    "catalog": values.postgres_url,
-    "blobs": values.bucket_url,
-    "lease_time": values.positive(values.duration),
-    "server": values.text,
-    "paths": values.paths,
-    "exclude": values.patterns,
-    "follow_symlinks": values.boolean,
-    "prepare": values.boolean,
-    "compression_level": values.integer(1, 19),
-    "index_sources": values.boolean,
-    "source_roots": values.paths,
-    "source_maps": values.prefix_maps,
-    "token": values.text,
-    "upstreams": values.upstreams,
-    "upstream_timeout": values.positive(values.duration),
-    "upstream_miss_time": values.duration,
-    "max_upstream_size": values.positive(values.size),
-    "max_forwards": values.integer(1),
-    "require_read_token": values.boolean,
-    "tls_certificate": values.path,
-    "tls_key": values.path,
-    "max_upload_size": values.positive(values.size),
-    "idle_timeout": values.positive(values.duration),
-    "share_port": values.boolean,
-    "cors": values.boolean,
-    "access_log": values.one_of("off", "text", "json"),
-    "metadata_timeout": values.duration,
-    "home_redirect": values.text,
-    "home_html": values.path,
-    "max_age": values.with_unit(values.duration, "90d"),
-    "max_store_size": values.with_unit(values.size, "500GB"),
-    "gc_interval": values.duration,
-    "listen": values.address,
-    "rescan_interval": values.duration,
-    "shutdown_timeout": values.duration,
-    "workers": values.integer(0, 1024),
-    "cache_size": values.size,
-    "memory_size": values.size,
-    "prepare_after": values.integer(0),
-    "max_file_size": values.positive(values.size),
-    "max_source_size": values.positive(values.size),
-    "max_archive_depth": values.integer(1, 64),
-    "max_inline_depth": values.integer(1, 1 << 16),
-    "max_reference_depth": values.integer(1, 1 << 16),
-    "max_worker_memory": values.size_from("64MiB"),  # with less, a worker cannot even start
-    "decode_timeout": values.positive(values.duration),
-    "index_timeout": values.positive(values.duration),
-    "max_worker_deaths": values.integer(1),
-    "set_aside_time": values.duration,
-    "max_addresses": values.integer(1),
-    "max_variable_addresses": values.integer(1),
-    "max_request_size": values.positive(values.size),
-    "max_pending_requests": values.integer(1),
-}
 
 
-@dataclasses.dataclass(frozen=True)
-class Settings:
-    """config.example.toml explains each."""
+def add_setting_flags(parser: argparse.ArgumentParser, *usages: str) -> None:
+    """Adds flags that each set the setting of their name. A usage is like "--workers N".
 
-    data: str | None = None
-    server: str | None = None
-    paths: tuple[str, ...] = ()
-    token: str | None = dataclasses.field(default=None, repr=False)
-    listen: tuple[str, int] = ("127.0.0.1", 8002)
-    rescan_interval: float = 300
-    shutdown_timeout: float = 30
-    backends: Backends = dataclasses.field(default_factory=Backends)
-    scan: ScanOptions = dataclasses.field(default_factory=ScanOptions)
-    retention: Retention = dataclasses.field(default_factory=Retention)
-    federation: Federation = dataclasses.field(default_factory=Federation)
-    web: WebOptions = dataclasses.field(default_factory=WebOptions)
-    budgets: Budgets = dataclasses.field(default_factory=Budgets)
-    limits: Limits = dataclasses.field(default_factory=Limits)
+    The flag for a list may be repeated, and may be in the singular, as --upstream is.
+    """
+    for usage in usages:
+        flag, _, metavar = usage.partition(" ")
+        name = flag.removeprefix("--").replace("-", "_")
+        name = name if name in DECLARATIONS else f"{name}s"
+        how: dict[str, Any] = {"metavar": metavar}
+        if DECLARATIONS[name].parse is boolean:
+            how = {"action": "store_true"}
+        elif DECLARATIONS[name].default == []:
+            how["action"] = "append"
+        parser.add_argument(flag, dest=name, default=None, help=flag_help(name), **how)
 
-    @property
-    def names_a_store(self) -> bool:
-        return bool(self.data) or not self.backends.are_embedded
 
-    @property
-    def data_directory(self) -> str:
-        home = os.environ.get("XDG_DATA_HOME") or os.path.expanduser("~/.local/share")
-        return self.data or os.path.join(home, "symserver")
+def add_scan_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("paths", nargs="*", metavar="PATH", help=flag_help("paths"))
+    add_setting_flags(parser, "--prepare", "--exclude REGEX", "--follow-symlinks")
+    add_setting_flags(parser, "--source-root DIR", "--workers N")
+
+
+def flag_help(name: str) -> str:
+    """A setting's help and default, in the style of argparse's own lines."""
+    declared = DECLARATIONS[name]
+    text = declared.help[0].lower() + declared.help[1:].removesuffix(".")
+    has_default = type(declared.default) in (str, int)  # for a switch or a list it is obvious
+    return f"{text} (default: {declared.default})" if has_default else text
 
 
 def load_settings(arguments: argparse.Namespace) -> Settings:
@@ -114,28 +54,18 @@ def load_settings(arguments: argparse.Namespace) -> Settings:
         _from_environment(),
         _from_flags(arguments),
     ):
-        # --data also beats a server in the file.
+        # A store that is named here, as by --data, also beats a server from a weaker layer.
         if layer.keys() & {"data", "catalog"} and "server" not in layer:
             chosen.pop("server", None)
         chosen |= layer
-
-    def take(group: type[Any]) -> Any:
-        names = [field.name for field in dataclasses.fields(group)]
-        return group(**{name: chosen.pop(name) for name in names if name in chosen})
-
-    groups = {
-        field.name: take(type(field.default_factory()))
-        for field in dataclasses.fields(Settings)
-        if field.default_factory is not dataclasses.MISSING
-    }
-    return Settings(**groups, **chosen)
+    return Settings().changed(**chosen)
 
 
 def parse_setting(name: str, value: object, where: str) -> Any:
     try:
-        return PARSERS[name](value)
+        return DECLARATIONS[name].parse(value)
     except ValueError as error:
-        given = "" if name in _SECRETS else f", not {value!r}"
+        given = "" if DECLARATIONS[name].is_secret else f", not {value!r}"
         raise UsageError(f"{where} must be {error}{given}") from None
 
 
@@ -147,7 +77,7 @@ def _suggest(name: str, known: Iterable[str]) -> str:
 
 
 def _from_flags(arguments: argparse.Namespace) -> dict[str, Any]:
-    given = {name: getattr(arguments, name, None) for name in PARSERS}
+    given = {name: getattr(arguments, name, None) for name in DECLARATIONS}
     return {
         name: parse_setting(name, value, "--" + name.replace("_", "-"))
         for name, value in given.items()
@@ -156,14 +86,14 @@ def _from_flags(arguments: argparse.Namespace) -> dict[str, Any]:
 
 
 def _from_environment() -> dict[str, Any]:
-    names = {_PREFIX + name.upper(): name for name in PARSERS}
+    names = {_PREFIX + name.upper(): name for name in DECLARATIONS}
     found = {}
     for variable, value in os.environ.items():
         if variable in names and value:
             name = names[variable]
             parts = [part for part in value.split(os.pathsep) if part]  # as in "$MORE:/srv"
             found[name] = parse_setting(
-                name, parts if PARSERS[name] is values.paths else value, variable
+                name, parts if DECLARATIONS[name].parse is paths else value, variable
             )
         elif variable.startswith(_PREFIX) and variable not in names:
             _warn_if_mistyped(variable, names)
@@ -195,14 +125,16 @@ def settings_in_file(file: str) -> dict[str, Any]:
     for name, value in document.items():
         if isinstance(value, dict):
             raise UsageError(f"{file}: there is no table [{name}]; settings stand at the top")
-        if name not in PARSERS:
-            raise UsageError(f"{file}: unknown setting {name}; {_suggest(name.lower(), PARSERS)}")
+        if name not in DECLARATIONS:
+            raise UsageError(
+                f"{file}: unknown setting {name}; {_suggest(name.lower(), DECLARATIONS)}"
+            )
         found[name] = parse_setting(name, value, f"{file}: {name}")
         # Paths in a file are relative to the file: cron and systemd start in other directories.
-        if PARSERS[name] is values.path:
+        if DECLARATIONS[name].parse is path:
             found[name] = os.path.join(directory, found[name])
-        elif PARSERS[name] is values.paths:
-            found[name] = tuple(os.path.join(directory, path) for path in found[name])
+        elif DECLARATIONS[name].parse is paths:
+            found[name] = tuple(os.path.join(directory, each) for each in found[name])
     return found
 
 

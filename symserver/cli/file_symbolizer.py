@@ -11,8 +11,8 @@ from msgspec.structs import replace
 
 from indexer.base.errors import Error
 from symserver.cli.asking import has_something_to_ask, open_symbolizer
-from symserver.cli.config import Settings
 from symserver.cli.console import warn
+from symserver.settings import Settings
 from symserver.wire.errors import RequestError, ServerError
 from symserver.wire.provider import SymbolProvider
 from symserver.wire.request import Module, Request

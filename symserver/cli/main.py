@@ -9,7 +9,7 @@ import sys
 from collections.abc import Sequence
 
 from indexer.base.errors import Error, os_cause
-from symserver.cli.config import load_settings
+from symserver.cli.config import add_setting_flags, load_settings
 from symserver.cli.console import UsageError, warn
 
 # Each is a module of `commands` or `compat`, with
@@ -33,12 +33,7 @@ COMMANDS = {
     "verify": "check every stored file against its checksum",
     "migrate": "copy a store to another catalog and bucket, or back to a directory",
 }
-_SHARED_FLAGS = {
-    "--config": ("FILE", "a TOML file of settings"),
-    "--data": ("DIR", "the store, or a node's cache (default: ~/.local/share/symserver)"),
-    "--catalog": ("URL", "a shared catalog: postgresql://USER@HOST/DATABASE"),
-    "--blobs": ("URL", "a bucket for the files: s3://BUCKET/PREFIX"),
-}
+_SHARED_FLAGS = ("--config", "--data", "--catalog", "--blobs")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -101,8 +96,8 @@ def _parse(argv: list[str]) -> argparse.Namespace:
         allow_abbrev=False,  # an abbreviation would break when a later flag shares it
         conflict_handler="resolve",
     )
-    for flag, (value, meaning) in _SHARED_FLAGS.items():
-        parser.add_argument(flag, metavar=value, help=meaning)
+    parser.add_argument("--config", metavar="FILE", help="a TOML file of settings")
+    add_setting_flags(parser, "--data DIR", "--catalog URL", "--blobs URL")
     command.add_arguments(parser)
     parser.set_defaults(run=command.run)
     rewrite = getattr(command, "rewrite_arguments", list)

@@ -1,7 +1,6 @@
 """A store that lasts for one command, for the files that it was pointed at. Slow to import."""
 
 import contextlib
-import dataclasses
 import hashlib
 import os
 import shutil
@@ -14,11 +13,10 @@ from indexer.elf.local import open_elf
 from indexer.ingest.scanner import scan
 from indexer.inputs.options import ScanOptions
 from indexer.store.scratch import scratch_directory, sweep
-from symserver.cli.config import Settings
 from symserver.client.cache import cache_directory
 from symserver.doctor.local_file import LocalFile
+from symserver.settings import Settings
 from symserver.symbolize.local import LocalSymbolizer
-from symserver.symbolize.service import ServiceOptions
 
 _MOST_SECTIONS = 0xFF00 - 1
 _NT_GNU_BUILD_ID = 3
@@ -38,9 +36,9 @@ class PrivateStore(LocalSymbolizer):
             self._directory = self._cleanup.enter_context(scratch_directory(parent))
         except (OSError, Error):  # services often have no home
             self._directory = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory()))
-        budgets = dataclasses.replace(settings.budgets, prepare_after=0)
-        options = ServiceOptions(str(self._directory / "store"), budgets, settings.limits)
-        super().__init__(options, create=True)
+        store = str(self._directory / "store")
+        options = Settings(store, budgets=settings.budgets, limits=settings.limits)
+        super().__init__(options.changed(prepare_after=0), create=True)
 
     def close(self) -> None:
         with self._cleanup:

@@ -1,19 +1,17 @@
 """Resolves here, from the files of a plain debuginfod server. Slow to import."""
 
-import dataclasses
 import logging
 import os
 import time
 from pathlib import Path
 
 from indexer.base.errors import StoreError, os_cause
-from indexer.base.limits import Budgets, Limits
+from indexer.base.limits import Limits
 from indexer.inputs.options import Retention
 from indexer.retention.deletion import collect
 from symserver.client.cache import cache_directory, marker_of
-from symserver.options import Federation
+from symserver.settings import Federation, Settings
 from symserver.symbolize.local import LocalSymbolizer
-from symserver.symbolize.service import ServiceOptions
 from symserver.wire.request import Request
 from symserver.wire.response import ModuleResult
 
@@ -36,9 +34,9 @@ class FetchingSymbolizer(LocalSymbolizer):
             marker.touch()
         except OSError as error:
             raise StoreError(f"cannot keep files in {directory}: {os_cause(error)}") from None
-        budgets = Budgets(cache_size=self._retention.max_store_size, prepare_after=0)
-        options = ServiceOptions(os.path.join(directory, "store"), budgets, limits)
-        super().__init__(dataclasses.replace(options, federation=federation), create=True)
+        options = Settings(os.path.join(directory, "store"), federation=federation, limits=limits)
+        cache_size = self._retention.max_store_size
+        super().__init__(options.changed(cache_size=cache_size, prepare_after=0), create=True)
         self._trim_at = time.monotonic() + _SECONDS_BETWEEN_TRIMS
 
     def close(self) -> None:

@@ -13,7 +13,7 @@ from indexer.base.errors import Error, MalformedError, UpstreamError
 from indexer.base.limits import Limits
 from symserver.client.cache import marker_of
 from symserver.client.http import NoAnswerError, NotSymserverError, Server
-from symserver.options import Federation, Upstream
+from symserver.settings import Federation, Upstream
 from symserver.wire.errors import ServerError
 from symserver.wire.exports import Slice
 from symserver.wire.holdings import Holdings

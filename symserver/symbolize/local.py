@@ -8,9 +8,10 @@ from collections.abc import Coroutine
 from typing import Any, TypeVar
 
 from indexer.base.errors import Error
+from symserver.settings import Settings
 from symserver.symbolize import questions
 from symserver.symbolize.exports import explain
-from symserver.symbolize.service import ServiceOptions, open_service
+from symserver.symbolize.service import open_service
 from symserver.wire.exports import Slice
 from symserver.wire.holdings import Holdings
 from symserver.wire.named_builds import NamedBuild
@@ -24,7 +25,7 @@ Value = TypeVar("Value")
 class LocalSymbolizer(SymbolProvider):
     """Runs the server's own engine on an event loop in a thread of its own."""
 
-    def __init__(self, options: ServiceOptions, *, create: bool = False) -> None:
+    def __init__(self, options: Settings, *, create: bool = False) -> None:
         self._loop = asyncio.new_event_loop()
         # A daemon, like the threads that it starts, so that a forgotten close() is no hang.
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)

@@ -2,22 +2,19 @@
 
 import contextlib
 from collections.abc import AsyncIterator, Callable
-from dataclasses import dataclass, field
-from pathlib import Path
+from dataclasses import dataclass
 
-from indexer.base.limits import Budgets, Limits
-from indexer.base.pool import WorkerPool, core_count
-from indexer.inputs.options import Retention, ScanOptions
-from indexer.store.backends import Backends
+from indexer.base.pool import WorkerPool
 from indexer.store.catalog.tokens import Tokens
-from indexer.store.store import Store, open_store
+from indexer.store.store import Store
 from indexer.tables.runner import JobRunner
 from symserver.artifacts.files import Artifacts
 from symserver.artifacts.finder import BuildFinder
 from symserver.artifacts.sources import Sources
 from symserver.artifacts.upstreams import Upstreams
 from symserver.artifacts.usage import Usage
-from symserver.options import Federation
+from symserver.settings import Settings
+from symserver.stores import store_of, worker_count
 from symserver.symbolize.annotations import Annotator
 from symserver.symbolize.builds import OpenBuilds
 from symserver.symbolize.engine import Engine
@@ -31,19 +28,8 @@ _LOOKUP_NICENESS, _BACKGROUND_NICENESS = 8, 16
 
 
 @dataclass(frozen=True)
-class ServiceOptions:
-    data: str
-    budgets: Budgets = field(default_factory=Budgets)
-    limits: Limits = field(default_factory=Limits)
-    scan: ScanOptions = field(default_factory=ScanOptions)
-    federation: Federation = field(default_factory=Federation)
-    retention: Retention = field(default_factory=Retention)
-    backends: Backends = field(default_factory=Backends)
-
-
-@dataclass(frozen=True)
 class Service:
-    options: ServiceOptions
+    options: Settings
     store: Store
     pool: WorkerPool
     runner: JobRunner  # of that pool
@@ -62,19 +48,11 @@ class Service:
 
 
 @contextlib.asynccontextmanager
-async def open_service(options: ServiceOptions, *, create: bool) -> AsyncIterator[Service]:
+async def open_service(options: Settings, *, create: bool) -> AsyncIterator[Service]:
     budgets, limits = options.budgets, options.limits
-    workers = budgets.workers or core_count()
+    workers = worker_count(options)
     async with contextlib.AsyncExitStack() as stack:
-        store = await stack.enter_async_context(
-            open_store(
-                Path(options.data),
-                cache_size=budgets.cache_size,
-                limits=limits,
-                create=create,
-                backends=options.backends,
-            )
-        )
+        store = await stack.enter_async_context(store_of(options, create=create))
         pool = WorkerPool(workers, limits.max_worker_memory, _LOOKUP_NICENESS)
         background = WorkerPool(workers, limits.max_worker_memory, _BACKGROUND_NICENESS)
         input_pool = WorkerPool(workers, limits.max_worker_memory, _LOOKUP_NICENESS)

@@ -2,7 +2,6 @@
 
 from aiohttp import web
 
-from symserver.options import WebOptions
 from symserver.symbolize.service import Service
 from symserver.web.context import OPTIONS, SERVICE
 from symserver.web.http.admission import ADMISSION, Admission
@@ -32,7 +31,8 @@ from symserver.web.routes import (
 )
 
 
-def make_app(service: Service, options: WebOptions) -> web.Application:
+def make_app(service: Service) -> web.Application:
+    options = service.options.web
     # Each middleware costs every request a few microseconds.
     forwarding = [note_forwarding] if service.options.federation.upstreams else []
     app = web.Application(middlewares=[answer_errors, *forwarding, authorize])

@@ -2,7 +2,7 @@
 
 from aiohttp import web
 
-from symserver.options import WebOptions
+from symserver.settings import WebOptions
 from symserver.symbolize.service import Service
 from symserver.wire.build_id import parse_build_id
 

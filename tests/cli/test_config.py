@@ -6,8 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from symserver.cli.config import PARSERS, Settings, load_settings
+from symserver.cli.config import load_settings
 from symserver.cli.console import UsageError
+from symserver.cli.main import main
+from symserver.settings import DECLARATIONS, Settings
 
 EXAMPLE = (Path(__file__).parents[2] / "config.example.toml").read_text()
 
@@ -22,10 +24,31 @@ def load(tmp_path):
 
 
 def test_the_example_explains_every_setting():
-    explained = re.findall(r"(?m)^# .+\n#(\w+) = ", EXAMPLE)
+    explained = re.findall(r"(?m)((?:^# .+\n)+)#(\w+) = ", EXAMPLE)
     groups = filter(dataclasses.is_dataclass, [Settings(), *vars(Settings()).values()])
-    assert sorted(explained) == sorted(PARSERS)
-    assert PARSERS.keys() <= {name for group in groups for name in vars(group)}
+    fields = [name for group in groups for name in vars(group)]
+    assert sorted(name for _, name in explained) == sorted(DECLARATIONS)
+    assert DECLARATIONS.keys() <= set(fields)
+    assert len(fields) == len(set(fields))  # `changed` finds a field by its name alone
+    for comment, name in explained:
+        assert " ".join(comment.replace("#", "").split()).startswith(DECLARATIONS[name].help)
+
+
+def test_a_flag_shows_the_declared_help_and_default(capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "200")
+    with pytest.raises(SystemExit):
+        main(["serve", "--help"])
+    shown = " ".join(capsys.readouterr().out.split())
+    assert "--listen HOST:PORT where the server listens (default: 127.0.0.1:8002)" in shown
+    assert "--follow-symlinks follow symbolic links inside a tree --" in shown
+
+
+def test_printed_settings_hold_no_secret(load):
+    settings = load(
+        'token = "hush"\ncatalog = "postgresql://me:hush@db/x"\nupstreams = ["http://me:hush@up"]'
+    )
+    assert "hush" in settings.backends.catalog
+    assert "hush" not in repr(settings)
 
 
 def test_the_example_shows_the_real_defaults(load, monkeypatch):

@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from symserver.cli.config import PARSERS
 from symserver.cli.main import COMMANDS
+from symserver.settings import DECLARATIONS
 from tests.deploy.conftest import DEPLOY
 from tests.support.product import serving
 
@@ -19,7 +19,7 @@ def test_settings_and_commands(text):
     settings = re.findall(r"(?m)^[ -]*SYMSERVER_(\w+)[=:] ?(\S+)", text)
     assert {"CATALOG", "BLOBS"} <= {name for name, _ in settings}
     for name, value in settings:
-        assert PARSERS[name.lower()](value)
+        assert DECLARATIONS[name.lower()].parse(value)
     commands = set(re.findall(r"(?:args: \[|command: \[(?=\w+, /srv))(\w+)", text))
     assert commands == {"serve", "index"} < COMMANDS.keys()
 

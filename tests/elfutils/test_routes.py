@@ -10,8 +10,8 @@ from urllib.parse import quote
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from symserver.options import WebOptions
-from symserver.symbolize.service import ServiceOptions, open_service
+from symserver.settings import Settings
+from symserver.symbolize.service import open_service
 from symserver.web.app import make_app
 from tests.support import archives, product, tools
 from tests.support.elfutils import metrics, wait_for_scan
@@ -149,8 +149,8 @@ def test_the_access_log_has_no_secrets_and_no_forged_lines(server):
 
 def test_openapi_covers_the_route_table(server, tmp_path):
     async def application():
-        async with open_service(ServiceOptions(str(tmp_path)), create=True) as service:
-            return make_app(service, WebOptions())
+        async with open_service(Settings(str(tmp_path)), create=True) as service:
+            return make_app(service)
 
     app = asyncio.run(application())
     routed = {

@@ -67,6 +67,17 @@ def test_commands_send_credentials_and_bound_the_cache(build, cache, tmp_path):
     assert [path for path in (cache / "blobs").rglob("*") if path.is_file()] == []
 
 
+def test_a_lookup_in_a_local_store_asks_its_upstreams(build, tmp_path):
+    (tmp_path / "empty").mkdir()
+    product.index(tmp_path / "data", tmp_path / "empty")
+    asking = ("symbolize", "--data", tmp_path / "data", "--build-id", build.id, hex(build.leaf))
+    with scripted() as upstream:
+        upstream.offer(build)
+        assert "twice at" not in product.symserver(*asking).stdout
+        env = {"SYMSERVER_UPSTREAMS": upstream.url}
+        assert "twice at" in product.symserver(*asking, env=env).stdout
+
+
 def test_asking_a_symserver_imports_little(server, upstream, build, cache):
     upstream.offer(build)
     script = (

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from symserver.options import WebOptions
-from symserver.symbolize.service import ServiceOptions, open_service
+from symserver.settings import Settings
+from symserver.symbolize.service import open_service
 from symserver.web.app import make_app
 from tests.support import product, tools
 from tests.uploads.support import bearer, guarded_server, put
@@ -28,9 +28,9 @@ def private(tmp_path_factory, sample):
 @pytest.fixture(scope="module")
 def routes(tmp_path_factory):
     async def list_routes():
-        options = ServiceOptions(str(tmp_path_factory.mktemp("data")))
+        options = Settings(str(tmp_path_factory.mktemp("data")))
         async with open_service(options, create=True) as service:
-            router = make_app(service, WebOptions()).router
+            router = make_app(service).router
             return {(route.method, route.resource.canonical) for route in router.routes()}
 
     return asyncio.run(list_routes())

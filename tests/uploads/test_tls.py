@@ -1,7 +1,7 @@
 import pytest
 
 from indexer.base.errors import Error
-from symserver.options import WebOptions
+from symserver.settings import WebOptions
 from symserver.web.http.tls import ssl_context
 from tests.support import product, tools
 from tests.uploads.support import guarded_server, upload

@@ -137,6 +137,24 @@ def test_a_source_package_of_the_same_version(server, data, tmp_path, sources_fi
     assert answer.headers["X-DEBUGINFOD-ARCHIVE"] == str(packages[1])
 
 
+def test_a_local_lookup_follows_source_maps_into_a_package(tmp_path):
+    program = build_program(tmp_path, f"gcc -O2 -g -ffile-prefix-map={tmp_path}=/built/here")
+    sources = {f"usr/src/shop/{name}": text.encode() for name, text in SOURCES.items()}
+    index(
+        tmp_path / "data",
+        make_deb(tmp_path / "shop-src_1.0_all.deb", sources, "gz"),
+        make_deb(tmp_path / "shop-dbg_1.0_amd64.deb", {"usr/x": program.read_bytes()}, "gz"),
+    )
+    asking = ("symbolize", "--data", tmp_path / "data", "--build-id", build_id(program))
+    asking += ("--source-lines", "1", hex(address_of(program, "leaf")))
+    line = SOURCES["h.h"].splitlines()[0]
+    assert line not in symserver(*asking).stdout
+    assert (
+        line
+        in symserver(*asking, env={"SYMSERVER_SOURCE_MAPS": "/built/here=/usr/src/shop"}).stdout
+    )
+
+
 def test_an_archives_own_sources_serve_only_its_own_build(server, data, tmp_path):
     tree = tmp_path / "tree"
     first = build_program(tree)

@@ -1,7 +1,5 @@
 """Access tokens. The catalog holds only their hashes, so a backup of it lets nobody in."""
 
-import asyncio
-import contextlib
 import hashlib
 import secrets
 import time
@@ -10,7 +8,7 @@ from enum import StrEnum
 
 import msgspec
 
-from indexer.base.errors import StoreError, UnavailableError
+from indexer.base.errors import UnavailableError
 from indexer.store.catalog.database import Database
 
 # Lets secret scanners, and people, recognise one that has leaked.
@@ -72,13 +70,6 @@ class Tokens:
                 if hashed not in self._by_hash:
                     raise
         return self._by_hash.get(hashed)
-
-    async def keep_fresh(self) -> None:
-        """So that an outage cannot bring back a token that was revoked well before it."""
-        while self._database.is_shared:
-            with contextlib.suppress(StoreError):
-                await self._refresh()
-            await asyncio.sleep(1)
 
     async def _refresh(self) -> None:
         # Noted before the query, so that a revocation during it is seen by the next call.

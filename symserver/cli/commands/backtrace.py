@@ -7,13 +7,13 @@ import sys
 from indexer.base.errors import MalformedError
 from indexer.elf.core import Core
 from symserver.cli.asking import open_symbolizer
-from symserver.cli.config import Settings
 from symserver.cli.console import say, say_json, warn
 from symserver.cli.trace_options import add_trace_arguments, given_modules, report
 from symserver.cores.backtrace import CoreUnwinder
 from symserver.cores.file import open_core
 from symserver.cores.text import backtrace_lines
 from symserver.process.identification import BuildIds, Coverage
+from symserver.settings import Settings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -14,12 +14,12 @@ from symserver.cli.asking import (
     open_local,
     server_urls,
 )
-from symserver.cli.config import Settings
 from symserver.cli.console import UsageError, say, say_json
 from symserver.client.http import Server
 from symserver.doctor.examine import examine_file, examine_process
 from symserver.doctor.holdings import StoresToAsk
 from symserver.doctor.report import DoctorReport, Finding, ModuleReport
+from symserver.settings import Settings
 from symserver.wire.provider import SymbolProvider
 
 _TIMEOUT = 30

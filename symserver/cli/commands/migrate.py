@@ -4,15 +4,16 @@ source is only read, and may be in use. Run it again to go on, or to bring over 
 import argparse
 import asyncio
 import os
-from dataclasses import replace
 
 from indexer.ingest.summary import Progress
 from indexer.store.backends import Backends
 from indexer.store.maintenance.migrate import COPYING, VERIFYING, Migration, migrate
-from symserver.cli.config import Settings, parse_setting
-from symserver.cli.console import UsageError, count, format_size, say, say_json, warn
+from symserver.cli.config import parse_setting
+from symserver.cli.console import UsageError, say, say_json, warn
 from symserver.cli.progress import show_progress
-from symserver.cli.stores import store_of, worker_count
+from symserver.settings import Settings
+from symserver.stores import store_of, worker_count
+from symserver.summaries import count, format_size
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -57,7 +58,7 @@ def _target(arguments: argparse.Namespace, source: Settings) -> Settings:
     )
     if not data and not (catalog and blobs):
         raise UsageError("migrate needs --to-data DIR, or both --to-catalog and --to-blobs")
-    target = replace(source, data=data or source.data, backends=Backends(catalog, blobs))
+    target = source.changed(data=data or source.data, backends=Backends(catalog, blobs))
     for part in ("catalog", "blobs"):
         old, new = (
             getattr(each.backends, part) or os.path.realpath(each.data_directory)

@@ -7,9 +7,9 @@ import asyncio
 from indexer.base.errors import Error
 from indexer.store.catalog import retention as queries
 from indexer.store.catalog.database import Database
-from symserver.cli.config import Settings
 from symserver.cli.console import UsageError, say, warn
-from symserver.cli.stores import store_of
+from symserver.settings import Settings
+from symserver.stores import store_of
 from symserver.wire.build_id import catalog_key, parse_build_id
 from symserver.wire.errors import RequestError
 

@@ -15,7 +15,6 @@ from typing import cast, get_args
 from indexer.base.errors import Error, MalformedError, os_cause
 from indexer.base.text import printable
 from symserver.cli.asking import open_symbolizer, read_kallsyms_file
-from symserver.cli.config import Settings
 from symserver.cli.console import UsageError
 from symserver.cli.trace_options import add_trace_arguments, given_modules, report
 from symserver.process.identification import BuildIds
@@ -23,6 +22,7 @@ from symserver.profiles.convert import Format, Options, convert
 from symserver.profiles.jit import JitMaps
 from symserver.profiles.model import ChoiceError
 from symserver.profiles.resolve import ProfileResolver
+from symserver.settings import Settings
 
 _FORMATS: dict[str, Format] = {
     ".folded": "folded",

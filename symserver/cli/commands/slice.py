@@ -15,8 +15,8 @@ from symserver.cli.asking import (
     open_server,
     server_urls,
 )
-from symserver.cli.config import Settings
 from symserver.cli.console import UsageError, warn
+from symserver.settings import Settings
 from symserver.wire.errors import RequestError, ServerError
 from symserver.wire.exports import Slice
 from symserver.wire.request import Module

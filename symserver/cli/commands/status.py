@@ -10,9 +10,10 @@ from indexer.store.backends import without_secrets
 from indexer.store.catalog import quarantine
 from indexer.store.catalog.records import ScanRecord
 from symserver.artifacts.overview import failed_files
-from symserver.cli.config import Settings
-from symserver.cli.console import count, format_size, format_time, say, say_json
-from symserver.cli.stores import store_of
+from symserver.cli.console import format_time, say, say_json
+from symserver.settings import Settings
+from symserver.stores import store_of
+from symserver.summaries import count, format_size
 from symserver.wire.status import FailedFile
 
 

@@ -18,11 +18,11 @@ from symserver.cli.addresses import (
 )
 from symserver.cli.asking import add_server_argument, open_symbolizer, read_kallsyms_file
 from symserver.cli.compat import addr2line
-from symserver.cli.config import Settings
 from symserver.cli.console import UsageError, say, say_json, warn
 from symserver.cli.file_symbolizer import FileSymbolizer
 from symserver.cli.frame_details import detail_lines
 from symserver.cli.text_input import arriving_lines
+from symserver.settings import Settings
 from symserver.wire.errors import RequestError
 from symserver.wire.provider import SymbolProvider
 from symserver.wire.request import MOST_SOURCE_LINES, Address, Module

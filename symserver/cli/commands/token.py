@@ -9,9 +9,9 @@ import time
 from indexer.base.errors import Error
 from indexer.store.catalog.tokens import Scope, Token, Tokens
 from indexer.store.store import CATALOG_NAME
-from symserver.cli.config import Settings
 from symserver.cli.console import UsageError, say, say_json, warn
-from symserver.cli.stores import store_of
+from symserver.settings import Settings
+from symserver.stores import store_of
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -12,11 +12,11 @@ from collections.abc import Iterator
 from typing import cast, get_args
 
 from symserver.cli.asking import open_symbolizer
-from symserver.cli.config import Settings
 from symserver.cli.console import UsageError, say_json
 from symserver.cli.text_input import arriving_lines
 from symserver.cli.trace_options import add_trace_arguments, given_modules, report
 from symserver.process.identification import BuildIds
+from symserver.settings import Settings
 from symserver.text.rewriter import Rewriter, read_maps
 from symserver.wire.request import MOST_SOURCE_LINES
 from symserver.wire.traces import Style, TraceOptions

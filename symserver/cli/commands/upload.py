@@ -7,26 +7,23 @@ import os
 
 from indexer.sources.tree import SourceTree
 from symserver.cli.asking import credentials, server_urls
-from symserver.cli.config import Settings
-from symserver.cli.console import UsageError, count, format_size, say, say_json, warn
+from symserver.cli.config import add_setting_flags
+from symserver.cli.console import UsageError, say, say_json, warn
 from symserver.cli.progress import show_progress
 from symserver.client.upload.batch import UploadBatch, UploadSummary
 from symserver.client.upload.transport import Transport
+from symserver.settings import Settings
+from symserver.summaries import count, format_size
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     # Not `paths`: what a server's configuration scans is not meant for sending.
     parser.add_argument("inputs", nargs="+", metavar="PATH", help="a file, package or directory")
-    parser.add_argument(
-        "--server", metavar="URL", help="where to send them (default: the one in DEBUGINFOD_URLS)"
-    )
+    add_setting_flags(parser, "--server URL", "--exclude REGEX")
     parser.add_argument(
         "--sources",
         action="store_true",
         help="also send the sources that the DWARF names, from under a PATH or source_roots",
-    )
-    parser.add_argument(
-        "--exclude", action="append", metavar="REGEX", help="skip the paths that it matches"
     )
     parser.add_argument("--json", action="store_true", help="print the summary as JSON")
 

@@ -8,10 +8,11 @@ import contextlib
 from indexer.base.errors import StoreError
 from indexer.ingest.summary import Progress
 from indexer.store.maintenance.verify import Verification, verify
-from symserver.cli.config import Settings
-from symserver.cli.console import count, format_size, say, say_json
+from symserver.cli.console import say, say_json
 from symserver.cli.progress import show_progress
-from symserver.cli.stores import store_of, worker_count
+from symserver.settings import Settings
+from symserver.stores import store_of, worker_count
+from symserver.summaries import count, format_size
 
 _STAGE = "Verifying"
 

@@ -4,6 +4,7 @@ upstreams. Like that one, it listens on every interface unless told otherwise.""
 import argparse
 import contextlib
 import ipaddress
+import logging
 import os
 import re
 import signal
@@ -11,22 +12,19 @@ import tempfile
 import threading
 from dataclasses import replace
 from importlib.metadata import version
-from typing import Any, TypeVar
 from urllib.parse import unquote, urlsplit
 
-from indexer.inputs.options import ScanOptions
 from indexer.inputs.tree import walk
 from indexer.packages.compression import find_compression
 from indexer.packages.formats import ELF_MAGIC, find_archive, is_archive_name
 from indexer.packages.stream import HEAD_SIZE
-from symserver.cli.commands import serve
 from symserver.cli.compat.elfutils_flags import add_flags, ignored_flags, in_long_form
 from symserver.cli.compat.elfutils_upstreams import with_environment
 from symserver.cli.compat.posix_regex import compile_posix
-from symserver.cli.config import Settings, settings_in_file
-from symserver.cli.console import UsageError, say, warn
-
-Group = TypeVar("Group", bound=Any)
+from symserver.cli.config import settings_in_file
+from symserver.cli.console import UsageError, say, start_logging, warn
+from symserver.server.lifecycle import serve
+from symserver.settings import Settings
 
 rewrite_arguments = in_long_form
 
@@ -51,13 +49,15 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
     with contextlib.ExitStack() as stack:
         store = _store_directory(arguments, settings)
         store = store or stack.enter_context(tempfile.TemporaryDirectory(prefix="symserver-"))
-        return serve.run(arguments, replace(settings, data=store))
+        start_logging(logging.INFO)
+        serve(settings.changed(data=store))
+    return 0
 
 
 def _apply(flags: argparse.Namespace, settings: Settings) -> Settings:
     """A flag beats a setting, which beats elfutils' default."""
-    scan = _scan_options(flags, settings)
-    paths = settings.paths
+    settings = _apply_scan_flags(flags, settings)
+    scan, paths = settings.scan, settings.paths
     if flags.elfutils_passive:
         if flags.paths:
             raise UsageError("--passive scans nothing, so it takes no PATH")
@@ -71,31 +71,25 @@ def _apply(flags: argparse.Namespace, settings: Settings) -> Settings:
             host = str(ipaddress.ip_address(address))
         except ValueError:
             raise UsageError(f"--listen-address must be an IP address, not {address!r}") from None
-    return _with(
-        settings,
+    return _with_given(
+        settings.changed(federation=with_environment(settings.federation)),
         paths=paths,
-        scan=scan,
         listen=(host, flags.elfutils_port or port),
         rescan_interval=flags.elfutils_rescan_time,
-        budgets=_with(settings.budgets, workers=flags.elfutils_concurrency),
-        retention=_with(settings.retention, gc_interval=0 if flags.elfutils_passive else None),
-        federation=_with(
-            with_environment(settings.federation), max_forwards=flags.elfutils_forwarded_ttl_limit
-        ),
-        web=_with(
-            settings.web,
-            cors=flags.elfutils_cors,
-            access_log=None if _is_set("access_log", flags) else "text",
-            metadata_timeout=flags.elfutils_metadata_maxtime,
-            home_redirect=flags.elfutils_home_redirect,
-            home_html=flags.elfutils_home_html,
-        ),
+        workers=flags.elfutils_concurrency,
+        gc_interval=0 if flags.elfutils_passive else None,
+        max_forwards=flags.elfutils_forwarded_ttl_limit,
+        cors=flags.elfutils_cors,
+        access_log=None if _is_set("access_log", flags) else "text",
+        metadata_timeout=flags.elfutils_metadata_maxtime,
+        home_redirect=flags.elfutils_home_redirect,
+        home_html=flags.elfutils_home_html,
     )
 
 
-def _with(group: Group, **changes: object) -> Group:
-    """None is a flag that was not given."""
-    return replace(group, **{name: value for name, value in changes.items() if value is not None})
+def _with_given(settings: Settings, **values: object) -> Settings:
+    """Skips each value that is None, which stands for a flag that was not given."""
+    return settings.changed(**{name: value for name, value in values.items() if value is not None})
 
 
 def _is_set(name: str, flags: argparse.Namespace) -> bool:
@@ -105,15 +99,15 @@ def _is_set(name: str, flags: argparse.Namespace) -> bool:
     )
 
 
-def _scan_options(flags: argparse.Namespace, settings: Settings) -> ScanOptions:
+def _apply_scan_flags(flags: argparse.Namespace, settings: Settings) -> Settings:
     suffixes = [rule.partition("=")[0] for rule in flags.elfutils_scan_archive or ()]
     if "" in suffixes:
         raise UsageError("-Z needs a suffix, as in -Z .tar.zst")
     suffixes += [".rpm"] if flags.elfutils_scan_rpm_dir else []
     suffixes += [".deb", ".ddeb", ".ipk"] if flags.elfutils_scan_deb_dir else []
     follows = bool(flags.elfutils_logical or settings.scan.follow_symlinks)
-    return _with(
-        settings.scan,
+    return _with_given(
+        settings,
         loose_files=bool(flags.elfutils_scan_file_dir),
         package_suffixes=tuple(suffixes),
         only_paths=_pattern("-I", flags.elfutils_include),

@@ -4,8 +4,10 @@ import argparse
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from symserver.cli import values
+from indexer.base.settings import integer
+from symserver.cli.config import flag_help
 from symserver.cli.console import UsageError
+from symserver.settings import Settings
 
 
 class Flag(NamedTuple):
@@ -26,18 +28,18 @@ FLAGS = (
     Flag("exclude", "X", "REGEX", "leave out the files whose path it matches"),
     Flag("logical", "L", "", "follow links, and cross file systems"),
     Flag("max-depth", "M", "N", "go at most this many directories below a PATH", 0),
-    Flag("rescan-time", "t", "SECONDS", "the pause between scans (default: 300; 0: once)", 0),
-    Flag("concurrency", "c", "N", "worker processes (default: one a core)", 0, 1024),
-    Flag("port", "p", "N", "default: 8002", 1, 65535),
+    Flag("rescan-time", "t", "SECONDS", flag_help("rescan_interval"), 0),
+    Flag("concurrency", "c", "N", flag_help("workers"), 0, 1024),
+    Flag("port", "p", "N", f"default: {Settings().listen[1]}", 1, 65535),
     Flag("listen-address", "", "ADDRESS", "one IP address (default: every interface)"),
     Flag("database", "d", "FILE", "the store is the directory FILE.symserver"),
     Flag("passive", "", "", "serve the store, and neither scan nor collect"),
     Flag("disable-source-scan", "", "", "keep no source files"),
-    Flag("forwarded-ttl-limit", "", "N", "hops after which a miss is not sent on (default: 8)", 0),
-    Flag("metadata-maxtime", "", "SECONDS", "for /metadata (default: 5; 0: no limit)", 0),
-    Flag("cors", "", "", "let pages of other sites read the answers"),
-    Flag("home-redirect", "h", "URL", "where / redirects to"),
-    Flag("home-html", "H", "FILE", "a page that / serves"),
+    Flag("forwarded-ttl-limit", "", "N", flag_help("max_forwards"), 0),
+    Flag("metadata-maxtime", "", "SECONDS", flag_help("metadata_timeout"), 0),
+    Flag("cors", "", "", flag_help("cors")),
+    Flag("home-redirect", "h", "URL", flag_help("home_redirect")),
+    Flag("home-html", "H", "FILE", flag_help("home_html")),
     Flag("version", "V", "", "print the version and exit"),
     Flag("verbose", "v"),
     Flag("groom-time", "g", "SECONDS"),
@@ -142,7 +144,7 @@ def _destination(flag: Flag) -> str:
 def _reader(flag: Flag) -> Callable[[str], object]:
     def read(text: str) -> object:
         try:
-            return text if flag.lowest is None else values.integer(flag.lowest, flag.highest)(text)
+            return text if flag.lowest is None else integer(flag.lowest, flag.highest)(text)
         except ValueError as error:
             raise argparse.ArgumentTypeError(f"must be {error}, not {text!r}") from None
 

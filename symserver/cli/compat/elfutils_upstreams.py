@@ -4,9 +4,8 @@ import dataclasses
 import os
 import re
 
-from symserver.cli import values
 from symserver.cli.console import UsageError, warn
-from symserver.options import Federation
+from symserver.settings import Federation, parse_upstreams
 
 
 def with_environment(federation: Federation) -> Federation:
@@ -22,7 +21,7 @@ def with_environment(federation: Federation) -> Federation:
         return federation
     headers = _headers()
     try:
-        upstreams = values.upstreams([{"url": url, "headers": headers} for url in urls])
+        upstreams = parse_upstreams([{"url": url, "headers": headers} for url in urls])
     except ValueError as error:
         raise UsageError(f"DEBUGINFOD_URLS and its headers must be {error}") from None
     configured = {upstream.url for upstream in federation.upstreams}

@@ -19,10 +19,11 @@ from symserver.cli.compat.llvm_protocol import (
     format_data,
     parse_command,
 )
-from symserver.cli.config import Settings, load_settings
+from symserver.cli.config import load_settings
 from symserver.cli.console import warn
 from symserver.cli.file_symbolizer import FileSymbolizer
 from symserver.doctor.local_file import LocalFile, read_local_file
+from symserver.settings import Settings
 from symserver.wire.build_id import parse_build_id
 from symserver.wire.request import Module
 from symserver.wire.response import Frame

@@ -29,7 +29,7 @@ class _Handler(web.RequestHandler):
         return response
 
 
-def slow_lane(app: web.Application, server: web.Server) -> Callable[[], asyncio.Protocol]:
+def slow_path(app: web.Application, server: web.Server) -> Callable[[], asyncio.Protocol]:
     return functools.partial(
         _Handler,
         server,

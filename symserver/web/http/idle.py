@@ -32,6 +32,7 @@ class IdleWatch:
     def __init__(self, timeout: float) -> None:
         # Where a request is being worked on. The wait for its body has a timeout of its own.
         self.busy: set[asyncio.BaseTransport | None] = set()
+        self.check_interval = timeout / _LOOKS_PER_TIMEOUT
         self._timeout = timeout
         # By descriptor, so that a new connection displaces a closed one.
         self._watched: dict[int, _Watched] = {}
@@ -40,16 +41,15 @@ class IdleWatch:
         if (connection := transport.get_extra_info("socket")) is not None:
             self._watched[connection.fileno()] = _Watched(transport, connection, time.monotonic())
 
-    async def run(self) -> None:
-        while True:
-            await asyncio.sleep(self._timeout / _LOOKS_PER_TIMEOUT)
-            for count, descriptor in enumerate(list(self._watched), 1):
-                try:
-                    self._look_at(self._watched[descriptor])
-                except OSError:  # it is closed
-                    del self._watched[descriptor]
-                if count % _LOOKS_AT_ONCE == 0:
-                    await asyncio.sleep(0)
+    async def close_idle(self) -> None:
+        """The server calls this every `check_interval` seconds."""
+        for count, descriptor in enumerate(list(self._watched), 1):
+            try:
+                self._look_at(self._watched[descriptor])
+            except OSError:  # the connection is closed
+                del self._watched[descriptor]
+            if count % _LOOKS_AT_ONCE == 0:
+                await asyncio.sleep(0)
 
     def _look_at(self, watched: _Watched) -> None:
         info = watched.socket.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, _TCP_INFO.size)

@@ -4,7 +4,7 @@ import ssl
 from typing import NoReturn
 
 from indexer.base.errors import Error, os_cause
-from symserver.options import WebOptions
+from symserver.settings import WebOptions
 
 
 def ssl_context(options: WebOptions) -> ssl.SSLContext | None:

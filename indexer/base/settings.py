@@ -1,13 +1,16 @@
-"""Reads one setting's value, from TOML or from the text of a flag or variable.
+"""Declares a setting as a field of a dataclass, and reads its value.
 
-Each function raises ValueError with the words that follow "must be".
+The other functions here are the types of settings. Each takes a value from TOML, or the text of a
+flag or variable. For a bad value it raises ValueError with the words that follow "must be".
 """
 
+import dataclasses
 import os
 import re
 from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar, cast
 
-from symserver.options import Upstream
+Value = TypeVar("Value")
 
 _QUANTITY = re.compile(r"\s*([0-9][0-9_]*(?:\.[0-9]+)?)\s*([a-zA-Z]*)\s*")
 _SIZE_UNITS = {"": 1, "b": 1} | {
@@ -18,6 +21,25 @@ _SIZE_UNITS = {"": 1, "b": 1} | {
 _TIME_UNITS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 604800}
 _BOOLEANS = {"true": True, "yes": True, "on": True, "1": True}
 _BOOLEANS |= {"false": False, "no": False, "off": False, "0": False}
+
+
+class Declaration(NamedTuple):
+    parse: Callable[[object], Any]
+    default: object  # as a user would write it, such as "20GiB"; None if there is no default
+    help: str
+    is_secret: bool  # its value may hold a password, so no message repeats it
+
+
+def setting(
+    parse: Callable[[object], Value], default: object, help: str, *, is_secret: bool = False
+) -> Value:
+    """A dataclass field that users can set by its name. `symserver.settings` collects them."""
+    field: object = dataclasses.field(
+        default=None if default is None else parse(default),
+        repr=not is_secret,
+        metadata={"setting": Declaration(parse, default, help, is_secret)},
+    )
+    return cast(Value, field)
 
 
 def _quantity(value: object, units: dict[str, float] | dict[str, int], expected: str) -> float:
@@ -35,8 +57,8 @@ def duration(value: object) -> float:
     return _quantity(value, _TIME_UNITS, 'a time, such as 90, "5m" or "30d"')
 
 
-def positive(parse: Callable[[object], float]) -> Callable[[object], float]:
-    def check(value: object) -> float:
+def positive(parse: Callable[[object], Value]) -> Callable[[object], Value]:
+    def check(value: object) -> Value:
         if not (number := parse(value)):
             raise ValueError("more than 0")
         return number
@@ -44,10 +66,10 @@ def positive(parse: Callable[[object], float]) -> Callable[[object], float]:
     return check
 
 
-def with_unit(parse: Callable[[object], float], example: str) -> Callable[[object], float]:
-    """For a limit that deletes: 30 for 30 days would empty the store."""
+def with_unit(parse: Callable[[object], Value], example: str) -> Callable[[object], Value]:
+    """For limits that delete builds: a bare 30, meant as days, would be taken as seconds."""
 
-    def check(value: object) -> float:
+    def check(value: object) -> Value:
         if (number := parse(value)) and not str(value).strip()[-1].isalpha():
             raise ValueError(f'0 or a number with its unit, such as "{example}"')
         return number
@@ -88,7 +110,7 @@ def text(value: object) -> str:
 
 
 def texts(value: object) -> tuple[str, ...]:
-    """A list, or one text for a list of one."""
+    """A list of texts. A single text counts as a list of one."""
     if not isinstance(value, list | tuple | str):
         raise ValueError('a list of texts, such as ["a", "b"]')
     return tuple(map(text, [value] if isinstance(value, str) else value))
@@ -110,7 +132,7 @@ def patterns(value: object) -> tuple[re.Pattern[str], ...]:
 
 
 def address(value: object) -> tuple[str, int]:
-    """An empty host is every interface."""
+    """The host and the port. An empty host stands for every interface."""
     match = re.fullmatch(r"(?:\[([^\]]+)\]|([^:\s\[\]]*)):([0-9]{1,5})", str(value).strip())
     if not match or int(match[3]) > 65535:
         raise ValueError('HOST:PORT, such as "127.0.0.1:8002" or "[::]:8002"')
@@ -131,29 +153,6 @@ def prefix_maps(value: object) -> tuple[tuple[str, str], ...]:
     if not all(equals and os.path.isabs(path(target or ".")) for _, equals, target in pairs):
         raise ValueError('like "/build/src=/srv/sources/app", with an absolute path after the =')
     return tuple((prefix, path(target)) for prefix, _, target in pairs)
-
-
-def upstreams(value: object) -> tuple[Upstream, ...]:
-    """URLs, or tables with a url and a token or headers. One text may hold several URLs."""
-    listed = value.split() if isinstance(value, str) else value
-    if not isinstance(listed, list):
-        raise ValueError('a list, such as ["https://debuginfod.example.org"]')
-    return tuple(_upstream(item if isinstance(item, dict) else {"url": item}) for item in listed)
-
-
-def _upstream(table: dict[str, object]) -> Upstream:
-    url, headers = table.get("url"), table.get("headers", {})
-    if unknown := table.keys() - {"url", "token", "headers"}:
-        raise ValueError(f"tables of url, token and headers, which {min(unknown)} is not")
-    if not isinstance(url, str) or not re.fullmatch(r"https?://[^/?#\s]+[^?#\s]*", url):
-        raise ValueError("URLs that start with http:// or https://")
-    if not isinstance(headers, dict):
-        raise ValueError('tables whose headers are like { X-Api-Key = "secret" }')
-    if "token" in table:
-        headers = headers | {"Authorization": f"Bearer {table['token']}"}
-    if not all(re.fullmatch(r"[\w-]+:[ -~]+", f"{k}:{v}", re.ASCII) for k, v in headers.items()):
-        raise ValueError("tables whose token and headers are printable ASCII")
-    return Upstream(url.rstrip("/"), tuple((name, str(text)) for name, text in headers.items()))
 
 
 def postgres_url(value: object) -> str:

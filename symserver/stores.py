@@ -1,11 +1,11 @@
-"""Opens the store that the settings name, for the commands that work on one directly."""
+"""Opens the store that the settings name."""
 
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 
 from indexer.base.pool import core_count
 from indexer.store.store import Store, open_store
-from symserver.cli.config import Settings
+from symserver.settings import Settings
 
 
 def store_of(settings: Settings, *, create: bool = False) -> AbstractAsyncContextManager[Store]:

@@ -1,0 +1,128 @@
+"""All the settings, in the groups that the code takes them in.
+
+A setting is declared once, as a field of its group, with its type, default and help. The groups
+that `indexer` needs are declared there, since it cannot import this package. A test checks
+config.example.toml against the declarations.
+"""
+
+import os
+import re
+from dataclasses import dataclass, field, fields, is_dataclass, replace
+from typing import Any
+
+from indexer.base.limits import Budgets, Limits
+from indexer.base.settings import (
+    Declaration,
+    address,
+    boolean,
+    duration,
+    integer,
+    one_of,
+    path,
+    paths,
+    positive,
+    setting,
+    size,
+    text,
+)
+from indexer.inputs.options import Retention, ScanOptions
+from indexer.store.backends import Backends
+
+
+@dataclass(frozen=True)
+class Upstream:
+    url: str
+    headers: tuple[tuple[str, str], ...] = field(default=(), repr=False)  # its credentials
+
+
+def parse_upstreams(value: object) -> tuple[Upstream, ...]:
+    """Reads a list of URLs or of tables with credentials, or one text with several URLs."""
+    listed = value.split() if isinstance(value, str) else value
+    if not isinstance(listed, list):
+        raise ValueError('a list, such as ["https://debuginfod.example.org"]')
+    return tuple(_upstream(item if isinstance(item, dict) else {"url": item}) for item in listed)
+
+
+def _upstream(table: dict[str, object]) -> Upstream:
+    url, headers = table.get("url"), table.get("headers", {})
+    if unknown := table.keys() - {"url", "token", "headers"}:
+        raise ValueError(f"tables of url, token and headers, which {min(unknown)} is not")
+    if not isinstance(url, str) or not re.fullmatch(r"https?://[^/?#\s]+[^?#\s]*", url):
+        raise ValueError("URLs that start with http:// or https://")
+    if not isinstance(headers, dict):
+        raise ValueError('tables whose headers are like { X-Api-Key = "secret" }')
+    if "token" in table:
+        headers = headers | {"Authorization": f"Bearer {table['token']}"}
+    if not all(re.fullmatch(r"[\w-]+:[ -~]+", f"{k}:{v}", re.ASCII) for k, v in headers.items()):
+        raise ValueError("tables whose token and headers are printable ASCII")
+    return Upstream(url.rstrip("/"), tuple((name, str(value)) for name, value in headers.items()))
+
+
+@dataclass(frozen=True)
+class Federation:
+    upstreams: tuple[Upstream, ...] = setting(
+        parse_upstreams, [], "Debuginfod servers to ask for what the store lacks.", is_secret=True
+    )
+    upstream_timeout: float = setting(positive(duration), "60s", "How long to wait on an upstream.")
+    upstream_miss_time: float = setting(duration, "10m", "How long an upstream's 404 is believed.")
+    max_upstream_size: int = setting(positive(size), "16GiB", "The size of an upstream's file.")
+    max_forwards: int = setting(integer(1), 8, "How many servers a request may pass through.")
+
+
+@dataclass(frozen=True)
+class WebOptions:
+    require_read_token: bool = setting(boolean, False, "Ask for a token for reading too.")
+    tls_certificate: str | None = setting(path, None, "A certificate chain, in PEM.")
+    tls_key: str | None = setting(path, None, "The certificate's private key.")
+    max_upload_size: int = setting(positive(size), "16GiB", "The size of one upload.")
+    idle_timeout: float = setting(positive(duration), "5m", "How long a connection may be idle.")
+    share_port: bool = setting(boolean, False, "Let several servers listen on the same port.")
+    cors: bool = setting(boolean, False, "Let pages of other sites read the answers.")
+    access_log: str = setting(one_of("off", "text", "json"), "off", "Log each request on stderr.")
+    metadata_timeout: float = setting(duration, "5s", "The time for /metadata; 0 is no limit.")
+    home_redirect: str | None = setting(text, None, "Where / redirects to.")
+    home_html: str | None = setting(path, None, "A page that / serves.")
+
+
+@dataclass(frozen=True)
+class Settings:
+    data: str | None = setting(
+        path, None, "The store, or a node's cache (default: ~/.local/share/symserver)."
+    )
+    server: str | None = setting(text, None, "The server to use (default: from DEBUGINFOD_URLS).")
+    token: str | None = setting(text, None, "The token to send to that server.", is_secret=True)
+    paths: tuple[str, ...] = setting(paths, [], "The files, packages and directories to scan.")
+    listen: tuple[str, int] = setting(address, "127.0.0.1:8002", "Where the server listens.")
+    rescan_interval: float = setting(duration, "300s", "The pause between scans; 0 scans once.")
+    shutdown_timeout: float = setting(duration, "30s", "How long requests may go on after SIGTERM.")
+    backends: Backends = field(default_factory=Backends)
+    scan: ScanOptions = field(default_factory=ScanOptions)
+    retention: Retention = field(default_factory=Retention)
+    federation: Federation = field(default_factory=Federation)
+    web: WebOptions = field(default_factory=WebOptions)
+    budgets: Budgets = field(default_factory=Budgets)
+    limits: Limits = field(default_factory=Limits)
+
+    @property
+    def names_a_store(self) -> bool:
+        return bool(self.data) or not self.backends.are_embedded
+
+    @property
+    def data_directory(self) -> str:
+        home = os.environ.get("XDG_DATA_HOME") or os.path.expanduser("~/.local/share")
+        return self.data or os.path.join(home, "symserver")
+
+    def changed(self, **values: Any) -> "Settings":
+        """A copy with these values. Each is found by its name, in whichever group it is."""
+        for name, group in vars(self).items():
+            if is_dataclass(group) and (own := values.keys() & vars(group)):
+                values[name] = replace(getattr(self, name), **{key: values.pop(key) for key in own})
+        return replace(self, **values)
+
+
+DECLARATIONS: dict[str, Declaration] = {
+    each.name: each.metadata["setting"]
+    for group in filter(is_dataclass, [Settings, *vars(Settings()).values()])
+    for each in fields(group)
+    if each.metadata
+}
