@@ -75,17 +75,17 @@ async def delete_build(store: Store, key: str) -> bool:
     database = store.catalog.database
     while True:
         names = await queries.names_under(database, [key])
-        holding = await queries.find_holding(database, names[0]) if names else None
-        if holding is None:
+        unit = await queries.find_unit(database, names[0]) if names else None
+        if unit is None:
             return False
-        if holding.is_pinned:
+        if unit.is_pinned:
             raise KeptError(f"build {key} is pinned: `symserver pin --remove` releases it")
-        if holding.needed_by:
-            raise KeptError(f"{key} is needed by build {min(holding.needed_by)}, and goes with it")
+        if unit.needed_by:
+            raise KeptError(f"{key} is needed by build {min(unit.needed_by)}, and goes with it")
         plan = Plan(database)
-        await plan.add_holding(holding)
+        await plan.add_unit(unit)
         deleted, _ = await carry_out(store, plan)
-        if holding.build_id is None or any(build.build_id == holding.name for build in deleted):
+        if unit.build_id is None or any(build.build_id == unit.name for build in deleted):
             return True
 
 
@@ -138,12 +138,12 @@ async def _delete_rows(
     if isinstance(step, UnusedOffer):
         is_unchanged = await queries.unlinked_offers(transaction, step.path) == [step]
         return await queries.delete_offers(transaction, [step.path]) if is_unchanged else {}
-    current = await queries.find_holding(transaction, step.name)
+    current = await queries.find_unit(transaction, step.name)
     if current is None or current.is_pinned or current.needed_by:
         return {}
     if current.used_at > step.used_at or current.files.keys() != step.files.keys():
         return {}
-    return await queries.delete_holding(transaction, current)
+    return await queries.delete_unit(transaction, current)
 
 
 async def _remove_blobs(store: Store, sizes: Mapping[str, int]) -> int:
@@ -189,5 +189,5 @@ async def _derived_prefixes(store: Store, step: RetentionUnit | UnusedOffer) -> 
 
 
 def _builds_among(steps: Sequence[RetentionUnit | UnusedOffer]) -> list[DeletedBuild]:
-    holdings = (step for step in steps if isinstance(step, RetentionUnit))
-    return [DeletedBuild(held.build_id, held.used_at) for held in holdings if held.build_id]
+    units = (step for step in steps if isinstance(step, RetentionUnit))
+    return [DeletedBuild(unit.build_id, unit.used_at) for unit in units if unit.build_id]

@@ -23,18 +23,18 @@ class Plan:
         self._references: dict[str, int] = {}
         self._links: dict[bytes, int] = {}
 
-    def may_delete(self, holding: RetentionUnit) -> bool:
-        is_free = not holding.is_pinned and holding.needed_by <= self._gone
-        return is_free and holding.name not in self._gone
+    def may_delete(self, unit: RetentionUnit) -> bool:
+        is_free = not unit.is_pinned and unit.needed_by <= self._gone
+        return is_free and unit.name not in self._gone
 
-    async def add_holding(self, holding: RetentionUnit) -> list[RetentionUnit]:
+    async def add_unit(self, unit: RetentionUnit) -> list[RetentionUnit]:
         """Adds its companions too. Returns the builds that only it had kept from deletion."""
         released = []
-        pending = [holding]
-        await self._add_files(holding)
+        pending = [unit]
+        await self._add_files(unit)
         while pending:
             for name in await queries.names_under(self._reader, pending.pop().needs):
-                companion = await queries.find_holding(self._reader, name)
+                companion = await queries.find_unit(self._reader, name)
                 if companion is None or not self.may_delete(companion):
                     continue
                 # Any file can claim to need a program. That must not take the program along.
@@ -49,10 +49,10 @@ class Plan:
         self.steps.append(offer)
         await self._release(await queries.offered_sources(self._reader, [offer.path]))
 
-    async def _add_files(self, holding: RetentionUnit) -> None:
-        self.steps.append(holding)
-        self._gone.add(holding.name)
-        sources = await queries.linked_sources(self._reader, holding)
+    async def _add_files(self, unit: RetentionUnit) -> None:
+        self.steps.append(unit)
+        self._gone.add(unit.name)
+        sources = await queries.linked_sources(self._reader, unit)
         links = Counter(package for _, _, package in sources)
         unseen = [package for package in links if package not in self._links]
         self._links |= await queries.count_links(self._reader, unseen)
@@ -60,7 +60,7 @@ class Plan:
             self._links[package] = self._links.get(package, 0) - count
         unlinked = [package for package in links if self._links[package] == 0]
         offered = await queries.offered_sources(self._reader, unlinked)
-        await self._release([*holding.files.items(), *(row[:2] for row in sources), *offered])
+        await self._release([*unit.files.items(), *(row[:2] for row in sources), *offered])
 
     async def _release(self, rows: Sequence[tuple[str, int]]) -> None:
         unseen = {digest for digest, _ in rows if digest not in self._references}
@@ -97,10 +97,10 @@ async def plan_retention(reader: Reader, retention: Retention, stored_size: int)
         used_at, name = heapq.heappop(queue)
         if not is_due(used_at):
             break
-        holding = await queries.find_holding(reader, name)
-        if holding is None or not plan.may_delete(holding):
+        unit = await queries.find_unit(reader, name)
+        if unit is None or not plan.may_delete(unit):
             continue
-        later = [holding] if holding.used_at > used_at else await plan.add_holding(holding)
+        later = [unit] if unit.used_at > used_at else await plan.add_unit(unit)
         for build in later:
             heapq.heappush(queue, (build.used_at, build.name))
     return plan

@@ -1,11 +1,11 @@
-"""What is kept. `store.open_store` opens all of it.
+"""Everything that symserver keeps. Start at `store.open_store`, which opens all of it.
 
-blobs, seekable      the original files, and their format
-catalog              what is known of them; `visits`, `source_catalog`, `search`, `file_names`,
-                     `retention_catalog`, `held`, `set_aside` and `tokens` hold the other queries
-database, schema     what those need of `sqlite` or of `cluster.postgres`
-manifest             which of a build's files answer for it
-derived              the cache of what can be rebuilt
-removal, work_queue  how processes keep out of one another's way
-verify, migration    checking a store, and copying it
+blobs/        the original files, compressed and named by their SHA-256
+catalog/      the database that says what each file is and where it came from; all SQL is here
+cache/        files derived from the blobs, which can be built again
+maintenance/  checks a store, and copies it to other backends
+manifest      chooses which of a build's files answer for it
+storage       the part of a store that worker processes use
+backends      the settings that put the catalog in PostgreSQL and the blobs in a bucket
+scratch       temporary directories that are cleaned up after a crash
 """

@@ -11,7 +11,8 @@ from pathlib import Path
 from indexer.base.errors import StoreError, os_cause
 from indexer.base.limits import Limits
 from indexer.store.backends import Backends
-from indexer.store.blobs.protocol import MARK_NAME, Blobs, DirectoryBlobs, make_durable_directory
+from indexer.store.blobs.directory import DirectoryBlobs, make_durable_directory
+from indexer.store.blobs.protocol import MARK_NAME, Blobs
 from indexer.store.cache.derived import DerivedCache
 from indexer.store.catalog.database import Database, NoRoomError
 from indexer.store.catalog.drivers.reserve import Reserve

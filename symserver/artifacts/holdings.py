@@ -27,9 +27,9 @@ async def describe(catalog: Catalog, build_id: str, build: Build) -> Holdings:
         files=[await _describe_file(catalog, build, file) for file in build.files],
         companions=[
             Companion(
-                "dwo" if key.startswith(DWO_PREFIX) else "dwz", key.split(":")[-1], bool(held)
+                "dwo" if key.startswith(DWO_PREFIX) else "dwz", key.split(":")[-1], bool(digest)
             )
-            for key, held in manifest.companions.items()
+            for key, digest in manifest.companions.items()
         ],
     )
 

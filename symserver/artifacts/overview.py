@@ -35,9 +35,9 @@ async def search(catalog: Catalog, query: str) -> Found:
             if all(word in place for word in words):
                 found.setdefault(build_id, origin)
     builds = []
-    held = await catalog.files_for(list(found)[:_MOST_FOUND])
-    for build_id in filter(held.__contains__, found):
-        files = held[build_id]
+    stored = await catalog.files_for(list(found)[:_MOST_FOUND])
+    for build_id in filter(stored.__contains__, found):
+        files = stored[build_id]
         # A distribution names its debug files by their ids, which tells a person nothing.
         origins = [found[build_id], *(file.origin for file in files)]
         origin = min(origins, key=lambda o: bool(_NAMED_BY_ID.search(o.member or o.path)))
@@ -63,10 +63,10 @@ async def most_wanted(catalog: Catalog, misses: Misses) -> list[Wanted]:
     """Forgets those whose debug file is there by now."""
     while True:
         leaders = misses.counts.most_common(10 * _MOST_WANTED)
-        held = await catalog.files_for({catalog_key(build_id) for build_id, _ in leaders})
+        stored = await catalog.files_for({catalog_key(build_id) for build_id, _ in leaders})
         wanted = []
         for build_id, requests in leaders:
-            if any(file.facts.is_debuginfo for file in held.get(catalog_key(build_id), ())):
+            if any(file.facts.is_debuginfo for file in stored.get(catalog_key(build_id), ())):
                 del misses.counts[build_id]
             else:
                 wanted.append(Wanted(build_id, requests))

@@ -63,8 +63,8 @@ class Upstreams:
         async def fetch(downloader: Downloader) -> bool:
             # It may have come a moment ago. Or it does not fit a more trusted file, and then
             # fetching it again would change nothing.
-            held = (await store.catalog.files_for([key])).get(key, [])
-            if any(file.trust == Trust.UPSTREAM and has_role(file.facts, role) for file in held):
+            stored = (await store.catalog.files_for([key])).get(key, [])
+            if any(file.trust == Trust.UPSTREAM and has_role(file.facts, role) for file in stored):
                 return True
             with self._scratch_file() as file:
                 if not await _download(downloader, path, file, bounds):

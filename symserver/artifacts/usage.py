@@ -7,6 +7,7 @@ import time
 
 from indexer.base.errors import StoreError
 from indexer.store.catalog.database import Database
+from indexer.store.catalog.retention import note_uses
 
 _SECONDS_BEFORE_WRITING = 1
 # In SQLite each write outdates the servers' memory of the catalog, so a use is noted only so often.
@@ -38,12 +39,7 @@ class Usage:
         if not build_ids:
             return
         try:
-            async with self._database.transaction(changes_answers=False) as transaction:
-                await transaction.execute_many(
-                    "INSERT INTO uses (build_id, used_at) VALUES (?, ?)"
-                    " ON CONFLICT (build_id) DO UPDATE SET used_at = excluded.used_at",
-                    [(build_id, int(time.time())) for build_id in build_ids],
-                )
+            await note_uses(self._database, build_ids)
         except StoreError as error:
             log.warning("cannot note which builds are in use: %s", error)
             self._noted.difference_update(build_ids)

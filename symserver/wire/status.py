@@ -2,7 +2,7 @@
 
 import msgspec
 
-from indexer.store.catalog.quarantine import SetAside
+from indexer.store.catalog.quarantine import QuarantinedBuild
 from indexer.store.catalog.records import ScanRecord
 
 
@@ -31,6 +31,6 @@ class Status(msgspec.Struct, kw_only=True):
     is_scanning: bool
     failed: list[FailedFile]
     failed_count: int
-    set_aside: list[SetAside]
+    set_aside: list[QuarantinedBuild]
     wanted: list[Wanted]
     wanted_since: int

@@ -6,6 +6,7 @@ import sqlite3
 import pytest
 
 from indexer.store.blobs.bucket_blobs import BucketBlobs
+from indexer.store.catalog import copying
 from indexer.store.maintenance import migrate
 from tests.cluster.support import Place, functions
 from tests.support import archives, tools
@@ -69,7 +70,7 @@ def test_it_goes_on_where_it_stopped_and_names_damage(shared, sample, tree, tmp_
             await migrate.migrate(source, target, 1, lambda stage, size: None)
 
     monkeypatch.setattr(migrate, "_BLOBS_AT_ONCE", 1)
-    monkeypatch.setattr(migrate, "_ROWS_PER_PAGE", 2)
+    monkeypatch.setattr(copying, "_ROWS_PER_PAGE", 2)
     monkeypatch.setattr(BucketBlobs, "publish", publish_three)
     with pytest.raises(KeyError):
         old.ask(interrupted)

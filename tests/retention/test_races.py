@@ -11,7 +11,7 @@ from indexer.ingest.scanner import scan
 from indexer.inputs.options import Retention, ScanOptions
 from indexer.retention import deletion
 from indexer.retention.plan import plan_retention
-from indexer.store.blobs.protocol import DirectoryBlobs
+from indexer.store.blobs.directory import DirectoryBlobs
 from indexer.store.catalog.uploads import missing_digests
 from tests.retention.support import DAY, digest_of
 

@@ -84,7 +84,9 @@ class _Reader:
         self._end, self.size, self.version = self._read_end()
         self._end_start = self.size - len(self._end)
         self._stem = f"{digest[:32]}-{hashlib.sha256(self.version.encode()).hexdigest()[:12]}"
-        self._held: dict[int, Bytes] = {}  # the last block, and any that the cache could not take
+        self._in_memory: dict[
+            int, Bytes
+        ] = {}  # the last block, and any that the cache could not take
         self._last_fetched = range(0)
         self._blocks_in_a_row = 0
         self._lock = threading.Lock()
@@ -107,7 +109,7 @@ class _Reader:
             self._cache.discard([self._digest[:32]])
 
     def close(self) -> None:
-        self._held = {}
+        self._in_memory = {}
 
     def _read_end(self) -> ObjectRange:
         key = f"{self._digest[:32]}-end"
@@ -123,10 +125,12 @@ class _Reader:
         return f"{self._stem}-block-{index}"
 
     def _block(self, index: int, last_needed: int) -> Bytes:
-        if index not in self._held:
+        if index not in self._in_memory:
             cached = self._cache.read(self._key(index)) if self._cache else None
-            self._held = {index: cached} if cached else self._fetch(self._run(index, last_needed))
-        return self._held[index]
+            self._in_memory = (
+                {index: cached} if cached else self._fetch(self._run(index, last_needed))
+            )
+        return self._in_memory[index]
 
     def _run(self, first: int, last_needed: int) -> range:
         goes_on = first == self._last_fetched.stop
@@ -148,10 +152,10 @@ class _Reader:
             self.forget()  # so that a second try finds out which
             raise DamagedCacheError(f"stored file {self._digest} has been replaced or deleted")
         self._last_fetched = run
-        held: dict[int, Bytes] = {}
+        in_memory: dict[int, Bytes] = {}
         for index, at in zip(run, range(0, len(data), _BLOCK), strict=True):
             block = data[at : at + _BLOCK]
             is_cached = self._cache is not None and self._cache.put(self._key(index), [block])
             if index == run.start or not is_cached:
-                held[index] = block
-        return held
+                in_memory[index] = block
+        return in_memory

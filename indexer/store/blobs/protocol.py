@@ -1,24 +1,18 @@
 """Original files, as seekable zstd, named by the SHA-256 of their content."""
 
-import contextlib
-import filecmp
 import hashlib
-import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor
-from dataclasses import dataclass
+from concurrent.futures import Executor
 from pathlib import Path
-from typing import ClassVar, NamedTuple, Protocol, Self
+from typing import ClassVar, NamedTuple, Protocol
 
-from indexer.base.errors import DamagedError, StoreError, os_cause
-from indexer.base.source import Bytes, FileReader, RangeReader
+from indexer.base.errors import DamagedError
+from indexer.base.source import Bytes, RangeReader
 from indexer.store.blobs.seekable import FrameCache, SeekableSource, SeekableWriter
 
 BLOB_NAME = re.compile(r"[0-9a-f]{64}\.zst")
 MARK_NAME = "store-id"
-
-_SYNCS_AT_ONCE = 16
 
 
 class MissingBlobError(DamagedError):
@@ -93,99 +87,3 @@ def open_content(blobs: Blobs, digest: str, cache: FrameCache | None = None) -> 
     except BaseException:
         reader.close()
         raise
-
-
-@dataclass(frozen=True)
-class DirectoryBlobs:
-    is_remote: ClassVar[bool] = False
-    root: Path
-
-    def publish(self, staged: Sequence[StagedBlob]) -> None:
-        targets = {Path(self._path(blob.digest)): blob.path for blob in staged}
-        # Comparing first spares a duplicate the sync, and still heals a damaged copy.
-        moves = {target: path for target, path in targets.items() if not _is_copy(target, path)}
-        _sync_all(list(moves.values()))
-        directories = {target.parent for target in targets}
-        for directory in directories:
-            directory.mkdir(parents=True, exist_ok=True)
-        for target, path in moves.items():
-            path.replace(target)
-        _sync_all([*directories, self.root] if staged else [])
-
-    def open(self, digest: str) -> RangeReader:
-        try:
-            return FileReader(self._path(digest))
-        except FileNotFoundError:
-            raise MissingBlobError(f"stored file {digest} is missing") from None
-        except OSError as error:
-            raise StoreError(f"cannot read stored file {digest}: {os_cause(error)}") from error
-
-    def uncached(self) -> Self:
-        return self
-
-    def has_all(self, digests: Iterable[str]) -> bool:
-        return all(os.path.exists(self._path(digest)) for digest in digests)
-
-    def pages(self) -> Iterator[list[ListedBlob]]:
-        for directory in self.root.glob("[0-9a-f][0-9a-f]/"):
-            page = []
-            for path in directory.glob(f"{directory.name}*.zst"):
-                if BLOB_NAME.fullmatch(path.name):
-                    with contextlib.suppress(FileNotFoundError):
-                        status = path.stat()
-                        page.append(ListedBlob(path.stem, status.st_size, status.st_mtime))
-            yield page
-
-    def remove(self, digests: Iterable[str]) -> None:
-        for digest in digests:
-            try:
-                Path(self._path(digest)).unlink(missing_ok=True)
-            except OSError as error:
-                cause = os_cause(error)
-                raise StoreError(f"cannot remove stored file {digest}: {cause}") from error
-
-    def read_mark(self) -> str | None:
-        with contextlib.suppress(FileNotFoundError):
-            return (self.root / MARK_NAME).read_text(errors="replace")
-        # Blobs without one are those of the embedded catalog beside them.
-        return "embedded" if any(self.root.glob("*/*.zst")) else None
-
-    def write_mark(self, mark: str) -> None:
-        staged = self.root / f"{MARK_NAME}.{os.getpid()}"
-        staged.write_text(mark)
-        _sync(staged)
-        staged.replace(self.root / MARK_NAME)
-        _sync(self.root)
-
-    def _path(self, digest: str) -> str:
-        return f"{self.root}/{digest[:2]}/{digest}.zst"
-
-
-def make_durable_directory(path: Path) -> None:
-    """A new name survives a power cut only once the directory that holds it has been synced."""
-    new = [directory for directory in (path, *path.parents) if not directory.exists()]
-    path.mkdir(parents=True, exist_ok=True)
-    for directory in new:
-        with contextlib.suppress(PermissionError):  # one may be open to writing but not to reading
-            _sync(directory.parent)
-
-
-def _is_copy(stored: Path, staged: Path) -> bool:
-    try:
-        return filecmp.cmp(staged, stored, shallow=False)
-    except OSError:  # absent, just collected, or on a bad sector
-        return False
-
-
-def _sync_all(paths: Sequence[Path]) -> None:
-    # Side by side, many syncs share one commit of the file system's journal.
-    with ThreadPoolExecutor(_SYNCS_AT_ONCE) as threads:
-        list((threads.map if len(paths) > 2 else map)(_sync, paths))
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

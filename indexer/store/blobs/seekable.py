@@ -12,7 +12,7 @@ entries. That checks a file which is sent as it lies, without decompressing it.
 import struct
 import threading
 from bisect import bisect_right
-from collections import OrderedDict, deque
+from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Executor, Future
 from itertools import accumulate
@@ -22,6 +22,7 @@ import zstandard
 from isal import isal_zlib
 
 from indexer.base.errors import DamagedError
+from indexer.base.lru import LruCache
 from indexer.base.source import Bytes, ByteSource, RangeReader
 
 # 2% larger than 1 MiB frames, and a typical DWARF unit fits in one or two.
@@ -102,23 +103,17 @@ class FrameCache:
 
     def __init__(self, budget: int) -> None:
         self.bytes_decompressed = 0
-        self._capacity = budget // FRAME_SIZE
-        self._frames: OrderedDict[tuple[str, int], memoryview] = OrderedDict()
+        self._frames: LruCache[tuple[str, int], memoryview] = LruCache(budget // FRAME_SIZE)
         self._lock = threading.Lock()
 
     def get(self, key: tuple[str, int]) -> memoryview | None:
         with self._lock:
-            frame = self._frames.get(key)
-            if frame is not None:
-                self._frames.move_to_end(key)
-            return frame
+            return self._frames.get(key)
 
     def put(self, key: tuple[str, int], frame: memoryview) -> None:
         with self._lock:
             self.bytes_decompressed += len(frame)
-            self._frames[key] = frame
-            if len(self._frames) > self._capacity:
-                self._frames.popitem(last=False)
+            self._frames.put(key, frame)
 
 
 class SeekableSource(ByteSource):

@@ -75,6 +75,15 @@ def in_batches(keys: Iterable[Key]) -> Iterator[tuple[str, list[Key]]]:
         yield ", ".join("?" * len(batch)), batch
 
 
+async def fetch_in(reader: Reader, query: str, keys: Iterable[object], *first: object) -> list[Any]:
+    """Runs a query that has `IN ({})` for any number of keys. `first` are its other parameters,
+    which must come before the keys."""
+    rows = []
+    for marks, batch in in_batches(keys):
+        rows += await reader.fetch(query.format(marks), *first, *batch)
+    return rows
+
+
 def at_or_below(column: str) -> str:
     """A condition on a path, whose parameters `bounds_of` gives."""
     return f"{column} >= ? AND {column} < ? AND ({column} = ? OR {column} >= ?)"

@@ -155,6 +155,10 @@ class Catalog:
         return Totals(*map(int, row))
 
 
+async def has_any_file(database: Database) -> bool:
+    return bool(await database.fetch("SELECT 1 FROM files LIMIT 1"))
+
+
 async def _insert_files(transaction: Transaction, files: Sequence[StoredFile]) -> None:
     now = int(time.time())
     await transaction.execute_many(

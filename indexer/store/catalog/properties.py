@@ -8,11 +8,12 @@ async def read(reader: Reader, name: str) -> str | None:
     return str(rows[0][0]) if rows else None
 
 
-async def write(database: Database, name: str, value: str) -> None:
+async def write(database: Database, name: str, value: str, *, replace: bool = True) -> None:
+    """With `replace=False`, a value that is already there stays."""
+    action = "UPDATE SET value = excluded.value" if replace else "NOTHING"
     async with database.transaction(changes_answers=False) as transaction:
         await transaction.fetch(
-            "INSERT INTO properties (name, value) VALUES (?, ?)"
-            " ON CONFLICT (name) DO UPDATE SET value = excluded.value",
+            f"INSERT INTO properties (name, value) VALUES (?, ?) ON CONFLICT (name) DO {action}",
             *(name, value),
         )
 

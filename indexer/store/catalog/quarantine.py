@@ -14,7 +14,7 @@ _SELECT = (
 )
 
 
-class SetAside(msgspec.Struct, frozen=True):
+class QuarantinedBuild(msgspec.Struct, frozen=True):
     build_id: str | None
     deaths: int
     cause: str  # of the last
@@ -26,14 +26,14 @@ def _key(manifest: Manifest, limits: Limits) -> str:
     return hash_key(manifest.revision, limits.decode_timeout, limits.max_worker_memory)
 
 
-async def find(reader: Reader, manifest: Manifest, limits: Limits) -> SetAside | None:
+async def find(reader: Reader, manifest: Manifest, limits: Limits) -> QuarantinedBuild | None:
     rows = await reader.fetch(f"{_SELECT} AND d.key = ?", int(time.time()), _key(manifest, limits))
-    return SetAside(*rows[0]) if rows else None
+    return QuarantinedBuild(*rows[0]) if rows else None
 
 
-async def list_all(reader: Reader) -> list[SetAside]:
+async def list_all(reader: Reader) -> list[QuarantinedBuild]:
     rows = await reader.fetch(f"{_SELECT} ORDER BY f.build_id", int(time.time()))
-    return [SetAside(*row) for row in rows]
+    return [QuarantinedBuild(*row) for row in rows]
 
 
 async def note_death(

@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from indexer.base.errors import StoreError
 from indexer.store.blobs.protocol import Blobs
-from indexer.store.catalog.database import Database, Reader, Transaction, in_batches
+from indexer.store.catalog.database import Database, Reader, Transaction, fetch_in
 from indexer.store.catalog.retention import count_references
 
 # A notice outlasts a `gc` that dies. A removal starts in time or never, and times out before it.
@@ -100,8 +100,6 @@ async def _give_notice(transaction: Transaction, digests: Collection[str], ends_
 
 
 async def _noticed(reader: Reader, digests: Collection[str], since: float) -> set[str]:
-    rows = []
-    for marks, batch in in_batches(digests):
-        query = f"SELECT digest FROM removals WHERE ends_at >= ? AND digest IN ({marks})"
-        rows += await reader.fetch(query, since, *batch)
+    query = "SELECT digest FROM removals WHERE ends_at >= ? AND digest IN ({})"
+    rows = await fetch_in(reader, query, digests, since)
     return {digest for (digest,) in rows}

@@ -1,14 +1,14 @@
 """The catalog's queries about what may be deleted. Each runs in or outside a transaction."""
 
+import time
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Any
 
 import msgspec
 
 from indexer.elf.identity import FileFacts
-from indexer.store.catalog.database import Database, Reader, Transaction, in_batches
+from indexer.store.catalog.database import Database, Reader, Transaction, fetch_in
 from indexer.store.catalog.uploads import stop_wanting
 
 _BLOB_TABLES = ("files", "sources", "offered_sources")
@@ -23,7 +23,7 @@ class RetentionUnit:
     files: dict[str, int]  # stored sizes, by digest
     keys: frozenset[str]  # the build-id and the aliases
     needs: frozenset[str]
-    needed_by: frozenset[str]  # the names of other holdings
+    needed_by: frozenset[str]  # the names of other units
     used_at: int
     is_pinned: bool
     has_code: bool  # a build with code or symbols, as opposed to a dwz or DWO file
@@ -42,7 +42,7 @@ class UnusedOffer:
 
 
 async def names_by_use(reader: Reader) -> list[tuple[int, str]]:
-    """Every holding, with a time that is not later than its last use."""
+    """Every unit, with a time that is not later than its last use."""
     rows = await reader.fetch(
         f"SELECT max(f.added_at), coalesce(max(u.used_at), 0), {_NAME} FROM files f"
         f" LEFT JOIN uses u ON u.build_id = f.build_id GROUP BY {_NAME}"
@@ -51,9 +51,9 @@ async def names_by_use(reader: Reader) -> list[tuple[int, str]]:
 
 
 async def names_under(reader: Reader, keys: Collection[str]) -> list[str]:
-    """The holdings that these build-ids or aliases lead to."""
-    rows = await _fetch_in(reader, "SELECT build_id FROM files WHERE build_id IN ({})", keys)
-    rows += await _fetch_in(
+    """The units that these build-ids or aliases lead to."""
+    rows = await fetch_in(reader, "SELECT build_id FROM files WHERE build_id IN ({})", keys)
+    rows += await fetch_in(
         reader,
         f"SELECT {_NAME} FROM aliases a JOIN files f ON f.id = a.file WHERE a.alias IN ({{}})",
         keys,
@@ -61,7 +61,7 @@ async def names_under(reader: Reader, keys: Collection[str]) -> list[str]:
     return list(dict.fromkeys(name for (name,) in rows))
 
 
-async def find_holding(reader: Reader, name: str) -> RetentionUnit | None:
+async def find_unit(reader: Reader, name: str) -> RetentionUnit | None:
     rows = await reader.fetch(
         "SELECT digest, stored_size, added_at, facts FROM files WHERE build_id = ? UNION ALL"
         # `IS NULL` would have SQLite walk all the files that have no build-id.
@@ -73,9 +73,9 @@ async def find_holding(reader: Reader, name: str) -> RetentionUnit | None:
         return None
     facts = [msgspec.json.decode(row[3], type=FileFacts) for row in rows]
     keys = frozenset(key for file in facts for key in (file.build_id, *file.aliases) if key)
-    uses = await _fetch_in(reader, "SELECT used_at FROM uses WHERE build_id IN ({})", keys)
-    pins = await _fetch_in(reader, "SELECT 1 FROM pins WHERE build_id IN ({})", keys)
-    needers = await _fetch_in(
+    uses = await fetch_in(reader, "SELECT used_at FROM uses WHERE build_id IN ({})", keys)
+    pins = await fetch_in(reader, "SELECT 1 FROM pins WHERE build_id IN ({})", keys)
+    needers = await fetch_in(
         reader,
         f"SELECT {_NAME} FROM needs n JOIN files f ON f.id = n.file WHERE n.companion IN ({{}})",
         keys,
@@ -92,25 +92,25 @@ async def find_holding(reader: Reader, name: str) -> RetentionUnit | None:
     )
 
 
-async def linked_sources(reader: Reader, holding: RetentionUnit) -> list[tuple[str, int, bytes]]:
+async def linked_sources(reader: Reader, unit: RetentionUnit) -> list[tuple[str, int, bytes]]:
     """Digest, stored size and package of each."""
-    return await _fetch_in(
+    return await fetch_in(
         reader,
         "SELECT s.digest, s.stored_size, s.path FROM sources s JOIN files f ON f.id = s.file"
         " WHERE f.digest IN ({})",
-        holding.files,
+        unit.files,
     )
 
 
 async def count_links(reader: Reader, packages: Collection[bytes]) -> dict[bytes, int]:
     query = "SELECT path, count(*) FROM sources WHERE path IN ({}) GROUP BY path"
-    return dict(await _fetch_in(reader, query, packages))
+    return dict(await fetch_in(reader, query, packages))
 
 
 async def offered_sources(reader: Reader, packages: Collection[bytes]) -> list[tuple[str, int]]:
     """Digest and stored size of each."""
     query = "SELECT digest, stored_size FROM offered_sources WHERE path IN ({})"
-    return await _fetch_in(reader, query, packages)
+    return await fetch_in(reader, query, packages)
 
 
 async def unlinked_offers(reader: Reader, path: bytes | None = None) -> list[UnusedOffer]:
@@ -128,7 +128,7 @@ async def count_references(reader: Reader, digests: Collection[str]) -> Counter[
     counts: Counter[str] = Counter()
     for table in _BLOB_TABLES:
         query = f"SELECT digest, count(*) FROM {table} WHERE digest IN ({{}}) GROUP BY digest"
-        counts.update(dict(await _fetch_in(reader, query, digests)))
+        counts.update(dict(await fetch_in(reader, query, digests)))
     return counts
 
 
@@ -142,22 +142,31 @@ async def stored_size(reader: Reader) -> int:
     return int(size)
 
 
-async def delete_holding(transaction: Transaction, holding: RetentionUnit) -> dict[str, int]:
+async def delete_unit(transaction: Transaction, unit: RetentionUnit) -> dict[str, int]:
     """Deletes rows only. Returns the stored size of each blob that they named."""
-    sources = await linked_sources(transaction, holding)
-    await _fetch_in(transaction, "DELETE FROM files WHERE digest IN ({})", holding.files)
-    await stop_wanting(transaction, holding.files)
-    await transaction.fetch("DELETE FROM uses WHERE build_id = ?", holding.name)
+    sources = await linked_sources(transaction, unit)
+    await fetch_in(transaction, "DELETE FROM files WHERE digest IN ({})", unit.files)
+    await stop_wanting(transaction, unit.files)
+    await transaction.fetch("DELETE FROM uses WHERE build_id = ?", unit.name)
     packages = {package for _, _, package in sources}
     packages -= (await count_links(transaction, packages)).keys()
     offered = await delete_offers(transaction, packages)
-    return holding.files | {digest: size for digest, size, _ in sources} | offered
+    return unit.files | {digest: size for digest, size, _ in sources} | offered
 
 
 async def delete_offers(transaction: Transaction, packages: Collection[bytes]) -> dict[str, int]:
     blobs = dict(await offered_sources(transaction, packages))
-    await _fetch_in(transaction, "DELETE FROM offered_sources WHERE path IN ({})", packages)
+    await fetch_in(transaction, "DELETE FROM offered_sources WHERE path IN ({})", packages)
     return blobs
+
+
+async def note_uses(database: Database, build_ids: Collection[str]) -> None:
+    async with database.transaction(changes_answers=False) as transaction:
+        await transaction.execute_many(
+            "INSERT INTO uses (build_id, used_at) VALUES (?, ?)"
+            " ON CONFLICT (build_id) DO UPDATE SET used_at = excluded.used_at",
+            [(build_id, int(time.time())) for build_id in build_ids],
+        )
 
 
 async def pins(reader: Reader) -> list[str]:
@@ -177,10 +186,3 @@ async def set_pinned(database: Database, keys: Collection[str], is_pinned: bool)
 async def earliest_addition(reader: Reader) -> int | None:
     [(added_at,)] = await reader.fetch("SELECT min(added_at) FROM files")
     return None if added_at is None else int(added_at)
-
-
-async def _fetch_in(reader: Reader, query: str, keys: Collection[object]) -> list[Any]:
-    rows = []
-    for marks, batch in in_batches(keys):
-        rows += await reader.fetch(query.format(marks), *batch)
-    return rows

@@ -85,6 +85,13 @@ class Tokens:
             self._generation = generation
 
 
+async def differing_tokens(one: Database, other: Database) -> list[str]:
+    """The names of the tokens that are not the same in both catalogs."""
+    query = "SELECT name, hash FROM tokens"
+    differing = set(await one.fetch(query)) ^ set(await other.fetch(query))
+    return sorted({name for name, _ in differing})
+
+
 def _hash(secret: str) -> str:
     # 256 random bits cannot be guessed, so a salt or a slow hash would add nothing.
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()

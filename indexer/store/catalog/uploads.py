@@ -15,7 +15,7 @@ async def missing_digests(database: Database, digests: Sequence[str]) -> list[st
 
     The uploader takes the others as delivered, so for retention they arrive now.
     """
-    held = set()
+    stored = set()
     for marks, batch in in_batches(digests):
         condition = (
             f"trust >= {int(Trust.UPLOADED)} AND digest IN ({marks})"
@@ -26,8 +26,8 @@ async def missing_digests(database: Database, digests: Sequence[str]) -> list[st
             await transaction.fetch(
                 f"UPDATE files SET added_at = ? WHERE {condition}", int(time.time()), *batch
             )
-        held |= {digest for (digest,) in rows}
-    return [digest for digest in digests if digest not in held]
+        stored |= {digest for (digest,) in rows}
+    return [digest for digest in digests if digest not in stored]
 
 
 async def want_again(database: Database, digests: Collection[str]) -> None:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from indexer.store.catalog.database import Database, Transaction, at_or_below, bounds_of, in_batches
+from indexer.store.catalog.database import Database, Transaction, at_or_below, bounds_of, fetch_in
 from indexer.store.catalog.records import Visit
 
 _COLUMNS = "directory, name, fingerprint, error, retry"
@@ -21,26 +21,23 @@ async def record(transaction: Transaction, visits: Sequence[Visit]) -> None:
 
 async def in_directories(database: Database, directories: Collection[str]) -> dict[str, Visit]:
     """By path, for the files directly inside these directories."""
-    rows = []
-    for marks, batch in in_batches(map(os.fsencode, directories)):
-        query = f"SELECT {_COLUMNS} FROM visits WHERE directory IN ({marks})"
-        rows += await database.fetch(query, *batch)
+    query = f"SELECT {_COLUMNS} FROM visits WHERE directory IN ({{}})"
+    rows = await fetch_in(database, query, map(os.fsencode, directories))
     return {visit.path: visit for visit in map(_visit, rows)}
 
 
 async def fingerprints_in(database: Database, directories: Collection[str]) -> dict[str, str]:
     """`in_directories` at a third of the cost: "" for a file that failed or is to be retried."""
-    found: dict[str, str] = {}
-    for marks, batch in in_batches(map(os.fsencode, directories)):
-        rows = await database.fetch(
-            "SELECT directory, name, CASE WHEN error IS NULL AND retry = 0 THEN fingerprint"
-            f" ELSE '' END FROM visits WHERE directory IN ({marks})",
-            *batch,
-        )
-        stems = {stem: stem.rstrip(b"/") + b"/" for stem in {row[0] for row in rows}}
-        paths = os.fsdecode(b"\0".join([stems[row[0]] + row[1] for row in rows])).split("\0")
-        found |= dict(zip(paths, [row[2] for row in rows], strict=False))
-    return found
+    rows = await fetch_in(
+        database,
+        "SELECT directory, name, CASE WHEN error IS NULL AND retry = 0 THEN fingerprint"
+        " ELSE '' END FROM visits WHERE directory IN ({})",
+        map(os.fsencode, directories),
+    )
+    stems = {stem: stem.rstrip(b"/") + b"/" for stem in {row[0] for row in rows}}
+    # Decoding all the paths in one call is much faster than decoding each.
+    paths = os.fsdecode(b"\0".join([stems[row[0]] + row[1] for row in rows])).split("\0")
+    return dict(zip(paths, [row[2] for row in rows], strict=False))
 
 
 async def directories_under(database: Database, root: str) -> set[str]:

@@ -12,7 +12,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapp
 from typing import TypeVar
 
 from indexer.base.errors import StoreError
-from indexer.store.catalog.database import Database, in_batches
+from indexer.store.catalog.database import Database, fetch_in
 
 Piece = TypeVar("Piece")
 
@@ -68,17 +68,15 @@ class _LeasedQueue(WorkQueue):
     async def _claim(self, names: Collection[str]) -> tuple[list[str], list[str], list[str]]:
         """Those that are now ours, those that others hold, and those that others have finished."""
         now = await self._database.now()
-        held, finished = [], []
+        leased, finished = [], []
         async with self._database.transaction(changes_answers=False) as transaction:
-            for marks, batch in in_batches(names):
-                for name, ends_at, is_finished in await transaction.fetch(
-                    f"SELECT name, ends_at, is_finished FROM leases WHERE name IN ({marks})", *batch
-                ):
-                    if is_finished and ends_at >= self._since:
-                        finished.append(name)
-                    elif not is_finished and ends_at > now:
-                        held.append(name)
-            taken = {*held, *finished}
+            query = "SELECT name, ends_at, is_finished FROM leases WHERE name IN ({})"
+            for name, ends_at, is_finished in await fetch_in(transaction, query, names):
+                if is_finished and ends_at >= self._since:
+                    finished.append(name)
+                elif not is_finished and ends_at > now:
+                    leased.append(name)
+            taken = {*leased, *finished}
             mine = [name for name in names if name not in taken]
             await transaction.execute_many(
                 "INSERT INTO leases (name, holder, ends_at, is_finished) VALUES (?, ?, ?, 0)"
@@ -86,7 +84,7 @@ class _LeasedQueue(WorkQueue):
                 " SET holder = excluded.holder, ends_at = excluded.ends_at, is_finished = 0",
                 [(name, self._holder, now + self._lease_time) for name in mine],
             )
-        return mine, held, finished
+        return mine, leased, finished
 
     async def _finish(self, names: Collection[str]) -> None:
         now = await self._database.now()

@@ -1,57 +1,28 @@
 """Copies one store into another, whatever their backends.
 
 It only adds, a page of files at a time and blobs before rows, so it can be stopped and run again,
-and both stores may be in use. Rows find their file by its digest, since ids differ between stores.
+and both stores may be in use.
 """
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 from concurrent.futures import Executor, ThreadPoolExecutor
-from typing import Any
 
 import msgspec
 
 from indexer.base.errors import DamagedError, StoreError, os_cause
 from indexer.store.blobs.protocol import StagedBlob, open_content
-from indexer.store.catalog import properties
-from indexer.store.catalog.database import Database, Transaction, in_batches
+from indexer.store.catalog import copying, properties
 from indexer.store.catalog.removal import SweptError
 from indexer.store.catalog.retention import count_references
+from indexer.store.catalog.tokens import differing_tokens
 from indexer.store.maintenance.verify import Damage, check_blob, verify
 from indexer.store.scratch import scratch_directory
 from indexer.store.store import Store
 
 COPYING, VERIFYING = "Copying", "Verifying"
 
-_SOURCE = "name, digest, size, stored_size, trust, path, member, mtime"
-_FILE_COLUMNS = (
-    "digest, build_id, size, stored_size, trust, added_at, facts, has_dwarf, layout_hash,"
-    " code_hash, awaits_sources"
-)
-_OFFER_COLUMNS = (
-    "name, path, digest, size, stored_size, trust, member, mtime, added_at, is_private, family"
-)
-# The tables whose rows belong to a file: their other columns, and an order that matters.
-_OF_FILES = {
-    "aliases": ("alias", "alias"),
-    "needs": ("companion", "companion"),
-    "origins": ("path, member, mtime, family, name, package", "id"),
-    "sources": (_SOURCE, "name"),
-}
-# Those that name no blob: their columns, and how many of the first are the key.
-_STANDALONE = {
-    "visits": ("directory, name, fingerprint, error, retry", 2),
-    "uses": ("build_id, used_at", 1),
-    "pins": ("build_id", 1),
-    "tokens": ("name, hash, scopes, created_at", 1),
-}
-_ON_CONFLICT = {
-    "files": "(digest) DO UPDATE SET trust = excluded.trust WHERE excluded.trust > files.trust",
-    "uses": "(build_id) DO UPDATE SET used_at = excluded.used_at"
-    " WHERE excluded.used_at > uses.used_at",
-}
-_ROWS_PER_PAGE = 200
 _BLOBS_AT_ONCE = 8
 _CHUNK = 1 << 20
 _HAS_MIGRATED = "has_migrated"
@@ -81,9 +52,10 @@ async def migrate(
         digests = {damage.digest for damage in verification.damaged}  # each may affect many builds
         healed = {digest for digest in digests if await asyncio.to_thread(copier.heal, digest)}
         result.damaged = [each for each in verification.damaged if each.digest not in healed]
-    async for rows in _pages(source.catalog.database, "files", "digest", 1):
-        held = await count_references(target.catalog.database, [digest for (digest,) in rows])
-        result.files_left += len(rows) - len(held)
+    async for page in copying.pages(source.catalog.database, "files"):
+        digests = {row["digest"] for row in page["files"]}
+        copied = await count_references(target.catalog.database, digests)
+        result.files_left += len(digests) - len(copied)
     return result
 
 
@@ -98,21 +70,17 @@ class _Copier:
     async def copy_all(self, on_progress: Callable[[int], None]) -> None:
         # First, since a visit stops a scan from reading a file: its builds must be sure to follow.
         await self._copy_table("visits")
-        async for rows in _pages(self._from, "files", f"id, {_FILE_COLUMNS}", 1):
-            await _until_not_swept(self._copy_files, rows)
-            self.result.files += len(rows)
-            on_progress(sum(row[3] for row in rows))
-        async for rows in _pages(self._from, "offered_sources", _OFFER_COLUMNS, 3):
-            await _until_not_swept(self._copy_offers, rows)
-        await self._copy_table("uses")
-        await self._copy_table("pins")
+        async for page in copying.pages(self._from, "files"):
+            await self._copy_page(page)
+            self.result.files += len(page["files"])
+            on_progress(sum(row["size"] for row in page["files"]))
+        for table in ("offered_sources", "uses", "pins"):
+            await self._copy_table(table)
         # Only once: a later run must not bring back one that was revoked in the new store.
         if not await properties.read(self._to, _HAS_MIGRATED):
             await self._copy_table("tokens")
             await properties.write(self._to, _HAS_MIGRATED, "yes")
-        query = "SELECT name, hash FROM tokens"
-        differing = set(await self._from.fetch(query)) ^ set(await self._to.fetch(query))
-        self.result.tokens_differing = sorted({name for name, _ in differing})
+        self.result.tokens_differing = await differing_tokens(self._from, self._to)
 
     def heal(self, digest: str) -> bool:
         target = self._target.storage.blobs.uncached()
@@ -120,43 +88,16 @@ class _Copier:
             self._copy_blob(digest)
         return check_blob(target, digest) is None
 
-    async def _copy_files(self, rows: Sequence[Any]) -> None:
-        [(marks, ids)] = in_batches(row[0] for row in rows)
-        digest_of = {row[0]: row[1] for row in rows}
-        children = {
-            table: await self._from.fetch(
-                f"SELECT file, {columns} FROM {table} WHERE file IN ({marks}) ORDER BY {order}",
-                *ids,
-            )
-            for table, (columns, order) in _OF_FILES.items()
-        }
-        digests = {*digest_of.values(), *(row[2] for row in children["sources"])}
-        copied, gone = await self._copy_blobs(digests)
-        async with self._target.catalog.referring_to(copied) as transaction:
-            kept = [row[1:] for row in rows if row[1] not in gone]
-            await _insert(transaction, "files", _FILE_COLUMNS, kept)
-            for table, (columns, _) in _OF_FILES.items():
-                await transaction.execute_many(
-                    f"INSERT INTO {table} (file, {columns}) SELECT id, {_marks(columns)}"
-                    " FROM files WHERE digest = ? ON CONFLICT DO NOTHING",
-                    [
-                        (*values, digest_of[file])
-                        for file, *values in children[table]
-                        if table != "sources" or values[1] not in gone
-                    ],
-                )
-
-    async def _copy_offers(self, rows: Sequence[Any]) -> None:
-        copied, gone = await self._copy_blobs({row[2] for row in rows})
-        async with self._target.catalog.referring_to(copied) as transaction:
-            kept = [row for row in rows if row[2] not in gone]
-            await _insert(transaction, "offered_sources", _OFFER_COLUMNS, kept)
-
     async def _copy_table(self, table: str) -> None:
-        columns, key_width = _STANDALONE[table]
-        async for rows in _pages(self._from, table, columns, key_width):
-            async with self._to.transaction() as transaction:
-                await _insert(transaction, table, columns, rows)
+        async for page in copying.pages(self._from, table):
+            await self._copy_page(page)
+
+    async def _copy_page(self, page: copying.Page) -> None:
+        while True:
+            copied, gone = await self._copy_blobs(copying.blobs_of(page))
+            with contextlib.suppress(SweptError):  # the target's `gc` took a blob: copy it again
+                async with self._target.catalog.referring_to(copied) as transaction:
+                    return await copying.insert(transaction, page, gone)
 
     async def _copy_blobs(self, digests: Collection[str]) -> tuple[set[str], set[str]]:
         """Those that the target now has, and those that `gc` has taken from the source. The others
@@ -189,33 +130,3 @@ class _Copier:
                 return reader.size
         except OSError as error:
             raise StoreError(f"cannot copy stored file {digest}: {os_cause(error)}") from error
-
-
-async def _until_not_swept(copy: Callable[[list[Any]], Awaitable[None]], rows: list[Any]) -> None:
-    while True:
-        with contextlib.suppress(SweptError):
-            return await copy(rows)
-
-
-async def _pages(
-    database: Database, table: str, columns: str, key_width: int
-) -> AsyncIterator[list[Any]]:
-    key = ", ".join(columns.split(", ")[:key_width])
-    condition, last = "", ()
-    while rows := await database.fetch(
-        f"SELECT {columns} FROM {table} {condition} ORDER BY {key} LIMIT {_ROWS_PER_PAGE}", *last
-    ):
-        yield rows
-        condition, last = f"WHERE ({key}) > ({_marks(key)})", rows[-1][:key_width]
-
-
-async def _insert(transaction: Transaction, table: str, columns: str, rows: Sequence[Any]) -> None:
-    await transaction.execute_many(
-        f"INSERT INTO {table} ({columns}) VALUES ({_marks(columns)})"
-        f" ON CONFLICT {_ON_CONFLICT.get(table, 'DO NOTHING')}",
-        rows,
-    )
-
-
-def _marks(columns: str) -> str:
-    return ", ".join("?" * len(columns.split(", ")))

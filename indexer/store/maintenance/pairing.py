@@ -10,6 +10,7 @@ from indexer.base.errors import StoreError
 from indexer.store.blobs.protocol import MARK_NAME, Blobs
 from indexer.store.catalog import properties
 from indexer.store.catalog.database import Database
+from indexer.store.catalog.files import has_any_file
 
 _PROPERTY = "store_id"
 
@@ -23,7 +24,7 @@ async def check_unpaired(database: Database) -> None:
 async def pair(database: Database, blobs: Blobs, place: str) -> None:
     """Marks both if both are new. Any number of nodes may do that at once."""
     # In this order: a node writes the property, then the mark, and only then any file.
-    has_files = bool(await database.fetch("SELECT 1 FROM files LIMIT 1"))
+    has_files = await has_any_file(database)
     mark = await asyncio.to_thread(blobs.read_mark)
     if mark is None and has_files:
         await asyncio.to_thread(lambda: next(blobs.pages(), None))  # raises if there is no bucket
@@ -32,11 +33,7 @@ async def pair(database: Database, blobs: Blobs, place: str) -> None:
             " or copy the store with `symserver migrate`"
         )
     if mark is None:
-        async with database.transaction(changes_answers=False) as transaction:
-            await transaction.fetch(
-                "INSERT INTO properties (name, value) VALUES (?, ?) ON CONFLICT DO NOTHING",
-                *(_PROPERTY, secrets.token_hex(16)),
-            )
+        await properties.write(database, _PROPERTY, secrets.token_hex(16), replace=False)
     store_id = await properties.read(database, _PROPERTY)
     if mark is None and store_id:
         await asyncio.to_thread(blobs.write_mark, store_id)

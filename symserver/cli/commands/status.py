@@ -30,7 +30,7 @@ class _Status(msgspec.Struct, kw_only=True):
     last_scan: ScanRecord | None
     failed: list[FailedFile]
     conflicts: list[str]
-    set_aside: list[quarantine.SetAside]
+    set_aside: list[quarantine.QuarantinedBuild]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

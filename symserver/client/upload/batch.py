@@ -139,10 +139,10 @@ class UploadBatch:
     def _offer(self, file: Survey) -> None:
         if self._outage is not None:  # otherwise each file would wait through all the retries
             raise self._outage
-        is_held = not file.must_send and self._missing.isdisjoint(file.digests)
-        if self._send_with_sources(file, is_held):
+        is_stored = not file.must_send and self._missing.isdisjoint(file.digests)
+        if self._send_with_sources(file, is_stored):
             return
-        if is_held:
+        if is_stored:
             self._progress.advance(_SENDING, file.size)
             with self._counting:
                 self._summary.files_held += 1
@@ -150,7 +150,7 @@ class UploadBatch:
             with open(file.path, "rb") as content:
                 self._send(file, file.name, content)
 
-    def _send_with_sources(self, file: Survey, is_held: bool) -> bool:
+    def _send_with_sources(self, file: Survey, is_stored: bool) -> bool:
         """False if it has no sources that the server lacks."""
         facts = file.facts
         if self._tree is None or facts is None or not facts.has_dwarf or not facts.build_id:
@@ -161,14 +161,14 @@ class UploadBatch:
         if not (count := bundle.count_sources()):
             return False
         self.has_found_sources = True
-        if is_held and self._sources_held(facts.build_id) >= count:
+        if is_stored and self._sources_on_server(facts.build_id) >= count:
             return False
         with tempfile.TemporaryFile() as content:
             bundle.write(content)
             self._send(file, file.name + SUFFIX, content)
         return True
 
-    def _sources_held(self, build_id: str) -> int:
+    def _sources_on_server(self, build_id: str) -> int:
         try:
             return self._transport.holdings(build_id).sources
         except RequestError as error:
