@@ -7,6 +7,8 @@ import os
 import struct
 from typing import NamedTuple
 
+from indexer.arch import UNWINDABLE
+from indexer.arch.model import UnwindableArchitecture
 from indexer.base.errors import LimitError, MalformedError
 from indexer.base.source import ByteSource
 from indexer.base.text import to_text
@@ -22,16 +24,6 @@ _SI_KERNEL = 0x80
 _MOST_NOTE_BYTES = 1 << 30
 # Twice the highest vm.max_map_count that distributions set. A compressed core may claim any count.
 _MOST_MAPPINGS = 1 << 21
-
-# By machine and class: the name, and the order of user_regs_struct.
-_ARCHITECTURES = {
-    (62, True): (
-        "x86_64",
-        "r15 r14 r13 r12 rbp rbx r11 r10 r9 r8 rax rcx rdx rsi rdi orig_rax rip cs eflags rsp",
-    ),
-    (3, False): ("i386", "ebx ecx edx esi edi ebp eax ds es fs gs orig_eax eip cs eflags esp"),
-    (183, True): ("aarch64", " ".join(f"x{number}" for number in range(31)) + " sp pc"),
-}
 
 
 class CoreThread(NamedTuple):
@@ -65,17 +57,27 @@ def _check_mappings(count: int) -> None:
         raise LimitError(f"the core lists {count} mappings, and the limit is {_MOST_MAPPINGS}")
 
 
+def _unwindable_architecture(elf: ElfFile) -> UnwindableArchitecture:
+    found = elf.architecture
+    if (
+        isinstance(found, UnwindableArchitecture)
+        and found.word_size == elf.word_size
+        and not elf.big_endian
+    ):
+        return found
+    *others, last = (each.title for each in UNWINDABLE.values())
+    raise MalformedError(
+        f"a core of machine {elf.machine}: only {', '.join(others)} and {last} can be unwound"
+    )
+
+
 class Core:
     def __init__(self, source: ByteSource) -> None:
         elf = self._elf = _CoreElf(source)
         if elf.type != ET_CORE:
             raise MalformedError("an ELF file, but not a core")
-        if (elf.machine, elf.is_64) not in _ARCHITECTURES or elf.big_endian:
-            raise MalformedError(
-                f"a core of machine {elf.machine}: only x86-64, i386 and AArch64 can be unwound"
-            )
-        self.architecture, names = _ARCHITECTURES[elf.machine, elf.is_64]
-        self._register_names = names.split()
+        self._processor = _unwindable_architecture(elf)
+        self.architecture = self._processor.name
         self.memory = CoreMemory(source, elf.segments)
         self.is_truncated = any(
             segment.file_size and segment.offset + segment.file_size > source.size
@@ -117,10 +119,10 @@ class Core:
                 readers[note.type](note.content)
 
     def _read_thread(self, note: bytes) -> None:
-        count = len(self._register_names)
+        count = len(self._processor.core_registers)
         layout = self._elf.layout(f"12xH10xI44x{count}I", f"12xH18xI76x{count}Q")
         signal, thread_id, *values = layout.unpack_from(note)
-        registers = dict(zip(self._register_names, values, strict=True))
+        registers = dict(zip(self._processor.core_registers, values, strict=True))
         self.threads.append(CoreThread(thread_id, signal, registers))
 
     def _read_process(self, note: bytes) -> None:

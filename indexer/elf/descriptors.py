@@ -5,13 +5,14 @@ from bisect import bisect_right
 from indexer.elf.file import ET_REL, ElfFile
 from indexer.elf.symbols import Symbol
 
-_EM_PPC64 = 21
-
 
 def follow_descriptors(symbols: list[Symbol], executable: ElfFile) -> list[Symbol]:
     """Moves each symbol in `.opd` to the code that its descriptor's first word points to."""
     table = executable.section(".opd")
-    if executable.machine != _EM_PPC64 or executable.type == ET_REL or table is None:
+    if (
+        not (table and executable.architecture.has_function_descriptors)
+        or executable.type == ET_REL
+    ):
         return symbols
     content = executable.stored(table).read(0, table.size)
     word = executable.layout("Q", "Q")

@@ -1,7 +1,7 @@
 """What the dynamic linker reads, which is all that is left in a file without section headers."""
 
 from indexer.base.errors import MalformedError
-from indexer.base.source import ByteSource, SliceSource
+from indexer.base.source import ByteSource
 from indexer.elf.file import ElfFile
 from indexer.elf.sharing import SharedBytes
 from indexer.elf.symbols import Symbol
@@ -11,7 +11,6 @@ DT_PLTGOT = 3
 _DT_HASH, _DT_STRTAB, _DT_SYMTAB, _DT_STRSZ, _DT_GNU_HASH = 4, 5, 6, 10, 0x6FFFFEF5
 _STT_FUNC, _STT_GNU_IFUNC = 2, 10
 _SHN_LORESERVE = 0xFF00
-_EM_S390, _EM_ARM, _EM_ALPHA = 22, 40, 0x9026
 
 
 def read_tags(elf: ElfFile) -> dict[int, int]:
@@ -27,18 +26,9 @@ def read_tags(elf: ElfFile) -> dict[int, int]:
     return tags
 
 
-def loaded_at(elf: ElfFile, address: int) -> ByteSource:
-    """The file's bytes from that address to the end of its segment."""
-    segment = elf.load_at(address)
-    if segment is None or address >= segment.address + segment.file_size:
-        raise MalformedError(f"the file has no content for the address {address:#x}")
-    skipped = address - segment.address
-    return SliceSource(elf.source, segment.offset + skipped, segment.file_size - skipped)
-
-
 def read_word(elf: ElfFile, address: int) -> int:
     word = elf.layout("I", "Q")
-    return int(word.unpack(loaded_at(elf, address).read(0, word.size))[0])
+    return int(word.unpack(elf.loaded_at(address).read(0, word.size))[0])
 
 
 def _string_at(strings: bytes, offset: int) -> bytes:
@@ -54,11 +44,11 @@ def count_dynamic_symbols(elf: ElfFile) -> int:
     if not tags.keys() >= {_DT_SYMTAB, _DT_STRTAB, _DT_STRSZ}:
         return 0
     if _DT_GNU_HASH in tags:
-        return _count_by_gnu_hash(elf, loaded_at(elf, tags[_DT_GNU_HASH]))
+        return _count_by_gnu_hash(elf, elf.loaded_at(tags[_DT_GNU_HASH]))
     if _DT_HASH not in tags:
         return 0
-    header = elf.layout("II", "QQ" if elf.machine in (_EM_S390, _EM_ALPHA) else "II")
-    return int(header.unpack(loaded_at(elf, tags[_DT_HASH]).read(0, header.size))[1])
+    header = elf.layout("II", "QQ" if elf.architecture.has_wide_hash_entries else "II")
+    return int(header.unpack(elf.loaded_at(tags[_DT_HASH]).read(0, header.size))[1])
 
 
 def read_dynamic_symbols(elf: ElfFile) -> list[Symbol]:
@@ -66,18 +56,18 @@ def read_dynamic_symbols(elf: ElfFile) -> list[Symbol]:
     if not count:
         return []
     tags = read_tags(elf)
-    strings = loaded_at(elf, tags[_DT_STRTAB]).read(0, tags[_DT_STRSZ])
+    strings = elf.loaded_at(tags[_DT_STRTAB]).read(0, tags[_DT_STRSZ])
     entry = elf.layout("IIIBxH", "IBxHQQ")
     order = (0, 3, 4, 1, 2) if elf.is_64 else range(5)
     symbols = []
     shared = SharedBytes("names of symbols", count * entry.size + len(strings))
-    for row in entry.iter_unpack(loaded_at(elf, tags[_DT_SYMTAB]).read(0, count * entry.size)):
+    for row in entry.iter_unpack(elf.loaded_at(tags[_DT_SYMTAB]).read(0, count * entry.size)):
         name, address, size, info, section = (row[field] for field in order)
         kind = info & 15
         if not (name and 0 < section < _SHN_LORESERVE):
             continue
-        if elf.machine == _EM_ARM and kind >= _STT_FUNC:
-            address &= ~1  # the mark of Thumb code
+        if elf.architecture.has_thumb_bit and kind >= _STT_FUNC:
+            address &= ~1
         if (kind <= _STT_FUNC or kind == _STT_GNU_IFUNC) and (home := elf.load_at(address)):
             end = home.address + home.memory_size
             symbols.append((_string_at(strings, name), address, size, info, end))
@@ -88,7 +78,7 @@ def read_dynamic_symbols(elf: ElfFile) -> list[Symbol]:
 def _count_by_gnu_hash(elf: ElfFile, table: ByteSource) -> int:
     header, word = elf.layout("4I", "4I"), elf.layout("I", "I")
     bucket_count, first, bloom_count, _ = header.unpack(table.read(0, header.size))
-    buckets_at = header.size + bloom_count * (8 if elf.is_64 else 4)
+    buckets_at = header.size + bloom_count * elf.word_size
     chains_at = buckets_at + 4 * bucket_count
     last: int = max(word.iter_unpack(table.read(buckets_at, 4 * bucket_count)), default=(0,))[0]
     if not last or last < first:

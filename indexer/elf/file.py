@@ -8,8 +8,9 @@ import struct
 from bisect import bisect_right
 from collections.abc import Iterator
 from functools import cached_property
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
+from indexer import arch
 from indexer.base.errors import MalformedError
 from indexer.base.source import ByteSource, SliceSource
 from indexer.base.text import to_text
@@ -72,10 +73,12 @@ class ElfFile:
         if ident[:4] != MAGIC or ident[4] not in (1, 2) or ident[5] not in (1, 2):
             raise MalformedError("not an ELF file: unknown magic, class or byte order")
         self.is_64 = ident[4] == 2
+        self.word_size: Literal[4, 8] = 8 if self.is_64 else 4
         self.big_endian = ident[5] == 2
         header = self.layout("HHIIIIIHHHHHH", "HHIQQQIHHHHHH")
         fields: tuple[int, ...] = header.unpack(self._read("ELF header", 16, header.size))
         self.type, self.machine, _, self.entry, segments_at, sections_at, self.flags = fields[:7]
+        self.architecture = arch.by_machine(self.machine)
         segment_size, segment_count, section_size, section_count, names_index = fields[8:]
         self.sections = self._read_sections(sections_at, section_size, section_count, names_index)
         if segment_count == _ESCAPE and self.sections:
@@ -99,7 +102,8 @@ class ElfFile:
         return self.sections[section.link]
 
     def relocations_of(self, section: Section) -> Section | None:
-        return self._relocations.get(section.number)
+        """The relocations still to be applied. vmlinux keeps some that the linker has applied."""
+        return self._relocations.get(section.number) if self.type == ET_REL else None
 
     def load_at(self, address: int) -> Segment | None:
         """The loadable segment that holds the address."""
@@ -107,6 +111,13 @@ class ElfFile:
         load = self._loads[position - 1] if position else None
         is_inside = load and address - load.address < max(load.file_size, load.memory_size)
         return load if is_inside else None
+
+    def loaded_at(self, address: int) -> ByteSource:
+        """The file's bytes from that address to the end of its segment."""
+        segment = self.load_at(address)
+        if segment is None or (skipped := address - segment.address) >= segment.file_size:
+            raise MalformedError(f"address {address:#x} is not in the file")
+        return SliceSource(self.source, segment.offset + skipped, segment.file_size - skipped)
 
     def uncompressed(self, section: Section) -> ByteSource:
         """For symbols, their names and relocations, which are read where they lie."""

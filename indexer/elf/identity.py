@@ -14,7 +14,7 @@ from indexer.base.errors import MalformedError
 from indexer.base.text import to_text
 from indexer.elf import mini_debug_info
 from indexer.elf.compression import debug_section
-from indexer.elf.dynamic import count_dynamic_symbols, loaded_at
+from indexer.elf.dynamic import count_dynamic_symbols
 from indexer.elf.file import (
     PT_LOAD,
     SHF_ALLOC,
@@ -128,7 +128,7 @@ def _library_names(elf: ElfFile) -> tuple[str | None, tuple[str, ...]]:
     values: dict[int, list[int]] = defaultdict(list)
 
     def name_at(offset: int) -> str:
-        rest = loaded_at(elf, values[_DT_STRTAB][0] + offset)
+        rest = elf.loaded_at(values[_DT_STRTAB][0] + offset)
         return to_text(rest.read(0, min(rest.size, _LONGEST_LIBRARY_NAME)).partition(b"\0")[0])
 
     with suppress(MalformedError):

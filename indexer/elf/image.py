@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from indexer.base.cursor import Cursor
-from indexer.base.errors import MalformedError
-from indexer.base.source import ByteSource, SliceSource
 from indexer.elf.file import PT_LOAD, SHF_ALLOC, SHT_RELA, ElfFile, Segment
 from indexer.elf.sharing import SharedBytes
 
@@ -15,21 +13,15 @@ _PF_W = 2
 class Image:
     def __init__(self, elf: ElfFile) -> None:
         self.elf = elf
-        self.word_size = 8 if elf.is_64 else 4
+        self.word_size = elf.word_size
         self.segments = [s for s in elf.segments if s.type == PT_LOAD and s.file_size]
 
     def writable_segments(self) -> list[Segment]:
         return [segment for segment in self.segments if segment.flags & _PF_W]
 
-    def rest_of_segment(self, address: int) -> ByteSource:
-        segment = self.elf.load_at(address)
-        if segment is None or (skipped := address - segment.address) >= segment.file_size:
-            raise MalformedError(f"address {address:#x} is not in the file")
-        return SliceSource(self.elf.source, segment.offset + skipped, segment.file_size - skipped)
-
     def cursor(self, address: int, label: str) -> Cursor:
         """Its offsets count from `address`."""
-        return Cursor(self.rest_of_segment(address), label, self.elf.big_endian)
+        return Cursor(self.elf.loaded_at(address), label, self.elf.big_endian)
 
     def pointer(self, address: int) -> int:
         stored = self.cursor(address, "a pointer").uint(self.word_size)

@@ -68,7 +68,7 @@ def _candidates(image: Image) -> Iterator[int]:
     for magic in reversed(_GO_VERSIONS):
         needle = magic.to_bytes(4, "big" if image.elf.big_endian else "little") + bytes(2)
         for address in image.find(needle, image.segments, 4):
-            rest = image.rest_of_segment(address)
+            rest = image.elf.loaded_at(address)
             if rest.size >= 8 and rest.read(7, 1)[0] == image.word_size:
                 yield address
 

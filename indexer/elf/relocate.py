@@ -3,26 +3,20 @@
 import cython
 from cython.cimports.libc.stdint import uint64_t
 
+from indexer.arch import relocations
 from indexer.base.arrays import IntMap, Vector
 from indexer.base.cursor import Cursor
 from indexer.base.errors import MalformedError
 from indexer.base.source import MemorySource
-from indexer.elf import relocation_types
-from indexer.elf.file import ET_REL, SHT_CREL, SHT_RELA, ElfFile, Section
+from indexer.elf.file import SHT_CREL, SHT_RELA, ElfFile, Section
 from indexer.elf.symbols import read_columns
 
-_IGNORE = cython.declare(uint64_t, relocation_types.IGNORE)
-_ADD = cython.declare(uint64_t, relocation_types.ADD)
-_SUBTRACT = cython.declare(uint64_t, relocation_types.SUBTRACT)
-_SET_RELATIVE = cython.declare(uint64_t, relocation_types.SET_RELATIVE)
-_LOW_SIX_BITS = cython.declare(uint64_t, relocation_types.LOW_SIX_BITS)
-_ULEB128 = cython.declare(uint64_t, relocation_types.ULEB128)
-
-
-def relocations_for(elf: ElfFile, section: Section) -> Section | None:
-    if elf.type != ET_REL:  # vmlinux keeps its .rela.debug_*, but the linker has applied them
-        return None
-    return elf.relocations_of(section)
+_IGNORE = cython.declare(uint64_t, relocations.IGNORE)
+_ADD = cython.declare(uint64_t, relocations.ADD)
+_SUBTRACT = cython.declare(uint64_t, relocations.SUBTRACT)
+_SET_RELATIVE = cython.declare(uint64_t, relocations.SET_RELATIVE)
+_LOW_SIX_BITS = cython.declare(uint64_t, relocations.LOW_SIX_BITS)
+_ULEB128 = cython.declare(uint64_t, relocations.ULEB128)
 
 
 def relocate(elf: ElfFile, table: Section, content: bytearray) -> None:
@@ -30,22 +24,22 @@ def relocate(elf: ElfFile, table: Section, content: bytearray) -> None:
     if table.type == SHT_CREL:
         raise MalformedError(f"{table.name}: compact relocations (CREL) are not supported")
     rules: IntMap = IntMap()
-    for number, (does, field) in relocation_types.BY_MACHINE.get(elf.machine, {}).items():
+    for number, (does, field) in relocations.rules_by_number(elf.architecture).items():
         rules.put(number, does << 8 | field)
     symbols: Vector = read_columns(elf, elf.linked_section(table))[1]
     entries: Cursor = Cursor(elf.uncompressed(table), table.name, elf.big_endian)
     # Every write below is to bytes that this cursor has just read, and so has checked.
     target: Cursor = Cursor(MemorySource(content), f"the target of {table.name}", elf.big_endian)
     data: cython.p_uchar = cython.cast(cython.p_uchar, content)
-    word: uint64_t = 8 if elf.is_64 else 4
+    word: uint64_t = elf.word_size
     has_addend: cython.bint = table.type == SHT_RELA
-    is_mips64: cython.bint = elf.is_64 and elf.machine == relocation_types.EM_MIPS
+    has_split_info: cython.bint = elf.is_64 and elf.architecture.has_split_relocation_info
     symbol: uint64_t
     kind: uint64_t
     index: uint64_t
     while entries.pos < entries.end:
         offset: uint64_t = entries.uint(word)
-        if is_mips64:  # a symbol, then four bytes of which the last is the type
+        if has_split_info:
             symbol = entries.uint(4)
             entries.skip(3)
             kind = entries.u8()

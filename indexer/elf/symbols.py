@@ -8,7 +8,7 @@ from cython.cimports.libc.stdint import uint64_t
 from indexer.base.arrays import Vector
 from indexer.base.cursor import Cursor
 from indexer.base.source import EMPTY
-from indexer.elf.file import SHT_SYMTAB_SHNDX, ElfFile, Section
+from indexer.elf.file import ET_REL, SHT_SYMTAB_SHNDX, ElfFile, Section
 from indexer.elf.layout import section_addresses
 from indexer.elf.sharing import SharedBytes
 
@@ -21,7 +21,6 @@ _SHN_LORESERVE = cython.declare(uint64_t, 0xFF00)
 _SHN_XINDEX = cython.declare(uint64_t, 0xFFFF)
 # Not worth counting: it takes less memory than the rest of its symbol.
 _SHORT_NAME = cython.declare(uint64_t, 200)
-_ET_REL, _EM_ARM = 1, 40
 
 
 def read_columns(elf: ElfFile, table: Section) -> tuple[Vector, Vector, Vector, Vector, Vector]:
@@ -41,7 +40,7 @@ def read_columns(elf: ElfFile, table: Section) -> tuple[Vector, Vector, Vector, 
     )
     bases: Vector = Vector(section_addresses(elf))
     is_64: cython.bint = elf.is_64
-    relocatable: cython.bint = elf.type == _ET_REL
+    relocatable: cython.bint = elf.type == ET_REL
     index: uint64_t
     address: uint64_t = 0
     for index in range(cursor.end // (24 if is_64 else 16)):
@@ -78,7 +77,7 @@ def read_symbols(elf: ElfFile, table: Section) -> list[Symbol]:
     string_table = elf.linked_section(table)
     strings: Cursor = Cursor(elf.uncompressed(string_table), string_table.name)
     ends = [base + s.size for base, s in zip(section_addresses(elf), elf.sections, strict=True)]
-    has_thumb_bit: cython.bint = elf.machine == _EM_ARM
+    has_thumb_bit: cython.bint = elf.architecture.has_thumb_bit
     symbols: list[Symbol] = []
     shared = SharedBytes("names of symbols", table.size + string_table.size)
     index: uint64_t

@@ -40,7 +40,7 @@ def collect(executable: DebugFile, *debug_files: DebugFile) -> CallFrameInfo:
     code = (s for s in elf.segments if s.type == PT_LOAD and s.flags & PF_X)
     info = CallFrameInfo(
         machine=elf.machine,
-        word_size=8 if elf.is_64 else 4,
+        word_size=elf.word_size,
         has_executable=True,
         segments=[CodeSegment(s.offset, s.address, s.file_size) for s in code],
     )
@@ -69,9 +69,7 @@ def _add_eh_frame(info: CallFrameInfo, elf: ElfFile) -> None:
             cursor = image.cursor(header.address, ".eh_frame_hdr")
             address, table = read_search_table(cursor, header.address, info.word_size)
             is_section = section is not None and section.address == address
-            source = (
-                elf.stored(section) if section and is_section else image.rest_of_segment(address)
-            )
+            source = elf.stored(section) if section and is_section else elf.loaded_at(address)
             if not all(0 <= fde - address < source.size for _, fde in table):
                 raise MalformedError(".eh_frame_hdr points outside .eh_frame")
             if table:

@@ -11,7 +11,7 @@ from indexer.dwarf.sections import SECTION_FIELDS, DebugSections
 from indexer.dwarf.split import SplitFile
 from indexer.elf.compression import compression_of, debug_section
 from indexer.elf.file import ElfFile, Section
-from indexer.elf.relocate import relocate, relocations_for
+from indexer.elf.relocate import relocate
 from indexer.store.cache.derived import DerivedCache
 
 # Inflating less than this again is quicker than keeping a file for it.
@@ -52,7 +52,7 @@ class DebugFile:
 
     def content(self, section: Section) -> ByteSource:
         compressed = compression_of(self.elf, section)
-        if compressed is None and relocations_for(self.elf, section) is None:
+        if compressed is None and self.elf.relocations_of(section) is None:
             return self.elf.stored(section)
         size = compressed.size if compressed else section.size
         if size > self._limits.max_file_size:
@@ -90,7 +90,7 @@ class DebugFile:
             chunks = compressed.inflate()
         else:
             chunks = self.elf.stored(section).stream(0, section.size)
-        if table := relocations_for(self.elf, section):
+        if table := self.elf.relocations_of(section):
             content = _join(chunks)
             relocate(self.elf, table, content)
             chunks = [content]

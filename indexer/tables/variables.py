@@ -109,7 +109,7 @@ class _Units:
         elf = file.elf
         static = cache(partial(_static_location, elf, section_addresses(elf)))
         order: Literal["big", "little"] = "big" if elf.big_endian else "little"
-        self._target = Target(elf.machine, order, elf.type == ET_REL, static)
+        self._target = Target(elf.architecture, order, elf.type == ET_REL, static)
 
     def _statics(self) -> dict[int, list[int]]:
         if self._reader not in _lto_statics:

@@ -4,6 +4,8 @@ import functools
 from collections import Counter
 from collections.abc import Iterator
 
+from indexer import arch
+from indexer.arch.model import UnwindableArchitecture
 from symserver.process.identification import BuildIds
 from symserver.profiles.mappings import MemoryMap
 from symserver.profiles.model import VDSO
@@ -12,29 +14,13 @@ from symserver.profiles.vdso import own_vdso
 from symserver.unwind import HINTS, Region, Unwinder
 from symserver.wire.provider import SymbolProvider
 
-_X86 = ("ax", "bx", "cx", "dx", "si", "di", "bp", "sp", "ip")
-# By their bits in perf's mask: see arch/*/include/uapi/asm/perf_regs.h in Linux.
-_REGISTERS = {
-    "x86_64": {bit: f"r{name}" for bit, name in enumerate(_X86)}
-    | {8 + number: f"r{number}" for number in range(8, 16)},
-    "i386": {bit: f"e{name}" for bit, name in enumerate(_X86)},
-    "aarch64": {number: f"x{number}" for number in range(31)} | {31: "sp", 32: "pc"},
-}
 _TRUNCATED = "stack_truncated. Save more of each, as with --call-graph dwarf,65528."
-_STACK_POINTERS = {"x86_64": "rsp", "i386": "esp", "aarch64": "sp"}
-# By uname's name for the machine, and whether the process has 32 bits.
-_ARCHITECTURES = {
-    ("x86_64", False): "x86_64",
-    ("aarch64", False): "aarch64",
-    ("arm64", False): "aarch64",
-    **{(machine, True): "i386" for machine in ("x86_64", "i386", "i486", "i586", "i686")},
-}
 
 
 @functools.lru_cache(16)
-def _places(architecture: str, mask: int) -> list[tuple[str, int]]:
+def _places(architecture: UnwindableArchitecture, mask: int) -> list[tuple[str, int]]:
     bits = [bit for bit in range(64) if mask >> bit & 1]
-    names = _REGISTERS[architecture]
+    names = architecture.perf_registers
     return [(names[bit], place) for place, bit in enumerate(bits) if bit in names]
 
 
@@ -53,18 +39,18 @@ class SampleUnwinder:
 
     def unwind(self, layout: MemoryMap, mask: int, state: UserState) -> list[int]:
         """The addresses to look up, innermost first."""
-        architecture = _ARCHITECTURES.get((self._machine, state.is_32_bit))
+        architecture = arch.by_uname(self._machine, 4 if state.is_32_bit else 8)
         if architecture is None:
             bits = 32 if state.is_32_bit else 64
             self._early_ends[f"{bits}-bit code on {self._machine!r} is not unwound."] += 1
             return []
         registers = {name: state.registers[place] for name, place in _places(architecture, mask)}
-        stack_address = registers.get(_STACK_POINTERS[architecture])
+        stack_address = registers.get(architecture.registers[architecture.sp])
         if stack_address is None:
             self._early_ends["the stack pointer was not recorded."] += 1
             return []
         stack = self._unwinder.unwind(
-            self._space(layout), architecture, registers, state.stack, stack_address
+            self._space(layout), architecture.name, registers, state.stack, stack_address
         )
         steps = zip(stack.addresses, stack.is_return_address, strict=True)
         addresses = [address - is_return for address, is_return in steps]

@@ -1,5 +1,6 @@
 """Gets each build's call frame information once, and remembers the steps decoded from it."""
 
+from indexer.arch.model import UnwindableArchitecture
 from indexer.base.errors import LimitError, MalformedError, UpstreamError
 from indexer.base.limits import Limits
 from indexer.base.source import ByteSource, MemorySource
@@ -10,7 +11,6 @@ from indexer.tables.call_frames import CallFrameInfo, CallFrameTable
 from indexer.tables.call_frames_builder import collect
 from indexer.tables.debug_file import DebugFile
 from symserver.unwind import steps
-from symserver.unwind.architectures import Architecture
 from symserver.unwind.clone import step_in_clone
 from symserver.unwind.stack import Region
 from symserver.unwind.walk import Step
@@ -28,9 +28,11 @@ class BuildSteps:
             content = "malformed" if content.is_damaged else "needs_executable"
         self._table = content if isinstance(content, str) else CallFrameTable(content)
         self.image = image
-        self._steps: dict[tuple[int, Architecture, int], Step] = {}
+        self._steps: dict[tuple[int, UnwindableArchitecture, int], Step] = {}
 
-    def step_at(self, file_offset: int, architecture: Architecture, address_mask: int) -> Step:
+    def step_at(
+        self, file_offset: int, architecture: UnwindableArchitecture, address_mask: int
+    ) -> Step:
         key = (file_offset, architecture, address_mask)
         if key not in self._steps:
             try:
@@ -39,7 +41,9 @@ class BuildSteps:
                 self._steps[key] = steps.stop("malformed")
         return self._steps[key]
 
-    def _decode(self, file_offset: int, architecture: Architecture, address_mask: int) -> Step:
+    def _decode(
+        self, file_offset: int, architecture: UnwindableArchitecture, address_mask: int
+    ) -> Step:
         table = self._table
         if isinstance(table, str):
             # Most code keeps no frame pointer, so following one here would skip frames unseen.

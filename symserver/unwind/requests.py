@@ -4,8 +4,8 @@ from itertools import pairwise
 
 import msgspec
 
+from indexer.arch import UNWINDABLE
 from symserver.symbolize.query import parse_number
-from symserver.unwind.architectures import ARCHITECTURES
 from symserver.unwind.results import symbolize_stacks
 from symserver.unwind.stack import Region
 from symserver.unwind.unwinder import Unwinder
@@ -20,7 +20,7 @@ def answer_unwind(symbolizer: SymbolProvider, body: bytes, max_addresses: int) -
         request = msgspec.json.decode(body.removeprefix(b"\xef\xbb\xbf"), type=UnwindRequest)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise RequestError(str(error)) from None
-    architecture = ARCHITECTURES[request.architecture]
+    architecture = UNWINDABLE[request.architecture]
     pc, sp = (architecture.registers[number] for number in (architecture.pc, architecture.sp))
     unwinder = Unwinder(symbolizer)
     space = unwinder.address_space(_regions(request.mappings))

@@ -2,15 +2,13 @@
 
 from functools import partial
 
+from indexer.arch.model import ALL_BITS, SignalTrampoline, UnwindableArchitecture
 from indexer.base.errors import MalformedError
 from indexer.dwarf.cfi.entries import Cie
 from indexer.dwarf.cfi.expressions import evaluate
 from indexer.dwarf.cfi.rows import Kind, Row, Rule
-from symserver.unwind.architectures import Architecture
 from symserver.unwind.stack import StopError
 from symserver.unwind.walk import Step, ThreadCursor
-
-_ALL_BITS = (1 << 64) - 1
 
 
 def stop(reason: str | None) -> Step:
@@ -20,33 +18,33 @@ def stop(reason: str | None) -> Step:
     return Step(end)
 
 
-def from_row(row: Row, cie: Cie, architecture: Architecture, address_mask: int) -> Step:
-    count, column = len(architecture.registers), cie.return_column
+def from_row(row: Row, cie: Cie, architecture: UnwindableArchitecture, address_mask: int) -> Step:
+    tracked, column = architecture.registers, cie.return_column
     if column in row.rules and row.rules[column].kind is Kind.UNDEFINED:
         return stop(None)
     # A link register may still hold the return address, but the pc cannot.
     has_return_address = column in row.rules or column != architecture.pc
-    if column >= count or not has_return_address:
+    if column not in tracked or not has_return_address:
         raise MalformedError("there is no rule for the return address")
     rules = {
-        n: r for n, r in row.rules.items() if n < count and not _is_popped(r, row, architecture)
+        n: r for n, r in row.rules.items() if n in tracked and not _is_popped(r, row, architecture)
     }
-    return_mask = address_mask if row.is_return_address_signed else _ALL_BITS
+    return_mask = address_mask if row.is_return_address_signed else ALL_BITS
     is_plain = architecture.sp not in rules and all(r.kind is Kind.OFFSET for r in rules.values())
     if is_plain and row.cfa_expression is None and row.cfa_register is not None:
         step = Step()
-        step.cfa_register, step.cfa_offset = row.cfa_register, row.cfa_offset & _ALL_BITS
+        step.cfa_register, step.cfa_offset = row.cfa_register, row.cfa_offset & ALL_BITS
         step.return_column, step.return_mask = column, return_mask
         for number, rule in rules.items():
             step.saved.push(number)
-            step.saved.push(rule.number & _ALL_BITS)
+            step.saved.push(rule.number & ALL_BITS)
     else:
         step = Step(partial(_follow_rules, row, rules, column, return_mask))
     step.is_signal_frame = cie.is_signal_frame
     return step
 
 
-def _is_popped(rule: Rule, row: Row, architecture: Architecture) -> bool:
+def _is_popped(rule: Rule, row: Row, architecture: UnwindableArchitecture) -> bool:
     """Compilers leave a rule in force after the pop, when its slot is no longer in the stack."""
     is_from_sp = row.cfa_expression is None and row.cfa_register == architecture.sp
     return rule.was_pushed and is_from_sp and row.cfa_offset + rule.number < 0 < row.cfa_offset
@@ -104,7 +102,7 @@ def by_frame_pointer(address_mask: int) -> Step:
             outer, return_address = thread.load(record, word), thread.load(record + word, word)
         except StopError:
             raise StopError("no_unwind_info") from None
-        for number in range(len(architecture.registers)):
+        for number in architecture.registers:
             thread.forget(number)  # the function may have changed any of them
         thread.put(architecture.frame_pointer, outer)
         thread.put(thread.pc, return_address & address_mask)
@@ -114,6 +112,22 @@ def by_frame_pointer(address_mask: int) -> Step:
 
     step = Step(follow)
     step.is_guess = True
+    return step
+
+
+def through_signal_frame(trampoline: SignalTrampoline) -> Step:
+    """Restores the interrupted frame's registers from the context that the kernel saved."""
+
+    def restore(thread: ThreadCursor) -> None:
+        numbers = {name: number for number, name in thread.architecture.registers.items()}
+        context = thread.get(thread.sp) + trampoline.context_offset
+        for position, name in enumerate(trampoline.context):
+            if name in numbers:
+                address = context + thread.word_size * position & thread.word_mask
+                thread.put(numbers[name], thread.load(address, thread.word_size))
+
+    step = Step(restore)
+    step.is_signal_frame = True
     return step
 
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Mapping
 
+from indexer.arch import UNWINDABLE
 from indexer.base.source import ByteSource, MemorySource
-from symserver.unwind.architectures import ARCHITECTURES
 from symserver.unwind.builds import StepsByBuild
 from symserver.unwind.space import AddressSpace
 from symserver.unwind.stack import Region, UnwoundStack
@@ -36,7 +36,7 @@ class Unwinder:
         stack_address: int,
     ) -> UnwoundStack:
         """`architecture` is x86_64, i386 or aarch64. Registers that it lacks are ignored."""
-        processor = ARCHITECTURES[architecture]
+        processor = UNWINDABLE[architecture]
         memory = MemorySource(stack) if isinstance(stack, bytes | bytearray | memoryview) else stack
         return walk(
             ThreadCursor(processor, registers, memory, stack_address), *space.steps(processor)

@@ -6,14 +6,13 @@ from typing import Any
 import cython
 from cython.cimports.libc.stdint import uint64_t
 
+from indexer.arch.model import UnwindableArchitecture
 from indexer.base.arrays import Vector
 from indexer.base.cursor import Cursor
 from indexer.base.errors import MalformedError
 from indexer.base.source import ByteSource
-from symserver.unwind.architectures import Architecture
 from symserver.unwind.stack import StopError, UnwoundStack
 
-_ONE = cython.declare(uint64_t, 1)
 # A full stack of 8 MiB holds half as many.
 _MOST_FRAMES = cython.declare(uint64_t, 1 << 20)
 _FRAMES_WITHOUT_STACK = cython.declare(uint64_t, 16)
@@ -43,7 +42,7 @@ class ThreadCursor:
 
     def __init__(
         self,
-        architecture: Architecture,
+        architecture: UnwindableArchitecture,
         registers: Mapping[str, int],
         memory: ByteSource,
         base: uint64_t,
@@ -57,18 +56,17 @@ class ThreadCursor:
         self.floor: uint64_t = 0  # the stack pointer, or if that is not known a bound below it
         self._memory = Cursor(memory, "memory")
         self._base = base
-        self._known: uint64_t = 0
-        self._values = Vector()
-        self._values.resize(len(architecture.registers))
-        number: uint64_t = 0
-        for name in architecture.registers:
+        self._values = Vector()  # by DWARF number
+        self._values.resize(max(architecture.registers) + 1)
+        self._known = Vector()  # 1 where `_values` holds the register's value in this frame
+        self._known.resize(self._values.size)
+        for number, name in architecture.registers.items():
             value = registers.get(name)
             if value is not None:
                 self.put(number, value)
-            number += 1  # noqa: SIM113 - a C integer
 
     def knows(self, number: uint64_t) -> cython.bint:
-        return number < self._values.size and (self._known >> number) & 1 != 0
+        return number < self._values.size and self._known.data[number] != 0
 
     def get(self, number: uint64_t) -> uint64_t:
         if not self.knows(number):
@@ -77,13 +75,13 @@ class ThreadCursor:
 
     def put(self, number: uint64_t, value: uint64_t) -> None:
         self._values.put(number, value & self.word_mask)
-        self._known |= _ONE << number
+        self._known.data[number] = 1  # the line above has checked the bounds
         if number == self.sp:
             self.floor = value & self.word_mask
 
     def forget(self, number: uint64_t) -> None:
         if number < self._values.size:
-            self._known &= ~(_ONE << number)
+            self._known.data[number] = 0
 
     def load(self, address: uint64_t, size: uint64_t) -> uint64_t:
         offset: uint64_t = (address & self.word_mask) - self._base

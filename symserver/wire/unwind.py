@@ -1,11 +1,17 @@
 """`POST /unwind`, and what `symserver backtrace --json` prints."""
 
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import msgspec
 
+from indexer.arch import UNWINDABLE
 from symserver.wire.request import Number
 from symserver.wire.response import Result
+
+if TYPE_CHECKING:  # mypy cannot follow a Literal that is made from a table
+    ArchitectureName = str
+else:
+    ArchitectureName = Literal[*UNWINDABLE]
 
 
 class CodeMapping(msgspec.Struct, forbid_unknown_fields=True):
@@ -27,7 +33,7 @@ class ThreadState(msgspec.Struct, forbid_unknown_fields=True):
 
 
 class UnwindRequest(msgspec.Struct, forbid_unknown_fields=True):
-    architecture: Literal["x86_64", "i386", "aarch64"]
+    architecture: ArchitectureName
     mappings: list[CodeMapping]
     threads: list[ThreadState]
 

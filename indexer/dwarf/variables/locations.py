@@ -3,8 +3,7 @@
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
-from elftools.dwarf.descriptions import describe_reg_name
-
+from indexer.arch.model import Architecture
 from indexer.base.errors import LimitError, MalformedError
 from indexer.dwarf import constants as dw
 from indexer.dwarf.depth import circular_references
@@ -16,7 +15,6 @@ from indexer.dwarf.variables.type_names import QUALIFIERS
 
 OPTIMIZED_OUT = Location(kind="optimized_out")
 
-_ARCHITECTURES = {3: "x86", 62: "x64", 183: "AArch64"}  # by ELF machine
 _POINTERS = (dw.TAG_POINTER_TYPE, dw.TAG_REFERENCE_TYPE, dw.TAG_RVALUE_REFERENCE_TYPE)
 _WIDEST_NUMBER = 16
 
@@ -55,7 +53,7 @@ def shape_of(node: Node | None) -> Shape:
 class Target(NamedTuple):
     """The file that the locations are in. `static` gives the location for an address in it."""
 
-    machine: int
+    architecture: Architecture
     byte_order: Literal["little", "big"]
     is_relocatable: bool
     static: Callable[[int], Location]
@@ -144,24 +142,15 @@ class Locator:
     def _at_register(
         self, kind: str, number: int, offset: int | None = None, base: str | None = None
     ) -> Location:
-        name = self._register(number)
+        name = self._target.architecture.register_name(number)
         return Location(kind=kind, base=base, register=name, dwarf_register=number, offset=offset)
-
-    def _register(self, number: int) -> str | None:
-        if self._target.machine not in _ARCHITECTURES:
-            return None
-        try:
-            name = describe_reg_name(number, _ARCHITECTURES[self._target.machine], False)
-        except IndexError:
-            return None
-        return None if name == "<none>" else name
 
     def _spell(self, operations: list[Operation], tree: Tree, is_nested: bool = False) -> str:
         steps = []
         for name, numbers, block in operations:
             words = [hex(number) if name == "addr" else str(number) for number in numbers]
             if name in ("reg", "breg", "regval_type"):
-                words[0] = self._register(numbers[0]) or words[0]
+                words[0] = self._target.architecture.register_name(numbers[0]) or words[0]
             elif name == "implicit_pointer":
                 del words[0]  # the offset of an entry, which tells a reader nothing
             if name == "entry_value" and not is_nested:

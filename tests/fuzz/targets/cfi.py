@@ -1,5 +1,6 @@
 """A stack, then an ELF file or the unwind data that a server made of one. The stack is walked."""
 
+from indexer.arch import UNWINDABLE
 from indexer.base.limits import Limits
 from indexer.base.source import MemorySource
 from indexer.elf.file import MAGIC, ElfFile
@@ -7,12 +8,11 @@ from indexer.tables import call_frames
 from indexer.tables.call_frames_builder import collect
 from indexer.tables.debug_file import DebugFile
 from symserver.unwind import HINTS, Region, Unwinder
-from symserver.unwind.architectures import ARCHITECTURES, X86_64
 from tests.fuzz.targets._symbolizer import Inventor
 from tests.fuzz.targets._unwindable import library, stack_of_returns
 
 _STACK_SIZE, _STACK, _CODE = 192, 0x7000_0000, 0x10000
-_BY_MACHINE = {each.machine: each for each in ARCHITECTURES.values()}
+_BY_MACHINE = {each.machine: each for each in UNWINDABLE.values()}
 _STARTS = 16
 
 
@@ -39,10 +39,10 @@ def run(data):
     stack, content = data[:_STACK_SIZE], data[_STACK_SIZE:]
     blob = call_frames.encode(_collect(content)) if content.startswith(MAGIC) else content
     info = call_frames.decode(blob)
-    architecture = _BY_MACHINE.get(info.machine, X86_64)
+    architecture = _BY_MACHINE.get(info.machine, UNWINDABLE["x86_64"])
     unwinder = Unwinder(Inventor(blob))
     space = unwinder.address_space([Region(_CODE, 2 * _CODE, 0, "ab", "/lib")])
-    registers = dict.fromkeys(architecture.registers, _STACK + 32)
+    registers = dict.fromkeys(architecture.registers.values(), _STACK + 32)
     registers[architecture.registers[architecture.sp]] = _STACK
     for code in info.segments[:2]:
         for offset in range(0, code.size, code.size // _STARTS + 1):

@@ -6,9 +6,9 @@ Our tables give its sections addresses of their own, which mean nothing to other
 from bisect import bisect_right
 from collections.abc import Sequence
 
+from indexer.arch.relocations import SET, rules_by_number
 from indexer.base.errors import MalformedError
 from indexer.elf.file import SHT_REL, SHT_RELA, ElfFile
-from indexer.elf.relocation_types import BY_MACHINE, EM_MIPS, SET
 from indexer.tables.exports.encoder import Encoder
 
 
@@ -30,9 +30,9 @@ def take_relocations(elf: ElfFile, content: Encoder, starts: Sequence[int]) -> b
         addend = address - starts[symbol - 1]
         # Even where the table has it too: LLVM reads .debug_aranges without relocating it.
         content.patch(offset, addend, width)
-        kind = _absolute_type(elf.machine, width)
+        kind = _absolute_type(elf, width)
         table.uint(offset, word)
-        if elf.is_64 and elf.machine == EM_MIPS:  # a symbol, then the type in the last byte
+        if elf.is_64 and elf.architecture.has_split_relocation_info:
             table.uint(symbol, 4)
             table.write(bytes((0, 0, 0, kind)))
         else:
@@ -42,8 +42,8 @@ def take_relocations(elf: ElfFile, content: Encoder, starts: Sequence[int]) -> b
     return table.take()
 
 
-def _absolute_type(machine: int, width: int) -> int:
-    for kind, rule in BY_MACHINE.get(machine, {}).items():
+def _absolute_type(elf: ElfFile, width: int) -> int:
+    for kind, rule in rules_by_number(elf.architecture).items():
         if rule == (SET, width):
             return kind
-    raise MalformedError(f"no relocation of {width} bytes is known for machine {machine}")
+    raise MalformedError(f"no relocation of {width} bytes is known for machine {elf.machine}")

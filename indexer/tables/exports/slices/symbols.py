@@ -16,7 +16,6 @@ STT_SECTION = 3
 _STT_FUNC, _STT_FILE, _STT_TLS = 2, 4, 6
 _SHN_LORESERVE, _SHN_ABS = 0xFF00, 0xFFF1
 _GLOBAL_FUNCTION = 0x12
-_EM_ARM = 40
 _OMITTED = b"??"
 _LAYOUTS = ("IIIBBH", "IBBHQQ")
 
@@ -82,7 +81,7 @@ def derived_symbols(
     """Those for `addresses` that no symbol table lists: MiniDebugInfo's, Go's, PLT stubs."""
     if elf.type == ET_REL:
         return []
-    taken = {symbol.value & ~(elf.machine == _EM_ARM) for symbol in chosen}
+    taken = {symbol.value & ~int(elf.architecture.has_thumb_bit) for symbol in chosen}
     symbols = []
     for symbol in sorted(set(map(table.spans.find, addresses)) - {0}):
         start, size = table.addresses[symbol], table.sizes[symbol]
@@ -122,7 +121,7 @@ def _placed(
         if section >= _SHN_LORESERVE or section not in numbers or kind in (STT_SECTION, _STT_TLS):
             continue
         if elf.sections[section].flags & SHF_ALLOC:
-            thumb_bit = value & 1 if elf.machine == _EM_ARM and kind == _STT_FUNC else 0
+            thumb_bit = value & 1 if elf.architecture.has_thumb_bit and kind == _STT_FUNC else 0
             yield bases[section] + value - thumb_bit, index
 
 

@@ -1,0 +1,5 @@
+"""DEC Alpha."""
+
+from indexer.arch.model import Architecture
+
+ALPHA = Architecture(machine=0x9026, has_wide_hash_entries=True)

@@ -1,0 +1,113 @@
+"""The description that each processor's module fills in."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+
+from msgspec import Struct
+
+ALL_BITS = (1 << 64) - 1
+SIGINFO_SIZE = 128
+
+
+class PltStub(Struct):
+    address: int
+    size: int
+    slot: int  # the address of the GOT entry that the stub jumps through
+
+
+class Plt(Struct, kw_only=True):
+    """How to find the stubs in a procedure linkage table, and the relocations that name them."""
+
+    # Takes a section's code, the section's address and, if `needs_got`, the GOT's address.
+    find_stubs: Callable[[bytes, int, int | None], Iterator[PltStub]]
+    needs_got: bool = False
+    # These are numbers because every executable needs them, and pyelftools' names take 15 ms
+    # to import. The first are GLOB_DAT and JUMP_SLOT, and the second is IRELATIVE.
+    symbol_relocations: tuple[int, ...]
+    resolver_relocation: int
+    # A regular expression for the part of a stub that stays in `.plt` when `.plt.sec` is used.
+    lazy_half: bytes | None = None
+
+
+class SignalTrampoline(Struct):
+    """The code that a signal handler returns to, for where the vDSO's CFI does not describe it."""
+
+    code: bytes
+    context_offset: int  # how far struct sigcontext lies above the stack pointer
+    context: Sequence[str]  # the first fields of struct sigcontext, one word each
+
+
+class CloneGap(Struct):
+    """The instructions in glibc's clone that have no CFI, because both threads run them."""
+
+    size: int
+    result_register: int  # holds 0 in the new thread
+
+
+class CallInstruction(Struct):
+    size: int  # not counting any prefixes
+    target: int | None = None  # None for a call through a register or through memory
+
+
+class Architecture(Struct, frozen=True, eq=False, kw_only=True):
+    """What it takes to read the symbols and the DWARF of one processor's ELF files."""
+
+    machine: int  # e_machine in the ELF header
+    # What each type of relocation in a debug section does: see relocations.py.
+    debug_relocations: Mapping[str | int, tuple[int, int]] = {}
+    plt: Plt | None = None
+    # The key of pyelftools' table of DWARF register names, if it has one for this processor.
+    pyelftools_name: str | None = None
+    # The lowest bit of a function's symbol marks Thumb code, and is no part of its address.
+    has_thumb_bit: bool = False
+    # A function's symbol may be the address of a descriptor in `.opd`, and not of its code.
+    has_function_descriptors: bool = False
+    # In 64-bit files, the entries of the DT_HASH table take 8 bytes instead of 4.
+    has_wide_hash_entries: bool = False
+    # In 64-bit files, r_info is a 4-byte symbol number and then 4 bytes that end with the type.
+    has_split_relocation_info: bool = False
+
+    def register_name(self, number: int) -> str | None:
+        """Names any register that DWARF has a number for, vector registers included."""
+        if self.pyelftools_name is None:
+            return None
+        from elftools.dwarf.descriptions import describe_reg_name  # takes 20 ms
+
+        try:
+            name = describe_reg_name(number, self.pyelftools_name, False)
+        except IndexError:
+            return None
+        return None if name == "<none>" else name
+
+
+class UnwindableArchitecture(Architecture, frozen=True, eq=False, kw_only=True):
+    """A processor whose stacks can be unwound too. It must be little-endian."""
+
+    name: str  # as requests and JSON output spell it
+    title: str  # as messages spell it
+    word_size: int
+    # The registers that unwinding tracks, by their DWARF numbers. The numbers may have gaps.
+    registers: Mapping[int, str]
+    pc: int
+    sp: int
+    frame_pointer: int
+    link_register: int | None = None  # where a call leaves the return address, if not on the stack
+    # The first fields of the kernel's user_regs_struct, which a core holds for each thread.
+    core_registers: Sequence[str]
+    # The registers by their bits in perf's mask: see Linux's arch/*/include/uapi/asm/perf_regs.h.
+    perf_registers: Mapping[int, str]
+    # What `uname -m` may print on a system that runs this processor's code.
+    uname_machines: Sequence[str]
+    signal_trampolines: Sequence[SignalTrampoline] = ()
+    clone_gap: CloneGap | None = None
+    # Takes the end of each code mapping, and gives the mask that strips a pointer's signature.
+    address_mask: Callable[[Iterable[int]], int] = lambda ends: ALL_BITS
+    # Takes the bytes that precede an address, and the address. Gives every way to read them as a
+    # call that ends exactly there, so a return address always gets at least one. It looks at the
+    # last `longest_call` bytes, and takes fewer where the code starts.
+    calls_ending_at: Callable[[bytes, int], list[CallInstruction]]
+    longest_call: int
+
+
+def signed(value: int, bits: int) -> int:
+    """Reads an unsigned field of that many bits as two's complement."""
+    return value - (value >> bits - 1 << bits)

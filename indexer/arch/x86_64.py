@@ -1,0 +1,46 @@
+"""x86-64."""
+
+from functools import partial
+
+from indexer.arch import x86
+from indexer.arch.model import CloneGap, Plt, UnwindableArchitecture
+from indexer.arch.relocations import IGNORED, SET, SET_RELATIVE
+
+_R8_TO_R15 = [f"r{number}" for number in range(8, 16)]
+_DWARF_ORDER = ("rax", "rdx", "rcx", "rbx", "rsi", "rdi", "rbp", "rsp", *_R8_TO_R15, "rip")
+_PERF_ORDER = ("rax", "rbx", "rcx", "rdx", "rsi", "rdi", "rbp", "rsp", "rip")
+
+X86_64 = UnwindableArchitecture(
+    machine=62,
+    name="x86_64",
+    title="x86-64",
+    pyelftools_name="x64",
+    uname_machines=("x86_64",),
+    word_size=8,
+    registers=dict(enumerate(_DWARF_ORDER)),
+    pc=16,
+    sp=7,
+    frame_pointer=6,
+    core_registers=(
+        *("r15", "r14", "r13", "r12", "rbp", "rbx", "r11", "r10", "r9", "r8"),
+        *("rax", "rcx", "rdx", "rsi", "rdi", "orig_rax", "rip", "cs", "eflags", "rsp"),
+    ),
+    perf_registers=dict(enumerate(_PERF_ORDER)) | dict(enumerate(_R8_TO_R15, start=16)),
+    clone_gap=CloneGap(size=10, result_register=0),  # syscall; test %rax, %rax; jl; jz; ret
+    calls_ending_at=partial(x86.calls_ending_at, bits=64),
+    longest_call=x86.LONGEST_CALL,
+    plt=Plt(
+        find_stubs=partial(x86.find_stubs, bits=64),
+        symbol_relocations=(6, 7),
+        resolver_relocation=37,
+        lazy_half=x86.LAZY_HALF,
+    ),
+    debug_relocations={
+        "R_X86_64_32": (SET, 4),
+        "R_X86_64_32S": (SET, 4),
+        "R_X86_64_64": (SET, 8),
+        "R_X86_64_PC32": (SET_RELATIVE, 4),
+        "R_X86_64_DTPOFF32": IGNORED,
+        "R_X86_64_DTPOFF64": IGNORED,
+    },
+)
