@@ -1,4 +1,4 @@
-"""Writes an HTTP body without its Content-Encoding, up to a limit."""
+"""Decompresses an HTTP body into a file, and refuses one that grows past a limit."""
 
 import zlib
 from collections.abc import Callable
@@ -9,7 +9,7 @@ import zstandard
 from indexer.base.errors import LimitError, MalformedError
 
 ACCEPTED = "zstd, gzip"
-# zstandard cannot limit its output. This much input makes no more than 16 MiB.
+# zstandard cannot limit its output, so it is fed in steps that expand to at most 16 MiB each.
 _ZSTD_STEP, _ZLIB_STEP = 512, 16 * 1024
 _LARGEST_WINDOW = 8 << 20  # RFC 9659
 

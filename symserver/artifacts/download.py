@@ -1,6 +1,7 @@
 """HTTP requests to one upstream server.
 
-No message quotes aiohttp's, a response or a redirect's target: each may hold credentials.
+Our error messages never quote an aiohttp error, a response or the target of a redirect, because
+any of those may hold credentials.
 """
 
 import asyncio
@@ -17,7 +18,7 @@ from symserver.artifacts.forwarded import FORWARDED_FOR
 from symserver.artifacts.pace import paced
 from symserver.settings import Upstream
 
-# Imported where it is used: it takes longer to load than a command takes to answer from a store.
+# aiohttp is imported late, since loading it takes longer than a command takes to answer locally.
 if TYPE_CHECKING:
     import aiohttp
 
@@ -26,13 +27,13 @@ _MOST_REDIRECTS = 6
 
 
 class UnreachableError(UpstreamError):
-    """The fault is the server's as a whole, so other files would fare no better."""
+    """The whole server is out of reach, so a request for another file would fail too."""
 
 
 class Bounds(NamedTuple):
     size: int
-    setting: str  # that states the size
-    # For content that does not show by itself that it is whole.
+    setting: str  # the name of the setting that `size` comes from
+    # A source file does not show whether it was cut short, so the response must state its length.
     needs_stated_end: bool = False
 
 
@@ -59,7 +60,7 @@ class Downloader:
             await self._session.close()
 
     async def get(self, path: str, file: BinaryIO, bounds: Bounds) -> bool:
-        """Writes the body to `file`. False for a miss. `path` is already escaped."""
+        """Writes the body to `file`, or returns False for a miss. `path` is already escaped."""
         import aiohttp
 
         try:
@@ -85,14 +86,14 @@ class Downloader:
             raise UpstreamError("it redirected to an invalid URL") from None
 
     async def _follow(self, path: str) -> "aiohttp.ClientResponse":
-        # By hand, because aiohttp would take headers such as X-Api-Key to any origin.
+        # We follow redirects ourselves, as aiohttp would send headers like X-Api-Key to any host.
         url = URL(str(self._base).rstrip("/") + path, encoded=True)
         headers = {"User-Agent": "symserver", "Accept-Encoding": ACCEPTED}
         if hops := FORWARDED_FOR.get():
             headers["X-Forwarded-For"] = ", ".join(hops)
         for _ in range(_MOST_REDIRECTS + 1):
             credentials = self._credentials if _origin_of(url) == self._origin else {}
-            # Once for connecting and once for the headers, which may trickle too.
+            # One timeout is allowed for connecting, and one for headers that arrive slowly.
             async with asyncio.timeout(2 * self._timeout):
                 response = await self._open_session().get(
                     url, headers=headers | credentials, allow_redirects=False
@@ -100,7 +101,7 @@ class Downloader:
             if response.status not in _REDIRECTS or "Location" not in response.headers:
                 return response
             response.close()
-            # Taken as it is spelled: a signed URL does not survive being escaped anew.
+            # The URL is used as it is spelled, because escaping it again would break a signature.
             url = url.join(URL(response.headers["Location"], encoded=True)).with_user(None)
             if url.scheme not in ("http", "https"):
                 raise UpstreamError("it redirected to something other than HTTP")
@@ -111,7 +112,8 @@ class Downloader:
 
         if self._session is None:
             self._session = aiohttp.ClientSession(
-                # With a limit, a request that came back in a loop could queue behind itself.
+                # If connections were limited, a request that came back to us through a loop of
+                # upstreams could wait for the connection that it is itself using.
                 connector=aiohttp.TCPConnector(limit=0),
                 timeout=aiohttp.ClientTimeout(connect=self._timeout, sock_read=self._timeout),
                 cookie_jar=aiohttp.DummyCookieJar(),

@@ -1,10 +1,10 @@
 """The bytes that the debuginfod routes serve: whole files and single sections."""
 
 import contextlib
-from collections import OrderedDict
 from typing import NamedTuple
 
 from indexer.base.errors import LimitError, UpstreamError
+from indexer.base.lru import LruCache
 from indexer.base.pool import WorkerPool
 from indexer.elf.file import ElfFile
 from indexer.store.blobs.protocol import Blobs, open_content
@@ -32,11 +32,11 @@ class Artifact(NamedTuple):
 
 class Artifacts:
     def __init__(self, finder: BuildFinder, storage: Storage, pool: WorkerPool) -> None:
-        self.soundness = VerifiedBlobs()
+        self.verified_blobs = VerifiedBlobs()
         self._finder = finder
         self._storage = storage
         self._pool = pool
-        self._sections: OrderedDict[str, dict[str, tuple[int, int]]] = OrderedDict()
+        self._sections: LruCache[str, dict[str, tuple[int, int]]] = LruCache(_REMEMBERED_FILES)
 
     async def debuginfo(self, build_id: str) -> Artifact | None:
         build = await self._finder.find_with(build_id, "debuginfo")
@@ -47,7 +47,7 @@ class Artifacts:
         return _whole(build.executable if build else None)
 
     async def section(self, build_id: str, name: str) -> Artifact | None:
-        """The section as it is stored, from the first file that has content for it."""
+        """Returns the section as it is stored, from the first file that has content for it."""
         build = await self._finder.find(build_id)
         found = await self._section_in(build, name)
         failure = None
@@ -69,21 +69,19 @@ class Artifacts:
         return None
 
     async def _sections_of(self, file: StoredFile) -> dict[str, tuple[int, int]]:
-        sections = self._sections.pop(file.digest, None)
+        sections = self._sections.get(file.digest)
         if sections is None:
             timeout = self._storage.limits.decode_timeout
             blobs = self._storage.blobs
             sections = await self._pool.run(
                 _read_sections, blobs, file.digest, file.size, timeout=timeout
             )
-        self._sections[file.digest] = sections
-        if len(self._sections) > _REMEMBERED_FILES:
-            self._sections.popitem(last=False)
+            self._sections.put(file.digest, sections)
         return sections
 
 
 def _roles_with(section: str) -> tuple[Role, ...]:
-    """The files that may have it, the likelier first."""
+    """Returns the roles of the files that may hold this section, the likelier one first."""
     if section.startswith((".debug_", ".zdebug_", ".gdb_index")):
         return ("debuginfo",)
     if section in (".symtab", ".strtab"):

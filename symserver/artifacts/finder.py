@@ -1,13 +1,13 @@
-"""From a build-id to the build, without a catalog query for every request."""
+"""Finds the build that has a build-id, without a catalog query for every request."""
 
 import asyncio
 import contextlib
 import time
-from collections import OrderedDict
 from collections.abc import Callable
 from typing import NamedTuple
 
 from indexer.base.errors import Error, UnavailableError
+from indexer.base.lru import LruCache
 from indexer.store.catalog.files import Catalog
 from indexer.store.manifest import Build, find_build
 from symserver.artifacts.misses import Misses
@@ -28,7 +28,8 @@ class Gathered(NamedTuple):
 class BuildFinder:
     """Remembers hits and misses alike, until any process writes to the catalog.
 
-    While the catalog is away, what it last said will do to serve a file, but never to deny one.
+    While the catalog cannot be reached, a file that it last listed is still served. A remembered
+    miss is not used then, because the file may have arrived since.
     """
 
     def __init__(self, catalog: Catalog, usage: Usage, upstreams: Upstreams) -> None:
@@ -36,12 +37,12 @@ class BuildFinder:
         self._upstreams = upstreams
         self._usage = usage
         self._catalog = catalog
-        # With the catalog's generation at the time.
-        self._known: OrderedDict[str, tuple[int, Build | None]] = OrderedDict()
+        # Each answer is kept with the generation that the catalog had when it gave it.
+        self._known: LruCache[str, tuple[int, Build | None]] = LruCache(_REMEMBERED)
         self._patient_until = 0.0
 
     def hold_misses(self, seconds: float) -> None:
-        """For that long, a request for an unknown build waits for it to be indexed.
+        """For the next `seconds`, a request for an unknown build waits for it to be indexed.
 
         Debuginfod clients remember a miss for ten minutes, so during the first scan a late
         answer is better than a prompt 404.
@@ -51,7 +52,7 @@ class BuildFinder:
     async def find(
         self, build_id: str, is_enough: Callable[[Build], object] = bool
     ) -> Build | None:
-        """What the store holds. No upstream is asked."""
+        """Looks in the store only, and asks no upstream."""
         while True:
             is_patient = time.monotonic() < self._patient_until
             build = await self._find_or_last_known(build_id, is_enough)
@@ -60,7 +61,7 @@ class BuildFinder:
             await asyncio.sleep(_POLL_SECONDS)
 
     async def find_with(self, build_id: str, role: Role) -> Build | None:
-        """The build, after asking the upstreams if the store has no file in that role."""
+        """Like `find`, but asks the upstreams if the store has no file in that role."""
         build = await self.find(build_id, lambda build: file_in_role(build, role))
         if not file_in_role(build, role) and await self._upstreams.fetch_file(build_id, role):
             build = await self.find(build_id)
@@ -69,8 +70,10 @@ class BuildFinder:
         return build
 
     async def gather(self, build_id: str, needs_executable: bool = False) -> Gathered:
-        """The build with the files that lookups need. A failed fetch raises only if nothing at
-        all is held."""
+        """Finds the build, and fetches from the upstreams any file that a lookup would lack.
+
+        A failed fetch raises only if no file of the build is stored. Otherwise it is returned.
+        """
         build = await self.find(build_id)
         failures: list[Error] = []
 
@@ -87,9 +90,9 @@ class BuildFinder:
             build = await add(build_id, "debuginfo")
         if build is None or (needs_executable and build.executable is None):
             build = await add(build_id, "executable")
-        for key, held in build.manifest.companions.items() if build else ():
-            # A key with a prefix is not a build-id, and the protocol cannot ask for it.
-            if held is None and key and ":" not in key:
+        for key, digest in build.manifest.companions.items() if build else ():
+            # The debuginfod protocol can ask only for build-ids, which a key with a prefix is not.
+            if digest is None and key and ":" not in key:
                 build = await add(key, "debuginfo")
         if build is None and failures:
             raise failures[0]
@@ -102,12 +105,11 @@ class BuildFinder:
         return self._upstreams.are_configured or time.monotonic() < self._patient_until
 
     def recall(self, build_id: str) -> Build | None:
-        """`find_now`, or KeyError where that would have to wait for the catalog."""
+        """Answers as `find_now` does, but raises KeyError if that needs a catalog query."""
         if not self._catalog.database.is_current():
             raise KeyError(build_id)
-        generation, build = self._known.get(build_id, (None, None))
+        generation, build = self._known.get(build_id) or (None, None)
         if generation is not None and generation == self._catalog.generation():
-            self._known.move_to_end(build_id)
             return self._used(build, build_id)
         if self._catalog.surely_lacks(catalog_key(build_id)):
             return None
@@ -119,16 +121,13 @@ class BuildFinder:
         # Noted before the query, so that a write during it outdates the answer.
         generation = self._catalog.generation()
         build = await find_build(self._catalog, catalog_key(build_id))
-        self._known[build_id] = generation, build
-        self._known.move_to_end(build_id)
-        if len(self._known) > _REMEMBERED:
-            self._known.popitem(last=False)
+        self._known.put(build_id, (generation, build))
         return self._used(build, build_id)
 
     async def _find_or_last_known(
         self, build_id: str, is_enough: Callable[[Build], object]
     ) -> Build | None:
-        _, last = self._known.get(build_id, (None, None))
+        _, last = self._known.get(build_id) or (None, None)
         will_do = last is not None and is_enough(last)
         if will_do and not self._catalog.database.is_current():
             return last

@@ -1,6 +1,7 @@
-"""The addresses that the request in progress has passed through, the caller's last."""
+"""The X-Forwarded-For addresses of the current request, followed by the caller's own."""
 
 from contextvars import ContextVar
 
-# Empty outside a server. A task inherits it, so a shared fetch carries its first caller's.
+# It is empty outside a server. Tasks inherit it, so a fetch that several requests share carries
+# the addresses of the request that started it.
 FORWARDED_FOR: ContextVar[tuple[str, ...]] = ContextVar("forwarded_for", default=())

@@ -1,4 +1,4 @@
-"""Reads a body from a peer that may stall, or trickle so as never to be silent."""
+"""Reads an HTTP body, and gives up on a sender that stalls or sends only a trickle."""
 
 import asyncio
 import time

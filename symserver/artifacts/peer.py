@@ -5,22 +5,20 @@ import logging
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import TypeVar
 
 from indexer.base.errors import Error, LimitError, MalformedError, UpstreamError
+from indexer.base.lru import LruCache
+from indexer.base.tasks import SharedTasks
 from symserver.artifacts.download import Downloader, UnreachableError
 from symserver.artifacts.forwarded import FORWARDED_FOR
 
-# Downloads and stores one thing. False for a miss.
+# A fetch downloads and stores one file. It returns False if the server does not have it.
 Fetch = Callable[[Downloader], Awaitable[bool]]
 
 _REMEMBERED = 50_000
 _FIRST_PAUSE = 5.0
 _LONGEST_PAUSE = 300.0
 _RETRY_PATIENCE = 1.0
-
-_Key = TypeVar("_Key")
-_Value = TypeVar("_Value")
 
 log = logging.getLogger(__name__)
 
@@ -33,19 +31,21 @@ class _Backoff:
 
 
 class Peer:
-    """Fetches and misses are shared only among requests that have come equally far.
+    """Requests share a fetch only if they have passed through equally many servers.
 
-    A request that comes back round a loop has come further, so it never waits for the fetch that
-    waits for it. And a miss that a loop guard caused says nothing to a request with hops to spare.
+    Servers may be each other's upstreams. A request that returns through such a loop has more hops
+    than the one that caused it, so it never waits for the fetch that is waiting for it. A miss may
+    only mean that `max_forwards` was reached, so it does not count for a request with fewer hops.
     """
 
     def __init__(self, downloader: Downloader, miss_time: float) -> None:
         self.downloader = downloader
         self.searchable_at = 0.0  # when /metadata may be asked again
         self._miss_time = miss_time
-        self._running: dict[tuple[str, int], asyncio.Task[bool | Error]] = {}
-        self._missing_until: dict[tuple[str, int], float] = {}
-        self._troubles: dict[str, _Backoff] = {}  # by path
+        # The next two are keyed by the path and the number of hops.
+        self._fetches = SharedTasks()
+        self._missing_until: LruCache[tuple[str, int], float] = LruCache(_REMEMBERED)
+        self._backoffs: LruCache[str, _Backoff] = LruCache(_REMEMBERED)  # by path
         self._outage: _Backoff | None = None
 
     @property
@@ -53,31 +53,27 @@ class Peer:
         return self._outage is not None
 
     async def close(self) -> None:
-        tasks = list(self._running.values())
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await self._fetches.close()
         await self.downloader.close()
 
     async def ask(self, path: str, fetch: Fetch, is_optional: bool) -> bool | Error:
-        """Whether it had the file, or why that is not known.
+        """Returns whether the server had the file, or the error that prevented an answer.
 
-        An optional file is not waited for again after a failure, but retried now and then.
+        After a failure, callers to whom the file is optional get the same error at once. Now and
+        then one of them starts a retry, and waits only briefly for it.
         """
         now, hops = time.monotonic(), len(FORWARDED_FOR.get())
-        if any(self._missing_until.get((path, fewer), 0) > now for fewer in range(hops + 1)):
+        if any((self._missing_until.get((path, n)) or 0) > now for n in range(hops + 1)):
             return False
         key = (path, hops)
-        trouble = (self._outage or self._troubles.get(path)) if is_optional else None
-        if trouble is not None:
-            if now < trouble.retry_at or key in self._running:
-                return trouble.error
-            trouble.retry_at = now + trouble.pause
-        if key not in self._running:  # a task of its own, so that no caller's leaving ends it
-            self._running[key] = asyncio.create_task(self._run(key, fetch))
-        task = self._running[key]
-        await asyncio.wait([task], timeout=_RETRY_PATIENCE if trouble else None)
-        return trouble.error if trouble and not task.done() else task.result()
+        backoff = (self._outage or self._backoffs.get(path)) if is_optional else None
+        if backoff is not None:
+            if now < backoff.retry_at or self._fetches.running(key):
+                return backoff.error
+            backoff.retry_at = now + backoff.pause
+        task = self._fetches.share(key, lambda: self._run(key, fetch))
+        await asyncio.wait([task], timeout=_RETRY_PATIENCE if backoff else None)
+        return backoff.error if backoff and not task.done() else task.result()
 
     async def _run(self, key: tuple[str, int], fetch: Fetch) -> bool | Error:
         path = key[0]
@@ -85,16 +81,14 @@ class Peer:
             is_found = await fetch(self.downloader)
         except Error as error:
             return self._note_failure(path, error)
-        finally:
-            del self._running[key]
         self._outage = None
-        self._troubles.pop(path, None)
+        self._backoffs.pop(path)
         if not is_found:
-            _remember(self._missing_until, key, time.monotonic() + self._miss_time)
+            self._missing_until.put(key, time.monotonic() + self._miss_time)
         return is_found
 
     def _note_failure(self, path: str, cause: Error) -> Error:
-        error = cause  # a fault of our own store is not the upstream's
+        error = cause  # an error of our own store must not be blamed on the upstream
         if isinstance(cause, UnreachableError):
             error = UpstreamError(f"upstream {self.downloader.url} failed: {cause}")
         elif isinstance(cause, UpstreamError):
@@ -107,18 +101,11 @@ class Peer:
             self._outage = _prolong(self._outage, error)
         else:
             self._outage = None
-            _remember(self._troubles, path, _prolong(self._troubles.get(path), error))
+            self._backoffs.put(path, _prolong(self._backoffs.get(path), error))
         return error
 
 
-def _prolong(trouble: _Backoff | None, error: Error) -> _Backoff:
+def _prolong(backoff: _Backoff | None, error: Error) -> _Backoff:
     now = time.monotonic()
-    pause = min(trouble.pause * 2, _LONGEST_PAUSE) if trouble else _FIRST_PAUSE
+    pause = min(backoff.pause * 2, _LONGEST_PAUSE) if backoff else _FIRST_PAUSE
     return _Backoff(error, pause, now + pause)
-
-
-def _remember(memory: dict[_Key, _Value], key: _Key, value: _Value) -> None:
-    memory.pop(key, None)
-    memory[key] = value
-    if len(memory) > _REMEMBERED:
-        del memory[next(iter(memory))]

@@ -23,7 +23,7 @@ def has_role(facts: FileFacts, role: Role) -> bool:
 
 
 def check_role(path: Path, role: Role) -> None:
-    """A job for a worker, since it parses the file."""
+    """Raises unless the file is whole and fits the role. It parses, so it runs in a worker."""
     with open_elf(path) as elf:
         elf.check_complete()
         if not has_role(read_facts(elf), role):

@@ -1,4 +1,4 @@
-"""A build's source files: linked already, offered by a package, or to be had upstream."""
+"""Finds a build's source files: among those linked to it, then in packages, then upstream."""
 
 import asyncio
 import contextlib
@@ -31,7 +31,7 @@ class Sources:
         self._upstreams = upstreams
 
     async def find(self, build_id: str, keys: Sequence[str]) -> StoredSource | None:
-        """The first of these spellings (see `source_key`) that is a source of the build."""
+        """`keys` are spellings of one path (see `source_key`), and the first that is found wins."""
         build = await self._finder.find_with(build_id, "debuginfo")
         if build is None or (dwarf := build.manifest.dwarf) is None:
             return None

@@ -1,18 +1,20 @@
 """The tables of the builds in use, and the worker jobs that make them.
 
-Requests share each job. It is a task of its own, so no request that goes away can cancel it.
+Requests that need the same table share one job, and a request that goes away does not cancel it.
 """
 
 import asyncio
 import logging
 import time
-from collections import OrderedDict, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Collection, Coroutine, Iterator, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 from indexer.base.errors import Error
 from indexer.base.limits import Budgets
+from indexer.base.lru import LruCache
 from indexer.base.source import Bytes
+from indexer.base.tasks import SharedTasks
 from indexer.store.manifest import Manifest
 from indexer.store.storage import Storage
 from indexer.tables import jobs, keys
@@ -24,16 +26,16 @@ from indexer.tables.unit_map import UnitMap
 from symserver.symbolize.batch import Batch
 from symserver.wire.response import Stats
 
-Value = TypeVar("Value")
 Units = TypeVar("Units", bound=Collection[int])
 Tables: TypeAlias = dict[int, FrameTable]  # by unit
 
-# Each open build keeps a few descriptors, for its mapped files.
+# Each open build keeps a few file descriptors for its mapped files, so their number is limited.
 _OPEN_BUILDS = 512
-# Bytes of .debug_info in one job: enough to outweigh the trip, too few to hog a worker.
+# A job decodes this many bytes of .debug_info. Fewer would not be worth the trip to a worker, and
+# more would keep that worker from other requests for too long.
 _SMALLEST_JOB, _LARGEST_JOB = 256 * 1024, 4 << 20
-_LARGE_UNIT = 1 << 20
-_STACK = 256  # addresses
+# A partial decode is tried for a unit of this many bytes and a request of this few addresses.
+_LARGE_UNIT, _LARGEST_STACK = 1 << 20, 256
 _LISTING_SECONDS = 10
 
 log = logging.getLogger(__name__)
@@ -55,16 +57,16 @@ class OpenBuild:
         self.symbols = symbols
         self.unit_map = unit_map
         self.tables: Tables = {}
-        self.loading: dict[int, asyncio.Task[Tables]] = {}
-        self.glimpses: dict[int, tuple[set[int], asyncio.Task[Tables]]] = {}
+        # By unit: the addresses that its one partial decode covers, and the task that makes it.
+        self.partial_decodes: dict[int, tuple[set[int], asyncio.Task[Tables]]] = {}
         self.size = symbols.size + unit_map.size
-        # The keys of the shards that other nodes have built, and when that was asked.
+        # The keys of the shards that other nodes have built.
         self.shared: set[str] = set()
+        # When the shared store was last asked for those keys, and the task that asked.
         self.listing: tuple[float, asyncio.Task[set[str]]] | None = None
-        # Requests answered and units decoded since the last attempt to prepare it.
+        # The requests answered plus the units decoded since the last attempt to prepare the build.
         self.use = 0
         self.has_decoded = False
-        self.is_preparing = False
 
     def drop_tables(self) -> None:
         self.tables = {}
@@ -77,25 +79,22 @@ class OpenBuilds:
         self._storage = runner.storage
         self._runner = runner
         self._background = background
-        self._memory = budgets.memory_size
         self._prepare_after = budgets.prepare_after
-        self._open: OrderedDict[str, OpenBuild] = OrderedDict()
-        self._opening: dict[str, asyncio.Task[OpenBuild]] = {}
-        self._tasks: set[asyncio.Task[Any]] = set()
+        # Both are keyed by revision. The first limits the builds' size, the second their number.
+        self._open: LruCache[str, OpenBuild] = LruCache(budgets.memory_size)
+        self._recent: LruCache[str, str] = LruCache(_OPEN_BUILDS, on_evict=self._open.pop)
+        # The key is a revision for opening, (build, unit) for decoding and a build for preparing.
+        self._tasks = SharedTasks()
 
     async def close(self) -> None:
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await self._tasks.close()
 
     async def open(self, manifest: Manifest, stats: Stats) -> OpenBuild:
         revision = manifest.revision
-        if revision in self._open:
-            self._open.move_to_end(revision)
-            return self._open[revision]
-        if revision not in self._opening:
-            self._opening[revision] = self._spawn(self._load(manifest, stats))
-        return await asyncio.shield(self._opening[revision])
+        if build := self._touch(revision):
+            return build
+        opening = self._tasks.share(revision, lambda: self._load(manifest, stats))
+        return await asyncio.shield(opening)
 
     async def look_for_shared(self, build: OpenBuild, batch: Batch) -> None:
         """Before units are decoded here, finds out whether another node has done that."""
@@ -108,14 +107,14 @@ class OpenBuilds:
             return
         if build.listing is None or time.monotonic() > build.listing[0] + _LISTING_SECONDS:
             every = [keys.shard(build.manifest, shard, limits) for shard in build.unit_map.shards]
-            listing = self._spawn(asyncio.to_thread(derived.kept_among, every))
+            listing = self._tasks.start(asyncio.to_thread(derived.kept_among, every))
             build.listing = time.monotonic(), listing
         build.shared = await asyncio.shield(build.listing[1])
 
     def tables_for(
         self, build: OpenBuild, batch: Batch, stats: Stats
     ) -> tuple[Tables, dict[asyncio.Task[Tables], list[int]]]:
-        """The tables at hand, and for the other units the tasks that will bring theirs."""
+        """Returns the tables that are in memory, and tasks with the other units that each loads."""
         units = batch.units
         ready = {unit: build.tables[unit] for unit in units if unit in build.tables}
         self.counts.units_in_memory += len(ready)
@@ -123,7 +122,7 @@ class OpenBuilds:
             return ready, {}
         by_shard = defaultdict(list)
         for unit in sorted(unit for unit in units if unit not in ready):
-            if unit not in build.loading:
+            if not self._tasks.running((build, unit)):
                 by_shard[build.unit_map.shard_of(unit)].append(unit)
         cold = []
         for shard, members in by_shard.items():
@@ -132,65 +131,56 @@ class OpenBuilds:
                 self._start(build, members, self._read_shard(build, shard, members, stats))
             else:
                 cold += members
-        glimpses = self._glimpse(build, batch, cold, stats) if batch.size <= _STACK else {}
-        cold = [unit for unit in cold if unit not in glimpses]
+        partial = self._decode_partially(build, batch, cold, stats)
+        cold = [unit for unit in cold if unit not in partial]
         for members in _split_evenly(build.unit_map, cold, self._runner.size):
             self._start(build, members, self._decode(build, members, stats))
         pending = defaultdict(list)
         for unit in units:
             if unit not in ready:
-                pending[glimpses.get(unit) or build.loading[unit]].append(unit)
+                task = partial.get(unit) or self._tasks.running((build, unit))
+                assert task is not None
+                pending[task].append(unit)
         return ready, pending
 
-    def _glimpse(
+    def _decode_partially(
         self, build: OpenBuild, batch: Batch, units: Sequence[int], stats: Stats
     ) -> dict[int, asyncio.Task[Tables]]:
-        """The first stack in a large unit gets a table of only its own addresses.
+        """Gives the first stack that touches a large unit a table of only its own addresses.
 
-        Most of the cost of a C++ unit is thousands of names, of which one stack needs a few.
+        Most of the cost of a C++ unit is thousands of names, of which one stack needs a few. A
+        request for other addresses gets no task from here, so the whole unit is decoded for it.
         """
+        if batch.size > _LARGEST_STACK:
+            return {}
         tasks = {}
         for unit in sorted(units, key=build.unit_map.unit_size, reverse=True):
             if build.unit_map.unit_size(unit) < _LARGE_UNIT:
                 break
             addresses = {batch.targets.at(position) for position in batch.positions_in([unit])}
-            if unit not in build.glimpses:
+            if unit not in build.partial_decodes:
                 work = self._run(jobs.decode_addresses, build, {unit: list(addresses)}, stats)
-                build.glimpses[unit] = addresses, self._spawn(work)
-            known, task = build.glimpses[unit]
+                build.partial_decodes[unit] = addresses, self._tasks.start(work)
+            known, task = build.partial_decodes[unit]
             if addresses <= known and not (task.done() and task.exception()):
                 tasks[unit] = task
         return tasks
 
     def note_use(self, build: OpenBuild, stats: Stats) -> None:
-        """Has the whole table built once a build proves to be in demand."""
+        """Starts to prepare the build's whole table once the build proves to be in demand."""
         build.use += 1 + stats.units_decoded
-        if 0 < self._prepare_after <= build.use and build.has_decoded and not build.is_preparing:
-            build.is_preparing = True
-            self._spawn(self._prepare(build))
+        if 0 < self._prepare_after <= build.use and build.has_decoded:
+            self._tasks.share(build, lambda: self._prepare(build))
 
-    def _spawn(self, work: Coroutine[Any, Any, Value]) -> asyncio.Task[Value]:
-        task = asyncio.create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._finished)
-        return task
-
-    def _finished(self, task: asyncio.Task[Any]) -> None:
-        self._tasks.discard(task)
-        if not task.cancelled():
-            task.exception()  # marks it as seen: whoever waited for it may have gone
+    def _touch(self, revision: str) -> OpenBuild | None:
+        """Returns the build if it is open, and marks it as the most recently used."""
+        self._recent.get(revision)
+        return self._open.get(revision)
 
     def _start(
         self, build: OpenBuild, units: Sequence[int], work: Coroutine[Any, Any, Tables]
     ) -> None:
-        task = self._spawn(work)
-        build.loading.update(dict.fromkeys(units, task))
-
-        def forget(_: object) -> None:
-            for unit in units:
-                del build.loading[unit]
-
-        task.add_done_callback(forget)
+        self._tasks.start(work, *[(build, unit) for unit in units])
 
     async def _load(self, manifest: Manifest, stats: Stats) -> OpenBuild:
         async def load(key: str, job: Callable[[Storage, Manifest], jobs.Done[bytes]]) -> Bytes:
@@ -200,16 +190,13 @@ class OpenBuilds:
                 stats.bytes_read += read
             return data
 
-        try:
-            unit_map, symbols = await asyncio.gather(
-                self._spawn(load(keys.unit_map(manifest), jobs.load_unit_map)),
-                self._spawn(load(keys.symbols(manifest), jobs.load_symbols)),
-            )
-        finally:
-            del self._opening[manifest.revision]
+        unit_map, symbols = await asyncio.gather(
+            self._tasks.start(load(keys.unit_map(manifest), jobs.load_unit_map)),
+            self._tasks.start(load(keys.symbols(manifest), jobs.load_symbols)),
+        )
         build = OpenBuild(manifest, SymbolTable(symbols), UnitMap(unit_map))
-        self._open[manifest.revision] = build
-        self._evict()
+        self._open.put(manifest.revision, build, build.size)
+        self._recent.put(manifest.revision, manifest.revision)
         return build
 
     async def _read_shard(
@@ -217,7 +204,7 @@ class OpenBuilds:
     ) -> Tables:
         key = keys.shard(build.manifest, shard, self._storage.limits)
         data = await asyncio.to_thread(self._storage.derived.read, key)
-        if data is None:  # damaged, or just trimmed
+        if data is None:  # the file is damaged, or the cache has just evicted it
             build.shared.discard(key)
             return await self._decode(build, units, stats)
         self.counts.units_on_disk += len(units)
@@ -244,26 +231,27 @@ class OpenBuilds:
         if tables.keys() - build.tables.keys():
             build.tables |= tables
             build.size += next(iter(tables.values())).size
-            self._evict()
-            if build.size > self._memory:
+            if build.size > self._open.capacity:
                 build.drop_tables()
+            self._reweigh(build)
         return tables
 
-    def _evict(self) -> None:
-        size = sum(build.size for build in self._open.values())
-        while len(self._open) > 1 and (size > self._memory or len(self._open) > _OPEN_BUILDS):
-            size -= self._open.popitem(last=False)[1].size
+    def _reweigh(self, build: OpenBuild) -> None:
+        """A build that was evicted while a job ran for it stays evicted."""
+        revision = build.manifest.revision
+        if self._touch(revision) is build:
+            self._open.put(revision, build, build.size)
 
     async def _prepare(self, build: OpenBuild) -> None:
         try:
             await prepare(self._background, build.manifest)
             build.drop_tables()
+            self._reweigh(build)
             build.has_decoded = False
         except Error as error:
             log.warning("cannot prepare revision %s: %s", build.manifest.revision, error)
         finally:
             build.use = 0
-            build.is_preparing = False
 
 
 def _by_unit(data: Bytes) -> Tables:

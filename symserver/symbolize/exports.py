@@ -7,6 +7,7 @@ from typing import NamedTuple
 import msgspec
 
 from indexer.base.errors import Error
+from indexer.base.tasks import SharedTasks
 from indexer.store.manifest import Manifest
 from indexer.tables.exports import jobs
 from indexer.tables.exports.export import Export, Reasons
@@ -40,12 +41,10 @@ class Exporter:
         self._storage = runner.storage
         self._runner = runner
         self._background = background
-        self._writing: dict[str, asyncio.Task[Export]] = {}
+        self._writing = SharedTasks()
 
     async def close(self) -> None:
-        for task in self._writing.values():
-            task.cancel()
-        await asyncio.gather(*self._writing.values(), return_exceptions=True)
+        await self._writing.close()
 
     def plan(self, module: Module) -> Query:
         """Checks a request for a slice."""
@@ -77,18 +76,10 @@ class Exporter:
         return await self._runner.run(jobs.make_slice, manifest, options)
 
     async def gsym(self, manifest: Manifest, build_id: str, demangle: bool) -> Export:
-        """Requests share the work. It is a task of its own, so none of them can cancel it."""
+        """Requests for the same file share the work of writing it."""
         key = jobs.gsym_key(manifest, _uuid(build_id), demangle, self._storage.limits)
-        if key not in self._writing:
-
-            def forget(task: asyncio.Task[Export]) -> None:
-                del self._writing[key]
-                if not task.cancelled():
-                    task.exception()  # marks it as seen: whoever waited for it may have gone
-
-            self._writing[key] = asyncio.create_task(self._gsym(key, manifest, build_id, demangle))
-            self._writing[key].add_done_callback(forget)
-        return await asyncio.shield(self._writing[key])
+        writing = self._writing.share(key, lambda: self._gsym(key, manifest, build_id, demangle))
+        return await asyncio.shield(writing)
 
     async def _gsym(self, key: str, manifest: Manifest, build_id: str, demangle: bool) -> Export:
         if cached := await asyncio.to_thread(jobs.cached_gsym, self._storage, key):

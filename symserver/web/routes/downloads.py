@@ -63,7 +63,7 @@ async def send(
         return await _send_found(request, artifact)
     except DamagedError as error:
         if artifact is not None:
-            request.app[SERVICE].artifacts.soundness.forget(artifact.file.digest)
+            request.app[SERVICE].artifacts.verified_blobs.forget(artifact.file.digest)
         if request.writer.output_size:
             raise
         # A file that was deleted since it was looked up is not damaged, nor one whose copy was.
@@ -126,7 +126,7 @@ async def _send_content(
                 is_small = content.size <= SMALL and not blobs.is_remote
                 body = b"".join(frames) if is_small else await asyncio.to_thread(b"".join, frames)
                 return web.Response(status=status, body=body, headers=headers)
-            await service.artifacts.soundness.check(digest, content)
+            await service.artifacts.verified_blobs.check(digest, content)
         if as_stored:
             return await _send_stored(request, reader, headers)
         response = web.StreamResponse(status=status, headers=headers)
