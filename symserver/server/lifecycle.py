@@ -16,7 +16,6 @@ from symserver.server.schedule import duties
 from symserver.settings import Settings, WebOptions
 from symserver.symbolize.service import open_service
 from symserver.web.app import make_app
-from symserver.web.http.connection import slow_path
 from symserver.web.http.fast_path import FastPath
 from symserver.web.http.tls import ssl_context
 from symserver.web.metrics.activity import ACTIVITY
@@ -63,7 +62,7 @@ async def _serve(settings: Settings) -> None:
         # aiohttp waits this long twice: for the handlers to end, and again once it cancels them.
         runner = web.AppRunner(app, shutdown_timeout=settings.shutdown_timeout / 2)
         await runner.setup()
-        fast_path = FastPath(app, slow_path(app, cast(web.Server, runner.server)))
+        fast_path = FastPath(app, cast(web.Server, runner.server))
         listener = None
         try:
             listener = await _listen(fast_path, *settings.listen, settings.web)

@@ -5,7 +5,7 @@ from aiohttp import web
 from symserver.symbolize.service import Service
 from symserver.web.context import OPTIONS, SERVICE
 from symserver.web.http.admission import ADMISSION, Admission
-from symserver.web.http.auth import authorize, keep_out_of_shared_caches
+from symserver.web.http.auth import authorize_all, authorize_writes, keep_out_of_shared_caches
 from symserver.web.http.cors import allow_other_origins
 from symserver.web.http.errors import answer_errors
 from symserver.web.http.forwarding import note_forwarding
@@ -33,8 +33,9 @@ from symserver.web.routes import (
 
 def make_app(service: Service) -> web.Application:
     options = service.options.web
-    # Each middleware costs every request a few microseconds.
+    # Each middleware costs every request a few microseconds, so only those in use are added.
     forwarding = [note_forwarding] if service.options.federation.upstreams else []
+    authorize = authorize_all if options.require_read_token else authorize_writes
     app = web.Application(middlewares=[answer_errors, *forwarding, authorize])
     app[SERVICE] = service
     app[OPTIONS] = options

@@ -1,11 +1,18 @@
 """What is answered before aiohttp must be what aiohttp would have answered."""
 
+import asyncio
 import contextlib
 import http.client
 import socket
 
 import pytest
+from aiohttp import web
 
+from symserver.settings import Settings
+from symserver.symbolize.service import open_service
+from symserver.web.app import make_app
+from symserver.web.http.fast_path import FastPath
+from symserver.web.http.skippable import skippable
 from tests.support.product import index, serving, wait_until
 from tests.support.tools import build_id, build_program
 from tests.web.support import connect, head, response_on
@@ -24,7 +31,7 @@ def served(tmp_path_factory):
 
 @pytest.mark.parametrize("headers", [{}, ZSTD, {"Accept-Encoding": "zstd;q=0"}])
 @pytest.mark.parametrize("is_held", [True, False])
-def test_both_lanes_agree(served, headers, is_held):
+def test_both_paths_agree(served, headers, is_held):
     server, program, _ = served
     path = f"/buildid/{build_id(program) if is_held else 'ab' * 20}/debuginfo"
     fast, slow = server.get(path, headers), server.get(path, headers | {"X-Other": "1"})
@@ -35,7 +42,7 @@ def test_both_lanes_agree(served, headers, is_held):
     }
 
 
-def test_one_connection_goes_on_in_the_other_lane(served):
+def test_one_connection_goes_on_on_the_slow_path(served):
     server, program, _ = served
     path = f"/buildid/{build_id(program)}/executable"
     with contextlib.closing(http.client.HTTPConnection("127.0.0.1", server.port)) as connection:
@@ -45,6 +52,51 @@ def test_one_connection_goes_on_in_the_other_lane(served):
             bodies.append(connection.getresponse().read())
     whole = program.read_bytes()
     assert bodies == [whole, whole, b"\x7fELF", whole]
+
+
+def answers_on_the_fast_path(settings, add_step=lambda app: None):
+    """Whether a miss comes without the Server header, which only aiohttp adds."""
+
+    async def ask():
+        async with open_service(settings, create=True) as service:
+            app = make_app(service)
+            add_step(app)
+            runner = web.AppRunner(app)
+            await runner.setup()
+            loop = asyncio.get_running_loop()
+            async with await loop.create_server(FastPath(app, runner.server), "127.0.0.1", 0) as it:
+                reader, writer = await asyncio.open_connection(*it.sockets[0].getsockname())
+                writer.write(b"GET /buildid/abcd/debuginfo HTTP/1.1\r\nHost: x\r\n\r\n")
+                headers = await reader.readuntil(b"\r\n\r\n")
+                writer.close()
+            await runner.cleanup()
+        return b"\r\nServer:" not in headers
+
+    return asyncio.run(ask())
+
+
+@pytest.mark.parametrize("is_declared", [False, True])
+@pytest.mark.parametrize("place", ["middlewares", "on_response_prepare"])
+def test_a_step_that_is_not_declared_skippable_is_never_bypassed(tmp_path, place, is_declared):
+    seen = []
+
+    @web.middleware
+    async def step(request, handler):
+        seen.append(request.path)
+        return await handler(request) if place == "middlewares" else None
+
+    def add_step(app):
+        getattr(app, place).append(skippable(step) if is_declared else step)
+
+    assert answers_on_the_fast_path(Settings(str(tmp_path)), add_step) == is_declared
+    assert seen == ([] if is_declared else ["/buildid/abcd/debuginfo"])
+
+
+@pytest.mark.parametrize(
+    "setting", [{"require_read_token": True}, {"cors": True}, {"access_log": "text"}], ids=str
+)
+def test_settings_that_every_answer_must_follow_close_it(tmp_path, setting):
+    assert not answers_on_the_fast_path(Settings(str(tmp_path)).changed(**setting))
 
 
 def test_pipelined_requests_are_all_answered(served):
@@ -78,7 +130,7 @@ def test_a_request_in_pieces_or_with_a_list_on_two_lines(served):
 
 
 def test_a_client_that_asks_long_before_it_reads(served):
-    """The lanes change while the socket is full."""
+    """The connection changes paths while the socket is full."""
     server, program, _ = served
     request = head(f"GET /buildid/{build_id(program)}/debuginfo")
     with connect(server, window=4096) as client:

@@ -10,6 +10,7 @@ from aiohttp import web
 from aiohttp.abc import AbstractAccessLogger
 
 from symserver.web.context import OPTIONS
+from symserver.web.http.skippable import skippable
 from symserver.web.metrics.activity import ACTIVITY
 
 _LONGEST_FIELD = 1024
@@ -17,7 +18,7 @@ _TEXT = "{time} {remote} {method} {path} {status} {bytes} {ms}ms {user_agent} {f
 
 
 def recorder_for(app: web.Application) -> type[AbstractAccessLogger]:
-    """Unlike a middleware, this also sees the time that the body took to send."""
+    """An access logger, which unlike a middleware also sees how long the body took to send."""
     note_response, style = app[ACTIVITY].note_response, app[OPTIONS].access_log
     names = {route: _route_name(route) for route in app.router.routes()}
 
@@ -34,19 +35,20 @@ def recorder_for(app: web.Application) -> type[AbstractAccessLogger]:
             if style != "off":
                 _write(style, request, response.status, time, size)
 
-    return Recorder
+    # The fast path counts its own answers, but writes no lines.
+    return skippable(Recorder) if style == "off" else Recorder
 
 
 def _route_name(route: web.AbstractRoute) -> str:
-    """The last fixed word of its path, such as `debuginfo`. So no client can make up a label."""
+    """The path's last fixed word, such as `debuginfo`, so that clients cannot invent labels."""
     path = route.resource.canonical if route.resource else ""
     words = [part.partition("{")[0] for part in path.split("/")]
     return next(filter(None, reversed(words)), "/")
 
 
 def _write(style: str, request: web.BaseRequest, status: int, seconds: float, size: int) -> None:
-    # Neither the query nor Referer: a careless client may put a token there.
-    told = {
+    # The query and Referer are left out, since a careless client may put a token there.
+    from_client = {
         "path": request.rel_url.raw_path[:_LONGEST_FIELD],
         "user_agent": request.headers.get("User-Agent", "")[:_LONGEST_FIELD],
         "forwarded_for": request.headers.get("X-Forwarded-For", "")[:_LONGEST_FIELD],
@@ -59,11 +61,13 @@ def _write(style: str, request: web.BaseRequest, status: int, seconds: float, si
         "bytes": size,
         "ms": round(seconds * 1000, 3),
     }
-    # As JSON strings in both styles, which leaves only printable ASCII between the quotes.
+    # Both styles write the client's text as JSON strings, which hold only printable ASCII.
     if style == "json":
-        line = json.dumps(known | told) + "\n"
+        line = json.dumps(known | from_client) + "\n"
     else:
-        line = _TEXT.format(**known, **{name: json.dumps(text) for name, text in told.items()})
+        line = _TEXT.format(
+            **known, **{name: json.dumps(text) for name, text in from_client.items()}
+        )
     with contextlib.suppress(OSError):  # a full disk must not stop the answers
         sys.stderr.write(line)
 

@@ -4,17 +4,18 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from indexer.store.catalog.tokens import Scope
-from symserver.web.context import OPTIONS, SERVICE
+from symserver.web.context import SERVICE
 from symserver.web.http.errors import error_response
+from symserver.web.http.skippable import skippable
 from symserver.web.routes.pages import gets_the_pages
 
 _OPEN: tuple[Scope, ...] = ()
 _READ = (Scope.READ,)
-# By method and route: the scopes, of which any one will do.
+# For each method and route, the scopes that allow it. A token needs only one of them.
 _LISTED = {
     ("GET", "/healthz"): _OPEN,
     ("GET", "/livez"): _OPEN,
-    # The pages hold no data. They ask for a token when the API does.
+    # The pages hold no data. They prompt for a token once a call to the API is refused.
     ("GET", "/ui"): _OPEN,
     ("GET", "/ui/{name}"): _OPEN,
     ("GET", "/buildid/{id}"): (Scope.READ, Scope.UPLOAD),
@@ -29,14 +30,18 @@ _LISTED = {
 
 
 @web.middleware
-async def authorize(request: web.Request, handler: Handler) -> web.StreamResponse:
-    is_private = request.app[OPTIONS].require_read_token
-    if is_private or request.method != "GET":
-        scopes = _sufficient_scopes(request)
-        is_guarded = scopes and (is_private or Scope.READ not in scopes)
-        if is_guarded and (refusal := await _refusal(request, scopes)) is not None:
-            return refusal
+async def authorize_all(request: web.Request, handler: Handler) -> web.StreamResponse:
+    if (error := await _token_error(request, _sufficient_scopes(request))) is not None:
+        return error
     return await handler(request)
+
+
+@skippable  # it lets every GET pass
+@web.middleware
+async def authorize_writes(request: web.Request, handler: Handler) -> web.StreamResponse:
+    if request.method == "GET" or Scope.READ in _sufficient_scopes(request):
+        return await handler(request)
+    return await authorize_all(request, handler)
 
 
 def _sufficient_scopes(request: web.Request) -> tuple[Scope, ...]:
@@ -51,7 +56,9 @@ def _sufficient_scopes(request: web.Request) -> tuple[Scope, ...]:
     return _LISTED.get((method, resource.canonical), _READ if method == "GET" else (Scope.ADMIN,))
 
 
-async def _refusal(request: web.Request, scopes: tuple[Scope, ...]) -> web.Response | None:
+async def _token_error(request: web.Request, scopes: tuple[Scope, ...]) -> web.Response | None:
+    if scopes == _OPEN:
+        return None
     needed = f"this needs a token with the scope {scopes[0]}"
     scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
     if scheme.lower() != "bearer":
@@ -65,7 +72,7 @@ async def _refusal(request: web.Request, scopes: tuple[Scope, ...]) -> web.Respo
 
 
 async def keep_out_of_shared_caches(request: web.Request, response: web.StreamResponse) -> None:
-    """A download's headers are sent before its handler returns, so this acts as they go out."""
+    """A hook and not a middleware, since a download sends its headers before it returns."""
     said = (word.strip() for word in response.headers.get("Cache-Control", "").split(","))
     kept = [word for word in said if word not in ("", "public", "private")]
     response.headers["Cache-Control"] = ", ".join(["private", *kept])

@@ -1,4 +1,4 @@
-"""Turns every failure into a JSON answer with a code and a message."""
+"""Turns every error into a JSON answer with a code and a message."""
 
 import logging
 
@@ -9,6 +9,7 @@ from aiohttp.typedefs import Handler
 from indexer.base.errors import Error, LimitError, MalformedError, UpstreamError
 from symserver.artifacts.decoding import CODINGS
 from symserver.web.http.idle import IDLE_WATCH
+from symserver.web.http.skippable import skippable
 from symserver.wire.errors import ErrorBody, ErrorDetail, RequestError
 
 _STATUS_BY_CODE = {
@@ -42,16 +43,17 @@ def error_response(status: int, code: str, message: str) -> web.Response:
     return response
 
 
+@skippable  # the fast path tells the idle watch itself, and hands errors over to aiohttp
 @web.middleware
 async def answer_errors(request: web.Request, handler: Handler) -> web.StreamResponse:
-    # Not a middleware of its own, since each costs every request a few microseconds.
+    # The idle watch is told here, since a middleware of its own would slow every request.
     busy, transport = request.app[IDLE_WATCH].busy, request.transport
     busy.add(transport)
     try:
         response = await _answer(request, handler)
     finally:
         busy.discard(transport)
-    if not request.content.is_eof():  # the rest of the body may be on its way, or may not
+    if not request.content.is_eof():  # a next request could not be told from the unread body
         response.force_close()
     return response
 
@@ -72,7 +74,7 @@ async def _answer(request: web.Request, handler: Handler) -> web.StreamResponse:
     except Error as error:
         log.error("%s %s: %s", request.method, request.rel_url.raw_path, error)
         if request.writer.output_size and request.transport is not None:
-            request.transport.abort()  # too late for a status; a cut body at least shows as one
+            request.transport.abort()  # the status has gone, so only a cut body can show the error
         if isinstance(error, MalformedError):
             return error_response(422, "malformed", str(error))
         if isinstance(error, UpstreamError):

@@ -2,7 +2,8 @@
 
 A debugger asks about every library that it loads, and aiohttp spends several times longer on such a
 request than finding its answer takes. So each connection starts here. With the first request that
-is anything more than that, aiohttp gets the connection for good.
+needs anything more, aiohttp gets the connection for good. If any middleware, response hook or
+logger is not marked as `skippable`, aiohttp gets every connection at once.
 """
 
 import asyncio
@@ -10,24 +11,26 @@ import contextlib
 import functools
 import re
 import time
-from collections import OrderedDict
-from collections.abc import Callable
 from email.utils import formatdate
 from typing import cast
 
 from aiohttp import web
 
 from indexer.base.errors import Error
+from indexer.base.lru import LruCache
 from indexer.store.blobs.protocol import open_content
 from indexer.store.catalog.records import FileOrigin, StoredFile
 from symserver.artifacts.files import Artifact
 from symserver.web.context import OPTIONS, SERVICE
+from symserver.web.http.access_log import recorder_for
+from symserver.web.http.connection import slow_path
 from symserver.web.http.idle import IDLE_WATCH
 from symserver.web.http.negotiation import accepts
+from symserver.web.http.skippable import SKIPPABLE
 from symserver.web.metrics.activity import ACTIVITY
 from symserver.web.routes.downloads import SMALL, describe
 
-# Only headers that cannot change the answer, but for the one that is captured.
+# Headers that cannot change the answer. A request may have only these, Host and Accept-Encoding.
 _INERT = (
     rb"(?:(?:(?:user-agent|accept|x-forwarded-(?:for|proto)):[ -~]{0,999}|connection: keep-alive)"
     rb"\r\n){0,6}"
@@ -42,19 +45,18 @@ _ANSWERS_KEPT = 256  # of up to SMALL bytes each
 
 
 class FastPath:
-    """A protocol factory, in front of aiohttp's."""
+    """Makes the protocol of each new connection, which may later hand it over to `server`."""
 
-    def __init__(self, app: web.Application, slow: Callable[[], asyncio.Protocol]) -> None:
-        options = app[OPTIONS]
+    def __init__(self, app: web.Application, server: web.Server) -> None:
+        recorder = recorder_for(app)
+        steps = (*app.middlewares, *app.on_response_prepare, recorder)
+        self.is_open = all(step in SKIPPABLE for step in steps)
         self.service = app[SERVICE]
-        self.slow = slow
+        self.slow = slow_path(server, recorder, app[OPTIONS].idle_timeout)
         self.connections: set[_Connection] = set()
-        self._activity = app[ACTIVITY]
         self.idle_watch = app[IDLE_WATCH]
-        self.is_open = not (
-            options.require_read_token or options.cors or options.access_log != "off"
-        )
-        self._answers: OrderedDict[tuple[str, FileOrigin, bool], tuple[bytes, int]] = OrderedDict()
+        self._activity = app[ACTIVITY]
+        self._answers = LruCache[tuple[str, FileOrigin, bool], tuple[bytes, int]](_ANSWERS_KEPT)
 
     def __call__(self) -> asyncio.Protocol:
         return _Connection(self)
@@ -64,7 +66,10 @@ class FastPath:
             connection.hand_over(b"")  # so that aiohttp's shutdown takes care of it
 
     def answer(self, build_id: str, route: str, codings: bytes) -> bytes | None:
-        """None if it is not that simple. Raises KeyError if the build has yet to be looked up."""
+        """The whole response, or None if aiohttp must answer.
+
+        Raises KeyError if the build has yet to be looked up in the catalog.
+        """
         started = time.monotonic()
         build = self.service.finder.recall(build_id)
         file = None if build is None else getattr(build, route)
@@ -83,9 +88,9 @@ class FastPath:
         return b"HTTP/1.1 %b\r\nDate: %b\r\n%b" % (line, _date(int(time.time())), rest)
 
     def _file(self, file: StoredFile, as_stored: bool) -> tuple[bytes, int]:
-        """The headers and the body, and the size of the body."""
+        """The response from after its Date header to its end, and the size of its body."""
         key = file.digest, file.origin, as_stored
-        if (answer := self._answers.pop(key, None)) is None:
+        if (answer := self._answers.get(key)) is None:
             content = open_content(self.service.store.storage.blobs, file.digest)
             with contextlib.closing(content.reader):
                 content.check_stored()
@@ -94,23 +99,21 @@ class FastPath:
             headers = describe(Artifact(file, 0, file.size), as_stored)
             lines = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
             answer = f"{lines}Content-Length: {len(body)}\r\n\r\n".encode() + body, len(body)
-        self._answers[key] = answer
-        if len(self._answers) > _ANSWERS_KEPT:
-            self._answers.popitem(last=False)
+            self._answers.put(key, answer)
         return answer
 
 
 class _Connection(asyncio.Protocol):
-    def __init__(self, lane: FastPath) -> None:
-        self._lane = lane
+    def __init__(self, fast_path: FastPath) -> None:
+        self._fast_path = fast_path
         self._is_writing_paused = False
         self._looking_up: asyncio.Task[None] | None = None
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
-        self._lane.connections.add(self)
-        self._lane.idle_watch.add(transport)
-        if not self._lane.is_open:
+        self._fast_path.connections.add(self)
+        self._fast_path.idle_watch.add(transport)
+        if not self._fast_path.is_open:
             self.hand_over(b"")
 
     def pause_writing(self) -> None:
@@ -120,45 +123,45 @@ class _Connection(asyncio.Protocol):
         self._is_writing_paused = False
 
     def connection_lost(self, error: Exception | None) -> None:
-        self._lane.connections.discard(self)
+        self._fast_path.connections.discard(self)
 
     def data_received(self, data: bytes, is_retry: bool = False) -> None:
         request = _REQUEST.fullmatch(data)
         answer = None
-        # aiohttp knows how to wait for a client that does not read, and how to report an error.
+        # A client that has not read its last answer goes to aiohttp, which knows how to wait.
         if request is not None and not self._transport.get_write_buffer_size():
             build_id = request[1].decode()
             try:
-                answer = self._lane.answer(build_id, request[2].decode(), request[3] or b"")
+                answer = self._fast_path.answer(build_id, request[2].decode(), request[3] or b"")
             except KeyError:
                 if not is_retry:
                     self._transport.pause_reading()
                     self._looking_up = asyncio.create_task(self._look_up(build_id, data))
                     return
             except (Error, OSError):
-                pass
+                pass  # aiohttp will meet the same error, and report it
         if answer is None:
             self.hand_over(data)
         else:
             self._transport.write(answer)
 
     async def _look_up(self, build_id: str, data: bytes) -> None:
-        self._lane.idle_watch.busy.add(self._transport)
+        self._fast_path.idle_watch.busy.add(self._transport)
         try:
             with contextlib.suppress(Error):
-                await self._lane.service.finder.find_now(build_id)
+                await self._fast_path.service.finder.find_now(build_id)
         finally:
-            self._lane.idle_watch.busy.discard(self._transport)
-        if self in self._lane.connections:
+            self._fast_path.idle_watch.busy.discard(self._transport)
+        if self in self._fast_path.connections:
             self._transport.resume_reading()
             self.data_received(data, is_retry=True)
 
     def hand_over(self, data: bytes) -> None:
-        self._lane.connections.discard(self)
-        protocol = self._lane.slow()
+        self._fast_path.connections.discard(self)
+        protocol = self._fast_path.slow()
         self._transport.set_protocol(protocol)
         protocol.connection_made(self._transport)
-        if self._is_writing_paused:  # the transport says so only once
+        if self._is_writing_paused:  # the transport will not tell the new protocol again
             protocol.pause_writing()
         if data:
             protocol.data_received(data)
