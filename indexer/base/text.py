@@ -1,8 +1,10 @@
 """Bytes from binaries, file systems and editors, made safe to show."""
 
 import codecs
+import io
 import os
 import re
+from collections.abc import Iterator
 
 # C0 and C1 controls, DEL, the line separators, and the marks that reorder text on a screen.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -24,6 +26,27 @@ def detect_encoding(head: bytes) -> str:
     if re.match(rb"[^\0]\0[^\0]\0", head):
         return "utf-16-le"
     return "utf-16-be" if re.match(rb"\0[^\0]\0[^\0]", head) else "utf-8"
+
+
+def arriving_lines(stream: io.BufferedIOBase) -> Iterator[list[str]]:
+    """Yields whole lines as soon as they arrive, since their writer may wait for an answer."""
+    data = stream.read1(1 << 20)
+    while len(data) < 4 and not data.endswith(b"\n") and (more := stream.read1(1 << 20)):
+        data += more
+    encoding = detect_encoding(data)
+    errors = "surrogateescape" if encoding.startswith("utf-8") else "replace"
+    decoder = codecs.getincrementaldecoder(encoding)(errors)
+    rest = ""
+    while data:
+        rest += decoder.decode(data)
+        # A CR at the very end may be the first half of a CRLF.
+        complete = max(rest.rfind("\n"), rest.rfind("\r", 0, -1)) + 1
+        if complete:
+            yield io.StringIO(rest[:complete], newline="").readlines()
+            rest = rest[complete:]
+        data = stream.read1(1 << 20)
+    if rest := rest + decoder.decode(b"", final=True):
+        yield [rest]
 
 
 def to_text(raw: bytes) -> str:

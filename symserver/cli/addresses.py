@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from typing import cast
 
 from indexer.base.errors import MalformedError
+from indexer.base.text import arriving_lines
 from symserver.cli.console import warn
-from symserver.cli.text_input import arriving_lines
 from symserver.wire.build_id import parse_build_id
 
 _ADDRESS = re.compile(r"(?:0[xX])?0*([0-9a-fA-F]{1,16})")

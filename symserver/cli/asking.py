@@ -6,15 +6,16 @@ import re
 from typing import TYPE_CHECKING
 
 from indexer.base.errors import Error, MalformedError
+from indexer.base.text import arriving_lines
 from symserver.cli.config import add_setting_flags
-from symserver.cli.console import UsageError
-from symserver.cli.text_input import arriving_lines
+from symserver.cli.console import UsageError, warn
 from symserver.settings import Settings
 from symserver.wire.provider import SymbolProvider
 
 if TYPE_CHECKING:
     from indexer.elf.kallsyms import Kallsyms
     from symserver.client.remote import RemoteSymbolizer
+    from symserver.local_files.file_symbolizer import FileSymbolizer
     from symserver.symbolize.local import LocalSymbolizer
 
 _ANSWER_TIMEOUT = 600
@@ -25,20 +26,25 @@ def add_server_argument(parser: argparse.ArgumentParser) -> None:
 
 
 def server_urls(settings: Settings) -> list[str]:
-    """Empty when the store is to be read directly."""
+    """The servers to ask. The list is empty when the store is to be read directly."""
     if settings.server or settings.names_a_store:
         return [settings.server] if settings.server else []
     # Beside URLs the variable may hold policies, such as ima:enforcing.
     return [word for word in os.environ.get("DEBUGINFOD_URLS", "").split() if word[:4] != "ima:"]
 
 
+def headers_from_file() -> dict[str, str]:
+    """The headers in DEBUGINFOD_HEADERS_FILE, which other debuginfod clients send too."""
+    if not (path := os.environ.get("DEBUGINFOD_HEADERS_FILE")):
+        return {}
+    with open(path, "rb") as file:
+        fields = [line.partition(":") for lines in arriving_lines(file) for line in lines]
+    return {name.strip().title(): value.strip() for name, colon, value in fields if colon}
+
+
 def credentials(settings: Settings) -> dict[str, str]:
-    """The headers to send: those in DEBUGINFOD_HEADERS_FILE, as other clients do, and the token."""
-    headers = {}
-    if path := os.environ.get("DEBUGINFOD_HEADERS_FILE"):
-        with open(path, "rb") as file:
-            fields = [line.partition(":") for lines in arriving_lines(file) for line in lines]
-        headers = {name.strip().title(): value.strip() for name, colon, value in fields if colon}
+    """The headers to send to a server."""
+    headers = headers_from_file()
     if settings.token:
         headers["Authorization"] = f"Bearer {settings.token.strip()}"
     if not all(re.fullmatch(r"[\w-]+:[ -~]*", f"{k}:{v}", re.ASCII) for k, v in headers.items()):
@@ -68,6 +74,17 @@ def open_symbolizer(settings: Settings) -> SymbolProvider:
             "there is nothing to ask: give --server URL or --data DIR, or set DEBUGINFOD_URLS"
         )
     return open_local(settings)
+
+
+def open_file_symbolizer(
+    settings: Settings, *, outlives_server: bool, deadline: float | None = None
+) -> "FileSymbolizer":
+    from symserver.local_files.file_symbolizer import FileSymbolizer
+
+    shared = open_symbolizer if has_something_to_ask(settings) else None
+    return FileSymbolizer(
+        settings, shared, warn, outlives_server=outlives_server, deadline=deadline
+    )
 
 
 def open_local(settings: Settings) -> "LocalSymbolizer":

@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import functools
 import http.client
 import ssl
 import time
@@ -61,6 +62,16 @@ class Server:
 
     def fetch(self, method: str, path: str, body: bytes | None = None) -> bytes:
         return self.exchange(method, path, body, {})[1]
+
+    @functools.cached_property
+    def is_plain_debuginfod(self) -> bool:
+        """Found out by a POST with no body, since elfutils may hang up on one that has a body."""
+        try:
+            with contextlib.suppress(RequestError):  # a symserver's answer to the empty body
+                self.fetch("POST", "/symbolize")
+        except NotSymserverError:
+            return True
+        return False
 
     def get_if_stored(self, path: str) -> bytes | None:
         """None if the server says that it does not have the build."""

@@ -1,5 +1,6 @@
 """Symbolizers that ask servers."""
 
+import contextlib
 import dataclasses
 import os
 import threading
@@ -120,10 +121,8 @@ class RemoteSymbolizer(SymbolProvider):
             return True
         # elfutils hangs up on a large body before its refusal can be read.
         if isinstance(error.__cause__, BrokenPipeError | ConnectionResetError):
-            try:
-                self._server.fetch("POST", "/symbolize")
-            except Error as refusal:
-                return isinstance(refusal, NotSymserverError)
+            with contextlib.suppress(ServerError):
+                return self._server.is_plain_debuginfod
         return False
 
 

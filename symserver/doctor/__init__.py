@@ -1,1 +1,1 @@
-"""Why a file or a process would show up as hex, and the fix. Nothing here writes or runs."""
+"""Says why frames would show up as hex, and the fix. It writes no file and runs no program."""

@@ -4,9 +4,9 @@ import shlex
 from typing import NamedTuple
 
 from indexer.elf.local import open_elf
-from symserver.doctor.holdings import Availability
-from symserver.doctor.local_file import LocalFile
-from symserver.doctor.packages import Packages
+from symserver.doctor.packages import InstalledPackages
+from symserver.doctor.stored import StoredParts
+from symserver.local_files.local_file import LocalFile
 
 _SEARCHED_BYTES = 32 << 20
 _ID_FLAGS = {
@@ -25,17 +25,17 @@ class Verdict(NamedTuple):
 
 
 class Adviser:
-    def __init__(self, store_command: str, packages: Packages) -> None:
-        """`store_command` is what adds a file to the server or store that was asked."""
+    def __init__(self, store_command: str, packages: InstalledPackages) -> None:
+        """`store_command` is the command that adds a file to the server or store in question."""
         self._store_command = store_command
         self._packages = packages
 
-    def judge(self, file: LocalFile, name: str | None, held: Availability | None) -> Verdict:
-        """`name` is where the file is installed, or None if it is there no more."""
+    def judge(self, file: LocalFile, name: str | None, stored: StoredParts | None) -> Verdict:
+        """`name` is where the file is installed, or None if it was deleted or replaced."""
         language = _language(file.path)
         if file.build_id is None:
             return Verdict("no_build_id", _ID_FLAGS.get(language, _ID_FLAGS[""]))
-        known = held or Availability()
+        known = stored or StoredParts()
         if known.conflict:
             return Verdict(
                 "conflict",
@@ -44,25 +44,25 @@ class Adviser:
             )
         # Go keeps its lines in a table that survives stripping.
         if known.has_lines or (language == "go" and "executable" in known.parts):
-            return self._judge_held(file, known)
+            return self._judge_stored(file, known)
         if file.leads_to_dwarf or language == "go":
             command = self._store(file.path, *file.companions)
-            if held is None:
+            if stored is None:
                 return Verdict("unknown", f"Unless the server has it, run {command}.")
             return Verdict("not_stored", f"Run {command}.")
         fix = self._find_debug_info(file, name, language)
-        if held is None:
+        if stored is None:
             return Verdict("unknown", f"Nothing, if the server has its debug file. If not: {fix}")
         return Verdict("no_debug_info", fix)
 
-    def _judge_held(self, file: LocalFile, held: Availability) -> Verdict:
-        if "dwz" in held.lacks:
+    def _judge_stored(self, file: LocalFile, stored: StoredParts) -> Verdict:
+        if "dwz" in stored.missing_companions:
             command = self._store(*file.supplements or ["DWZ-FILE"])
             return Verdict("missing_dwz", f"Names are in a dwz file. Run {command}.")
-        if held.lacks:
+        if stored.missing_companions:
             command = self._store(*file.supplements or ["DWO-OR-DWP-FILES"])
             return Verdict("missing_split_dwarf", f"It has split DWARF. Run {command}.")
-        if "executable" not in held.parts:
+        if "executable" not in stored.parts:
             command = self._store(file.path if _has_code(file.path) else "EXECUTABLE")
             hint = f"Unwinding and profiles need the executable too. Run {command}."
             return Verdict("needs_executable", hint)
@@ -91,7 +91,7 @@ def _has_code(path: str) -> bool:
 
 
 def _language(path: str) -> str:
-    """Empty for all but Go and Rust."""
+    """Returns "go" or "rust", which need advice of their own, and "" for other languages."""
     with open_elf(path) as elf:
         if elf.section(".gopclntab") or elf.section(".data.rel.ro.gopclntab"):
             return "go"

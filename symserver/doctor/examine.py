@@ -5,32 +5,32 @@ import os
 from indexer.base.errors import MalformedError, os_cause
 from indexer.base.text import path_text
 from symserver.doctor.advice import Adviser
-from symserver.doctor.holdings import StoresToAsk
-from symserver.doctor.local_file import LocalFile, read_local_file
-from symserver.doctor.packages import Packages
-from symserver.doctor.process import LiveFile, Process, kernel_findings
+from symserver.doctor.packages import InstalledPackages
+from symserver.doctor.process import LiveFile, LiveProcess, kernel_findings
 from symserver.doctor.report import DoctorReport, ModuleReport
+from symserver.doctor.stored import StoresToAsk
+from symserver.local_files.local_file import LocalFile, read_local_file
 
 
-def examine_file(path: str, holders: StoresToAsk, store_command: str) -> DoctorReport:
+def examine_file(path: str, stores: StoresToAsk, store_command: str) -> DoctorReport:
     file, name = read_local_file(path), os.path.realpath(path)
-    adviser = Adviser(store_command, Packages("", [name]))
-    return DoctorReport([_describe(file, name, None, holders, adviser)], [])
+    adviser = Adviser(store_command, InstalledPackages("", [name]))
+    return DoctorReport([_describe(file, name, None, stores, adviser)], [])
 
 
-def examine_process(pid: int, holders: StoresToAsk, store_command: str) -> DoctorReport:
-    process = Process(pid)
+def examine_process(pid: int, stores: StoresToAsk, store_command: str) -> DoctorReport:
+    process = LiveProcess(pid)
     files = process.files()
     findings = [*process.findings(), *kernel_findings()]
-    adviser = Adviser(store_command, Packages(process.root, [file.name for file in files]))
-    modules = [_examine_mapped(file, process.root, holders, adviser) for file in files]
+    adviser = Adviser(store_command, InstalledPackages(process.root, [file.name for file in files]))
+    modules = [_examine_mapped(file, process.root, stores, adviser) for file in files]
     if any(module.status == "unreadable" for module in modules):
-        Process(pid)  # says so if the cause is that it has exited meanwhile
+        LiveProcess(pid)  # raises a clearer error if the process has exited meanwhile
     return DoctorReport(modules, findings)
 
 
 def _examine_mapped(
-    mapped: LiveFile, root: str, holders: StoresToAsk, adviser: Adviser
+    mapped: LiveFile, root: str, stores: StoresToAsk, adviser: Adviser
 ) -> ModuleReport:
     on_disk = None
     if not mapped.is_at_name:
@@ -39,7 +39,7 @@ def _examine_mapped(
     if mapped.readable_at is not None:
         try:
             file = read_local_file(mapped.readable_at, root, mapped.name)
-            return _describe(file, mapped.name, on_disk, holders, adviser)
+            return _describe(file, mapped.name, on_disk, stores, adviser)
         except MalformedError as error:
             hint = str(error)
         except OSError as error:
@@ -50,16 +50,16 @@ def _examine_mapped(
 
 
 def _describe(
-    file: LocalFile, name: str, on_disk: str | None, holders: StoresToAsk, adviser: Adviser
+    file: LocalFile, name: str, on_disk: str | None, stores: StoresToAsk, adviser: Adviser
 ) -> ModuleReport:
-    held = holders.find(file.build_id) if file.build_id else None
-    verdict = adviser.judge(file, None if on_disk else name, held)
+    stored = stores.find(file.build_id) if file.build_id else None
+    verdict = adviser.judge(file, None if on_disk else name, stored)
     has = {"dwarf": file.has_dwarf, "symbols": file.has_symbols}
     return ModuleReport(
         path=path_text(name),
         build_id=file.build_id,
         contains=[part for part in has if has[part]],
-        held=None if held is None else list(held.parts),
+        held=None if stored is None else list(stored.parts),
         on_disk=on_disk,
         status=verdict.status,
         hint=verdict.hint and path_text(verdict.hint),

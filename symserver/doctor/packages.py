@@ -9,19 +9,19 @@ from collections.abc import Iterable
 
 _DPKG = "/var/lib/dpkg"
 _LARGEST_FILE = 64 << 20
-# Sources whose debug files are in a -dbg package of the main archive.
+# Python's and libc's debug files are in -dbg packages of the main archive, and not in -dbgsym ones.
 _PYTHON = re.compile(r"python3\.\d+")
 _DEBUG_PACKAGES = {"libc6": "libc6-dbg"}
 
 
-class Packages:
+class InstalledPackages:
     def __init__(self, root: str, paths: Iterable[str]) -> None:
-        """`root` is empty for this machine's own. `paths` are all that will be asked about."""
+        """`root` is a container's root, or "". `paths` lists every file to be asked about."""
         self._root = root
         self._wanted = {_unmerged(path) for path in paths}
 
     def install_advice(self, path: str) -> str | None:
-        """None for a file that is not from a package."""
+        """The command that installs the file's debug package, or None if it is from no package."""
         if owner := self._owners.get(_unmerged(path)):
             return self._apt_advice(owner)
         family = f"{self._release.get('ID', '')} {self._release.get('ID_LIKE', '')}".split()
@@ -77,7 +77,8 @@ class Packages:
         return {k: v.strip("\"' \r") for k, v in re.findall(r"(?m)^(\w+)=(.*)$", text)}
 
     def _read(self, path: str) -> str:
-        with contextlib.suppress(OSError):  # an absolute link would lead out of a container's root
+        # A link is resolved by hand, since an absolute one would lead out of a container's root.
+        with contextlib.suppress(OSError):
             path = os.path.join(os.path.dirname(path), os.readlink(self._root + path))
         with contextlib.suppress(OSError):
             if os.path.isfile(self._root + path):
@@ -87,5 +88,5 @@ class Packages:
 
 
 def _unmerged(path: str) -> str:
-    """dpkg may list as /lib/x what the kernel calls /usr/lib/x."""
+    """Drops /usr, since dpkg may list as /lib/x the file that the kernel calls /usr/lib/x."""
     return path[4:] if path.startswith(("/usr/lib", "/usr/bin/", "/usr/sbin/")) else path

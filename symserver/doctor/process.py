@@ -14,12 +14,12 @@ _DELETED = " (deleted)"
 
 
 class LiveFile(NamedTuple):
-    name: str  # as the process would spell it
-    readable_at: str | None  # leads to the very file that is mapped
-    is_at_name: bool
+    name: str  # its path as the process sees it
+    readable_at: str | None  # a path from which we can read the very file that is mapped
+    is_at_name: bool  # false if it has since been deleted or replaced
 
 
-class Process:
+class LiveProcess:
     def __init__(self, pid: int) -> None:
         self._pid = pid
         self._directory = f"/proc/{pid}"
@@ -43,10 +43,10 @@ class Process:
         self.root = f"{self._directory}/root"
         self._chroot = _link(self.root).rstrip("/")
         if not self._chroot and not self._has_own("mnt"):
-            self.root = ""  # the same files, by paths that outlast the process
+            self.root = ""  # it sees our own files, whose plain paths still work after it exits
 
     def files(self) -> list[LiveFile]:
-        """Those with code, the program first."""
+        """The mapped files that have code, with the program first."""
         found: dict[tuple[str, int], MapEntry] = {}
         for entry, inode in self._maps:
             if "x" in entry.permissions and entry.path.startswith("/"):
@@ -102,7 +102,7 @@ class Process:
 def kernel_findings() -> Iterator[Finding]:
     with contextlib.suppress(OSError), open("/proc/kallsyms", "rb") as kallsyms:
         rows = (line.split() for line in kallsyms)
-        # Per-CPU variables may really be at 0. Code never is.
+        # Only a function at 0 shows that addresses are hidden: per-CPU variables may be there.
         address = next((row[0] for row in rows if row[1:2] in ([b"T"], [b"t"])), b"1")
         if not address.strip(b"0"):
             level = _read("/proc/sys/kernel/kptr_restrict").strip()

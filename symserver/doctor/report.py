@@ -16,7 +16,7 @@ class ModuleReport(_Record, frozen=True, kw_only=True):
     path: str
     build_id: str | None = None
     contains: list[str] | None = None
-    held: list[str] | None = None  # None if that is not known
+    held: list[str] | None = None  # the parts that are stored, or None if that is not known
     on_disk: str | None = None
     status: str
     hint: str | None = None

@@ -17,8 +17,8 @@ from symserver.cli.asking import (
 from symserver.cli.console import UsageError, say, say_json
 from symserver.client.http import Server
 from symserver.doctor.examine import examine_file, examine_process
-from symserver.doctor.holdings import StoresToAsk
 from symserver.doctor.report import DoctorReport, Finding, ModuleReport
+from symserver.doctor.stored import StoresToAsk
 from symserver.settings import Settings
 from symserver.wire.provider import SymbolProvider
 
@@ -52,12 +52,12 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
             command = f"symserver index --data {shlex.quote(settings.data_directory)}"
             command += " --catalog URL" * bool(settings.backends.catalog)
             command += " --blobs URL" * bool(settings.backends.blobs)
-        holders = StoresToAsk(sources)
+        stores = StoresToAsk(sources)
         if arguments.file:
-            report = examine_file(arguments.file, holders, command)
+            report = examine_file(arguments.file, stores, command)
         else:
-            report = examine_process(arguments.pid, holders, command)
-    findings = [Finding("server_failed", path_text(failure)) for failure in holders.failures]
+            report = examine_process(arguments.pid, stores, command)
+    findings = [Finding("server_failed", path_text(error)) for error in stores.errors]
     findings += report.findings + [_NOTHING_TO_ASK] * (not sources)
     if arguments.json:
         say_json(DoctorReport(report.modules, findings))
@@ -67,7 +67,7 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
                 say(line)
         for finding in findings:
             say(f"{finding.code}: {finding.hint}")
-    return int(bool(holders.failures))
+    return int(bool(stores.errors))
 
 
 def _lines(module: ModuleReport) -> Iterator[str]:
@@ -77,7 +77,7 @@ def _lines(module: ModuleReport) -> Iterator[str]:
         yield f"  build-id  {module.build_id or 'none'}"
         yield f"  file has  {', '.join(module.contains) or 'no symbols or DWARF (stripped)'}"
     if module.build_id:
-        held = "not known" if module.held is None else ", ".join(module.held) or "nothing"
-        yield f"  stored    {held}"
+        stored = "not known" if module.held is None else ", ".join(module.held) or "nothing"
+        yield f"  stored    {stored}"
     if module.hint:
         yield f"  to do     {module.hint}"

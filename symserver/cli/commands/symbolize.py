@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import cast
 
 from indexer.base.errors import MalformedError
+from indexer.base.text import arriving_lines
 from symserver.cli.addresses import (
     AddressInput,
     add_kind_arguments,
@@ -16,12 +17,15 @@ from symserver.cli.addresses import (
     parse_address,
     parse_line,
 )
-from symserver.cli.asking import add_server_argument, open_symbolizer, read_kallsyms_file
+from symserver.cli.asking import (
+    add_server_argument,
+    open_file_symbolizer,
+    open_symbolizer,
+    read_kallsyms_file,
+)
 from symserver.cli.compat import addr2line
 from symserver.cli.console import UsageError, say, say_json, warn
-from symserver.cli.file_symbolizer import FileSymbolizer
 from symserver.cli.frame_details import detail_lines
-from symserver.cli.text_input import arriving_lines
 from symserver.settings import Settings
 from symserver.wire.errors import RequestError
 from symserver.wire.provider import SymbolProvider
@@ -52,7 +56,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def rewrite_arguments(words: list[str]) -> list[str]:
-    """addr2line's --demangle may name a style. Here the name itself tells its style."""
+    """Drops the style from addr2line's --demangle=STYLE: each name's prefix shows its style."""
     return ["--demangle" if word.startswith("--demangle=") else word for word in words]
 
 
@@ -60,7 +64,8 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
     flags = "".join(arguments.addr2line or [])
     try:
         build_id, load_bias = build_id_and_bias(arguments)
-        # "$(cat addresses)" is one argument. An empty one is an error, not a wish to read stdin.
+        # One argument may hold many addresses, as "$(cat addresses)" does. An empty one is an
+        # error, and does not mean that stdin should be read.
         words = [] if flags else arguments.addresses
         given = [a for word in words for a in parse_line(word) or [parse_address(word)]]
     except (RequestError, MalformedError) as error:
@@ -68,11 +73,11 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
     _check(arguments)
     file = None
     if arguments.exe:
-        from symserver.doctor.local_file import read_local_file
+        from symserver.local_files.local_file import read_local_file
 
         file = read_local_file(arguments.exe)
     kallsyms = read_kallsyms_file(arguments.kallsyms) if arguments.kallsyms else None
-    files = FileSymbolizer(settings, outlives_server=bool(flags))
+    files = open_file_symbolizer(settings, outlives_server=bool(flags))
     with contextlib.ExitStack() as stack:
         symbolizer: SymbolProvider = stack.enter_context(files)
         if file is not None:
@@ -129,12 +134,12 @@ def _check(arguments: argparse.Namespace) -> None:
 def _answer_as_addr2line(
     ask: Ask, arguments: argparse.Namespace, flags: str, *, is_64: bool
 ) -> None:
-    """One answer for every line: a program on the other end of the pipe counts them."""
+    """Answers every line, even a bad one, since the program at the other end counts answers."""
     stdin = cast(io.BufferedIOBase, sys.stdin.buffer)
     hints: set[str] = set()
     for lines in [arguments.addresses] if arguments.addresses else arriving_lines(stdin):
         questions = [addr2line.parse_question(line) for line in lines]
-        if arguments.kallsyms:  # which cannot be asked by symbol
+        if arguments.kallsyms:  # a lookup through kallsyms takes only addresses
             questions = [q if isinstance(q, int) else None for q in questions]
         results: Iterator[Result] = iter([])
         if asked := [question for question in questions if question is not None]:

@@ -11,9 +11,9 @@ import sys
 from collections.abc import Iterator
 from typing import cast, get_args
 
+from indexer.base.text import arriving_lines
 from symserver.cli.asking import open_symbolizer
 from symserver.cli.console import UsageError, say_json
-from symserver.cli.text_input import arriving_lines
 from symserver.cli.trace_options import add_trace_arguments, given_modules, report
 from symserver.process.identification import BuildIds
 from symserver.settings import Settings

@@ -4,6 +4,7 @@ import dataclasses
 import os
 import re
 
+from symserver.cli.asking import headers_from_file
 from symserver.cli.console import UsageError, warn
 from symserver.settings import Federation, parse_upstreams
 
@@ -16,10 +17,10 @@ def with_environment(federation: Federation) -> Federation:
         if word.startswith("file:"):
             warn(f"DEBUGINFOD_URLS: {word} is left out; give that directory as a PATH, with -F")
         elif not word.startswith("ima:"):
-            urls.append(word if "://" in word else f"http://{word}")  # as curl takes it
+            urls.append(word if "://" in word else f"http://{word}")  # curl assumes HTTP too
     if not urls:
         return federation
-    headers = _headers()
+    headers = {name: value for name, value in headers_from_file().items() if value}
     try:
         upstreams = parse_upstreams([{"url": url, "headers": headers} for url in urls])
     except ValueError as error:
@@ -34,15 +35,7 @@ def with_environment(federation: Federation) -> Federation:
     )
 
 
-def _headers() -> dict[str, str]:
-    if not (path := os.environ.get("DEBUGINFOD_HEADERS_FILE")):
-        return {}
-    with open(path, encoding="utf-8-sig", errors="replace") as file:
-        pairs = [line.partition(":") for line in file]
-    return {name.strip(): value.strip() for name, _, value in pairs if value.strip()}
-
-
 def _positive(variable: str) -> int:
-    """0 for anything else, which to elfutils means no limit."""
+    """The variable's number, or 0 if it holds none. To elfutils, both mean no limit."""
     text = os.environ.get(variable, "").strip()
     return int(text) if re.fullmatch(r"[0-9]{1,18}", text) else 0

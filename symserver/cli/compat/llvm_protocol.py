@@ -10,7 +10,7 @@ from indexer.elf.file import SHT_DYNSYM, SHT_SYMTAB
 from indexer.elf.local import open_elf
 from indexer.elf.symbols import Symbol, read_symbols
 from symserver.cli.compat.addr2line import parse_integer
-from symserver.doctor.local_file import LocalFile
+from symserver.local_files.local_file import LocalFile
 from symserver.wire.response import Frame
 
 _KIND = re.compile(r"(?:(CODE|DATA|FRAME)\s+)?(.*)", re.DOTALL)

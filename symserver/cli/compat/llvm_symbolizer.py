@@ -11,6 +11,7 @@ from collections.abc import Sequence
 
 from indexer.base.errors import Error, os_cause
 from indexer.base.text import printable
+from symserver.cli.asking import open_file_symbolizer
 from symserver.cli.compat.llvm_protocol import (
     Command,
     Style,
@@ -21,8 +22,8 @@ from symserver.cli.compat.llvm_protocol import (
 )
 from symserver.cli.config import load_settings
 from symserver.cli.console import warn
-from symserver.cli.file_symbolizer import FileSymbolizer
-from symserver.doctor.local_file import LocalFile, read_local_file
+from symserver.local_files.file_symbolizer import FileSymbolizer
+from symserver.local_files.local_file import LocalFile, read_local_file
 from symserver.settings import Settings
 from symserver.wire.build_id import parse_build_id
 from symserver.wire.request import Module
@@ -40,7 +41,7 @@ _OLD_SPELLINGS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    if sys.stderr is None:  # print would fall back on stdout, which is the protocol's
+    if sys.stderr is None:  # warnings would otherwise go to stdout, among the answers
         sys.stderr = open(os.devnull, "w")  # noqa: SIM115 - open until the exit
     arguments = _parse(sys.argv[1:] if argv is None else argv)
     style = Style(
@@ -53,7 +54,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     module = arguments.obj or (arguments.build_id and f"BUILDID:{arguments.build_id}")
     try:
-        with FileSymbolizer(_settings(), outlives_server=True, deadline=_timeout()) as symbolizer:
+        with open_file_symbolizer(
+            _settings(), outlives_server=True, deadline=_timeout()
+        ) as symbolizer:
             session = _Session(symbolizer, style, demangle=arguments.demangle)
             for line in arguments.commands or map(os.fsdecode, sys.stdin.buffer):
                 lines = session.answer(parse_command(line, module)) + [""] * (not style.is_gnu)
@@ -91,7 +94,7 @@ class _Session:
                 )
         except OSError as error:
             self._warn(f"{command.module}: {os_cause(error)}")
-        except Exception as error:  # even a bug here must not cost the crash its report
+        except Exception as error:  # even after a bug here, the sanitizer must finish its report
             self._warn(str(error) or type(error).__name__)
         if command.kind == "DATA":
             return format_data(variable)
@@ -124,7 +127,7 @@ def _settings() -> Settings:
         return load_settings(argparse.Namespace(config=None))
     except Error as error:
         warn(f"{error}; answering from the files on this machine")
-        # A private build's id must not go to a server that the broken settings had ruled out.
+        # The broken settings may have named a private server, so public ones must not be asked.
         os.environ.pop("DEBUGINFOD_URLS", None)
         return Settings()
 

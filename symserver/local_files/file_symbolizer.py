@@ -5,13 +5,12 @@ from __future__ import annotations
 import queue
 import threading
 import time
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from indexer.base.errors import Error
-from symserver.cli.asking import has_something_to_ask, open_symbolizer
-from symserver.cli.console import warn
 from symserver.settings import Settings
 from symserver.wire.errors import RequestError, ServerError
 from symserver.wire.provider import SymbolProvider
@@ -19,20 +18,31 @@ from symserver.wire.request import Module, Request
 from symserver.wire.response import ModuleResult, Result
 
 if TYPE_CHECKING:
-    from symserver.cli.private_store import PrivateStore
-    from symserver.doctor.local_file import LocalFile
+    from symserver.local_files.local_file import LocalFile
+    from symserver.local_files.private_store import PrivateStore
 
 _SECONDS_BEFORE_RETRY = 60
 
 
 class FileSymbolizer(SymbolProvider):
-    """Modules are named by what `add` returns, or by any other build-id. For one thread."""
+    """Name a module by what `add` returns, or by any other build-id. Not safe across threads."""
 
     def __init__(
-        self, settings: Settings, *, outlives_server: bool = False, deadline: float | None = None
+        self,
+        settings: Settings,
+        open_shared: Callable[[Settings], SymbolProvider] | None,
+        warn: Callable[[str], None],
+        *,
+        outlives_server: bool,
+        deadline: float | None,
     ) -> None:
-        """With `outlives_server`, a server that fails is a warning and never an error."""
+        """`open_shared` opens the server or store, if there is one.
+
+        With `outlives_server`, a server that fails is a warning and never an error.
+        """
         self._settings = settings
+        self._open_shared = open_shared
+        self._warn = warn
         self._outlives_server = outlives_server
         self._deadline = deadline
         self._files: dict[str, LocalFile] = {}
@@ -63,21 +73,16 @@ class FileSymbolizer(SymbolProvider):
         if shared and is_found and not any(_could_improve(r, file) for r in shared.results):
             return shared
         own = self._ask_private(request, module, file)
-        if shared is None:
-            return own if file.leads_to_dwarf else replace(own, hint=own.hint or _alone(file))
-        if is_found:
-            pairs = zip(shared.results, own.results, strict=True)
-            return replace(shared, results=[max(pair, key=_worth) for pair in pairs])
-        if file.leads_to_dwarf:
+        if file.leads_to_dwarf and not is_found:
             return own
-        if shared.status == "missing" and any(result.frames for result in own.results):
-            return replace(own, hint=own.hint or _alone(file))
+        if shared is None or (shared.status == "missing" and any(r.frames for r in own.results)):
+            return replace(own, hint=own.hint or _hint_without_dwarf(file))
         pairs = zip(shared.results, own.results, strict=True)
         return replace(shared, results=[max(pair, key=_worth) for pair in pairs])
 
     def _ask_private(self, request: Request, module: Module, file: LocalFile) -> ModuleResult:
         if self._private is None:
-            from symserver.cli.private_store import PrivateStore
+            from symserver.local_files.private_store import PrivateStore
 
             self._private = PrivateStore(self._settings)
         build_id = self._private.add(file, with_sources=request.source_lines > 0)
@@ -86,10 +91,10 @@ class FileSymbolizer(SymbolProvider):
         return replace(answer, build_id=file.build_id or "")
 
     def _ask_shared(self, request: Request, file: LocalFile | None) -> ModuleResult | None:
-        if time.monotonic() < self._retry_at or not has_something_to_ask(self._settings):
+        if time.monotonic() < self._retry_at or self._open_shared is None:
             return None
         try:
-            self._shared = self._shared or open_symbolizer(self._settings)
+            self._shared = self._shared or self._open_shared(self._settings)
             return _answer_in_time(self._shared, request, self._deadline)
         except RequestError:
             raise
@@ -97,7 +102,7 @@ class FileSymbolizer(SymbolProvider):
             has_dwarf = file is not None and file.leads_to_dwarf
             if not (self._outlives_server or (has_dwarf and isinstance(error, ServerError))):
                 raise
-            warn(f"{error}; answering from the files on this machine")
+            self._warn(f"{error}; answering from the files on this machine")
             self.has_failed |= not has_dwarf
             self._retry_at = time.monotonic() + _SECONDS_BEFORE_RETRY
             return None
@@ -106,7 +111,7 @@ class FileSymbolizer(SymbolProvider):
 def _answer_in_time(
     symbolizer: SymbolProvider, request: Request, limit: float | None
 ) -> ModuleResult:
-    """A socket's timeout covers neither a name lookup nor an answer that trickles."""
+    """Asks in a thread, since a socket's timeout covers neither DNS nor a trickling answer."""
     if limit is None:
         return symbolizer.answer(request)[0]
     outcomes: queue.SimpleQueue[ModuleResult | Exception] = queue.SimpleQueue()
@@ -136,10 +141,11 @@ def _could_improve(result: Result, file: LocalFile) -> bool:
 
 
 def _worth(result: Result) -> tuple[bool, bool, int]:
+    """Ranks two answers for one address: by having lines, then frames, then fewer reasons."""
     return any(f.line for f in result.frames), bool(result.frames), -len(result.reasons)
 
 
-def _alone(file: LocalFile) -> str:
+def _hint_without_dwarf(file: LocalFile) -> str:
     return f"Answered from {file.path} alone, which has no DWARF. `symserver doctor` says more."
 
 

@@ -1,4 +1,4 @@
-"""A store that lasts for one command, for the files that it was pointed at. Slow to import."""
+"""A temporary store for the files that one command names. It is slow to import: do so lazily."""
 
 import contextlib
 import hashlib
@@ -14,7 +14,7 @@ from indexer.ingest.scanner import scan
 from indexer.inputs.options import ScanOptions
 from indexer.store.scratch import scratch_directory, sweep
 from symserver.client.cache import cache_directory
-from symserver.doctor.local_file import LocalFile
+from symserver.local_files.local_file import LocalFile
 from symserver.settings import Settings
 from symserver.symbolize.local import LocalSymbolizer
 
@@ -28,7 +28,7 @@ class PrivateStore(LocalSymbolizer):
         self._ids: dict[str, str] = {}
         self._cleanup = contextlib.ExitStack()
         try:
-            # perf ends its addr2line with SIGKILL, so each run clears what others left.
+            # perf ends its addr2line with SIGKILL, so each run clears what earlier ones left.
             parent = Path(cache_directory(), "scratch")
             os.makedirs(cache_directory(), 0o700, exist_ok=True)
             parent.mkdir(0o700, exist_ok=True)
@@ -45,7 +45,7 @@ class PrivateStore(LocalSymbolizer):
             super().close()
 
     def add(self, file: LocalFile, *, with_sources: bool) -> str:
-        """The build-id to ask by."""
+        """Indexes the file, and returns its build-id, which is made up if the file has none."""
         if file.path in self._ids:
             return self._ids[file.path]
         path, build_id = file.path, file.build_id
@@ -69,7 +69,7 @@ class PrivateStore(LocalSymbolizer):
 
 
 def _copy_with_id(path: str, copy: str, build_id: str) -> None:
-    """Appends a note and a longer section table. No address or offset moves."""
+    """The id's note and a new section table go at the end, so no address or offset moves."""
     shutil.copyfile(path, copy)
     with open_elf(copy) as elf, open(copy, "r+b") as output:
         if not 0 < len(elf.sections) < _MOST_SECTIONS:

@@ -19,8 +19,8 @@ class LocalFile(NamedTuple):
     build_id: str | None
     is_64: bool
     has_dwarf: bool
-    has_symbols: bool  # more than the exported ones
-    debug_file: str | None = None  # a separate one, with DWARF and the same build-id
+    has_symbols: bool  # whether it has more symbols than the exported ones
+    debug_file: str | None = None  # a separate file with DWARF and the same build-id
     supplements: tuple[str, ...] = ()  # dwz and dwp files
 
     @property
@@ -33,7 +33,7 @@ class LocalFile(NamedTuple):
 
 
 def read_local_file(path: str, root: str = "", name: str | None = None) -> LocalFile:
-    """Debug files are looked for under `root`, where the file goes by `name`."""
+    """For a file in a container, `root` is the container's root and `name` its path in there."""
     try:
         with open_elf(path) as elf:
             if elf.type == ET_CORE:
