@@ -1,1 +1,1 @@
-"""The commands. Only they read configuration and wire the other packages together."""
+"""The commands, and the reading of flags, variables and the configuration file."""

@@ -14,7 +14,7 @@ from symserver.cli.console import warn
 from symserver.wire.build_id import parse_build_id
 
 _ADDRESS = re.compile(r"(?:0[xX])?0*([0-9a-fA-F]{1,16})")
-# "#0 0x4011d6 in main" is a pasted backtrace, and must not vanish without a word.
+# A # before a digit is no comment: it starts a pasted backtrace's line, which must be reported.
 _COMMENT = re.compile(r"#(?![0-9]).*")
 _SEPARATORS = re.compile(r"[\s,;\x1a\ufeff\u200b]+")
 
@@ -34,7 +34,7 @@ def add_kind_arguments(parser: argparse.ArgumentParser) -> argparse._MutuallyExc
 
 
 def build_id_and_bias(arguments: argparse.Namespace) -> tuple[str | None, int | None]:
-    """Those of --build-id and --load-bias. Raises RequestError or MalformedError."""
+    """The values of --build-id and --load-bias. Raises RequestError or MalformedError."""
     build_id, bias = arguments.build_id, arguments.load_bias
     return (
         None if build_id is None else parse_build_id(build_id.strip(), "--build-id"),
@@ -58,7 +58,7 @@ class AddressInput:
     has_failed = False
 
     def batches(self) -> Iterator[list[int]]:
-        """A bad line is named and skipped. Each result shows its address, so none can shift."""
+        """Warns of a bad line and skips it, which is safe since each result shows its address."""
         number = 0
         for lines in arriving_lines(cast(io.BufferedIOBase, sys.stdin.buffer)):
             addresses = []

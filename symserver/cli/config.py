@@ -91,7 +91,9 @@ def _from_environment() -> dict[str, Any]:
     for variable, value in os.environ.items():
         if variable in names and value:
             name = names[variable]
-            parts = [part for part in value.split(os.pathsep) if part]  # as in "$MORE:/srv"
+            parts = [
+                part for part in value.split(os.pathsep) if part
+            ]  # "$UNSET:/srv" has an empty one
             found[name] = parse_setting(
                 name, parts if DECLARATIONS[name].parse is paths else value, variable
             )
@@ -103,7 +105,7 @@ def _from_environment() -> dict[str, Any]:
 def _warn_if_mistyped(variable: str, names: Iterable[str]) -> None:
     import difflib
 
-    # Only near misses: Kubernetes sets SYMSERVER_PORT and the like for a service of this name.
+    # Only near misses get a warning, since Kubernetes sets SYMSERVER_PORT and the like by itself.
     stems = [name.removeprefix(_PREFIX) for name in names]
     if nearest := difflib.get_close_matches(variable.removeprefix(_PREFIX), stems, 1, 0.75):
         warn(f"{variable} is not a setting; did you mean {_PREFIX}{nearest[0]}?")
@@ -141,7 +143,7 @@ def settings_in_file(file: str) -> dict[str, Any]:
 def _as_toml_text(raw: bytes) -> str:
     """Undoes what editors and web pages do to a file, where TOML would refuse it."""
     encoding = detect_encoding(raw)
-    # A stray Latin-1 byte is harmless in a comment, and in a path it is what the disk has.
+    # A byte that is not UTF-8 is kept: it is harmless in a comment, and a path may really have it.
     text = raw.decode(encoding, "surrogateescape" if encoding.startswith("utf-8") else "strict")
     text = re.sub(r"\r+\n?", "\n", text).rstrip("\x1a\0")
     blanks = r"[ \t\xa0\udca0]*"  # with the no-break space, in Unicode and in Latin-1

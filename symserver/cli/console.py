@@ -10,7 +10,7 @@ import msgspec
 from indexer.base.errors import Error
 from indexer.base.text import printable
 
-# In UTF-8, what `printable` escapes and JSON need not: DEL, C1 controls, and marks of direction.
+# JSON leaves these unescaped, though they can steer a terminal: DEL, C1 controls, direction marks.
 _RAW_IN_JSON = re.compile(rb"\x7f|\xc2[\x80-\x9f]|\xe2\x80[\xa8-\xae]|\xe2\x81[\xa6-\xa9]")
 
 
@@ -43,7 +43,7 @@ class _Formatter(logging.Formatter):
         return printable(super().formatMessage(record))
 
     def format(self, record: logging.LogRecord) -> str:
-        # An exception's message may hold a name too. Indented, it cannot pass for an entry.
+        # A traceback may quote a file's name. Its lines are indented, so none can forge an entry.
         return "\n  ".join(map(printable, super().format(record).split("\n")))
 
 

@@ -12,8 +12,7 @@ from indexer.base.errors import Error, os_cause
 from symserver.cli.config import add_setting_flags, load_settings
 from symserver.cli.console import UsageError, warn
 
-# Each is a module of `commands` or `compat`, with
-# add_arguments(parser) and run(arguments, settings).
+# Each is a module in commands/ or compat/ with add_arguments(parser) and run(arguments, settings).
 # One whose flags are not in argparse's style also has rewrite_arguments(words).
 COMMANDS = {
     "index": "store the ELF files in files, trees and packages, then exit",
@@ -59,7 +58,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _replace_closed_streams() -> None:
-    """Some crontabs say `2>&-` for `2>/dev/null`."""
+    """A stream that the caller closed, as some crontabs do with `2>&-`, is None in Python."""
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
         if getattr(sys, name) is None:
             setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115 - open until the exit

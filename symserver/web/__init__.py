@@ -1,1 +1,1 @@
-"""The HTTP server: one module for each family of routes, which decodes, calls and encodes."""
+"""The HTTP edge: the routes, what surrounds each request, the metrics and the web pages."""

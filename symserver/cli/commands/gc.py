@@ -1,5 +1,5 @@
-"""Deletes the builds that are past max_age or max_store_size, those used longest ago first, and
-what crashes left behind. With neither limit it deletes no build. It may run beside a server."""
+"""Deletes builds, the least recently used first, until max_age and max_store_size are met. With
+neither limit it deletes only the files that crashes left behind. It may run beside a server."""
 
 import argparse
 import asyncio

@@ -1,5 +1,5 @@
 """Copies the store that --data, --catalog and --blobs name into another, and verifies the copy. The
-source is only read, and may be in use. Run it again to go on, or to bring over what is new."""
+source is only read, and may be in use. Run it again to resume, or to copy what is new."""
 
 import argparse
 import asyncio

@@ -44,7 +44,7 @@ async def _run(settings: Settings, keys: list[str], remove: bool) -> None:
 
 async def _pin(database: Database, keys: list[str]) -> None:
     await queries.set_pinned(database, keys, True)
-    for key in keys:  # afterwards, so that a build that `gc` has just taken is named too
+    for key in keys:  # checked after pinning, in case `gc` has deleted the build just now
         if not await queries.names_under(database, [key]):
             short = " An id must be given whole." if len(key) < 32 else ""
             warn(f"build {key} is not stored; the pin holds once it is.{short}")

@@ -78,12 +78,12 @@ def _check_output(output: str, program: str | None) -> None:
 
 
 def _from_servers(urls: list[str], settings: Settings, module: Module) -> Slice:
-    failures: list[Error] = []
+    errors: list[Error] = []
     for url in urls:
         try:
             with open_server(url, settings) as remote:
                 return remote.slice(module)
         except (RequestError, ServerError, UpstreamError) as error:
-            failures.append(error)
-    # While one server cannot be asked, "missing" would be a guess.
-    raise next((error for error in failures if not isinstance(error, RequestError)), failures[0])
+            errors.append(error)
+    # A server that failed may have the build, so its error goes before another's "missing".
+    raise next((error for error in errors if not isinstance(error, RequestError)), errors[0])

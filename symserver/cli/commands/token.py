@@ -1,4 +1,4 @@
-"""Makes, lists and revokes the access tokens of a store. A running server follows at once."""
+"""Makes, lists and revokes the access tokens of a store. A running server notices at once."""
 
 import argparse
 import asyncio

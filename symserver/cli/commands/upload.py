@@ -17,7 +17,7 @@ from symserver.summaries import count, format_size
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    # Not `paths`: what a server's configuration scans is not meant for sending.
+    # This is not the setting `paths`, which says what a server scans and not what to send.
     parser.add_argument("inputs", nargs="+", metavar="PATH", help="a file, package or directory")
     add_setting_flags(parser, "--server URL", "--exclude REGEX")
     parser.add_argument(
@@ -32,7 +32,7 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
     urls = server_urls(settings)
     if len(urls) != 1:
         raise UsageError("upload needs one server to send to: give --server URL")
-    if not all(arguments.inputs):  # as from a variable that is not set
+    if not all(arguments.inputs):  # a script's unset variable would otherwise mean this directory
         raise UsageError("a PATH is empty")
     roots = [os.path.abspath(path) for path in arguments.inputs]
     tree = None

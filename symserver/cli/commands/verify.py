@@ -43,6 +43,6 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
 
 async def _verify(settings: Settings, progress: Progress) -> Verification:
     async with store_of(settings) as store:
-        with contextlib.suppress(StoreError):  # the check will name it
+        with contextlib.suppress(StoreError):  # `verify` will report the broken catalog itself
             progress.add_work(_STAGE, (await store.catalog.totals()).size)
         return await verify(store, worker_count(settings), lambda n: progress.advance(_STAGE, n))

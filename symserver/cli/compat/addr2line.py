@@ -1,4 +1,4 @@
-"""GNU addr2line's flags, its way to read a line, and its output."""
+"""GNU addr2line's flags, and the formats of its input and output."""
 
 import argparse
 import os
@@ -18,7 +18,7 @@ _FLAGS = {
 }
 _HEX = re.compile(r"(?:0[xX])?([0-9a-fA-F]+)")
 _SYMBOL = re.compile(r"([A-Za-z_.$][!-*,-~]*)\s*(?:\+(0[xX][0-9a-fA-F]+|0[0-7]*|[0-9]{1,20}))?")
-_CXX_NAME = re.compile(r"_Z(?!.*17h[0-9a-f]{16}E)")  # Rust's older names end in such a hash
+_CXX_NAME = re.compile(r"_Z(?!.*17h[0-9a-f]{16}E)")  # but not Rust's, which end in a hash
 _LARGEST = (1 << 64) - 1
 
 
@@ -31,7 +31,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def parse_integer(text: str) -> int:
-    """As C spells them."""
+    """Reads an integer as C does, where a leading 0 means octal."""
     return int(text, 8) if re.fullmatch("0[0-7]+", text) else int(text, 0)
 
 

@@ -40,7 +40,7 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
     if arguments.elfutils_version:
         say(f"symserver {version('symserver')} (debuginfod)")
         return 0
-    for number in (signal.SIGUSR1, signal.SIGUSR2):  # until the server is there to take them
+    for number in (signal.SIGUSR1, signal.SIGUSR2):  # they must not kill a starting server
         signal.signal(number, lambda *_: None)
     settings = _apply(arguments, settings)
     if ignored := ignored_flags(arguments):
@@ -120,7 +120,7 @@ def _apply_scan_flags(flags: argparse.Namespace, settings: Settings) -> Settings
 
 
 def _names_inner_mount(paths: tuple[str, ...]) -> bool:
-    """A PATH inside another is scanned as a part of that one, which must then reach it."""
+    """Whether a PATH is a mount inside another PATH, whose scan must then cross file systems."""
     devices = {}
     for path in paths:
         with contextlib.suppress(OSError):  # the scan reports it
@@ -140,7 +140,7 @@ def _pattern(flag: str, text: str | None) -> re.Pattern[str] | None:
 
 
 def _store_directory(flags: argparse.Namespace, settings: Settings) -> str | None:
-    """Beside elfutils' database, which is never opened. None is a store for this run only."""
+    """A directory beside elfutils' database, or None for a store that lasts only this run."""
     database: str | None = flags.elfutils_database
     if flags.data or (database is None and settings.data):
         return settings.data
@@ -155,13 +155,13 @@ def _explain_archives(rules: list[str], settings: Settings) -> None:
     parts = [rule.partition("=") for rule in rules]
     if commanded := [suffix for suffix, _, command in parts if command]:
         warn(f"-Z runs no command: {', '.join(commanded)} files are read natively")
-    # The scan itself reports a file whose name promises a format that it knows.
+    # Only unknown suffixes need a look: the scan reports unreadable files that have known ones.
     if unusual := tuple(suffix for suffix, _, _ in parts if not is_archive_name(f"x{suffix}")):
         threading.Thread(target=_report_unreadable, args=(unusual, settings), daemon=True).start()
 
 
 def _report_unreadable(suffixes: tuple[str, ...], settings: Settings) -> None:
-    """Names the first such file of each suffix."""
+    """Warns of the first file of each suffix that is in a format we cannot read."""
     options = replace(settings.scan, loose_files=False, package_suffixes=suffixes)
     unreported = set(suffixes)
     for root in filter(os.path.exists, settings.paths):

@@ -13,9 +13,9 @@ from symserver.settings import Settings
 class Flag(NamedTuple):
     name: str
     letter: str = ""
-    value: str = ""  # what it takes, if anything
-    meaning: str = ""  # empty if it has none here
-    lowest: int | None = None  # for a number
+    value: str = ""  # the name of its value in the help; empty if it takes none
+    meaning: str = ""  # its help; empty if the flag has no effect in symserver
+    lowest: int | None = None  # set only if the value is a number
     highest: int = 10**12
 
 
@@ -56,15 +56,15 @@ FLAGS = (
     Flag("fdcache-prefetch-mbs", "", "MB"),
     Flag("koji-sigcache"),
 )
-# Those that every command has.
+# The flags that every symserver command has.
 _SHARED = (Flag("help", "?"), Flag("usage"), Flag("config", "", "FILE"), Flag("data", "", "DIR"))
 _ALL = FLAGS + _SHARED
-# It may have a value, but only in the same word: in `-C /srv`, /srv is a PATH.
+# This flag may have a value, but only in the same word: in `-C /srv`, /srv is a PATH.
 _OPTIONAL_VALUE = "connection-pool"
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
-    """Each lands in `elfutils_NAME`: some have a setting's name, but not its meaning."""
+    """Each value goes to `elfutils_NAME`, or --exclude would be taken for the setting."""
     parser.add_argument("-?", "--help", "--usage", action="help", help="show this and exit")
     for flag in FLAGS:
         names = [f"-{flag.letter}"] * bool(flag.letter) + [f"--{flag.name}"]
@@ -84,7 +84,7 @@ def ignored_flags(arguments: argparse.Namespace) -> list[str]:
 
 
 def in_long_form(words: Sequence[str]) -> list[str]:
-    """Spells out `-FRt0`, `--rescan 0` and `-X -dbg`, where argparse differs from getopt."""
+    """Rewrites flags as --name=value, since argparse misreads the likes of `-X -dbg`."""
     spelled = []
     rest = iter(words)
     for word in rest:
@@ -124,7 +124,7 @@ def _spell(flag: Flag, value: str | None, rest: Iterator[str]) -> str:
 
 
 def _by_name(name: str) -> Flag:
-    # elfutils' own flags come first, so that --data, which only we have, spoils no abbreviation.
+    # elfutils' flags are tried before ours, so that --dat still means --database and not --data.
     found = (
         [flag for flag in _ALL if flag.name == name]
         or [flag for flag in FLAGS if flag.name.startswith(name)]

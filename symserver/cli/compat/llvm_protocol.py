@@ -41,7 +41,7 @@ class Global(NamedTuple):
 
 
 def parse_command(line: str, module: str | None) -> Command:
-    """A line names its module unless the command's flags did."""
+    """`module` comes from the flags. If they name none, the line must start with one."""
     line = line.strip()
     match = _KIND.fullmatch(line)
     assert match is not None
@@ -84,7 +84,7 @@ def format_data(variable: Global | None) -> list[str]:
 
 
 def find_variable(file: LocalFile, address: int, *, demangle: bool) -> Global | None:
-    """From the symbols on this machine: servers answer only for code."""
+    """Looks in the local file's symbol table, since servers answer only for code."""
     from indexer.tables.demangle import Namer
 
     for raw, start, size, _, _ in _symbols(file.debug_file or file.path):

@@ -1,4 +1,4 @@
-"""POSIX extended regular expressions, which Python would misread in silence."""
+"""Translates POSIX extended regular expressions, some of which mean something else to `re`."""
 
 import re
 
@@ -27,7 +27,7 @@ def compile_posix(pattern: str) -> re.Pattern[str]:
 
 def _translate(found: re.Match[str]) -> str:
     escaped, negation, members = found.groups()
-    if members is not None:  # in which a backslash stands for itself
+    if members is not None:  # inside POSIX brackets, a backslash is an ordinary character
         return "[" + negation + re.sub(r"\[:(\w+):\]|[^-]", _member, members) + "]"
     if escaped is None:
         return r"\Z"

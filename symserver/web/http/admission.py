@@ -1,4 +1,4 @@
-"""Bounds the requests that queue work, and their bodies in memory. Downloads never come here."""
+"""Limits the requests that queue work, and the memory of their bodies. Downloads are exempt."""
 
 import asyncio
 import contextlib
@@ -9,14 +9,15 @@ from aiohttp import web
 from indexer.base.limits import Limits
 from symserver.wire.errors import RequestError
 
-# No more than a socket's buffers take anyway, so large bodies cannot keep small ones out.
+# This much of each body is not counted, so that large bodies cannot keep small ones out. It is no
+# more than a socket's buffers take anyway.
 _UNCOUNTED = 256 * 1024
 _LARGEST_BODIES_AT_ONCE = 4
 
 
 class Admission:
     def __init__(self, limits: Limits) -> None:
-        # A few kilobytes can inflate to max_request_size, so bodies take turns at that.
+        # A few kilobytes can inflate to max_request_size, so only one body inflates at a time.
         self.inflating = asyncio.Lock()
         self._limits = limits
         self._pending = 0
@@ -36,7 +37,7 @@ class Admission:
             self._pending -= 1
 
     def resize_body(self, old: int, new: int) -> None:
-        """Accounts for a body in memory. Nothing changes if it is refused."""
+        """Counts a body's new size in memory. If that is too much, it raises and counts nothing."""
         growth = max(new, _UNCOUNTED) - max(old, _UNCOUNTED)
         limit = _LARGEST_BODIES_AT_ONCE * self._limits.max_request_size
         if self._bytes_held + growth > limit:

@@ -12,7 +12,7 @@ _PREFLIGHT = {
 
 
 def allow_other_origins(app: web.Application) -> None:
-    # Before authorization, since a browser sends no token with a preflight.
+    # This goes before authorization, since a browser sends no token with a preflight.
     app.middlewares.insert(0, _answer_preflight)
     app.on_response_prepare.append(_add_headers)
 
@@ -25,6 +25,6 @@ async def _answer_preflight(request: web.Request, handler: Handler) -> web.Strea
 
 
 async def _add_headers(request: web.Request, response: web.StreamResponse) -> None:
-    # On errors too: a script could not otherwise tell a miss from a network failure.
+    # Errors get these too, or a script could not tell a miss from a network failure.
     response.headers["Access-Control-Allow-Origin"] = "*"
     response.headers["Access-Control-Expose-Headers"] = "*"

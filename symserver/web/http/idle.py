@@ -1,7 +1,8 @@
 """Closes connections that make no progress for idle_timeout.
 
-Progress is what the client has acknowledged, as the kernel counts it. That covers both lanes, TLS
-and sendfile at no cost for a request, and a request that never ends gets no answer to acknowledge.
+Progress is the kernel's count of the bytes that the client has acknowledged. Reading it costs the
+requests nothing, and works alike for the fast path, aiohttp, TLS and sendfile. A client that sends
+its headers for ever gets no answer to acknowledge, so it counts as idle too.
 """
 
 import asyncio
@@ -13,7 +14,7 @@ from dataclasses import dataclass
 
 from aiohttp import web
 
-# Of Linux's struct tcp_info: tcpi_unacked, tcpi_bytes_acked and tcpi_notsent_bytes.
+# Three fields of Linux's struct tcp_info: tcpi_unacked, tcpi_bytes_acked and tcpi_notsent_bytes.
 _TCP_INFO = struct.Struct("=24xI92xQ16xI")
 _DISCARD_UNSENT = struct.pack("ii", 1, 0)
 _LOOKS_PER_TIMEOUT = 4
@@ -30,11 +31,11 @@ class _Watched:
 
 class IdleWatch:
     def __init__(self, timeout: float) -> None:
-        # Where a request is being worked on. The wait for its body has a timeout of its own.
+        # These connections wait for us, so they are not idle. A slow body has its own timeout.
         self.busy: set[asyncio.BaseTransport | None] = set()
         self.check_interval = timeout / _LOOKS_PER_TIMEOUT
         self._timeout = timeout
-        # By descriptor, so that a new connection displaces a closed one.
+        # The key is the descriptor, so a new connection replaces the closed one that had it.
         self._watched: dict[int, _Watched] = {}
 
     def add(self, transport: asyncio.BaseTransport) -> None:
@@ -62,7 +63,7 @@ class IdleWatch:
         elif now - watched.progressed_at >= self._timeout:
             if is_unread:
                 watched.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _DISCARD_UNSENT)
-            # Not the transport's abort(), after which a sendfile in progress would never return.
+            # After the transport's abort(), a sendfile in progress would never return.
             with contextlib.suppress(OSError):
                 watched.socket.shutdown(socket.SHUT_RDWR)
 

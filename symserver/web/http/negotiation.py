@@ -10,7 +10,7 @@ _ENTITY_TAG = re.compile(r'(W/)?("[^"]*")')
 
 
 def listed(headers: Mapping[str, str], name: str) -> str:
-    """A list may be spread over several lines of one name."""
+    """The whole value of a header that is a list, which may be spread over several lines."""
     if name not in headers:
         return ""
     name = name.lower()
@@ -32,7 +32,7 @@ def _names(header: str, etag: str, *, allow_weak: bool) -> bool:
 
 
 def _is_later(date: str, other: str | None) -> bool:
-    """False unless both are dates."""
+    """False also if either cannot be read as a date."""
     if not other or not (first := parsedate_tz(date)) or not (second := parsedate_tz(other)):
         return False
     try:
@@ -50,14 +50,14 @@ def precondition_status(headers: Mapping[str, str], etag: str, modified: str | N
         return 412
     if "If-None-Match" in headers:
         return 304 if _names(listed(headers, "If-None-Match"), etag, allow_weak=True) else None
-    # Only the same date counts: a better file that arrives later may well be older.
+    # Only the very same date gives 304, since a better file that replaces this one may be older.
     return 304 if modified and headers.get("If-Modified-Since") == modified else None
 
 
 def requested_range(headers: Mapping[str, str], size: int, etag: str) -> range | None:
-    """None for the whole; an empty range if it cannot be satisfied. Lists of ranges are ignored."""
+    """None means the whole file, as for a list of ranges. An empty range cannot be satisfied."""
     match = _RANGE.fullmatch(headers.get("Range", ""))
-    # A date will not do: two files of one build often share theirs, and the client would join them.
+    # If-Range must be the ETag. Two files of a build often share a date, and would be spliced.
     if not match or headers.get("If-Range", etag) != etag:
         return None
     first, last = match.groups()

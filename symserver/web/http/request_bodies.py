@@ -27,16 +27,16 @@ _SMALL = 32 * 1024
 
 
 async def continue_later(request: web.Request) -> None:
-    """Every route with a body has this as its `expect_handler`: aiohttp's would ask for the body
-    before the token and the size have been checked."""
+    """Every route with a body has this as its `expect_handler`. aiohttp's own would send
+    "100 Continue" before the token and the size have been checked."""
 
 
 @contextlib.asynccontextmanager
 async def admitted_body(request: web.Request) -> AsyncIterator[bytes]:
-    """The place in the queue is taken once the body is here, so a slow sender holds none."""
+    """The request counts as pending only once its body is here, so slow senders block nobody."""
     admission = request.app[ADMISSION]
     limit = request.app[SERVICE].options.limits.max_request_size
-    if _has_arrived_plain(request, min(limit, _SMALL)):  # most do, and need none of the rest
+    if _has_arrived_plain(request, min(limit, _SMALL)):  # as most bodies have
         with admission.place():
             yield request.content.read_nowait()
         return
@@ -44,7 +44,7 @@ async def admitted_body(request: web.Request) -> AsyncIterator[bytes]:
     chunks = []
     held = 0
     try:
-        with _faults_of_the_body(request), io.BytesIO() as buffer:
+        with _as_request_errors(request), io.BytesIO() as buffer:
             writer = await _begin(request, buffer, limit, "max_request_size")
             async for chunk in paced(request.content, request.app[OPTIONS].idle_timeout):
                 writer.check_size(held + len(chunk))
@@ -72,7 +72,7 @@ async def spooled_body(request: web.Request) -> AsyncIterator[Path]:
     try:
         with scratch_directory(request.app[SERVICE].store.storage.scratch) as directory:
             path = directory / "body"
-            with _faults_of_the_body(request), path.open("wb") as file:
+            with _as_request_errors(request), path.open("wb") as file:
                 writer = await _begin(request, file, options.max_upload_size, "max_upload_size")
                 piece = bytearray()
                 async for chunk in paced(request.content, options.idle_timeout):
@@ -104,12 +104,12 @@ async def _begin(request: web.Request, file: BinaryIO, limit: int, setting: str)
     writer.check_size(request.content_length or 0)
     if headers.get("Expect", "").lower() == "100-continue" and request.version == HttpVersion11:
         await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-        request.writer.output_size = 0  # the answer itself has not begun
+        request.writer.output_size = 0  # other code reads this to see if the answer has begun
     return writer
 
 
 @contextlib.contextmanager
-def _faults_of_the_body(request: web.Request) -> Iterator[None]:
+def _as_request_errors(request: web.Request) -> Iterator[None]:
     try:
         yield
     except LimitError as error:

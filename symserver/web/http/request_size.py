@@ -3,14 +3,15 @@
 from symserver.wire.errors import RequestError
 from symserver.wire.request import MOST_MODULES, Request
 
-# Below this, decoding is cheap, and gives the more exact message.
+# A smaller body is cheap to decode, and the checks after decoding give a more exact message.
 _WORTH_A_LOOK = 1 << 20
-# An address has up to three members, and a module up to eight with two objects among them.
+# Upper bounds for a valid request. An address has up to three fields, and a module has up to eight,
+# of which two are objects.
 _COMMAS_PER_ADDRESS, _COMMAS_PER_MODULE, _OBJECTS_PER_MODULE = 3, 100, 3
 
 
 def check_undecoded(body: bytes, max_addresses: int) -> None:
-    """Three bytes of JSON can become an object of a hundred, so its punctuation is counted."""
+    """Counts braces and commas, since three bytes of JSON can take a hundred once decoded."""
     if len(body) < _WORTH_A_LOOK:
         return
     _check_modules(body.count(b'"build_id"'))

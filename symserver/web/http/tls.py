@@ -1,4 +1,4 @@
-"""HTTPS."""
+"""Loads the certificate and the key for HTTPS."""
 
 import ssl
 from typing import NoReturn
@@ -14,7 +14,7 @@ def ssl_context(options: WebOptions) -> ssl.SSLContext | None:
         if key is not None:
             raise Error("tls_key is set without tls_certificate")
         return None
-    # OpenSSL's own errors do not say which file is at fault, or how.
+    # OpenSSL's own errors do not say which file is wrong, or how.
     _check_pem("tls_certificate", certificate, "CERTIFICATE")
     _check_pem("tls_key" if key else "tls_certificate", key or certificate, "PRIVATE KEY")
 

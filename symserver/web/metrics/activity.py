@@ -1,7 +1,7 @@
 """What this process has served and scanned.
 
-Plain numbers that only the event loop touches. prometheus-client's own counters take a lock and
-look up their labels on each use, so it sees these only when /metrics is asked for.
+These are plain numbers that only the event loop touches. prometheus-client's own counters would
+take a lock and look up their labels on each use, so it is given these only for /metrics.
 """
 
 import contextlib
@@ -21,7 +21,7 @@ _USUAL_SUFFIXES = (".rpm", ".deb", ".ddeb", ".ipk")
 
 
 class Responses:
-    """Those of one route with one status."""
+    """The totals of the responses that one route gave with one status."""
 
     __slots__ = ("buckets", "seconds", "size")
 
@@ -37,7 +37,7 @@ class Activity:
         self.is_scanning = False
         self.scans: Counter[str] = Counter(finished=0, failed=0)
         self.files_read = 0
-        self.grooms = 1  # elfutils grooms at its start
+        self.grooms = 1  # scripts wait for the groom that elfutils does when it starts
         self.scanned: Counter[str] = Counter()  # by source
         self.found: Counter[tuple[str, str]] = Counter()  # by type and source
         self._suffixes = package_suffixes or _USUAL_SUFFIXES
@@ -50,7 +50,7 @@ class Activity:
         responses.size += size
 
     def note_groom(self) -> None:
-        """There is nothing to groom, but scripts wait for this count after SIGUSR2."""
+        """SIGUSR2 makes elfutils groom its database. We only count it, for scripts that wait."""
         self.grooms += 1
 
     def note_summary(self, summary: ScanSummary) -> None:
@@ -58,7 +58,7 @@ class Activity:
 
     @contextlib.asynccontextmanager
     async def scanning(self, database: Reader) -> AsyncIterator[None]:
-        """A scan counts as ended only once everything that it found has been counted."""
+        """Wraps a scan. Its end is counted last, since scripts then read the other counts."""
         self.is_scanning = True
         outcome, read_before = "failed", self.files_read
         try:

@@ -13,8 +13,8 @@ _REST_PER_SECOND_OF_WORK = 60
 
 
 class StoreFigures:
-    """Adding up the store reads a whole table. It is done again only after a write, and for a
-    large store only now and then."""
+    """Caches the totals, since adding them up reads a whole table. They are added up again only
+    after a write and, where that is slow, only after a rest of 60 times what it last took."""
 
     def __init__(self) -> None:
         self.totals: Totals | None = None

@@ -36,9 +36,10 @@ class _Snapshot(Collector):
 async def metrics(request: web.Request) -> web.Response:
     service, activity, figures = request.app[SERVICE], request.app[ACTIVITY], request.app[FIGURES]
     was_scanning = activity.is_scanning
-    with contextlib.suppress(StoreError):  # the other series matter all the more then
+    with contextlib.suppress(StoreError):  # in an outage, the other series are still needed
         await figures.refresh(service.store.catalog)
-        if was_scanning and not activity.is_scanning:  # its last write must show with its end
+        # If a scan has ended meanwhile, the totals that go with its end must have its last write.
+        if was_scanning and not activity.is_scanning:
             await figures.refresh(service.store.catalog)
     ours = [
         *_requests(activity),
@@ -53,7 +54,7 @@ async def metrics(request: web.Request) -> web.Response:
 
 
 def _expose(families: Iterable[Metric]) -> str:
-    """With whole numbers as integers: a shell cannot compare `1.0` or `1e+06`."""
+    """Writes whole numbers as integers, since a shell cannot compare `1.0` or `1e+06`."""
     text = generate_latest(_Snapshot(families)).decode()
     return re.sub(r"(?m)(?<= )[0-9.]+(e\+[0-9]+)?$", _shorten, text)
 

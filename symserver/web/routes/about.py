@@ -27,7 +27,7 @@ _MOST_FAILURES = 100
 @routes.get("/healthz")
 async def health(request: web.Request) -> web.Response:
     store = request.app[SERVICE].store
-    await store.catalog.last_scan()  # any query shows that it answers
+    await store.catalog.last_scan()  # any query will do to show that the catalog answers
     if store.storage.blobs.is_remote and not await asyncio.to_thread(store.storage.blobs.read_mark):
         raise UnavailableError(f"bucket {store.backends.blobs} no longer holds the store")
     return web.Response(text="ok\n")

@@ -28,8 +28,8 @@ routes = web.RouteTableDef()
 
 # Below this, one read costs less than sendfile or a hop to a thread.
 SMALL = 64 * 1024
-# With a long queue the kernel sends while it handles acknowledgements, which for a client or proxy
-# on this machine is on that one's processor. A short one doubles their rate.
+# The kernel sends queued bytes while it handles acknowledgements. For a client or proxy on this
+# machine, that work falls on the client's core. Keeping the queue short doubles its rate.
 _MOST_UNSENT = 128 * 1024
 _HEADER_SAFE = "".join(chr(code) for code in range(0x20, 0x7F) if chr(code) != "%")
 
@@ -66,7 +66,8 @@ async def send(
             request.app[SERVICE].artifacts.verified_blobs.forget(artifact.file.digest)
         if request.writer.output_size:
             raise
-        # A file that was deleted since it was looked up is not damaged, nor one whose copy was.
+        # The file may only have been deleted since it was looked up, or the damage may be in a
+        # cached copy of it. In both cases a second attempt gives the right answer.
         if (now := await find()) and now == artifact and not isinstance(error, DamagedCacheError):
             raise
         return await _send_found(request, now)
@@ -86,10 +87,10 @@ async def _send_found(request: web.Request, artifact: Artifact | None) -> web.St
     )
     headers = describe(artifact, as_stored)
     status = precondition_status(asked, headers["ETag"], headers["Last-Modified"])
-    if status == 412:  # without Cache-Control, by which a cache would keep it
+    if status == 412:  # sent without Cache-Control, or a cache would keep this error
         return web.Response(status=412, text="the file is not the one that the request names\n")
     if status:
-        headers.pop("Content-Encoding", None)  # of the body that is not sent
+        headers.pop("Content-Encoding", None)  # a 304 has no body to be encoded
         return web.Response(status=status, headers=headers)
     wanted = requested_range(asked, artifact.size, headers["ETag"]) if is_ranged else None
     if wanted is not None and not wanted:
@@ -121,7 +122,7 @@ async def _send_content(
         check_size(digest, content, artifact.file.size)
         frames = content.stream(artifact.offset + wanted.start, len(wanted))
         if request.method != "HEAD":
-            # A short part is read whole, which checks its own frames and spares it the others.
+            # Reading a short part checks the frames it is in, so the whole file needs no check.
             if len(wanted) <= FRAME_SIZE and not as_stored:
                 is_small = content.size <= SMALL and not blobs.is_remote
                 body = b"".join(frames) if is_small else await asyncio.to_thread(b"".join, frames)
@@ -155,7 +156,7 @@ def describe(artifact: Artifact, as_stored: bool) -> dict[str, str]:
 
 
 def _header_text(path: str) -> str:
-    # Cut, because clients and proxies refuse a header of more than a few kilobytes.
+    # The path is cut, because clients and proxies refuse a header of more than a few kilobytes.
     return quote(os.fsencode(path)[-1024:], safe=_HEADER_SAFE)
 
 
@@ -185,7 +186,7 @@ async def _send_stored(
 async def _send_chunks(
     request: web.Request, response: web.StreamResponse, chunks: Iterator[Bytes]
 ) -> web.StreamResponse:
-    # One frame at a time: a reader that stalls holds this much, and a copy in the transport.
+    # One frame is read at a time, so a stalled client holds only that and the transport's copy.
     def read() -> Bytes | None:
         return next(chunks, None)
 

@@ -58,7 +58,7 @@ async def home(request: web.Request) -> web.Response:
     return response
 
 
-# Without a slash at its end, so that the page's relative URLs mean the same as at /.
+# The route has no slash at its end, so that the page's relative URLs mean the same as at /.
 @routes.get("/ui")
 async def page(request: web.Request) -> web.Response:
     return _send(request, "index.html")
@@ -81,7 +81,7 @@ def _send(request: web.Request, name: str) -> web.Response:
         "X-Frame-Options": "DENY",
         "Referrer-Policy": "no-referrer",
         "Cache-Control": "no-cache",
-        # With the policy, since a 304 must not leave a browser with an older one.
+        # The tag covers the policy too, since a 304 must not leave a browser with an older one.
         "ETag": f'"{hashlib.sha256(content + _policy().encode()).hexdigest()[:32]}"',
     }
     if status := precondition_status(request.headers, headers["ETag"], None):
@@ -97,7 +97,7 @@ def _assets() -> dict[str, bytes]:
 
 @functools.cache
 def _policy() -> str:
-    """A flame graph is shown in a frame, which inherits this. Only its own code may be inline."""
+    """The flame graph's frame inherits this policy, so its script and style are allowed by hash."""
 
     def exactly(text: str) -> str:
         return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"

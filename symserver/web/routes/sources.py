@@ -26,7 +26,7 @@ async def source(request: web.Request) -> web.StreamResponse:
 
 
 def spellings(raw: str) -> list[str]:
-    """What a client may have meant, the likeliest first."""
+    """The source names that a client may have meant by this part of a URL, the likeliest first."""
     # LLVM escapes nothing, so its "%25" is three characters of the name.
     keys = [source_key(unquote_to_bytes(os.fsencode(raw))), source_key(os.fsencode(raw))]
     # gdb puts a relative compilation directory twice before a DWARF 5 name.

@@ -20,7 +20,7 @@ export class ApiError extends Error {
   }
 }
 
-/** A Go id has slashes, so it goes as the hex of its characters. */
+/** A Go build-id has slashes, so a URL carries the hex of its characters instead. */
 export function buildPath(id) {
   const hex = [...id].map((character) => character.charCodeAt(0).toString(16)).join("");
   return `buildid/${id.includes("/") ? hex : encodeURIComponent(id)}`;
@@ -29,7 +29,7 @@ export function buildPath(id) {
 export const buildLink = (id, text = id) =>
   el("a.id", { href: `#/build/${encodeURIComponent(id)}` }, text);
 
-/** Gives `{blob, hint}`. Unlike fetch, XMLHttpRequest tells how far an upload has come. */
+/** Resolves to `{blob, hint}`. It uses XMLHttpRequest, since fetch reports no upload progress. */
 export function send(path, { body, headers = {}, signal, onSent, onReceived } = {}) {
   return new Promise((resolve, reject) => {
     const request = new XMLHttpRequest();
@@ -62,7 +62,7 @@ async function errorOf({ status, response }) {
   }
 }
 
-/** With a `value` it is a POST. */
+/** Fetches JSON: by GET, or by POST if there is a `value` to send. */
 export async function ask(path, value, signal) {
   const headers = { Accept: "application/json" };
   if (value) headers["Content-Type"] = "application/json";
@@ -75,7 +75,7 @@ export class Outlet {
   node = el("div.outlet");
   #running = new AbortController();
 
-  /** `work(signal)` gives the content. Until then `meanwhile` shows, or the old content stays. */
+  /** Shows what `work(signal)` returns. Until then it shows `meanwhile`, or else the old content. */
   async show(meanwhile, work) {
     this.#running.abort();
     const { signal } = (this.#running = new AbortController());

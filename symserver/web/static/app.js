@@ -24,7 +24,7 @@ function show() {
   for (const link of document.querySelectorAll("nav a")) {
     link.ariaCurrent = link.dataset.views.split(" ").includes(viewName) ? "page" : null;
   }
-  // Unlike decodeURIComponent, this lets a stray % pass.
+  // decodeURIComponent would throw on a stray %, and URLSearchParams does not.
   const decoded = new URLSearchParams(`subject=${subject}`).get("subject");
   fill(main, view(decoded, new URLSearchParams(query)));
   (main.querySelector("[data-first]") ?? main).focus({ preventScroll: true });

@@ -1,4 +1,4 @@
-// One build: what is held and what is not, an address box, downloads and origins.
+// The page of one build: what is stored and what is missing, an address box, downloads and origins.
 import { ask, buildLink, buildPath, Outlet, send, serverUrl, token } from "./api.js";
 import {
   command,
@@ -32,7 +32,7 @@ export function buildView(id, parameters) {
   outlet.show(working("Loading…"), async (signal) => {
     try {
       const build = await ask(buildPath(id), undefined, signal);
-      // A Go id went as hex, and came back so.
+      // The server repeats the hex form of a Go build-id, so the readable one is put back.
       return page(id.includes("/") ? { ...build, build_id: id } : build, parameters);
     } catch (error) {
       if (error.status !== 404) throw error;
@@ -253,7 +253,7 @@ function addressBox(id, parameters) {
   ];
 }
 
-/** Hex stays a string: JavaScript's numbers have only 53 bits. */
+/** An address stays a hex string, since JavaScript's numbers have only 53 bits. */
 function address(word) {
   const hex = (digits) => `0x${digits.replace(/^0x/i, "")}`;
   if (/^(0x)?0*[0-9a-f]{1,16}$/i.test(word)) return hex(word);

@@ -1,6 +1,6 @@
 // Builds elements. Strings only ever become text nodes, so nothing from a binary is markup.
 
-// Controls, and the marks that reorder what follows them.
+// Control characters, and the direction marks that would reorder the text after them.
 const UNPRINTABLE = /[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g;
 const escaped = (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
 
@@ -39,7 +39,7 @@ export function form(selector, onSubmit, ...children) {
   return el(selector, { onsubmit }, ...children);
 }
 
-/** For ids, paths and crash text, which no browser should correct. */
+/** Attributes for boxes that take ids, paths or crash text, which no browser should correct. */
 export const VERBATIM = { spellcheck: "false", autocomplete: "off", autocapitalize: "off" };
 
 export const section = (title, ...children) => el("section", el("h2", title), children);

@@ -21,7 +21,7 @@ export const baseName = (path) =>
     .split("/")
     .pop();
 
-/** A C++ name without the contents of its deepest brackets, as far as it takes to fit. */
+/** Shortens a C++ name by emptying its brackets, the innermost first, until it fits. */
 export function shortName(name, longest) {
   let short = name;
   for (let deepest = 3; deepest >= 0 && short.length > longest; deepest--) {

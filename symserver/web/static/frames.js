@@ -77,7 +77,7 @@ function location(buildId, { file, line, column }, source) {
 }
 
 async function excerpt(buildId, file, line, signal) {
-  // With its slashes escaped, a path keeps its dots on the way.
+  // The slashes are escaped, or the browser would resolve the "." and ".." in the path.
   const path = `${buildPath(buildId)}/source/${encodeURIComponent(file.replace(/^\//, ""))}`;
   let lines;
   try {

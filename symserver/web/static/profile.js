@@ -1,4 +1,4 @@
-// A profile as a flame graph. The server draws it; here it is only framed.
+// A profile as a flame graph. The server draws it, and this puts it in an iframe.
 import { send } from "./api.js";
 import { button, el, fill, save } from "./dom.js";
 import { size } from "./format.js";
@@ -47,7 +47,7 @@ export function showProfile(outlet, body, name, advice) {
 
 async function graph({ blob, hint }, name) {
   URL.revokeObjectURL(shownUrl);
-  // A frame squeezes an SVG document to its own height, but lets an HTML one scroll.
+  // The SVG goes inside an HTML document, which an iframe scrolls where it would squeeze an SVG.
   shownUrl = URL.createObjectURL(
     new Blob(["<!doctype html>", blob], { type: "text/html; charset=utf-8" }),
   );
@@ -70,7 +70,7 @@ async function graph({ blob, hint }, name) {
         el("summary", "What is unresolved or guessed, and why"),
         el("ul", notes),
       ),
-    // The sandbox gives it an origin of its own, without the token.
+    // The sandbox gives the graph an origin of its own, so its script cannot read the token.
     el("iframe", { src: shownUrl, sandbox: "allow-scripts", height, title: "Flame graph", onload }),
     el(
       "p.dim",

@@ -4,7 +4,7 @@ import { button, el, fill, form, notice, submit, VERBATIM } from "./dom.js";
 import { showProfile } from "./profile.js";
 import { showTrace } from "./trace.js";
 
-const LARGEST_TEXT = 4 << 20; // a text box crawls with more
+const LARGEST_TEXT = 4 << 20; // with more than this, a text box becomes too slow
 const EXAMPLE = `#0 0x55ea55909aad  (/srv/cart+0x10baad) (BuildId: 70139908…)
 /srv/app(+0x1295)[0x55fe8379a295]
 xfs_buf_read_map+0x5c/0x2a0 [xfs]`;
@@ -73,7 +73,7 @@ export function resolveView() {
     "info",
     el("p", "This server holds no builds yet. ", el("a", { href: "#/status" }, "How to fill it")),
   );
-  // Any failure will show when something is asked.
+  // An error here is ignored, since the user's first request will show it.
   ask("status").then(
     (status) => fill(emptiness, !status.files && advice),
     () => fill(emptiness),

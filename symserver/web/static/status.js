@@ -1,4 +1,4 @@
-// How to use this server, what it holds, what failed, and what its clients miss.
+// How to use this server, what it holds, what failed, and what clients ask for in vain.
 import { ask, buildLink, Outlet, serverUrl, token } from "./api.js";
 import { command, el, notice, section, table, working } from "./dom.js";
 import { count, moment, number, size } from "./format.js";

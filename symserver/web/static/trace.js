@@ -8,14 +8,14 @@ import { showProfile } from "./profile.js";
 const MOST_FRAMES = 2000;
 const LINES_AROUND = 4;
 const COLOUR = /\x1b\[[0-9;:]*[A-Za-z]/g;
-// Such a line's frame is no caller of the one before it.
+// A frame on a line with one of these words is not the caller of the frame before it.
 const HEADING = /\b(SUMMARY|WARNING|BUG|RIP|pc|lr) ?:/;
 const isResolved = (line) => line.frames.at(-1)?.function;
 const needsChoice = (line) =>
   line.module && !line.build_id && !line.reasons?.includes("needs_mapping");
 
 export function showTrace(outlet, input, addMaps) {
-  // By module. An answer lists the candidates only until one is chosen.
+  // Each module's candidate builds are kept here, since answers omit them once one is chosen.
   const choices = new Map();
 
   async function resolve(focused) {
@@ -94,7 +94,7 @@ function chooser(path, choice, autofocus, resolve) {
   return form("form.row", choose, el("code", path), control, !several && el("button", "Use"));
 }
 
-/** A build that was found by its name may be newer than the crash. */
+/** Warns of builds that were found only by their names, since those may be newer than the crash. */
 function guesses(lines, choices) {
   const guessed = lines.filter((line) => line.build_id_note && !choices.has(line.module));
   const notes = [...new Map(guessed.map((line) => [line.module, line])).values()];
@@ -148,7 +148,7 @@ function between(lines) {
 
 function entry(line, original, addMaps) {
   const name = baseName(line.module ?? "");
-  // The server's hints for these name the command's flags.
+  // These replace the server's hints, which speak of command-line flags.
   const fixes = {
     ambiguous_build: "Pick the one that ran, above.",
     no_build_id:
@@ -159,7 +159,7 @@ function entry(line, original, addMaps) {
       " of that process.",
     ],
   };
-  // The kernel marks so what it found on the stack and cannot vouch for.
+  // The kernel puts "?" before an address that it found on the stack but that may be no caller.
   const isDoubtful = line.format === "kernel" && /(^|\s)\? /.test(original);
   return el(
     isResolved(line) ? "div.entry" : "div.entry.unresolved",
