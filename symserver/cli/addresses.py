@@ -12,6 +12,7 @@ from indexer.base.errors import MalformedError
 from indexer.base.text import arriving_lines
 from symserver.cli.console import warn
 from symserver.wire.build_id import parse_build_id
+from symserver.wire.request import Module
 
 _ADDRESS = re.compile(r"(?:0[xX])?0*([0-9a-fA-F]{1,16})")
 # A # before a digit is no comment: it starts a pasted backtrace's line, which must be reported.
@@ -33,12 +34,15 @@ def add_kind_arguments(parser: argparse.ArgumentParser) -> argparse._MutuallyExc
     return kind
 
 
-def build_id_and_bias(arguments: argparse.Namespace) -> tuple[str | None, int | None]:
-    """The values of --build-id and --load-bias. Raises RequestError or MalformedError."""
+def module_of(arguments: argparse.Namespace) -> Module:
+    """The module that the flags describe, with no addresses yet. Raises if a flag is malformed."""
     build_id, bias = arguments.build_id, arguments.load_bias
-    return (
-        None if build_id is None else parse_build_id(build_id.strip(), "--build-id"),
-        None if bias is None else parse_address(bias),
+    return Module(
+        "" if build_id is None else parse_build_id(build_id.strip(), "--build-id"),
+        [],
+        kind=arguments.kind if bias is None else "runtime",
+        load_bias=None if bias is None else parse_address(bias),
+        return_addresses=arguments.return_addresses,
     )
 
 

@@ -1,5 +1,6 @@
 """Writing to the user. Names from files and binaries are escaped here, for every command."""
 
+import functools
 import logging
 import re
 import sys
@@ -24,6 +25,9 @@ def say(line: str) -> None:
 
 def warn(message: str) -> None:
     print(f"symserver: {printable(message)}", file=sys.stderr)
+
+
+warn_once = functools.cache(warn)
 
 
 def say_json(value: object) -> None:

@@ -55,7 +55,7 @@ async def _scan(service: Service, activity: Activity) -> None:
     try:
         async with activity.scanning(service.store.catalog.database):
             summary = await scan(service.store, service.background, settings.paths, settings.scan)
-            activity.note_summary(summary)
+            activity.files_read += summary.files_read
         for warning in scan_warnings(summary):
             log.warning("%s", warning)
         if is_first or summary.files_added:

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from indexer.base.errors import Error, MalformedError, UpstreamError
-from symserver.cli.addresses import AddressInput, add_kind_arguments, build_id_and_bias, parse_line
+from symserver.cli.addresses import AddressInput, add_kind_arguments, module_of, parse_line
 from symserver.cli.asking import (
     add_server_argument,
     build_id_of_file,
@@ -37,23 +37,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace, settings: Settings) -> int:
     _check_output(arguments.output, arguments.exe)
     try:
-        build_id, load_bias = build_id_and_bias(arguments)
+        module = module_of(arguments)
         addresses = [address for word in arguments.addresses for address in parse_line(word)]
     except (RequestError, MalformedError) as error:
         raise UsageError(str(error)) from None
-    build_id = build_id or build_id_of_file(arguments.exe)
+    module.build_id = module.build_id or build_id_of_file(arguments.exe)
     typed = AddressInput()
     if not arguments.addresses:
         addresses = [address for batch in typed.batches() for address in batch]
     if not addresses:
         raise UsageError("give at least one ADDRESS")
-    module = Module(
-        build_id,
-        addresses,
-        kind=arguments.kind if load_bias is None else "runtime",
-        load_bias=load_bias,
-        return_addresses=arguments.return_addresses,
-    )
+    module.addresses = addresses
     if urls := server_urls(settings):
         made = _from_servers(urls, settings, module)
     else:

@@ -8,12 +8,14 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import cast
 
+from msgspec.structs import replace
+
 from indexer.base.errors import MalformedError
 from indexer.base.text import arriving_lines
 from symserver.cli.addresses import (
     AddressInput,
     add_kind_arguments,
-    build_id_and_bias,
+    module_of,
     parse_address,
     parse_line,
 )
@@ -24,12 +26,12 @@ from symserver.cli.asking import (
     read_kallsyms_file,
 )
 from symserver.cli.compat import addr2line
-from symserver.cli.console import UsageError, say, say_json, warn
+from symserver.cli.console import UsageError, say, say_json, warn_once
 from symserver.cli.frame_details import detail_lines
 from symserver.settings import Settings
 from symserver.wire.errors import RequestError
 from symserver.wire.provider import SymbolProvider
-from symserver.wire.request import MOST_SOURCE_LINES, Address, Module
+from symserver.wire.request import MOST_SOURCE_LINES, Address
 from symserver.wire.response import Frame, ModuleResult, Response, Result
 
 Ask = Callable[[Sequence[int | Address]], ModuleResult]
@@ -63,7 +65,7 @@ def rewrite_arguments(words: list[str]) -> list[str]:
 def run(arguments: argparse.Namespace, settings: Settings) -> int:
     flags = "".join(arguments.addr2line or [])
     try:
-        build_id, load_bias = build_id_and_bias(arguments)
+        module = module_of(arguments)
         # One argument may hold many addresses, as "$(cat addresses)" does. An empty one is an
         # error, and does not mean that stdin should be read.
         words = [] if flags else arguments.addresses
@@ -81,8 +83,8 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
     with contextlib.ExitStack() as stack:
         symbolizer: SymbolProvider = stack.enter_context(files)
         if file is not None:
-            build_id = files.add(file)
-        elif build_id and not flags:
+            module.build_id = files.add(file)
+        elif module.build_id and not flags:
             symbolizer = stack.enter_context(open_symbolizer(settings))
         if kallsyms is not None:
             from symserver.process.kernel import KernelSymbolizer
@@ -91,15 +93,8 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
         statuses = set()
 
         def ask(addresses: Sequence[int | Address]) -> ModuleResult:
-            module = Module(
-                build_id or "",
-                addresses,
-                kind=arguments.kind if load_bias is None else "runtime",
-                load_bias=load_bias,
-                return_addresses=arguments.return_addresses,
-            )
             [answer] = symbolizer.symbolize(
-                [module],
+                [replace(module, addresses=addresses)],
                 demangle=not arguments.no_demangle and (not flags or "C" in flags),
                 variables=arguments.variables,
                 source_lines=arguments.source_lines,
@@ -109,14 +104,13 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
 
         typed = AddressInput()
         batches = iter([given]) if given else typed.batches()
-        hints: set[str] = set()
         if flags:
             _answer_as_addr2line(ask, arguments, flags, is_64=file is None or file.is_64)
         elif arguments.json:
             say_json(Response(modules=[ask([address for batch in batches for address in batch])]))
         else:
             for addresses in batches:
-                _print(ask(addresses), hints, wants_source=arguments.source_lines > 0)
+                _print(ask(addresses), wants_source=arguments.source_lines > 0)
     return int(bool(statuses - {"found", "missing"}) or typed.has_failed or files.has_failed)
 
 
@@ -136,7 +130,6 @@ def _answer_as_addr2line(
 ) -> None:
     """Answers every line, even a bad one, since the program at the other end counts answers."""
     stdin = cast(io.BufferedIOBase, sys.stdin.buffer)
-    hints: set[str] = set()
     for lines in [arguments.addresses] if arguments.addresses else arriving_lines(stdin):
         questions = [addr2line.parse_question(line) for line in lines]
         if arguments.kallsyms:  # a lookup through kallsyms takes only addresses
@@ -145,8 +138,7 @@ def _answer_as_addr2line(
         if asked := [question for question in questions if question is not None]:
             answer = ask(asked)
             results = iter(answer.results)
-            if answer.hint:
-                _warn_once([_module_hint(answer)], hints)
+            _warn_of_module(answer)
         for question in questions:
             result = Result(frames=[]) if question is None else next(results)
             for line in addr2line.format_result(result, flags, is_64=is_64):
@@ -154,30 +146,24 @@ def _answer_as_addr2line(
         sys.stdout.flush()
 
 
-def _print(answer: ModuleResult, hints: set[str], *, wants_source: bool) -> None:
+def _print(answer: ModuleResult, *, wants_source: bool) -> None:
     for result in answer.results:
         for line in _lines(result):
             say(line)
     sys.stdout.flush()
-    if answer.hint:
-        wanted = [_module_hint(answer)]
-    else:
-        wanted = [f"{r.reasons[0]}: {r.hint}" for r in answer.results if r.reasons and r.hint]
+    _warn_of_module(answer)
+    for result in answer.results:
+        if result.reasons and result.hint and not answer.hint:
+            warn_once(f"{result.reasons[0]}: {result.hint}")
     if wants_source:
-        frames = (frame for result in answer.results for frame in result.frames)
-        wanted += [f"{f.file}: the source is not stored" for f in frames if f.line and not f.source]
-    _warn_once(wanted, hints)
+        for frame in (frame for result in answer.results for frame in result.frames):
+            if frame.line and not frame.source:
+                warn_once(f"{frame.file}: the source is not stored")
 
 
-def _module_hint(answer: ModuleResult) -> str:
-    return ": ".join(filter(None, [answer.build_id, answer.status, answer.hint]))
-
-
-def _warn_once(wanted: list[str], hints: set[str]) -> None:
-    for hint in wanted:
-        if hint not in hints:
-            hints.add(hint)
-            warn(hint)
+def _warn_of_module(answer: ModuleResult) -> None:
+    if answer.hint:
+        warn_once(": ".join(filter(None, [answer.build_id, answer.status, answer.hint])))
 
 
 def _lines(result: Result) -> Iterator[str]:

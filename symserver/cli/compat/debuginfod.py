@@ -72,7 +72,7 @@ def _apply(flags: argparse.Namespace, settings: Settings) -> Settings:
         except ValueError:
             raise UsageError(f"--listen-address must be an IP address, not {address!r}") from None
     return _with_given(
-        settings.changed(federation=with_environment(settings.federation)),
+        with_environment(settings),
         paths=paths,
         listen=(host, flags.elfutils_port or port),
         rescan_interval=flags.elfutils_rescan_time,

@@ -21,7 +21,7 @@ from symserver.cli.compat.llvm_protocol import (
     parse_command,
 )
 from symserver.cli.config import load_settings
-from symserver.cli.console import warn
+from symserver.cli.console import warn_once
 from symserver.local_files.file_symbolizer import FileSymbolizer
 from symserver.local_files.local_file import LocalFile, read_local_file
 from symserver.settings import Settings
@@ -75,7 +75,6 @@ class _Session:
         self._style = style
         self._demangle = demangle
         self._files: dict[str, LocalFile] = {}
-        self._warnings: set[str] = set()
 
     def answer(self, command: Command) -> list[str]:
         """Whatever goes wrong, there is an answer of the right shape."""
@@ -85,7 +84,7 @@ class _Session:
         variable = None
         try:
             if command.address is None or not command.module:
-                self._warn(f"expected MODULE ADDRESS, not {command.line[:200]!r}")
+                _warn(f"expected MODULE ADDRESS, not {command.line[:200]!r}")
             elif command.kind == "CODE":
                 frames = self._frames(command.module, command.address)
             elif not command.module.startswith("BUILDID:"):
@@ -93,9 +92,9 @@ class _Session:
                     self._file(command.module), command.address, demangle=self._demangle
                 )
         except OSError as error:
-            self._warn(f"{command.module}: {os_cause(error)}")
+            _warn(f"{command.module}: {os_cause(error)}")
         except Exception as error:  # even after a bug here, the sanitizer must finish its report
-            self._warn(str(error) or type(error).__name__)
+            _warn(str(error) or type(error).__name__)
         if command.kind == "DATA":
             return format_data(variable)
         return format_code(command.address, frames, self._style)
@@ -112,21 +111,20 @@ class _Session:
             key = self._symbolizer.add(self._file(module))
         [answer] = self._symbolizer.symbolize([Module(key, [address])], demangle=self._demangle)
         if answer.status != "found":
-            self._warn(f"{module}: {answer.status}: {answer.hint}")
+            _warn(f"{module}: {answer.status}: {answer.hint}")
         return answer.results[0].frames
 
-    def _warn(self, message: str) -> None:
-        if message not in self._warnings:
-            self._warnings.add(message)
-            with contextlib.suppress(OSError):
-                warn(message)
+
+def _warn(message: str) -> None:
+    with contextlib.suppress(OSError):  # the answers must go on even if stderr is broken
+        warn_once(message)
 
 
 def _settings() -> Settings:
     try:
         return load_settings(argparse.Namespace(config=None))
     except Error as error:
-        warn(f"{error}; answering from the files on this machine")
+        _warn(f"{error}; answering from the files on this machine")
         # The broken settings may have named a private server, so public ones must not be asked.
         os.environ.pop("DEBUGINFOD_URLS", None)
         return Settings()

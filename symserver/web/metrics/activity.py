@@ -11,7 +11,6 @@ from collections.abc import AsyncIterator
 
 from aiohttp import web
 
-from indexer.ingest.summary import ScanSummary
 from indexer.store.catalog import search
 from indexer.store.catalog.database import Reader
 
@@ -52,9 +51,6 @@ class Activity:
     def note_groom(self) -> None:
         """SIGUSR2 makes elfutils groom its database. We only count it, for scripts that wait."""
         self.grooms += 1
-
-    def note_summary(self, summary: ScanSummary) -> None:
-        self.files_read += summary.files_read
 
     @contextlib.asynccontextmanager
     async def scanning(self, database: Reader) -> AsyncIterator[None]:
