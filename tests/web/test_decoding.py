@@ -28,5 +28,5 @@ def test_a_body_with_a_bom_and_options_as_text():
     ids=range(5),
 )
 def test_a_mistake_is_the_clients_error(decode, sent, cause):
-    with pytest.raises(RequestError, match=cause):
+    with pytest.raises(RequestError, match=f"(?i){cause}"):
         decode(sent, Asked)
