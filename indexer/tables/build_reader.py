@@ -146,12 +146,12 @@ class BuildReader:
     ) -> Explanation | None:
         code = self.symbols.code
         unit = info.open_unit(self.unit_map.offset(number))
-        problem = Explanation(int(Reason.MISSING_DWZ), "") if unit.lacks_directory() else None
+        explanation = Explanation(int(Reason.MISSING_DWZ), "") if unit.lacks_directory() else None
         lines = LineTable(code)
         try:
             lines.read(unit)
         except MalformedError as error:
-            problem = Explanation(int(Reason.MALFORMED), str(error))
+            explanation = Explanation(int(Reason.MALFORMED), str(error))
         linked = unit
         if unit.dwo_id is not None:
             split = self.open_split_unit(unit)
@@ -162,7 +162,7 @@ class BuildReader:
         scopes = self.read_scopes(linked, unit)
         declaration = Declaration(info, unit, self.limits.max_reference_depth)
         builder.add_unit(ranges, scopes, lines, declaration)
-        return problem
+        return explanation
 
     def derive(self, key: str, build: Callable[[], bytes]) -> Bytes:
         data: Bytes | None = self._storage.derived.read(key)

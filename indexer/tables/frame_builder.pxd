@@ -16,7 +16,7 @@ cdef class FrameBuilder:
     cdef object _namer
     cdef FrameWriter _writer
     cdef dict _function_ids
-    cdef IntMap _symbol_scopes, _refusals
+    cdef IntMap _symbol_scopes, _over_limit
     cdef uint64_t _max_depth
     cdef Scopes _source
     cdef LineTable _lines

@@ -27,7 +27,7 @@ class FrameBuilder:
         self, writer: FrameWriter, symbols: SymbolTable, namer: Namer, max_depth: uint64_t
     ) -> None:
         self._max_depth = max_depth
-        self._refusals = IntMap()
+        self._over_limit = IntMap()
         self._writer = writer
         self._symbols = symbols
         self._namer = namer
@@ -120,7 +120,7 @@ class FrameBuilder:
         self, low: uint64_t, high: uint64_t, scope: uint64_t, sequence: uint64_t
     ) -> None:
         # Without its inlined calls, a line would seem to be the outermost function's.
-        if not sequence or (self._refusals.size and self._refusals.get(scope)):
+        if not sequence or (self._over_limit.size and self._over_limit.get(scope)):
             self._writer.add_row(low, scope, 0, 0, 0)
             return
         lines: LineTable = self._lines
@@ -159,8 +159,8 @@ class FrameBuilder:
             try:
                 self._scope_ids.put(link, self._add_scope(link))
             except LimitError as error:
-                self._scope_ids.put(link, self._writer.add_refusal(str(error)))
-                self._refusals.put(self._scope_ids.at(link), 1)
+                self._scope_ids.put(link, self._writer.add_over_limit(str(error)))
+                self._over_limit.put(self._scope_ids.at(link), 1)
         return self._scope_ids.at(source)
 
     def _add_scope(self, source: uint64_t) -> uint64_t:
@@ -169,7 +169,7 @@ class FrameBuilder:
         if not parent:
             return self._writer.add_scope(self._outermost_function(source), 0, 0, 0, 0)
         caller: uint64_t = self._scope_ids.at(parent)
-        if self._refusals.size and self._refusals.get(caller):
+        if self._over_limit.size and self._over_limit.get(caller):
             return caller
         self._depths.put(source, self._depths.at(parent) + 1)
         if self._depths.at(source) > self._max_depth:
@@ -200,9 +200,9 @@ class FrameBuilder:
             function = self._function_ids.get(key, 0)
             if not function:
                 name, linkage_name = self._namer.from_dwarf(key[0], key[1])
-                gaps = Reason.MISSING_DWZ if key[2] else 0 if name else Reason.NO_SYMBOL
+                reasons = Reason.MISSING_DWZ if key[2] else 0 if name else Reason.NO_SYMBOL
                 function = self._function_ids[key] = self._writer.add_function(
-                    name, linkage_name, gaps
+                    name, linkage_name, reasons
                 )
         self._origin_functions.put(origin, function)
         return function
@@ -211,9 +211,9 @@ class FrameBuilder:
         """Takes from the function's symbol what its DWARF leaves out."""
         function: uint64_t = self._declared_function(self._source.origins.at(source))
         symbol: uint64_t = self._symbols.spans.find(self._source.entry_points.at(source))
-        if not symbol or self._writer.functions.at(3 * function + 1):
+        if not symbol or self._writer.linkage_names.at(function):
             return function
-        is_named: cython.bint = self._writer.functions.at(3 * function) != 0
+        is_named: cython.bint = self._writer.names.at(function) != 0
         if is_named and not self._symbols.linkage_names.at(symbol):
             return function
         # Compilers give a static C++ function or a lambda no linkage name, only `operator()`.
@@ -222,5 +222,5 @@ class FrameBuilder:
             self._declaration.read(self._source.origins.at(source))
             if to_text(self._declaration.name).partition("<")[0] not in name:
                 return function  # the symbol is of other code that the linker folded into this
-        gaps: uint64_t = self._writer.functions.at(3 * function + 2) & ~int(Reason.NO_SYMBOL)
-        return self._writer.add_function(name, linkage_name, gaps)
+        reasons: uint64_t = self._writer.reasons.at(function) & ~int(Reason.NO_SYMBOL)
+        return self._writer.add_function(name, linkage_name, reasons)

@@ -8,11 +8,11 @@ from indexer.tables.strings cimport StringPool
 @cython.final
 cdef class FrameWriter:
     cdef readonly StringPool strings
-    cdef Vector _addresses, _rows, _scopes, functions
+    cdef Vector _addresses, _rows, _scopes, names, linkage_names, reasons
     cdef dict _units
     cdef uint64_t _first_row
 
-    cpdef uint64_t add_function(self, str name, str linkage_name, uint64_t gaps) except? <uint64_t>-1
+    cpdef uint64_t add_function(self, str name, str linkage_name, uint64_t reasons) except? <uint64_t>-1
     cpdef uint64_t add_scope(
         self, uint64_t function, uint64_t caller, uint64_t file, uint64_t line, uint64_t column
     ) except? <uint64_t>-1

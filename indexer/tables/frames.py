@@ -1,12 +1,13 @@
 """The table from addresses to inline chains, for any set of units.
 
     addresses   where each row starts; it ends where the next row of its unit starts
-    rows        scope, file, line, column
-    scopes      function, linkage name, gaps, caller's scope, and the call's file, line and column
+    rows        the innermost scope at those addresses, and their file, line and column
+    scopes      a function, or a call of one that is inlined into another scope
 
-All but the addresses are 32-bit, and 0 is "none". Names and files index the strings. A scope's
-gaps include those of its callers. A scope with the gap `TOO_LARGE` stands for a chain that was
-refused. It has no function and no caller, and in place of the call's file the reason.
+Rows and scopes are runs of 32-bit fields, in which 0 means "none". Names and files are numbers of
+strings. A scope's reasons include those of its callers. A scope with the reason `TOO_LARGE` stands
+in for a chain that exceeded a limit: it has no function or caller, and its call's file is the
+message that names the limit.
 """
 
 import cython
@@ -18,11 +19,16 @@ from indexer.tables.pack import unpack
 from indexer.tables.reasons import Explanation
 from indexer.tables.strings import Strings
 
+# The place of each field, and then their count. frames.pxd declares these as C integers.
+ROW_SCOPE, ROW_FILE, ROW_LINE, ROW_COLUMN, ROW_FIELDS = 0, 1, 2, 3, 4
+SCOPE_FUNCTION, SCOPE_LINKAGE_NAME, SCOPE_REASONS, SCOPE_CALLER = 0, 1, 2, 3
+SCOPE_CALL_FILE, SCOPE_CALL_LINE, SCOPE_CALL_COLUMN, SCOPE_FIELDS = 4, 5, 6, 7
+
 
 class UnitRows(msgspec.Struct, frozen=True, array_like=True):
     first: int
     end: int
-    problem: Explanation | None
+    explanation: Explanation | None
 
 
 class FrameTable:
@@ -39,29 +45,33 @@ class FrameCursor:
     """Walks a row's inline chain from the innermost frame outwards."""
 
     def at_row(self, table: FrameTable, row: uint64_t) -> None:
+        start: uint64_t = ROW_FIELDS * row
         self._table = table
-        self.file: uint64_t = table._rows.at(4 * row + 1)
-        self.line: uint64_t = table._rows.at(4 * row + 2)
-        self.column: uint64_t = table._rows.at(4 * row + 3)
-        self._enter(table._rows.at(4 * row))
+        self.file: uint64_t = table._rows.at(start + ROW_FILE)
+        self.line: uint64_t = table._rows.at(start + ROW_LINE)
+        self.column: uint64_t = table._rows.at(start + ROW_COLUMN)
+        self._enter(table._rows.at(start + ROW_SCOPE))
 
     def to_caller(self) -> cython.bint:
-        """Moves to the frame that this one is inlined into. False if there is none."""
+        """Moves to the frame that this one is inlined into. Returns False if there is none."""
         if not self.caller:
             return False
-        self.file = self._table._scopes.at(7 * self.scope + 4)
-        self.line = self._table._scopes.at(7 * self.scope + 5)
-        self.column = self._table._scopes.at(7 * self.scope + 6)
+        start: uint64_t = SCOPE_FIELDS * self.scope
+        self.file = self._table._scopes.at(start + SCOPE_CALL_FILE)
+        self.line = self._table._scopes.at(start + SCOPE_CALL_LINE)
+        self.column = self._table._scopes.at(start + SCOPE_CALL_COLUMN)
         self._enter(self.caller)
         return True
 
-    def refusal(self) -> str:
-        """Why there is no chain, for a frame with the gap `TOO_LARGE`."""
-        return self._table.strings.text(self._table._scopes.at(7 * self.scope + 4))
+    def limit_detail(self) -> str:
+        """The message that names the limit, for a frame with the reason `TOO_LARGE`."""
+        message: uint64_t = self._table._scopes.at(SCOPE_FIELDS * self.scope + SCOPE_CALL_FILE)
+        return self._table.strings.text(message)
 
     def _enter(self, scope: uint64_t) -> None:
+        start: uint64_t = SCOPE_FIELDS * scope
         self.scope: uint64_t = scope
-        self.function: uint64_t = self._table._scopes.at(7 * scope)
-        self.linkage_name: uint64_t = self._table._scopes.at(7 * scope + 1)
-        self.gaps: uint64_t = self._table._scopes.at(7 * scope + 2)
-        self.caller: uint64_t = self._table._scopes.at(7 * scope + 3)
+        self.function: uint64_t = self._table._scopes.at(start + SCOPE_FUNCTION)
+        self.linkage_name: uint64_t = self._table._scopes.at(start + SCOPE_LINKAGE_NAME)
+        self.reasons: uint64_t = self._table._scopes.at(start + SCOPE_REASONS)
+        self.caller: uint64_t = self._table._scopes.at(start + SCOPE_CALLER)

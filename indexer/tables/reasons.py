@@ -1,4 +1,4 @@
-"""What an answer lacks."""
+"""The reasons why an answer can be incomplete."""
 
 from enum import IntFlag
 
@@ -24,5 +24,5 @@ class Reason(IntFlag):
 class Explanation(msgspec.Struct, frozen=True, array_like=True):
     """Why every answer from one unit is incomplete."""
 
-    gap: int
+    reason: int
     detail: str

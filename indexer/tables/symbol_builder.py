@@ -29,7 +29,7 @@ def build_symbol_table(layout: CodeLayout, found: SymbolList) -> bytes:
         "sizes": Vector([0, *(symbol[2] for symbol in symbols)]).freeze(8),
     }
     columns |= _names(symbols, spans, Namer(dialect), found.go_code) | _name_index(symbols)
-    return pack((layout, found.problem, dialect), columns)
+    return pack((layout, found.error, dialect), columns)
 
 
 def _cover(symbols: Sequence[Symbol], code: SpanMap, is_complete: bool) -> SpanMap:

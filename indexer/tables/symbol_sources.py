@@ -25,7 +25,7 @@ class SymbolList:
     is_complete: bool = False
     go_code: range = range(0)  # the addresses whose names are Go's
     has_clang: bool = False
-    problem: str = ""  # why some are missing
+    error: str = ""  # why some are missing
 
 
 def precedence(symbol: Symbol) -> tuple[int, ...]:
@@ -58,7 +58,7 @@ def _noting_damage(found: SymbolList) -> Iterator[None]:
     try:
         yield
     except MalformedError as error:
-        found.problem = found.problem or str(error)
+        found.error = found.error or str(error)
 
 
 def _add_tables(found: SymbolList, elf: ElfFile) -> None:
@@ -75,7 +75,7 @@ def _add_tables(found: SymbolList, elf: ElfFile) -> None:
     with _noting_damage(found):
         unexported = read_mini_symbols(elf)
         found.symbols += unexported
-        found.is_complete = bool(unexported) and not found.problem
+        found.is_complete = bool(unexported) and not found.error
 
 
 def _names_clang(elf: ElfFile) -> bool:

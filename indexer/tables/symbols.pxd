@@ -8,7 +8,7 @@ from indexer.tables.strings cimport Strings
 
 @cython.final
 cdef class SymbolTable:
-    cdef readonly object layout, problem, namer
+    cdef readonly object layout, error, namer
     cdef readonly uint64_t size
     cdef readonly SpanMap code, spans
     cdef readonly Strings strings

@@ -27,9 +27,7 @@ class SymbolTable:
 
     def __init__(self, data: Bytes) -> None:
         self.size = len(data)
-        (self.layout, self.problem, dialect), columns = unpack(
-            data, tuple[CodeLayout, str, Dialect]
-        )
+        (self.layout, self.error, dialect), columns = unpack(data, tuple[CodeLayout, str, Dialect])
         self.namer = Namer(dialect)
         self.code = code_map(self.layout)
         self.spans = SpanMap(columns["span_starts"], columns["span_symbols"])

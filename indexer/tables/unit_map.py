@@ -21,9 +21,9 @@ class UnitMap:
 
     def __init__(self, data: Bytes) -> None:
         self.size = len(data)
-        # `problem` is the first reason why some unit's addresses are unknown, or "".
+        # `error` is the first reason why some unit's addresses are unknown, or "".
         facts, columns = unpack(data, tuple[int, int, str])
-        self._info_size, self._last_unit, self.problem = facts
+        self._info_size, self._last_unit, self.error = facts
         self.offsets = columns["offsets"].buffer.cast("Q")
         self.spans = SpanMap(columns["span_starts"], columns["span_units"])
 

@@ -30,7 +30,7 @@ Claim = tuple[int, int, int]  # low, high, unit
 def build_unit_map(
     sections: DebugSections, code: SpanMap, open_go: Callable[[], Pclntab] | None = None
 ) -> bytes:
-    problems: list[str] = []
+    errors: list[str] = []
     offsets: list[int] = []
     stated: list[Claim] = []
     inferred: list[Claim] = []
@@ -52,10 +52,10 @@ def build_unit_map(
                     elif not live:
                         inferred += [(*pair, number) for pair in _line_ranges(unit, code)]
             except MalformedError as error:
-                problems.append(str(error))
+                errors.append(str(error))
             stated += [(*pair, number) for pair in live]
     except MalformedError as error:
-        problems.append(str(error))
+        errors.append(str(error))
     # Where real code lies at 0, discarded code does too, and may reach far over other units.
     at_zero = sorted(claim for claim in stated if claim[0] == 0)
     claims = [claim for claim in stated if claim[0]] + at_zero + inferred
@@ -68,14 +68,14 @@ def build_unit_map(
             spans = _flatten(claims)
     except MalformedError as error:
         if not offsets:  # beside DWARF, the pclntab would have added little
-            problems.append(str(error))
+            errors.append(str(error))
     columns = {
         "offsets": Vector(offsets).freeze(8),
         "span_starts": spans.starts,
         "span_units": spans.owners,
     }
     last_unit = max(spans.owners.buffer.cast("I"))
-    return pack((sections.info.size, last_unit, problems[0] if problems else ""), columns)
+    return pack((sections.info.size, last_unit, errors[0] if errors else ""), columns)
 
 
 def _flatten(claims: list[Claim]) -> SpanMap:

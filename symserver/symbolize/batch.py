@@ -61,7 +61,7 @@ class Batch:
 
     def locate(self, symbols: SymbolTable, unit_map: UnitMap, supplement: str) -> None:
         self.symbols = symbols
-        self._missing_unit_detail = unit_map.problem
+        self._missing_unit_detail = unit_map.error
         self._missing_dwz_detail = supplement
         self._problems += [Explanation(0, ""), Explanation(Reason.OUTSIDE_CODE, "")]
         self.targets.resize(self.size)
@@ -135,9 +135,9 @@ class Batch:
         self._tables[slot] = table
         self._first_rows.put(slot, rows.first)
         self._end_rows.put(slot, rows.end)
-        if rows.problem is not None:
-            self._unit_gaps.put(slot, rows.problem.gap)
-            self._unit_details[slot] = rows.problem.detail
+        if rows.explanation is not None:
+            self._unit_gaps.put(slot, rows.explanation.reason)
+            self._unit_details[slot] = rows.explanation.detail
 
     def give_up(self, units: Iterable[int]) -> None:
         """Fails the addresses in units that could not be decoded."""
@@ -191,7 +191,7 @@ class Batch:
         self.symbol: uint64_t = 0
         if self._faults.at(position) != 1:
             problem = self._problems[self._faults.at(position)]
-            self.gaps: uint64_t = problem.gap
+            self.gaps: uint64_t = problem.reason
             self.detail = problem.detail
             return
         slot: uint64_t = self._slots.at(position)
@@ -203,11 +203,11 @@ class Batch:
             is_known: cython.bint = self._rows_ahead.size != 0
             row: uint64_t = self._rows_ahead.at(position) if is_known else self._find_row(position)
             self.frame.at_row(self.table, row)
-            if self.frame.gaps & _TOO_LARGE:
+            if self.frame.reasons & _TOO_LARGE:
                 self.gaps |= _TOO_LARGE
-                self.detail = self.frame.refusal()
+                self.detail = self.frame.limit_detail()
             else:
-                self.gaps |= self.frame.gaps | (0 if self.frame.line else _NO_LINE_INFO)
+                self.gaps |= self.frame.reasons | (0 if self.frame.line else _NO_LINE_INFO)
                 self.has_row = self.frame.scope != 0 or self.frame.file != 0
         elif not slot and self._missing_unit_detail:
             self.gaps, self.detail = _MALFORMED, self._missing_unit_detail
@@ -220,8 +220,8 @@ class Batch:
                 self.symbol = self.symbols.spans.find(self.targets.at(position))
         if not self.has_row and not self.symbol:
             self.gaps |= _NO_SYMBOL
-        if self.gaps & _NO_SYMBOL and self.symbols.problem:
+        if self.gaps & _NO_SYMBOL and self.symbols.error:
             self.gaps |= _MALFORMED
-            self.detail = self.detail or self.symbols.problem
+            self.detail = self.detail or self.symbols.error
         if self.gaps & _MISSING_DWZ:
             self.detail = self.detail or self._missing_dwz_detail

@@ -44,7 +44,7 @@ def test_symbols_that_share_a_name(length, count):
     names = Section(".strtab", b"\0" + b"n" * length + b"\0", 3)
     elf = opened(elf_of(CODE, names, Section(".symtab", symbol(1) * 1000, 2, link=2)))
     found = gather_symbols(elf, elf)
-    assert (len(found.symbols), "overlap" in found.problem) == (count, not count)
+    assert (len(found.symbols), "overlap" in found.error) == (count, not count)
 
 
 def test_wide_section_numbers_are_those_of_the_table_that_they_link_to():
@@ -72,7 +72,7 @@ def test_compressed_symbols_and_compact_relocations_are_not_misread(tmp_path):
         tmp_path,
     )
     found = gather_symbols(opened((tmp_path / "a.o").read_bytes()), None)
-    assert (found.symbols, ".symtab is compressed" in found.problem) == ([], True)
+    assert (found.symbols, ".symtab is compressed" in found.error) == ([], True)
     file = DebugFile(opened((tmp_path / "crel.o").read_bytes()), Limits())
     with pytest.raises(MalformedError, match="CREL"):
         file.sections.info.read(0, 1)

@@ -175,6 +175,6 @@ def _shape(node: Node) -> Shape:
     try:
         return shape_of(holder and holder.follow(dw.AT_TYPE))
     except LimitError as error:  # which matters only to a constant
-        return Shape(refusal=error)
+        return Shape(error=error)
     except INPUT_ERRORS:  # which spelling the type reports
         return Shape()

@@ -24,7 +24,7 @@ class Shape(NamedTuple):
 
     size: int | None = None
     signed: bool | None = None
-    refusal: LimitError | None = None  # why neither is known
+    error: LimitError | None = None  # why neither is known
 
 
 def shape_of(node: Node | None) -> Shape:
@@ -87,8 +87,8 @@ class Locator:
         return Location(kind="pieces", pieces=pieces)
 
     def constant(self, value: int | bytes, shape: Shape) -> Location:
-        if shape.refusal is not None:
-            raise shape.refusal
+        if shape.error is not None:
+            raise shape.error
         order = self._target.byte_order
         if isinstance(value, int):
             if not shape.size or not 0 < shape.size <= _WIDEST_NUMBER:

@@ -22,7 +22,7 @@ _CXX_REFERENCE = re.compile(r"[ST][0-9A-Z]*_")
 _RUST_REFERENCE = re.compile(r"B[0-9A-Za-z]*_")
 _PACK_EXPANSION = re.compile(r"Dp|s[pZ]|f[lrLR]")
 # A build with more names than this that broke a limit was made to waste time.
-_MOST_REFUSALS = 8
+_MOST_OVER_LIMIT = 8
 _HARMLESS = 64
 
 
@@ -90,16 +90,16 @@ class GuardedDemangler:
     """For the C++ and Rust v0 names of one build."""
 
     def __init__(self) -> None:
-        self._refusals = 0
+        self._over_limit = 0
 
     def demangle(self, name: str) -> str | None:
         # Once a build has wasted time, only names too short to do so are worth a try.
-        if self._refusals >= _MOST_REFUSALS and (len(name) > _HARMLESS or not _is_simple(name)):
+        if self._over_limit >= _MOST_OVER_LIMIT and (len(name) > _HARMLESS or not _is_simple(name)):
             return None
         if not name.isprintable():
             return None
         answer = child.answer(name) if _is_simple(name) else _CHILD.ask(name.encode())
         if answer in (b"", child.TOO_LONG):
-            self._refusals += 1
+            self._over_limit += 1
             return None
         return answer[:-1].decode() or None

@@ -1,4 +1,4 @@
-"""What a writer hands back."""
+"""An exported file, and the reasons why it is incomplete."""
 
 from typing import NamedTuple
 
@@ -7,16 +7,16 @@ from indexer.tables.reasons import Reason
 
 
 class Reasons:
-    """Why a file answers less than it could: the gaps, and the first detail known of each."""
+    """Collects the reasons why an export is incomplete, and the first detail given for each."""
 
     def __init__(self) -> None:
         self.details: dict[int, str] = {}
 
-    def add(self, gap: int, detail: str = "") -> None:
-        for bit in Reason(gap):
+    def add(self, reasons: int, detail: str = "") -> None:
+        for bit in Reason(reasons):
             self.details[int(bit)] = self.details.get(int(bit)) or detail
 
 
 class Export(NamedTuple):
     data: Bytes
-    gaps: dict[int, str]
+    reasons: dict[int, str]

@@ -31,7 +31,7 @@ def make_gsym(storage: Storage, manifest: Manifest, options: GsymOptions) -> Exp
         return write_gsym(reader.symbols, reader.unit_map, tables(reader), options)
 
     export = with_reader(storage, manifest, work).value
-    packed = pack(export.gaps, {"file": Column(export.data, 4)})
+    packed = pack(export.reasons, {"file": Column(export.data, 4)})
     key = gsym_key(manifest, options.uuid, options.demangle, storage.limits)
     storage.derived.keep(key, packed)
     return export
@@ -46,5 +46,5 @@ def cached_gsym(storage: Storage, key: str) -> Export | None:
     data = storage.derived.read(key)
     if data is None:
         return None
-    gaps, columns = unpack(data, dict[int, str])
-    return Export(columns["file"].buffer, gaps)
+    reasons, columns = unpack(data, dict[int, str])
+    return Export(columns["file"].buffer, reasons)

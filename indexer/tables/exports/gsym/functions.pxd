@@ -8,10 +8,10 @@ from indexer.tables.frames cimport FrameCursor, FrameTable
 
 @cython.final
 cdef class FunctionEncoder:
-    cdef readonly str refusal
+    cdef readonly str limit_detail
     cdef readonly Encoder output
     cdef readonly Vector addresses, offsets
-    cdef readonly uint64_t gaps
+    cdef readonly uint64_t reasons
     cdef object _names
     cdef bint _demangle, _is_open
     cdef FrameTable _table

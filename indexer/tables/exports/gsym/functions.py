@@ -48,8 +48,8 @@ class FunctionEncoder:
         self.output = Encoder()
         self.addresses = Vector()
         self.offsets = Vector()
-        self.gaps: uint64_t = 0
-        self.refusal = ""  # the reason for the first chain that was past a limit
+        self.reasons: uint64_t = 0
+        self.limit_detail = ""  # the reason for the first chain that was past a limit
         self._names = names
         self._demangle = demangle
         self._is_open = False
@@ -81,10 +81,10 @@ class FunctionEncoder:
     def _add_row(self, row: uint64_t, low: uint64_t, high: uint64_t) -> None:
         frame: FrameCursor = self._frame
         frame.at_row(self._table, row)
-        self.gaps |= frame.gaps
-        if frame.gaps & _TOO_LARGE:
-            self.refusal = self.refusal or frame.refusal()
-        if frame.gaps & _TOO_LARGE or (not frame.scope and not frame.file):
+        self.reasons |= frame.reasons
+        if frame.reasons & _TOO_LARGE:
+            self.limit_detail = self.limit_detail or frame.limit_detail()
+        if frame.reasons & _TOO_LARGE or (not frame.scope and not frame.file):
             self._close()
             return
         file: uint64_t = self._file_number(frame.file)

@@ -36,9 +36,9 @@ class GsymOptions(NamedTuple):
 def write_gsym(
     symbols: SymbolTable, unit_map: UnitMap, tables: Iterable[FrameTable], options: GsymOptions
 ) -> Export:
-    shortfall = Reasons()
-    for problem in filter(None, (unit_map.problem, symbols.problem)):
-        shortfall.add(Reason.MALFORMED, problem)
+    reasons = Reasons()
+    for error in filter(None, (unit_map.error, symbols.error)):
+        reasons.add(Reason.MALFORMED, error)
     code = merge_ranges(options.code)
     names = GsymNames()
     functions = FunctionEncoder(names, options.demangle)
@@ -46,19 +46,19 @@ def write_gsym(
     for table in tables:
         functions.use_table(table)
         for unit, rows in table.units.items():
-            if rows.problem is not None:
-                shortfall.add(rows.problem.gap, rows.problem.detail)
+            if rows.explanation is not None:
+                reasons.add(rows.explanation.reason, rows.explanation.detail)
             if rows.first < rows.end:
                 for low, high in _clip(unit_map.ranges[unit], code):
                     functions.add_rows(rows.first, rows.end, low, high)
                     covered.append((low, high))
-    shortfall.add(functions.gaps & _REPORTED)
-    shortfall.add(functions.gaps & Reason.TOO_LARGE, functions.refusal)
+    reasons.add(functions.reasons & _REPORTED)
+    reasons.add(functions.reasons & Reason.TOO_LARGE, functions.limit_detail)
     for low, high, symbol in _symbols_in(symbols, _clip(_between(covered), code)):
         name, linkage_name = symbols.function_name(symbol)
         chosen = name if options.demangle else linkage_name or name
         functions.add_symbol(low, high, names.string(chosen))
-    return Export(_lay_out(functions, names, options), shortfall.details)
+    return Export(_lay_out(functions, names, options), reasons.details)
 
 
 def _clip(ranges: Iterable[Range], code: Sequence[Range]) -> Iterator[Range]:

@@ -170,12 +170,12 @@ class UnitEntries:
 
     def _copy_string(self, name: uint64_t, value: Value) -> None:
         if value.is_in_supplement() and self._unit.sections.supplementary_str is None:
-            self._output.shortfall.add(Reason.MISSING_DWZ)
+            self._output.reasons.add(Reason.MISSING_DWZ)
             return
         try:
             text: bytes = self._unit.string(value)
         except MalformedError as error:
-            self._output.shortfall.add(Reason.MALFORMED, str(error))
+            self._output.reasons.add(Reason.MALFORMED, str(error))
             return
         self._declare(name, codes.FORM_STRP)
         self._values.uint(self._output.string(text), 4)

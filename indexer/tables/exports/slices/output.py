@@ -10,9 +10,9 @@ _RLE_START_LENGTH = 7
 
 
 class Output:
-    def __init__(self, big_endian: bool, shortfall: Reasons) -> None:
+    def __init__(self, big_endian: bool, reasons: Reasons) -> None:
         self.big_endian = big_endian
-        self.shortfall = shortfall
+        self.reasons = reasons
         self.info = Encoder(big_endian)
         self.line = Encoder(big_endian)
         self._abbrev = Encoder(big_endian)

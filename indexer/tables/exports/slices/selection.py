@@ -50,7 +50,7 @@ class Selection:
             try:
                 self._add_wanted(self._info.open_unit(offset))
             except MalformedError as error:
-                output.shortfall.add(Reason.MALFORMED, str(error))
+                output.reasons.add(Reason.MALFORMED, str(error))
             # Now, because the reader keeps only a few .dwo files open.
             while self._pending:
                 self._keep(*self._pending.pop())
@@ -64,7 +64,7 @@ class Selection:
             self._add(*split, unit, self._wanted[unit.offset])
         else:  # its lines alone would put an inlined function's place under its caller's name
             wanted = f"{to_text(unit.dwo_name())} (DWO id {unit.dwo_id:016x})"
-            self._output.shortfall.add(Reason.MISSING_SPLIT_DWARF, wanted)
+            self._output.reasons.add(Reason.MISSING_SPLIT_DWARF, wanted)
 
     def _part(self, info: DebugInfo, unit: Unit) -> Part:
         if part := self._parts.get((info, unit.offset)):
@@ -96,7 +96,7 @@ class Selection:
             info = part.info.supplement if is_in_supplement else part.info
             if info is None:
                 if name != AT_IMPORT:  # an import names nothing by itself
-                    self._output.shortfall.add(Reason.MISSING_DWZ)
+                    self._output.reasons.add(Reason.MISSING_DWZ)
                 continue
             try:
                 target = part
@@ -104,7 +104,7 @@ class Selection:
                     target = self._part(info, info.unit_containing(offset))
                 position = target.entries.position(offset)
             except MalformedError as error:
-                self._output.shortfall.add(Reason.MALFORMED, str(error))
+                self._output.reasons.add(Reason.MALFORMED, str(error))
                 continue
             links.append((name, target, position))
             self._pending.append((target, position))

@@ -97,7 +97,7 @@ class UnitWriter:
         if skeleton is None or not (part.ranges or part.entries.names_files):
             return
         if skeleton.lacks_directory():
-            self._output.shortfall.add(Reason.MISSING_DWZ)
+            self._output.reasons.add(Reason.MISSING_DWZ)
         try:
             if directory := skeleton.directory():
                 add(dw.AT_COMP_DIR, codes.FORM_STRP, self._output.string(directory))
@@ -105,7 +105,7 @@ class UnitWriter:
                 offset = self._program(skeleton, skeleton.line_offset, bool(part.ranges))
                 add(dw.AT_STMT_LIST, codes.FORM_SEC_OFFSET, offset)
         except MalformedError as error:
-            self._output.shortfall.add(Reason.MALFORMED, str(error))
+            self._output.reasons.add(Reason.MALFORMED, str(error))
 
     def _program(self, unit: Unit, offset: int, with_rows: bool) -> int:
         key = (id(unit.sections), offset, with_rows)  # dwz lets many units share one

@@ -58,16 +58,16 @@ _SHF_INFO_LINK = 0x40
 class SliceOptions(NamedTuple):
     addresses: Sequence[int]  # as the tables have them
     landmarks: Sequence[int]  # where further symbols to include lie
-    gaps: Mapping[int, str]  # why other addresses that were asked for are not among these
+    reasons: Mapping[int, str]  # why other addresses that were asked for are not among these
 
 
 def write_slice(reader: BuildReader, options: SliceOptions) -> Export:
     elf = reader.file(reader.manifest.primary).elf
-    shortfall = Reasons()
-    for gap, detail in options.gaps.items():
-        shortfall.add(gap, detail)
-    wanted = _units_for(reader, options.addresses, shortfall)
-    output = Output(elf.big_endian, shortfall)
+    reasons = Reasons()
+    for reason, detail in options.reasons.items():
+        reasons.add(reason, detail)
+    wanted = _units_for(reader, options.addresses, reasons)
+    output = Output(elf.big_endian, reasons)
     if wanted:
         UnitWriter(output, reader.symbols.code).write(Selection(reader, wanted, output).parts)
 
@@ -80,15 +80,15 @@ def write_slice(reader: BuildReader, options: SliceOptions) -> Export:
     try:
         symbols = _symbols_for(reader, ranges, originals)
     except MalformedError as error:
-        shortfall.add(Reason.MALFORMED, str(error))
+        reasons.add(Reason.MALFORMED, str(error))
     symbols += derived_symbols(elf, reader.symbols, options.addresses, originals, symbols)
     _add_tables(elf, originals, sections, symbols, output.finish())
-    sections += _notes(elf, sections, reader.manifest.revision, shortfall)
-    return Export(write_elf(elf, sections), shortfall.details)
+    sections += _notes(elf, sections, reader.manifest.revision, reasons)
+    return Export(write_elf(elf, sections), reasons.details)
 
 
 def _units_for(
-    reader: BuildReader, addresses: Sequence[int], shortfall: Reasons
+    reader: BuildReader, addresses: Sequence[int], reasons: Reasons
 ) -> dict[int, list[Range]]:
     unit_map, symbols = reader.unit_map, reader.symbols
     if reader.manifest.has_go_code:  # there the map prefers Go's own table, which is no DWARF
@@ -98,11 +98,9 @@ def _units_for(
         if number := unit_map.spans.find(address):
             numbers.add(number)
             continue
-        if unit_map.problem:
-            shortfall.add(Reason.MALFORMED, unit_map.problem)
-        shortfall.add(
-            Reason.NO_LINE_INFO | (0 if symbols.spans.find(address) else Reason.NO_SYMBOL)
-        )
+        if unit_map.error:
+            reasons.add(Reason.MALFORMED, unit_map.error)
+        reasons.add(Reason.NO_LINE_INFO | (0 if symbols.spans.find(address) else Reason.NO_SYMBOL))
     return {unit_map.offset(number): unit_map.ranges[number] for number in sorted(numbers)}
 
 
@@ -188,14 +186,14 @@ def _add_tables(
 
 
 def _notes(
-    elf: ElfFile, sections: Sequence[NewSection], revision: str, shortfall: Reasons
+    elf: ElfFile, sections: Sequence[NewSection], revision: str, reasons: Reasons
 ) -> Iterator[NewSection]:
     copied = b"".join(section.content for section in sections if section.type == SHT_NOTE)
     for note in elf.notes():
         is_id = (note.owner, note.type) == (b"GNU", _NT_GNU_BUILD_ID)
         if is_id and note.content not in copied:
             yield NewSection(_BUILD_ID_SECTION, SHT_NOTE, encode_note(elf, *note), alignment=4)
-    reasons = [str(Reason(gap).name).lower() for gap in sorted(shortfall.details)]
-    facts = msgspec.json.encode({"revision": revision, "reasons": reasons})
+    names = [str(Reason(reason).name).lower() for reason in sorted(reasons.details)]
+    facts = msgspec.json.encode({"revision": revision, "reasons": names})
     content = encode_note(elf, _NOTE_OWNER, _NOTE_TYPE, facts)
     yield NewSection(".note.symserver", SHT_NOTE, content, alignment=4)

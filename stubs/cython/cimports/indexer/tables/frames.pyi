@@ -1,0 +1,3 @@
+ROW_FIELDS: int
+SCOPE_FIELDS: int
+SCOPE_REASONS: int
