@@ -24,12 +24,14 @@ def add_setting_flags(parser: argparse.ArgumentParser, *usages: str) -> None:
         flag, _, metavar = usage.partition(" ")
         name = flag.removeprefix("--").replace("-", "_")
         name = name if name in DECLARATIONS else f"{name}s"
-        how: dict[str, Any] = {"metavar": metavar}
+        text = flag_help(name)
         if DECLARATIONS[name].parse is boolean:
-            how = {"action": "store_true"}
+            parser.add_argument(flag, action="store_true", default=None, help=text)
         elif DECLARATIONS[name].default == []:
-            how["action"] = "append"
-        parser.add_argument(flag, dest=name, default=None, help=flag_help(name), **how)
+            text += "; may be repeated"
+            parser.add_argument(flag, action="append", dest=name, metavar=metavar, help=text)
+        else:
+            parser.add_argument(flag, metavar=metavar, help=text)
 
 
 def add_scan_arguments(parser: argparse.ArgumentParser) -> None:
