@@ -28,7 +28,7 @@ def stalled_requests(large):
         "silent": b"",
         "half a request": MISS[:-9],
         "half a body": head("POST /symbolize", "Content-Length: 99") + b"{",
-        "after the fast lane": MISS,
+        "after the fast path": MISS,
         "after aiohttp": head("GET /healthz"),
         "not reading": head(download),
         "not reading what is stored": head(download, "Accept-Encoding: zstd"),

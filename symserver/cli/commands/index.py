@@ -1,5 +1,5 @@
 """Stores every ELF file with a build-id that is found in the given files, trees and packages.
-Unchanged files are not opened. From cron, a pass that adds nothing prints only new problems."""
+Unchanged files are not opened. From cron, a pass that adds nothing prints only new errors."""
 
 import argparse
 import asyncio
@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_scan_arguments(parser)
     parser.add_argument("--force", action="store_true", help="read unchanged files too")
     parser.add_argument("--json", action="store_true", help="print the summary as JSON")
-    parser.add_argument("-q", "--quiet", action="store_true", help="print only new problems")
+    parser.add_argument("-q", "--quiet", action="store_true", help="print only new errors")
 
 
 def run(arguments: argparse.Namespace, settings: Settings) -> int:

@@ -31,8 +31,8 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
         result = asyncio.run(_migrate(settings, target, progress))
     for damage in result.damaged:
         warn(f"{damage.build_id or 'companion'}: {damage.error}; the source has no sound copy")
-    for problem in result.catalog_problems:
-        warn(problem)
+    for error in result.catalog_problems:
+        warn(error)
     if result.files_left:
         warn(f"{count(result.files_left, 'file')} came into the source meanwhile: run this again")
     if result.tokens_differing:

@@ -32,8 +32,8 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
             for origin in damage.origins[:1]:
                 name = origin.removeprefix("upload:")
                 say(f"  to heal it, {'index' if name == origin else 'upload'} again: {name}")
-        for problem in result.catalog_problems:
-            say(problem)
+        for error in result.catalog_problems:
+            say(error)
         verdict = f"{len(result.damaged):,} damaged" if result.damaged else "all sound"
         if result.catalog_problems:
             verdict = f"{len(result.damaged):,} damaged, and the catalog is at fault"
