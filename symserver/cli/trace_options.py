@@ -6,8 +6,8 @@ import sys
 from indexer.base.text import printable
 from symserver.cli.asking import add_server_argument
 from symserver.cli.console import UsageError
-from symserver.process.identification import BuildIds, Coverage
-from symserver.wire.build_id import parse_build_id
+from symserver.process.coverage import Coverage
+from symserver.process.identification import BuildFinder, parse_given_builds
 from symserver.wire.errors import RequestError
 
 
@@ -24,16 +24,13 @@ def add_trace_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def given_modules(arguments: argparse.Namespace) -> dict[str, str]:
-    pairs = [text.rpartition("=") for text in arguments.modules]
-    if not all(path for path, _, _ in pairs):
-        raise UsageError("--module must be PATH=ID")
     try:
-        return {path: parse_build_id(text.strip(), "--module") for path, _, text in pairs}
+        return parse_given_builds(arguments.modules, "--module")
     except RequestError as error:
         raise UsageError(str(error)) from None
 
 
-def report(build_ids: BuildIds, coverage: Coverage) -> None:
+def report(finder: BuildFinder, coverage: Coverage) -> None:
     sys.stdout.flush()
-    for line in (*build_ids.notes(), *coverage.lines()):
+    for line in (*finder.notes(), *coverage.lines()):
         print(printable(line), file=sys.stderr)

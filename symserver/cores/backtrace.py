@@ -2,8 +2,6 @@
 
 import contextlib
 import signal
-from collections.abc import Mapping
-from os.path import basename
 
 import msgspec
 
@@ -11,9 +9,11 @@ from indexer.base.errors import MalformedError
 from indexer.base.source import FileReader, ReaderSource
 from indexer.elf.core import Core, CoreThread
 from indexer.elf.local import ids_of_file
-from symserver.cores.modules import VDSO, CoreModules
-from symserver.process.identification import BuildIds, Coverage
-from symserver.unwind import Region, Unwinder, UnwoundStack
+from symserver.cores.modules import CoreModules
+from symserver.process.coverage import Coverage
+from symserver.process.identification import BuildFinder
+from symserver.process.model import VDSO, Observation, ProcessMapping, ProcessModule
+from symserver.unwind import Unwinder, UnwoundStack
 from symserver.unwind.results import symbolize_stacks
 from symserver.wire.provider import SymbolProvider
 from symserver.wire.response import Frame
@@ -23,26 +23,24 @@ _LACKS_FILE = ("module_unavailable", "needs_executable", "upstream_failed")
 
 
 class CoreUnwinder:
-    """It opens paths that the core names only if `build_ids` may."""
+    """It opens paths that the core names only if `finder` may."""
 
-    def __init__(
-        self, core: Core, symbolizer: SymbolProvider, build_ids: BuildIds, given: Mapping[str, str]
-    ) -> None:
+    def __init__(self, core: Core, symbolizer: SymbolProvider, finder: BuildFinder) -> None:
         self._core = core
         self._symbolizer = symbolizer
-        self._build_ids = build_ids
-        self._given = given
+        self._finder = finder
         self._modules = CoreModules(core)
         self._unwinder = Unwinder(symbolizer)
         if self._modules.vdso:
             self._unwinder.add_image(VDSO, self._modules.vdso)
-        self._space = self._unwinder.address_space(self._modules.regions, core.memory)
-        self._tried: set[Region] = set()
+        self._memory_map = self._modules.memory_map
+        self._space = self._unwinder.address_space(self._memory_map, core.memory)
+        self._tried: set[ProcessMapping] = set()
 
     def backtrace(self, coverage: Coverage) -> Backtrace:
         core = self._core
         stacks = [self._unwind(thread) for thread in core.threads]
-        threads = symbolize_stacks(self._symbolizer, self._space, stacks)
+        threads = symbolize_stacks(self._symbolizer, self._memory_map, stacks)
         for thread, unwound in zip(core.threads, threads, strict=True):
             unwound.id = thread.id
             self._complete(unwound, coverage)
@@ -63,37 +61,39 @@ class CoreUnwinder:
             stack = self._unwinder.unwind(
                 self._space, core.architecture, thread.registers, core.memory, 0
             )
-            region = self._space.region_at(stack.addresses[-1] - stack.is_return_address[-1])
-            if region is None or region in self._tried:
+            mapping = self._memory_map.find(stack.addresses[-1] - stack.is_return_address[-1])
+            if mapping is None or mapping in self._tried:
                 return stack
             if stack.stopped == "no_build_id":
-                self._identify(region.path)
-            elif stack.stopped in _LACKS_FILE and self._build_ids.may_open_files:
-                self._read_local_file(region)
+                self._identify(mapping, stack)
+            elif stack.stopped in _LACKS_FILE and self._finder.may_open_files:
+                self._read_local_file(mapping.module)
             else:
                 return stack
-            self._tried.add(region)
-            self._space = self._unwinder.address_space(self._modules.regions, core.memory)
+            self._tried.add(mapping)
+            self._space = self._unwinder.address_space(self._memory_map, core.memory)
 
-    def _identify(self, path: str) -> None:
-        modules = self._modules
-        is_given = path in self._given or basename(path) in self._given
-        # A file of that name that has an id cannot be the one that had none.
-        if is_given or (path.startswith("/") and path not in modules.without_id):
-            build_id = self._build_ids.find(path).build_id
-            modules.regions = [
-                region._replace(build_id=region.build_id or build_id)
-                if region.path == path
-                else region
-                for region in modules.regions
+    def _identify(self, mapping: ProcessMapping, stack: UnwoundStack) -> None:
+        path = mapping.path
+        # If the core shows that the file had no build-id, a namesake with one is another build.
+        may_have_id = path.startswith("/") and path not in self._modules.without_id
+        if may_have_id or self._finder.given_for(path):
+            evidence = [
+                Observation("file_offset", mapping.file_offset(at), is_return, run_time_address=at)
+                for at, is_return in stack.frames()
+                if mapping.holds(at - is_return)
             ]
+            found = self._finder.identify(mapping.module, evidence).build_id
+            self._memory_map = self._memory_map.with_build_ids(
+                lambda module: module.build_id or (found if module.path == path else None)
+            )
 
-    def _read_local_file(self, region: Region) -> None:
-        """So that a library which the store lacks does not hide the program's frames above it."""
+    def _read_local_file(self, module: ProcessModule) -> None:
+        """Unwinds by the local copy of a build that the store lacks, to reach its callers."""
         with contextlib.suppress(OSError, ValueError, MalformedError):
-            if region.build_id and region.build_id in ids_of_file(region.path):
-                with contextlib.closing(FileReader(region.path)) as reader:
-                    self._unwinder.add_image(region.build_id, ReaderSource(reader))
+            if module.build_id and module.build_id in ids_of_file(module.path):
+                with contextlib.closing(FileReader(module.path)) as reader:
+                    self._unwinder.add_image(module.build_id, ReaderSource(reader))
 
     def _complete(self, thread: UnwoundThread, coverage: Coverage) -> None:
         for position, result in enumerate(thread.results):
@@ -115,11 +115,11 @@ class CoreUnwinder:
     def _why_unresolved(self, result: StackResult) -> str | None:
         if result.signal_frame or (result.frames and result.frames[-1].function):
             return None
-        identity = self._build_ids.found.get(result.module or "")
-        if identity and not identity.build_id:
-            return identity.note
-        build = f" (build {result.build_id})" if result.build_id else ""
-        return f"{', '.join(result.reasons)}{build}. {result.hint or ''}".strip()
+        build = self._finder.by_path.get(result.module or "")
+        if build and not build.build_id:
+            return build.note
+        named = f" (build {result.build_id})" if result.build_id else ""
+        return f"{', '.join(result.reasons)}{named}. {result.hint or ''}".strip()
 
 
 def _signal_name(number: int) -> str | None:

@@ -10,10 +10,9 @@ from indexer.elf.core import Core
 from indexer.elf.core_memory import LoadedHeader, header_at
 from indexer.elf.dynamic import read_dynamic_symbols
 from indexer.elf.file import PF_X, PT_LOAD, ElfFile
-from symserver.unwind import Region
+from symserver.process.model import VDSO, MemoryMap, ProcessMapping, listed_mapping
 from symserver.wire.response import Symbol
 
-VDSO = "[vdso]"
 _LARGEST_VDSO = 1 << 20
 
 
@@ -22,19 +21,20 @@ class CoreModules:
         self._core = core
         self.without_id: set[str] = set()  # the paths of files that are known to have none
         self.vdso = b""
-        self.regions = list(self._listed_files() if core.files else self._files_by_headers())
-        files = iter(sorted(self.regions, key=lambda region: region.start))
+        mappings = list(self._listed_files() if core.files else self._files_by_headers())
+        files = iter(MemoryMap(mappings).mappings)
         file = next(files, None)
         for segment in core.memory.segments:
             start, end = segment.address, segment.address + segment.memory_size
             while file and file.end <= start:
                 file = next(files, None)
             if start == core.vdso_address and not self.vdso:
-                self._add_vdso(start, end)
+                mappings.append(self._read_vdso(start, end))
             elif segment.flags & PF_X and not (file and file.start < end):
                 # Without the list of files, nothing says that this is not one of them.
                 is_anonymous = bool(core.files or segment.file_size)
-                self.regions.append(Region(start, end, 0, None, "" if is_anonymous else "??"))
+                mappings.append(listed_mapping(start, end, 0, None, "" if is_anonymous else "??"))
+        self.memory_map = MemoryMap(mappings)
 
     def vdso_symbol(self, address: int) -> Symbol | None:
         """Its exported functions can be named although hardly any store holds it."""
@@ -46,13 +46,13 @@ class CoreModules:
                     return Symbol(name=to_text(name), offset=offset - start, size=size)
         return None
 
-    def _add_vdso(self, start: int, end: int) -> None:
+    def _read_vdso(self, start: int, end: int) -> ProcessMapping:
         saved = self._core.memory.saved_from(start, _LARGEST_VDSO)
         self.vdso = saved.read(0, saved.size)
         header = header_at(self._core.memory, start)
-        self.regions.append(Region(start, end, 0, header.build_id if header else None, VDSO))
+        return listed_mapping(start, end, 0, header.build_id if header else None, VDSO)
 
-    def _listed_files(self) -> Iterator[Region]:
+    def _listed_files(self) -> Iterator[ProcessMapping]:
         memory = self._core.memory
         headers: dict[str, LoadedHeader] = {}
         for start, end, offset, listed in sorted(self._core.files):
@@ -65,9 +65,9 @@ class CoreModules:
             # gdb leaves out the segments that it does not save, and with them their permissions.
             segment = memory.segment_at(start)
             if segment is None or segment.flags & PF_X:
-                yield Region(start, end, offset, header.build_id if header else None, path)
+                yield listed_mapping(start, end, offset, header.build_id if header else None, path)
 
-    def _files_by_headers(self) -> Iterator[Region]:
+    def _files_by_headers(self) -> Iterator[ProcessMapping]:
         """qemu writes no list of files, nor does Linux when the list would be very long."""
         core = self._core
         covered = 0
@@ -85,4 +85,4 @@ class CoreModules:
                 mapped = core.memory.segment_at(start)
                 if load.flags & PF_X and mapped and mapped.flags & PF_X:
                     end, name = start + load.memory_size, header.build_id or "??"
-                    yield Region(start, end, load.offset, header.build_id, name)
+                    yield listed_mapping(start, end, load.offset, header.build_id, name)

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from indexer.base.errors import Error
 from symserver.doctor.report import Finding
-from symserver.process.maps import MapEntry, parse_maps
+from symserver.process.maps import parse_maps
+from symserver.process.model import ProcessMapping
 
 _DELETED = " (deleted)"
 
@@ -47,9 +48,9 @@ class LiveProcess:
 
     def files(self) -> list[LiveFile]:
         """The mapped files that have code, with the program first."""
-        found: dict[tuple[str, int], MapEntry] = {}
+        found: dict[tuple[str, int], ProcessMapping] = {}
         for entry, inode in self._maps:
-            if "x" in entry.permissions and entry.path.startswith("/"):
+            if entry.is_executable and entry.path.startswith("/"):
                 found.setdefault((entry.path, inode), entry)
         program = _link(f"{self._directory}/exe")
         ordered = sorted(found.items(), key=lambda item: item[1].path != program)
@@ -71,7 +72,7 @@ class LiveProcess:
                 f" {self.root}, and the same path without that may be another build.",
             )
 
-    def _read_maps(self) -> list[tuple[MapEntry, int]]:
+    def _read_maps(self) -> list[tuple[ProcessMapping, int]]:
         text = _read(f"{self._directory}/maps")
         if not text:  # the first thread may have exited before the others
             for thread in os.listdir(f"{self._directory}/task"):
@@ -85,7 +86,7 @@ class LiveProcess:
         theirs = _link(f"{self._directory}/ns/{namespace}")
         return bool(theirs) and theirs != _link(f"/proc/self/ns/{namespace}")
 
-    def _locate(self, entry: MapEntry, inode: int) -> LiveFile:
+    def _locate(self, entry: ProcessMapping, inode: int) -> LiveFile:
         name = entry.path.removesuffix(_DELETED).replace("\\012", "\n")
         if name.startswith(f"{self._chroot}/"):
             name = name.removeprefix(self._chroot)

@@ -1,8 +1,9 @@
-"""A copy of `/proc/PID/maps`."""
+"""Reads a copy of `/proc/PID/maps`."""
 
 import re
 from collections.abc import Iterable
-from typing import NamedTuple
+
+from symserver.process.model import ProcessMapping, listed_mapping
 
 _ENTRY = re.compile(
     r"(?<![0-9a-f])([0-9a-f]{1,16})-([0-9a-f]{1,16})\s+([r-][w-][x-][ps])\s+([0-9a-f]{1,16})"
@@ -11,22 +12,12 @@ _ENTRY = re.compile(
 )
 
 
-class MapEntry(NamedTuple):
-    start: int
-    end: int
-    permissions: str
-    offset: int
-    path: str  # as the kernel wrote it: empty, `[heap]`, or perhaps ending in ` (deleted)`
-
-
-def parse_maps(lines: Iterable[str]) -> list[MapEntry]:
-    """In the order of the lines. Other lines are skipped, so `smaps` and logs are read too."""
-    entries = []
+def parse_maps(lines: Iterable[str]) -> list[ProcessMapping]:
+    """Keeps the order of the lines and skips any others, so `smaps` and logs can be read too."""
+    mappings = []
     for line in lines:
         if match := _ENTRY.search(line):
-            start, end, permissions, offset = match.groups()
-            path = line[match.end() :].strip()
-            entries.append(
-                MapEntry(int(start, 16), int(end, 16), permissions.lower(), int(offset, 16), path)
-            )
-    return entries
+            start, end, offset = (int(number, 16) for number in match.group(1, 2, 4))
+            path, is_executable = line[match.end() :].strip(), "x" in match[3].lower()
+            mappings.append(listed_mapping(start, end, offset, None, path, is_executable))
+    return mappings

@@ -11,10 +11,10 @@ from typing import Literal, NamedTuple
 from indexer.base.errors import LimitError, MalformedError
 from indexer.base.limits import Limits
 from indexer.base.text import detect_encoding, printable
-from symserver.process.identification import Coverage
+from symserver.process.coverage import Coverage
 from symserver.profiles.model import Profile
 from symserver.profiles.named_stacks import name_stacks, write_folded, write_top
-from symserver.profiles.perf_file import MAGICS
+from symserver.profiles.perf.file import MAGICS
 from symserver.profiles.resolve import ProfileResolver
 from symserver.profiles.text_lines import text_lines
 
@@ -48,7 +48,7 @@ def convert(stream: io.BufferedIOBase, resolver: ProfileResolver, options: Optio
         raise MalformedError(f"its gzip data is damaged or cut short: {error}") from None
     # A runtime that wrote names into pprof knows them best. perf's lack inline frames.
     names = resolver.resolve(profile, keeps_stated_names=is_pprof)
-    lines = (*names.coverage.lines(), *profile.notes, *resolver.build_ids.notes())
+    lines = (*names.coverage.lines(), *profile.notes, *resolver.finder.notes())
     summary = list(map(printable, lines))
     if options.format == "pprof":
         from symserver.profiles.pprof_writer import write_pprof
@@ -99,9 +99,9 @@ def _read(
     elif (is_pprof or isinstance(stream, gzip.GzipFile)) and _is_larger(stream, limit):
         raise LimitError(f"the profile's content is larger than max_file_size, {limit} bytes")
     if is_perf_data:
-        from symserver.profiles.perf_data import read_perf_data
+        from symserver.profiles.perf.data import read_perf_data
 
-        return read_perf_data(stream, event, resolver.symbolizer, resolver.build_ids, limit), False
+        return read_perf_data(stream, event, resolver.symbolizer, resolver.finder, limit), False
     if is_pprof:
         from symserver.profiles.pprof_reader import read_pprof
 
@@ -110,6 +110,6 @@ def _read(
         if MAGICS[0] in head:
             raise MalformedError("something was written before the start of this perf.data")
         raise MalformedError("it is not perf.data, perf script's text, or a whole pprof profile")
-    from symserver.profiles.perf_script import read_perf_script
+    from symserver.profiles.perf.script import read_perf_script
 
     return read_perf_script(text_lines(stream), event), False

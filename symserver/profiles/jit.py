@@ -7,7 +7,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from indexer.base.errors import Error, os_cause
-from symserver.profiles.model import Binary, pid_of_jit_map
+from symserver.process.model import ProcessModule
+from symserver.profiles.model import pid_of_jit_map
 from symserver.profiles.text_lines import as_name, text_lines
 
 _HEX = r"(?:0[xX])?([0-9a-fA-F]{1,16})"
@@ -29,9 +30,9 @@ class JitMaps:
         for path in sorted(self._unused):
             yield f"{path} was not used: the profile has no JIT code of that process"
 
-    def names(self, binary: Binary, addresses: list[int]) -> dict[int, str] | None:
+    def names(self, module: ProcessModule, addresses: list[int]) -> dict[int, str] | None:
         """`addresses` are sorted. A map has no times: where two entries overlap, the last wins."""
-        if (path := self._find(binary.pids)) is None:
+        if (path := self._find(module.pids)) is None:
             return None
         self._unused.discard(path)
         names: dict[int, str] = {}
@@ -51,7 +52,7 @@ class JitMaps:
             self._notes.append(f"{path}: {os_cause(error)}")
             return None
         complaint = f", but for {skipped} of its lines, which are not START SIZE NAME"
-        self._notes.append(f"{binary.path}: took {path}{complaint if skipped else ''}")
+        self._notes.append(f"{module.path}: took {path}{complaint if skipped else ''}")
         return names
 
     def _find(self, pids: tuple[int, ...]) -> Path | None:

@@ -3,13 +3,12 @@
 import dataclasses
 import os
 import re
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from indexer.base.errors import Error
-from indexer.base.text import path_text
+from symserver.process.model import Observation, ProcessMapping, ProcessModule
+from symserver.wire.request import Kind
 
-KERNEL = "[kernel.kallsyms]"
-VDSO = "[vdso]"
 _JIT_MAP = re.compile(r"perf-(\d{1,10})\.map")
 
 
@@ -17,42 +16,16 @@ class ChoiceError(Error):
     """The options ask for something that this profile does not have."""
 
 
-class Binary(NamedTuple):
-    """What holds some code. `kind` says how its sites' addresses are to be read.
-
-    In a `file` they are file offsets; everywhere else they are run-time addresses. The mapping of
-    an `unplaced` file is not known. Nothing can be looked up in what is `opaque`.
-    """
-
-    kind: Literal["file", "unplaced", "kernel", "kernel_module", "jit", "opaque"]
-    path: str
-    build_id: str | None = None  # only if the input states it
-    base: int = 0  # where the kernel's `anchor`, or a module's .text, lay; 0 if unknown
-    anchor: str = ""
-    pids: tuple[int, ...] = ()  # of JIT code: the process, then those it inherited the code from
-    problem: str = ""  # why it is opaque
-
-    @property
-    def is_kernel(self) -> bool:
-        return self.kind in ("kernel", "kernel_module")
-
-    @property
-    def label(self) -> str:
-        if self.kind == "kernel":
-            return "kernel"
-        return path_text(os.path.basename(self.path)).strip("[]") or "unknown"
-
-
-UNMAPPED = Binary(
+UNMAPPED = ProcessModule(
     "opaque",
     "[unknown]",
-    problem="in no recorded mapping. Code without frame pointers needs --call-graph dwarf.",
+    reason="in no recorded mapping. Code without frame pointers needs --call-graph dwarf.",
 )
-UNMAPPED_KERNEL = Binary("kernel_module", "[unknown]")
+UNMAPPED_KERNEL = ProcessModule("kernel_module", "[unknown]")
 
 
-def jit_binary(*pids: int) -> Binary:
-    return Binary("jit", f"perf-{pids[0]}.map", pids=pids)
+def jit_module(*pids: int) -> ProcessModule:
+    return ProcessModule("jit", f"perf-{pids[0]}.map", pids=pids)
 
 
 def pid_of_jit_map(path: str) -> int | None:
@@ -68,12 +41,29 @@ class Line(NamedTuple):
 
 
 class ProfileSite(NamedTuple):
-    """An address to look up as it is: a return address has been stepped back by its reader."""
+    """An address that is looked up as it is, because the readers step return addresses back.
 
-    binary: Binary
+    In a module of the kind `file` it is a file offset. In any other it is a run-time address.
+    """
+
+    module: ProcessModule
     address: int
-    stated: tuple[Line, ...] = ()  # what the input calls it, innermost first
+    stated: tuple[Line, ...] = ()  # the names that the input gives it, innermost first
     stated_offset: int | None = None  # of `address`, from the start of the input's symbol
+
+    def observation(self) -> Observation:
+        kind: Kind = "file_offset" if self.module.kind == "file" else "runtime"
+        if not self.stated or self.stated_offset is None:
+            return Observation(kind, self.address)
+        name = self.stated[-1].function, self.stated_offset
+        return Observation(kind, self.address, stated_name=name)
+
+
+def site_in(mapping: ProcessMapping, address: int) -> ProfileSite:
+    if mapping.module.kind == "file":
+        address = mapping.file_offset(address)
+    stated = (Line(mapping.function),) if mapping.function else ()
+    return ProfileSite(mapping.module, address, stated)
 
 
 class Label(NamedTuple):

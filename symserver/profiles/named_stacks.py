@@ -35,16 +35,16 @@ def name_stacks(profile: Profile, names: ProfileNames, *, show_modules: bool) ->
         return printable(function) + suffix
 
     def labels_of(site: ProfileSite, lines: tuple[Line, ...]) -> list[str]:
-        module = printable(f"[{site.binary.label}]")
+        module = printable(f"[{site.module.label}]")
         if not lines:
             roles[module] = "unresolved"
             return [module]
         suffix = f" {module}" if show_modules else ""
         labels = [label_of(line.function, suffix) for line in reversed(lines)]
         for label in labels[1:]:
-            roles.setdefault(label, "kernel" if site.binary.is_kernel else "inlined")
-        is_jit = site.binary.kind == "jit"
-        roles[labels[0]] = "kernel" if site.binary.is_kernel else "jit" if is_jit else "user"
+            roles.setdefault(label, "kernel" if site.module.is_kernel else "inlined")
+        is_jit = site.module.kind == "jit"
+        roles[labels[0]] = "kernel" if site.module.is_kernel else "jit" if is_jit else "user"
         return labels
 
     by_site = list(map(labels_of, profile.sites, names.lines))

@@ -9,24 +9,25 @@ from google.protobuf.message import DecodeError
 from indexer.base.errors import MalformedError
 from indexer.base.text import to_text
 from indexer.tables.demangle import Namer
-from symserver.profiles import model
-from symserver.profiles.mappings import ProcessMapping, kernel_mapping, user_mapping
-from symserver.profiles.model import (
-    Binary,
-    Label,
-    Line,
-    Measure,
-    Profile,
-    ProfileSite,
-    SampledStack,
+from symserver.process.model import (
+    FIRST_KERNEL_ADDRESS,
+    ProcessMapping,
+    ProcessModule,
+    listed_mapping,
 )
+from symserver.process.perf_lines import PERF_KERNEL
+from symserver.profiles import model
+from symserver.profiles.mappings import kernel_mapping, user_mapping
+from symserver.profiles.model import Label, Line, Measure, Profile, ProfileSite, SampledStack
 from symserver.profiles.pprof_schema import profile_class
 from symserver.profiles.text_lines import as_path
 from symserver.wire.build_id import parse_build_id
 from symserver.wire.errors import RequestError
 
 COMMAND_LABEL = "comm"
-_NO_MAPPING = Binary("opaque", "[unknown]", problem="the profile has no mapping for the address.")
+_NO_MAPPING = ProcessModule(
+    "opaque", "[unknown]", reason="the profile has no mapping for the address."
+)
 
 
 def read_pprof(data: bytes, event: str | None) -> Profile | None:
@@ -102,20 +103,19 @@ class _Reader:
         path, build_id = self._as_path(self._strings[entry.filename]), None
         with contextlib.suppress(RequestError):
             build_id = parse_build_id(self._strings[entry.build_id])
-        start, size = entry.memory_start, entry.memory_limit - entry.memory_start
-        if path.startswith(model.KERNEL):
-            # As in perf.data, a symbol's name follows, and the offset is that symbol's address.
-            anchor = entry.file_offset if path != model.KERNEL else 0
-            return kernel_mapping(start, size, anchor, path, build_id)
-        if start >> 63 and path != "[vsyscall]":
-            return kernel_mapping(start, size, 0, path, build_id)
+        start, end = entry.memory_start, entry.memory_limit
+        listed = listed_mapping(start, end, entry.file_offset, build_id, path)
+        if path == PERF_KERNEL:  # no symbol follows the name, so the offset is not its address
+            return kernel_mapping(listed._replace(offset=0))
+        if path.startswith(PERF_KERNEL) or (start >= FIRST_KERNEL_ADDRESS and path != "[vsyscall]"):
+            return kernel_mapping(listed)
         if (pid := model.pid_of_jit_map(path)) is not None:
-            return ProcessMapping(start, start + size, 0, model.jit_binary(pid))
+            return ProcessMapping(start, end, 0, model.jit_module(pid))
         if not path and not build_id:
-            return ProcessMapping(start, start + size, 0, _NO_MAPPING)
-        if size <= 0 or (start, entry.file_offset, entry.memory_limit) == (0, 0, (1 << 64) - 1):
-            return ProcessMapping(0, 1 << 64, 0, Binary("unplaced", path, build_id))
-        return user_mapping(0, start, size, entry.file_offset, path, build_id)
+            return ProcessMapping(start, end, 0, _NO_MAPPING)
+        if end <= start or (start, entry.file_offset, end) == (0, 0, (1 << 64) - 1):
+            return ProcessMapping(0, 1 << 64, 0, ProcessModule("unplaced", path, build_id))
+        return user_mapping(0, listed)
 
     def _function(self, entry: Any) -> Line:
         name, raw_name = self._strings[entry.name], self._strings[entry.system_name]
@@ -129,10 +129,10 @@ class _Reader:
         site = ProfileSite(_NO_MAPPING, location.address)
         if location.mapping_id:
             mapping = self._mappings[location.mapping_id]
-            if mapping.start <= location.address < mapping.end:
-                site = mapping.site(location.address)
+            if mapping.holds(location.address):
+                site = model.site_in(mapping, location.address)
             elif location.line:
-                site = ProfileSite(mapping.binary, location.address)
+                site = ProfileSite(mapping.module, location.address)
         lines = [
             self._functions[each.function_id]._replace(line=each.line) for each in location.line
         ]

@@ -5,7 +5,8 @@ from collections import defaultdict
 from typing import Any
 
 from indexer.base.errors import MalformedError
-from symserver.profiles.model import Binary, Label, Line, Measure, Profile, ProfileSite
+from symserver.process.model import ProcessModule
+from symserver.profiles.model import Label, Line, Measure, Profile, ProfileSite
 from symserver.profiles.pprof_reader import COMMAND_LABEL
 from symserver.profiles.pprof_schema import profile_class
 from symserver.profiles.resolve import ProfileNames
@@ -43,12 +44,12 @@ class _Writer:
         message.time_nanos = profile.start_nanoseconds
         message.duration_nanos = profile.duration_nanoseconds
         message.comment.extend(map(string, (*profile.comments, *summary)))
-        by_binary = defaultdict[Binary, list[ProfileSite]](list)
+        by_module = defaultdict[ProcessModule, list[ProfileSite]](list)
         for site in profile.sites:
-            by_binary[site.binary].append(site)
+            by_module[site.module].append(site)
         # pprof takes the first mapping for the program.
-        for binary in sorted(by_binary, key=lambda b: (b.path[:1] != "/", ".so" in b.label)):
-            self._add_binary(binary, by_binary[binary])
+        for module in sorted(by_module, key=lambda b: (b.path[:1] != "/", ".so" in b.label)):
+            self._add_module(module, by_module[module])
         for stack, values in profile.stacks.items():
             sample = message.sample.add(location_id=[n + 1 for n in stack.sites], value=values)
             command = [Label(COMMAND_LABEL, stack.command)] if stack.command else []
@@ -65,22 +66,22 @@ class _Writer:
     def _set_measure(self, value_type: Any, measure: Measure) -> None:
         value_type.type, value_type.unit = map(self._string, measure)
 
-    def _add_binary(self, binary: Binary, sites: list[ProfileSite]) -> None:
+    def _add_module(self, module: ProcessModule, sites: list[ProfileSite]) -> None:
         """All processes share one mapping of a file, at a made-up place."""
         number = len(self._message.mapping) + 1
-        shift = number * _SPACING if binary.kind == "file" else 0
+        shift = number * _SPACING if module.kind == "file" else 0
         lines = [self._names.lines[self._profile.sites[site]] for site in sites]
-        start = binary.base or shift
+        start = module.base or shift
         limit = min(max(site.address for site in sites) + shift + 1, _LAST_ADDRESS)
         # Otherwise pprof looks for the file on its own machine, whichever build lies there.
         is_named = any(lines)
         self._message.mapping.add(
             id=number,
             memory_start=start,
-            memory_limit=_LAST_ADDRESS if binary.kind == "unplaced" else limit,
-            file_offset=binary.base if binary.kind == "kernel" else 0,
-            filename=self._string(binary.path + binary.anchor),
-            build_id=self._string(self._names.build_ids.get(binary) or binary.build_id or ""),
+            memory_limit=_LAST_ADDRESS if module.kind == "unplaced" else limit,
+            file_offset=module.base if module.kind == "kernel" else 0,
+            filename=self._string(module.path + module.anchor),
+            build_id=self._string(self._names.build_ids.get(module) or module.build_id or ""),
             has_functions=is_named,
             has_filenames=is_named,
             has_line_numbers=is_named,

@@ -2,27 +2,31 @@
 
 import dataclasses
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from typing import Literal, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 
 from indexer.base.text import path_text
 from indexer.elf.kallsyms import Kallsyms
-from symserver.process.identification import BuildIds, Coverage, why_unresolved
+from symserver.process.batcher import AddressAnswer, AddressBasis, Batcher, CodeAddress
+from symserver.process.coverage import Coverage
+from symserver.process.evidence import is_another_build
+from symserver.process.identification import BuildFinder, Identification
 from symserver.process.kernel import KernelSymbolizer
-from symserver.profiles.model import VDSO, Binary, ChoiceError, Line, Profile, ProfileSite
+from symserver.process.model import VDSO, Observation, ProcessModule
+from symserver.profiles.model import ChoiceError, Line, Profile, ProfileSite
 from symserver.profiles.vdso import own_vdso
 from symserver.wire.provider import SymbolProvider
-from symserver.wire.request import Anchor, Module
 
-_BATCH = 5000
 _GIVE_KALLSYMS = "Give --kallsyms with a copy of that boot's /proc/kallsyms."
 _UNPLACED = "a run-time address without its mapping: use perf script --show-mmap-events."
 
-# The names for some addresses of JIT code. None if there is no map.
-JitNames = Callable[[Binary, list[int]], dict[int, str] | None]
+# Gives the names of some addresses in JIT code, or None if the JIT's map cannot be found.
+JitNames = Callable[[ProcessModule, list[int]], dict[int, str] | None]
 
 
-class _Answer(NamedTuple):
+class _Naming(NamedTuple):
+    """The part of an answer that a profile needs. Whole answers would take far more memory."""
+
     lines: tuple[Line, ...] = ()
     reason: str | None = None
     symbol_offset: int | None = None
@@ -31,133 +35,126 @@ class _Answer(NamedTuple):
 @dataclasses.dataclass
 class ProfileNames:
     lines: list[tuple[Line, ...]]  # for each site, innermost first; empty if it is unresolved
-    build_ids: dict[Binary, str]
+    build_ids: dict[ProcessModule, str]
     coverage: Coverage
 
 
 @dataclasses.dataclass
 class ProfileResolver:
     symbolizer: SymbolProvider
-    build_ids: BuildIds
+    finder: BuildFinder
     kallsyms: Kallsyms | None = None
     jit_names: JitNames | None = None
 
     def resolve(self, profile: Profile, *, keeps_stated_names: bool) -> ProfileNames:
         names = ProfileNames([site.stated for site in profile.sites], {}, Coverage())
-        by_binary = defaultdict[Binary, list[ProfileSite]](list)
+        by_module = defaultdict[ProcessModule, list[ProfileSite]](list)
         for site in profile.sites:
             if site.stated and keeps_stated_names:
-                names.coverage.add(site.binary.path, None, is_kernel=site.binary.is_kernel)
+                names.coverage.add(site.module.path, None, is_kernel=site.module.is_kernel)
             else:
-                by_binary[site.binary].append(site)
-        for binary, sites in by_binary.items():
+                by_module[site.module].append(site)
+        for module, sites in by_module.items():
             addresses = sorted({site.address for site in sites})
-            answers = dict(zip(addresses, self._look_up(binary, addresses, names), strict=True))
-            if not binary.build_id and _is_another_build(sites, answers):
-                problem = (
-                    f"build {names.build_ids.pop(binary, '')} has its functions elsewhere than the"
+            build = self._identify(module, [site.observation() for site in sites])
+            namings = dict(zip(addresses, self._name(module, build, addresses), strict=True))
+            if not module.build_id and is_another_build(build.evidence, _symbols(namings)):
+                note = (
+                    f"build {build.build_id or ''} has its functions elsewhere than the"
                     " profile says, so it is not the one that ran: give --module."
                 )
-                profile.notes.append(f"{path_text(binary.path)}: {problem}")
-                answers = dict.fromkeys(addresses, _Answer(reason=problem))
+                profile.notes.append(f"{path_text(module.path)}: {note}")
+                namings = dict.fromkeys(addresses, _Naming(reason=note))
+            elif build.build_id:
+                names.build_ids[module] = build.build_id
             for site in sites:
-                answer = answers[site.address]
-                lines = names.lines[profile.sites[site]] = answer.lines or site.stated
-                reason = None if lines else answer.reason
-                names.coverage.add(binary.path, reason, is_kernel=binary.is_kernel)
+                naming = namings[site.address]
+                lines = names.lines[profile.sites[site]] = naming.lines or site.stated
+                reason = None if lines else naming.reason
+                names.coverage.add(module.path, reason, is_kernel=module.is_kernel)
         return names
 
-    def _look_up(self, binary: Binary, addresses: list[int], names: ProfileNames) -> list[_Answer]:
-        def failure(reason: str) -> list[_Answer]:
-            return [_Answer(reason=reason)] * len(addresses)
+    def _identify(self, module: ProcessModule, evidence: list[Observation]) -> Identification:
+        """No build is sought for a module whose addresses could not be looked up in one."""
+        if module.kind == "opaque":
+            reason = module.reason
+        elif module.kind == "jit":
+            reason = "code made at run time: give its JIT's map with --perf-map."
+        elif module.is_kernel and not (module.base or (self.kallsyms and module.kind == "kernel")):
+            reason = "the profile does not say where this code was loaded."
+        elif module.path == VDSO and not module.is_kernel and not module.build_id:
+            reason = "the profile has no build-id for the vDSO."
+        else:
+            return self.finder.identify(module, evidence)
+        return Identification(note=reason, evidence=evidence)
 
-        if binary.kind == "opaque":
-            return failure(binary.problem)
-        if binary.kind == "jit":
-            found = self.jit_names(binary, addresses) if self.jit_names else None
-            if found is None:
-                return failure("code made at run time: give its JIT's map with --perf-map.")
-            return [_named(found.get(address), "not in the JIT's map.") for address in addresses]
-        if binary.is_kernel:
-            return self._look_up_kernel(binary, addresses, names)
-        if binary.path == VDSO:
-            if (vdso := own_vdso()) and vdso.build_id == binary.build_id:
-                reason = "the vDSO names only the functions that it exports."
-                return [_named(vdso.function_at(address), reason) for address in addresses]
-            if not binary.build_id:
-                return failure("the profile has no build-id for the vDSO.")
-        identity = self.build_ids.find(binary.path, binary.build_id)
-        if identity.build_id is None:
-            return failure(identity.note)
-        names.build_ids[binary] = identity.build_id
-        # Code that is not position-independent runs at the addresses in its file.
-        kind: Literal["virtual", "file_offset"]
-        kind = "virtual" if binary.kind == "unplaced" else "file_offset"
-        answers = list(_ask(self.symbolizer, Module(identity.build_id, addresses, kind)))
-        if binary.kind == "unplaced":
-            return [each if each.lines else _Answer(reason=_UNPLACED) for each in answers]
-        return answers
+    def _name(
+        self, module: ProcessModule, build: Identification, addresses: list[int]
+    ) -> list[_Naming]:
+        if module.is_kernel:
+            return self._name_in_kernel(module, build, addresses)
+        if module.kind == "jit" and self.jit_names:
+            found = self.jit_names(module, addresses)
+            if found is not None:
+                return [_named(found.get(at), "not in the JIT's map.") for at in addresses]
+        if build.build_id is None:
+            return [_Naming(reason=build.note)] * len(addresses)
+        if module.path == VDSO and (vdso := own_vdso()) and vdso.build_id == build.build_id:
+            reason = "the vDSO names only the functions that it exports."
+            return [_named(vdso.function_at(address), reason) for address in addresses]
+        if module.kind == "file":
+            return _ask(self.symbolizer, AddressBasis(build.build_id, "file_offset"), addresses)
+        # Without its mapping, only code that runs at the addresses in its file can be named.
+        namings = _ask(self.symbolizer, AddressBasis(build.build_id, "virtual"), addresses)
+        return [each if each.lines else _Naming(reason=_UNPLACED) for each in namings]
 
-    def _look_up_kernel(
-        self, binary: Binary, addresses: list[int], names: ProfileNames
-    ) -> list[_Answer]:
-        self._check_boot(binary)
-        build_id, reason = None, "the profile does not say where this code was loaded."
-        if binary.base or (self.kallsyms and binary.kind == "kernel"):
-            build_id, reason, _ = self.build_ids.find(binary.path, binary.build_id)
-        answers = [_Answer(reason=reason)] * len(addresses)
-        if build_id:
-            names.build_ids[binary] = build_id
-        if build_id and binary.base:
-            module = Module(build_id, addresses, "runtime")
-            if binary.kind == "kernel":
-                module.anchor = Anchor(binary.anchor, binary.base)
-            else:
-                module.sections = {".text": binary.base}
-            answers = list(_ask(self.symbolizer, module))
+    def _name_in_kernel(
+        self, module: ProcessModule, build: Identification, addresses: list[int]
+    ) -> list[_Naming]:
+        self._check_boot(module)
+        namings = [_Naming(reason=build.note)] * len(addresses)
+        if build.build_id and module.base:
+            placed = AddressBasis(build.build_id, "runtime", module.base, module.anchor)
+            namings = _ask(self.symbolizer, placed, addresses)
         if self.kallsyms is None:
-            return [each._replace(reason=f"{each.reason} {_GIVE_KALLSYMS}") for each in answers]
-        unplaced = Module(build_id if build_id and not binary.base else "", addresses)
-        named = _ask(KernelSymbolizer(self.kallsyms, self.symbolizer), unplaced)
-        return [ours if ours.lines else other for ours, other in zip(answers, named, strict=True)]
+            return [each._replace(reason=f"{each.reason} {_GIVE_KALLSYMS}") for each in namings]
+        # If the profile does not say where the build was loaded, kallsyms places it.
+        unplaced = AddressBasis("" if module.base else build.build_id or "", "virtual")
+        listed = _ask(KernelSymbolizer(self.kallsyms, self.symbolizer), unplaced, addresses)
+        return [ours if ours.lines else other for ours, other in zip(namings, listed, strict=True)]
 
-    def _check_boot(self, binary: Binary) -> None:
-        listed = self.kallsyms.address_of(binary.anchor) if self.kallsyms else None
-        if listed and binary.base and listed != binary.base:
+    def _check_boot(self, module: ProcessModule) -> None:
+        listed = self.kallsyms.address_of(module.anchor) if self.kallsyms else None
+        if listed and module.base and listed != module.base:
             raise ChoiceError(
-                f"--kallsyms is from another boot: it has {binary.anchor} at {listed:#x},"
-                f" and the profile has it at {binary.base:#x}"
+                f"--kallsyms is from another boot: it has {module.anchor} at {listed:#x},"
+                f" and the profile has it at {module.base:#x}"
             )
 
 
-def _named(function: str | None, reason: str) -> _Answer:
-    return _Answer((Line(function),)) if function else _Answer(reason=reason)
+def _named(function: str | None, reason: str) -> _Naming:
+    return _Naming((Line(function),)) if function else _Naming(reason=reason)
 
 
-def _is_another_build(sites: list[ProfileSite], answers: dict[int, _Answer]) -> bool:
-    """Whether functions start elsewhere in the build than the input's `name+offset` says."""
-    agreements = [
-        site.stated_offset == answer.symbol_offset
-        for site in sites
-        if site.stated and site.stated_offset is not None and site.stated_offset >= 0
-        if (answer := answers[site.address]).symbol_offset is not None
-        if "@plt" not in site.stated[-1].function + answer.lines[-1].function
-    ]
-    # Not all agree even for the right one: perf also counts from labels inside functions.
-    return agreements.count(False) * 10 > len(agreements)
+def _symbols(namings: dict[int, _Naming]) -> dict[int, tuple[str, int]]:
+    return {
+        address: (naming.lines[-1].function, naming.symbol_offset)
+        for address, naming in namings.items()
+        if naming.symbol_offset is not None
+    }
 
 
-def _ask(symbolizer: SymbolProvider, module: Module) -> Iterator[_Answer]:
-    addresses = module.addresses
-    for first in range(0, len(addresses), _BATCH):
-        module.addresses = addresses[first : first + _BATCH]
-        [answer] = symbolizer.symbolize([module])
-        for result in answer.results:
-            if reason := why_unresolved(answer, result):
-                yield _Answer(reason=reason)
-                continue
-            lines = tuple(
-                Line(f.function or "[unknown]", f.linkage_name or "", f.file or "", f.line or 0)
-                for f in result.frames
-            )
-            yield _Answer(lines, None, result.symbol.offset if result.symbol else None)
+def _ask(symbolizer: SymbolProvider, basis: AddressBasis, addresses: list[int]) -> list[_Naming]:
+    answers = Batcher(symbolizer).stream(CodeAddress(basis, address) for address in addresses)
+    return [_naming(answer) for _, answer in answers]
+
+
+def _naming(answer: AddressAnswer) -> _Naming:
+    result, reason, _ = answer
+    if reason:
+        return _Naming(reason=reason)
+    lines = tuple(
+        Line(f.function or "[unknown]", f.linkage_name or "", f.file or "", f.line or 0)
+        for f in result.frames
+    )
+    return _Naming(lines, None, result.symbol.offset if result.symbol else None)

@@ -4,10 +4,11 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import ClassVar
 
 from indexer.base.text import printable
-from symserver.process.maps import MapEntry
+from symserver.process.model import MemoryMap, Observation, ProcessMapping
 from symserver.wire.request import Kind
 from symserver.wire.response import Frame
 from symserver.wire.traces import TraceLine
@@ -15,7 +16,6 @@ from symserver.wire.traces import TraceLine
 HEX = r"[0-9a-f]{1,16}+"
 BUILD_ID = r"(?:[0-9a-f]{2}){4,64}+"
 KERNEL = "vmlinux"
-FIRST_KERNEL_ADDRESS = 1 << 63
 
 
 def pattern(text: str) -> re.Pattern[str]:
@@ -39,6 +39,17 @@ class FrameSite:
     is_kernel: bool = False
     label: str = ""  # what the form's own spelling keeps, such as the frame's number
 
+    def place_in(self, mapping: ProcessMapping | None) -> None:
+        """Turns a run-time address into an offset in the file that is mapped there, if any is."""
+        if mapping:
+            self.module, self.kind = mapping.path, "file_offset"
+            self.offset = mapping.file_offset(self.offset)
+
+    def observation(self) -> Observation:
+        return Observation(
+            self.kind, self.offset, self.is_return, self.symbol, self.size, self.address
+        )
+
 
 class Form(ABC):
     """Reads the lines of one input in order, without their colour codes and ends."""
@@ -47,7 +58,7 @@ class Form(ABC):
     # Whether the frame that a signal interrupted is printed just as a return address is.
     hides_signals: ClassVar[bool] = False
 
-    def __init__(self, maps: Sequence[MapEntry]) -> None:
+    def __init__(self, maps: Sequence[ProcessMapping]) -> None:
         self.maps = maps
         # Those that the current report states. Its frames share the dict, so see later ids too.
         self.build_ids: dict[str, str] = {}
@@ -59,6 +70,25 @@ class Form(ABC):
         """What replaces `text`, the frame as it was written: one string for each line."""
         return [f"{text} {describe(frame)}" for frame in answer.frames]
 
+    def run_time_site(self, span: tuple[int, int], address: int, label: str = "") -> FrameSite:
+        """A frame that is only a return address, which the user's copy of the maps may place."""
+        site = FrameSite(
+            span=span,
+            module="",
+            kind="runtime",
+            offset=address,
+            is_return=True,
+            address=address,
+            label=label,
+        )
+        site.place_in(self._memory_map.find(address - 1))
+        return site
+
+    @cached_property
+    def _memory_map(self) -> MemoryMap:
+        """Where lines of the maps overlap, as in a log of several processes, the first one wins."""
+        return MemoryMap().overlaid(mapping for mapping in reversed(self.maps) if mapping.path)
+
     def start_report(self) -> None:
         self.build_ids = {}
 
@@ -66,16 +96,6 @@ class Form(ABC):
         if self.build_ids.get(module, build_id.lower()) != build_id.lower():
             self.start_report()
         self.build_ids[module] = build_id.lower()
-
-
-def place_in(maps: Sequence[MapEntry], site: FrameSite) -> FrameSite:
-    """Turns a run-time address into a file offset, if a mapping of a file holds it."""
-    for entry in maps:
-        if entry.start <= site.offset - site.is_return < entry.end and entry.path:
-            site.module, site.kind = entry.path, "file_offset"
-            site.offset = (site.offset - entry.start + entry.offset) % (1 << 64)
-            break
-    return site
 
 
 def function_of(frame: Frame) -> str:

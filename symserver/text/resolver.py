@@ -1,15 +1,19 @@
-"""From the sites that frames name to their functions and lines."""
+"""Gives the frames that the forms have found their functions and lines."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
 from indexer.base.text import path_text
-from symserver.process.identification import BuildIds, Coverage, Identity
-from symserver.text import signals, sizes
-from symserver.text.form import Form, FrameSite
-from symserver.text.lookups import Answer, Lookups, Spot, refusal
+from symserver.process import evidence
+from symserver.process.batcher import AddressAnswer, AddressBasis, Batcher, CodeAddress, unresolved
+from symserver.process.coverage import Coverage
+from symserver.process.identification import BuildFinder, Identification
+from symserver.process.model import ProcessModule
+from symserver.text import signals
+from symserver.text.form import KERNEL, Form, FrameSite
 from symserver.wire.provider import SymbolProvider
 from symserver.wire.traces import TraceLine
 
@@ -25,87 +29,118 @@ class FrameLine(NamedTuple):
     input_line: int
     form: Form
     site: FrameSite
-    stated_ids: dict[str, str]
-    follows_gap: bool  # a line with an address, such as a frame with a name, was passed over
+    report: dict[str, str]  # the form's `build_ids`, which all frames of one report share
+    follows_gap: bool  # since the previous frame, a line with an address was not read as a frame
+
+    def module(self) -> ProcessModule:
+        site = self.site
+        stated = site.build_id.lower() if site.build_id else self.report.get(site.module)
+        if not site.is_kernel:
+            return ProcessModule("file", site.module, stated)
+        kind: Literal["kernel", "kernel_module"]
+        kind = "kernel" if site.module == KERNEL else "kernel_module"
+        return ProcessModule(kind, site.module, stated)
 
 
 class TextResolver:
-    def __init__(self, symbolizer: SymbolProvider, build_ids: BuildIds, source_lines: int) -> None:
+    def __init__(self, symbolizer: SymbolProvider, finder: BuildFinder, source_lines: int) -> None:
         self.coverage = Coverage()
         self._symbolizer = symbolizer
-        self._build_ids = build_ids
+        self._finder = finder
         self._source_lines = source_lines
-        self._trampoline: Literal["seen", "guessed"] | None = None  # in the frame before
+        # Whether the previous frame was the signal trampoline.
+        self._trampoline: Literal["seen", "guessed"] | None = None
 
-    def resolve(self, sightings: Sequence[FrameLine]) -> list[TraceLine]:
-        # Nothing is kept between batches: a followed log outlasts the arrival of debug files.
-        lookups = Lookups(self._symbolizer, self._source_lines)
-        pairs = [(sighting, self._identify(sighting)) for sighting in sightings]
-        lookups.fetch(spot for pair in pairs for spot in _spots_needed(*pair))
-        return [self._resolve(lookups, *pair) for pair in pairs]
+    def resolve(self, lines: Sequence[FrameLine]) -> list[TraceLine]:
+        # No answer outlives its batch, since debug files may arrive while a log is followed.
+        batcher = Batcher(self._symbolizer, self._source_lines)
+        builds = self._identify(lines)
+        addresses = list(map(_code_address, lines, builds))
+        batcher.fetch(_addresses_needed(lines, addresses))
+        return [self._resolve(batcher, *row) for row in zip(lines, builds, addresses, strict=True)]
 
-    def _identify(self, sighting: FrameLine) -> Identity:
-        site = sighting.site
-        if site.kind == "runtime":
-            return Identity(None)
-        stated = site.build_id or sighting.stated_ids.get(site.module)
-        return self._build_ids.find(site.module, stated and stated.lower())
+    def _identify(self, lines: Sequence[FrameLine]) -> list[Identification]:
+        """Gives each line its build. Each module is identified once in each report."""
+        positions = defaultdict[tuple[int, ProcessModule], list[int]](list)
+        for position, line in enumerate(lines):
+            if line.site.kind != "runtime":
+                positions[id(line.report), line.module()].append(position)
+        builds = [Identification()] * len(lines)
+        for (_, module), group in positions.items():
+            build = self._finder.identify(module, [lines[at].site.observation() for at in group])
+            for position in group:
+                builds[position] = build
+        return builds
 
-    def _resolve(self, lookups: Lookups, sighting: FrameLine, identity: Identity) -> TraceLine:
-        site = sighting.site
-        answer = _look_up(lookups, site, identity, site.is_return)
+    def _resolve(
+        self, batcher: Batcher, line: FrameLine, build: Identification, address: CodeAddress | None
+    ) -> TraceLine:
+        site = line.site
+        answer = _look_up(batcher, site, build, address)
         is_return = site.is_return
-        before = None if sighting.follows_gap else self._trampoline
+        before = None if line.follows_gap else self._trampoline
         self._trampoline = None
-        if sighting.form.hides_signals and not site.is_kernel:
-            exact = _look_up(lookups, site, identity, False)
+        if line.form.hides_signals and not site.is_kernel:
+            exact = _look_up(batcher, site, build, address and _not_stepped_back(address))
             if signals.is_trampoline(site, exact.result):
                 self._trampoline = "seen"
-            elif exact.failure and signals.looks_like_trampoline(site):
+            elif exact.reason and signals.looks_like_trampoline(site):
                 self._trampoline = "guessed"
             if is_return and (before or self._trampoline == "seen"):
                 if before == "guessed" and exact.result.frames != answer.result.frames:
                     reasons = [SIGNAL_GUESSED, *exact.result.reasons]
                     marked = replace(exact.result, reasons=reasons, hint=signals.GUESS_HINT)
-                    exact = Answer(marked, exact.failure)
+                    exact = exact._replace(result=marked)
                 answer, is_return = exact, False
         result = answer.result
-        self.coverage.add(site.module or "[unknown]", answer.failure, is_kernel=site.is_kernel)
+        self.coverage.add(site.module or "[unknown]", answer.reason, is_kernel=site.is_kernel)
         return TraceLine(
-            input_line=sighting.input_line,
-            format=sighting.form.name,
+            input_line=line.input_line,
+            format=line.form.name,
             module=path_text(site.module) or None,
-            build_id=identity.build_id,
-            build_id_note=identity.note if identity.build_id and identity.note else None,
-            candidates=list(identity.candidates),
+            build_id=build.build_id,
+            build_id_note=build.note if build.is_assumed else None,
+            candidates=list(build.candidates),
             address=result.address if site.address is None else hex(site.address),
             return_address=is_return,
             symbol=result.symbol,
             frames=result.frames,
             reasons=result.reasons,
-            hint=answer.failure if "module_unavailable" in result.reasons else result.hint,
+            hint=answer.reason if "module_unavailable" in result.reasons else result.hint,
         )
 
 
-def _spot(site: FrameSite, build_id: str, is_return: bool) -> Spot:
+def _code_address(line: FrameLine, build: Identification) -> CodeAddress | None:
+    if not build.build_id:
+        return None
+    site = line.site
     symbol = site.symbol and path_text(site.symbol)
-    return Spot(build_id, site.kind, symbol, site.offset, is_return)
+    return CodeAddress(AddressBasis(build.build_id, site.kind), site.offset, site.is_return, symbol)
 
 
-def _spots_needed(sighting: FrameLine, identity: Identity) -> Iterator[Spot]:
-    if identity.build_id:
-        spot = _spot(sighting.site, identity.build_id, sighting.site.is_return)
-        yield spot
-        if sighting.form.hides_signals:
-            yield spot._replace(is_return=False)
-        if sighting.site.size is not None:
-            yield from sizes.probes(sizes.start_of(spot), sighting.site.size)
+def _not_stepped_back(address: CodeAddress) -> CodeAddress:
+    return CodeAddress(address.basis, address.offset, False, address.symbol)
 
 
-def _look_up(lookups: Lookups, site: FrameSite, identity: Identity, is_return: bool) -> Answer:
+def _addresses_needed(
+    lines: Sequence[FrameLine], addresses: list[CodeAddress | None]
+) -> Iterator[CodeAddress]:
+    for line, address in zip(lines, addresses, strict=True):
+        if address:
+            yield address
+            if line.form.hides_signals:
+                yield _not_stepped_back(address)
+            if line.site.size is not None:
+                yield from evidence.size_probes(evidence.symbol_start(address), line.site.size)
+
+
+def _look_up(
+    batcher: Batcher, site: FrameSite, build: Identification, address: CodeAddress | None
+) -> AddressAnswer:
     if site.kind == "runtime":
-        return refusal("needs_mapping", _NO_KERNEL_SYMBOL if site.is_kernel else _NO_MAPPING)
-    if not identity.build_id:
-        return refusal("ambiguous_build" if identity.candidates else "no_build_id", identity.note)
-    spot = _spot(site, identity.build_id, is_return)
-    return lookups[spot] if site.size is None else sizes.look_up_sized(lookups, spot, site.size)
+        return unresolved("needs_mapping", _NO_KERNEL_SYMBOL if site.is_kernel else _NO_MAPPING)
+    if address is None:
+        return unresolved("ambiguous_build" if build.candidates else "no_build_id", build.note)
+    if site.size is None:
+        return batcher[address]
+    return evidence.look_up_sized(batcher, address, site.size)

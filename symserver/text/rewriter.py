@@ -5,8 +5,9 @@ from collections.abc import Iterable, Sequence
 
 from indexer.base.errors import MalformedError
 from indexer.base.text import path_text
-from symserver.process.identification import BuildIds
-from symserver.process.maps import MapEntry, parse_maps
+from symserver.process.identification import BuildFinder
+from symserver.process.maps import parse_maps
+from symserver.process.model import ProcessMapping
 from symserver.text import colours
 from symserver.text.forms import FORMS
 from symserver.text.forms.systemtap import spell_as_systemtap
@@ -23,7 +24,7 @@ def split_lines(text: str) -> list[str]:
     return io.StringIO(text, newline="").readlines()
 
 
-def read_maps(lines: Iterable[str], name: str) -> list[MapEntry]:
+def read_maps(lines: Iterable[str], name: str) -> list[ProcessMapping]:
     entries = parse_maps(map(colours.plain, lines))
     if not entries:
         raise MalformedError(f"{name}: no line is like those of /proc/PID/maps")
@@ -36,13 +37,13 @@ class Rewriter:
     def __init__(
         self,
         symbolizer: SymbolProvider,
-        build_ids: BuildIds,
-        maps: Sequence[MapEntry],
+        finder: BuildFinder,
+        maps: Sequence[ProcessMapping],
         options: TraceOptions,
     ) -> None:
-        self._resolver = TextResolver(symbolizer, build_ids, options.source_lines)
+        self._resolver = TextResolver(symbolizer, finder, options.source_lines)
         self.coverage = self._resolver.coverage
-        self._build_ids = build_ids
+        self._finder = finder
         self._style = options.style
         self._forms = [form(maps) for form in FORMS]
         self._lines_read = 0
@@ -51,17 +52,17 @@ class Rewriter:
 
     def rewrite(self, lines: Sequence[str]) -> tuple[str, list[TraceLine]]:
         first = self._lines_read + 1
-        sightings = [sighting for line in lines if (sighting := self._read(line))]
-        answers = self._resolver.resolve(sightings)
+        frame_lines = [frame_line for line in lines if (frame_line := self._read(line))]
+        answers = self._resolver.resolve(frame_lines)
         written = list(lines)
-        for sighting, answer in zip(sightings, answers, strict=True):
+        for frame_line, answer in zip(frame_lines, answers, strict=True):
             if any(frame.function or frame.file for frame in answer.frames):
-                index = sighting.input_line - first
-                written[index] = self._spell(lines[index], sighting, answer)
+                index = frame_line.input_line - first
+                written[index] = self._spell(lines[index], frame_line, answer)
         return "".join(written), answers
 
     def summary(self) -> list[str]:
-        return [*self._build_ids.notes(), *self.coverage.lines()]
+        return [*self._finder.notes(), *self.coverage.lines()]
 
     def as_json(self, lines: Sequence[str]) -> Trace:
         text, answers = self.rewrite(lines)
@@ -81,15 +82,15 @@ class Rewriter:
         self._has_gap |= "0x" in text.lower() or "(nil)" in text
         return None
 
-    def _spell(self, line: str, sighting: FrameLine, answer: TraceLine) -> str:
+    def _spell(self, line: str, frame_line: FrameLine, answer: TraceLine) -> str:
         body = line.rstrip("\r\n")
         end = line[len(body) :]
         self._line_end = end or self._line_end
-        site = sighting.site
+        site = frame_line.site
         if self._style == "systemtap":
             frames = spell_as_systemtap(answer)
         else:
-            frames = sighting.form.spell(colours.plain(body)[slice(*site.span)], site, answer)
+            frames = frame_line.form.spell(colours.plain(body)[slice(*site.span)], site, answer)
         if SIGNAL_GUESSED in answer.reasons:
             frames[-1] += f" [{SIGNAL_GUESSED}]"
         before, after = colours.around(body, site.span)

@@ -18,11 +18,11 @@ GUESS_HINT = (
 )
 
 
-def is_trampoline(site: FrameSite, exact: Result | None) -> bool:
+def is_trampoline(site: FrameSite, exact: Result) -> bool:
     """`exact` is the answer for the address itself."""
     if site.symbol in _TRAMPOLINES:
         return True
-    symbol = exact.symbol if exact else None
+    symbol = exact.symbol
     return bool(symbol and symbol.offset == 0 and symbol.name in _TRAMPOLINES)
 
 

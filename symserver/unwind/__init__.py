@@ -1,7 +1,7 @@
 """Registers, stack bytes and call frame information in; return addresses out."""
 
 from symserver.unwind.space import AddressSpace
-from symserver.unwind.stack import HINTS, Region, UnwoundStack
+from symserver.unwind.stack import HINTS, UnwoundStack
 from symserver.unwind.unwinder import Unwinder
 
-__all__ = ["HINTS", "AddressSpace", "Region", "Unwinder", "UnwoundStack"]
+__all__ = ["HINTS", "AddressSpace", "Unwinder", "UnwoundStack"]

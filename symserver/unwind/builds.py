@@ -10,9 +10,9 @@ from indexer.tables import call_frames
 from indexer.tables.call_frames import CallFrameInfo, CallFrameTable
 from indexer.tables.call_frames_builder import collect
 from indexer.tables.debug_file import DebugFile
+from symserver.process.model import ProcessModule, names_a_file
 from symserver.unwind import steps
 from symserver.unwind.clone import step_in_clone
-from symserver.unwind.stack import Region
 from symserver.unwind.walk import Step
 from symserver.wire.errors import RequestError
 from symserver.wire.provider import SymbolProvider
@@ -77,14 +77,15 @@ class StepsByBuild:
         else:
             self._known[name] = BuildSteps(info, b"" if isinstance(image, ByteSource) else image)
 
-    def of(self, region: Region) -> BuildSteps | None:
+    def of(self, module: ProcessModule) -> BuildSteps | None:
         """None for memory without a file, such as a JIT's."""
-        if build := self._known.get(region.build_id or "") or self._known.get(region.path):
+        if build := self._known.get(module.build_id or "") or self._known.get(module.path):
             return build
-        if region.build_id:
-            build = self._known[region.build_id] = BuildSteps(self._fetch(region.build_id))
+        if module.build_id:
+            build = self._known[module.build_id] = BuildSteps(self._fetch(module.build_id))
             return build
-        return self._unidentified if _is_file(region.path) else None
+        is_jit_map = module.path.startswith("/tmp/perf-")  # as perf names a JIT's memory
+        return self._unidentified if names_a_file(module.path) and not is_jit_map else None
 
     def _fetch(self, build_id: str) -> CallFrameInfo | str:
         """A server that fails raises: that must not pass for a short stack."""
@@ -99,8 +100,3 @@ class StepsByBuild:
             if error.code not in ("malformed", "too_large"):
                 raise
             return "malformed"
-
-
-def _is_file(path: str) -> bool:
-    anonymous = ("//anon", "/anon_hugepage", "/memfd:", "/dev/zero", "/tmp/perf-", "[")
-    return path == "[vdso]" or (bool(path) and not path.startswith(anonymous))

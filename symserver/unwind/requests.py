@@ -1,29 +1,33 @@
-"""Checks and answers the body of `POST /unwind`."""
+"""Checks and answers the body of `POST /unwind`.
+
+Workers import this module. It is apart from the route so that they need not load the web server.
+"""
 
 from itertools import pairwise
 
 import msgspec
 
 from indexer.arch import UNWINDABLE
+from symserver.client.in_worker import ParentSymbolizer
+from symserver.process.model import MemoryMap, listed_mapping
 from symserver.symbolize.query import parse_number
 from symserver.unwind.results import symbolize_stacks
-from symserver.unwind.stack import Region
 from symserver.unwind.unwinder import Unwinder
 from symserver.wire.build_id import parse_build_id
 from symserver.wire.errors import RequestError
-from symserver.wire.provider import SymbolProvider
 from symserver.wire.unwind import CodeMapping, UnwindRequest, UnwindResponse
 
 
-def answer_unwind(symbolizer: SymbolProvider, body: bytes, max_addresses: int) -> UnwindResponse:
+def unwind_in_worker(body: bytes, max_addresses: int) -> bytes:
     try:
         request = msgspec.json.decode(body.removeprefix(b"\xef\xbb\xbf"), type=UnwindRequest)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise RequestError(str(error)) from None
     architecture = UNWINDABLE[request.architecture]
     pc, sp = (architecture.registers[number] for number in (architecture.pc, architecture.sp))
+    symbolizer, memory_map = ParentSymbolizer(), _memory_map(request.mappings)
     unwinder = Unwinder(symbolizer)
-    space = unwinder.address_space(_regions(request.mappings))
+    space = unwinder.address_space(memory_map)
     stacks = []
     found = 0
     for position, thread in enumerate(request.threads):
@@ -41,11 +45,11 @@ def answer_unwind(symbolizer: SymbolProvider, body: bytes, max_addresses: int) -
         if found > max_addresses:
             message = f"the stacks have more frames than max_addresses, {max_addresses}"
             raise RequestError(message, "too_large")
-    return UnwindResponse(symbolize_stacks(symbolizer, space, stacks))
+    return msgspec.json.encode(UnwindResponse(symbolize_stacks(symbolizer, memory_map, stacks)))
 
 
-def _regions(mappings: list[CodeMapping]) -> list[Region]:
-    regions = []
+def _memory_map(mappings: list[CodeMapping]) -> MemoryMap:
+    checked = []
     for position, mapping in enumerate(mappings):
         field = f"mappings[{position}]"
         start, end, offset = (
@@ -55,8 +59,9 @@ def _regions(mappings: list[CodeMapping]) -> list[Region]:
         if end <= start:
             raise RequestError(f"{field}.end: it must lie above start")
         build_id = mapping.build_id and parse_build_id(mapping.build_id, f"{field}.build_id")
-        regions.append(Region(start, end, offset, build_id or None, mapping.path))
-    for lower, upper in pairwise(sorted(regions, key=lambda region: region.start)):
+        checked.append(listed_mapping(start, end, offset, build_id or None, mapping.path))
+    memory_map = MemoryMap(checked)
+    for lower, upper in pairwise(memory_map.mappings):
         if upper.start < lower.end:
             raise RequestError(f"mappings: those at {lower.start:#x} and {upper.start:#x} overlap")
-    return regions
+    return memory_map

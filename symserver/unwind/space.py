@@ -1,21 +1,18 @@
 """One process's executable memory, and the Step for each address in it."""
 
 import contextlib
-from bisect import bisect_right
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import partial
-from operator import attrgetter
 
 from indexer.arch.model import UnwindableArchitecture
 from indexer.base.errors import MalformedError
 from indexer.base.source import ByteSource
+from symserver.process.model import MemoryMap
 from symserver.unwind import steps
 from symserver.unwind.builds import StepsByBuild
-from symserver.unwind.stack import Region
 from symserver.unwind.walk import Step
 
 _MOST_STEPS = 200_000
-_start = attrgetter("start")
 
 
 class _Steps(dict[int, Step]):
@@ -31,25 +28,19 @@ class _Steps(dict[int, Step]):
 
 class AddressSpace:
     def __init__(
-        self, builds: StepsByBuild, regions: Iterable[Region], memory: ByteSource | None
+        self, builds: StepsByBuild, memory_map: MemoryMap, memory: ByteSource | None
     ) -> None:
         self._builds = builds
-        self._regions = sorted(regions, key=_start)
+        self._memory_map = memory_map
         self._memory = memory
         self._steps: dict[UnwindableArchitecture, tuple[_Steps, _Steps]] = {}
-
-    def region_at(self, address: int) -> Region | None:
-        after = bisect_right(self._regions, address, key=_start)
-        return (
-            self._regions[after - 1] if after and address < self._regions[after - 1].end else None
-        )
 
     def steps(
         self, architecture: UnwindableArchitecture
     ) -> tuple[dict[int, Step], dict[int, Step]]:
         """By the address where a frame was interrupted, and by return address."""
         if architecture not in self._steps:
-            mask = architecture.address_mask(region.end for region in self._regions)
+            mask = architecture.address_mask(mapping.end for mapping in self._memory_map.mappings)
             find = partial(self._find, architecture, mask)
             self._steps[architecture] = _Steps(partial(find, 0)), _Steps(partial(find, 1))
         return self._steps[architecture]
@@ -61,17 +52,17 @@ class AddressSpace:
             if self._has_code(address, trampoline.code):
                 return steps.through_signal_frame(trampoline)
         address -= back  # a call that never returns may be its function's last instruction
-        if (region := self.region_at(address)) is None:
+        if (mapping := self._memory_map.find(address)) is None:
             return steps.outside_code()
-        if (build := self._builds.of(region)) is None:
+        if (build := self._builds.of(mapping.module)) is None:
             return steps.by_frame_pointer(mask)
-        return build.step_at(address - region.start + region.offset, architecture, mask)
+        return build.step_at(mapping.file_offset(address), architecture, mask)
 
     def _has_code(self, address: int, code: bytes) -> bool:
-        if (region := self.region_at(address)) is None:
+        if (mapping := self._memory_map.find(address)) is None:
             return False
-        if (build := self._builds.of(region)) and build.image:
-            return build.image.startswith(code, address - region.start + region.offset)
+        if (build := self._builds.of(mapping.module)) and build.image:
+            return build.image.startswith(code, mapping.file_offset(address))
         with contextlib.suppress(MalformedError):
             return self._memory is not None and self._memory.read(address, len(code)) == code
         return False

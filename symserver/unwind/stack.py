@@ -1,6 +1,6 @@
 """What unwinding takes and gives."""
 
-from typing import NamedTuple
+from collections.abc import Iterable
 
 import msgspec
 
@@ -22,16 +22,6 @@ HINTS = {
 }
 
 
-class Region(NamedTuple):
-    """Executable memory: the file's bytes from `offset` on lie at `start`."""
-
-    start: int
-    end: int
-    offset: int
-    build_id: str | None
-    path: str
-
-
 class UnwoundStack(msgspec.Struct):
     addresses: list[int]  # as they were found, innermost first
     is_return_address: list[bool]
@@ -39,6 +29,10 @@ class UnwoundStack(msgspec.Struct):
     # Positions in `addresses`. A guessed frame was not found by CFI, and may hide a callee.
     guessed: list[int] = []
     signal_frames: list[int] = []
+
+    def frames(self) -> Iterable[tuple[int, bool]]:
+        """Each address, with whether it is a return address."""
+        return zip(self.addresses, self.is_return_address, strict=True)
 
 
 class StopError(Exception):

@@ -1,12 +1,13 @@
 """From a thread's registers and stack to its return addresses."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 from indexer.arch import UNWINDABLE
 from indexer.base.source import ByteSource, MemorySource
+from symserver.process.model import MemoryMap
 from symserver.unwind.builds import StepsByBuild
 from symserver.unwind.space import AddressSpace
-from symserver.unwind.stack import Region, UnwoundStack
+from symserver.unwind.stack import UnwoundStack
 from symserver.unwind.walk import ThreadCursor, walk
 from symserver.wire.provider import SymbolProvider
 
@@ -22,10 +23,10 @@ class Unwinder:
         self._builds.add_image(build_id_or_path, elf_bytes)
 
     def address_space(
-        self, regions: Iterable[Region], memory: ByteSource | None = None
+        self, memory_map: MemoryMap, memory: ByteSource | None = None
     ) -> AddressSpace:
-        """The regions must not overlap. `memory` is the whole process's, by address."""
-        return AddressSpace(self._builds, regions, memory)
+        """`memory` is the whole process's, by address."""
+        return AddressSpace(self._builds, memory_map, memory)
 
     def unwind(
         self,

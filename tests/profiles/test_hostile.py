@@ -10,7 +10,7 @@ import pytest
 import zstandard
 
 from indexer.base.errors import LimitError, MalformedError
-from symserver.process.identification import BuildIds
+from symserver.process.identification import BuildFinder
 from symserver.profiles.convert import Options, convert
 from symserver.profiles.pprof_schema import profile_class
 from symserver.profiles.resolve import ProfileResolver
@@ -24,7 +24,7 @@ HEADER = "app 1 1.0: cycles:\n"
 
 def converted(content, format="folded", **options):
     symbolizer = Inventor()
-    resolver = ProfileResolver(symbolizer, BuildIds(symbolizer, {}, may_open_files=False))
+    resolver = ProfileResolver(symbolizer, BuildFinder(symbolizer, {}, may_open_files=False))
     result = convert(io.BytesIO(content), resolver, Options(format, **options))
     return b"".join(result.output).decode(), result.summary
 

@@ -4,7 +4,7 @@ import re
 import pytest
 
 from indexer.base.errors import MalformedError
-from symserver.process.identification import BuildIds
+from symserver.process.identification import BuildFinder
 from symserver.profiles.convert import Options, convert
 from symserver.profiles.resolve import ProfileResolver
 from symserver.wire.provider import SymbolProvider
@@ -134,7 +134,7 @@ def test_damage_anywhere_is_an_error_of_ours(host):
     errors = set()
     for place in range(0, 1600, 7):
         damaged = whole[:place] + bytes([whole[place] ^ 0xFF]) + whole[place + 1 :]
-        resolver = ProfileResolver(symbolizer, BuildIds(symbolizer, {}, may_open_files=False))
+        resolver = ProfileResolver(symbolizer, BuildFinder(symbolizer, {}, may_open_files=False))
         try:
             convert(io.BytesIO(damaged), resolver, Options("folded"))
         except MalformedError as error:

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from symserver.process.identification import BuildIds
+from symserver.process.identification import BuildFinder
 from symserver.process.maps import parse_maps
 from symserver.text.rewriter import Rewriter, split_lines
 from symserver.wire.traces import TraceOptions
@@ -14,8 +14,8 @@ from tests.traces.samples import MAPS, SAMPLES
 
 def rewritten(lines):
     symbolizer = Inventor()
-    build_ids = BuildIds(symbolizer, {}, may_open_files=False)
-    return Rewriter(symbolizer, build_ids, parse_maps([MAPS]), TraceOptions()).rewrite(lines)
+    finder = BuildFinder(symbolizer, {}, may_open_files=False)
+    return Rewriter(symbolizer, finder, parse_maps([MAPS]), TraceOptions()).rewrite(lines)
 
 
 @pytest.mark.parametrize("form", SAMPLES)

@@ -12,7 +12,8 @@ from indexer.elf.core import Core
 from indexer.tables import call_frames
 from indexer.tables.call_frames import CallFrameInfo, CodeSegment, IndexedSection
 from symserver.cores.modules import CoreModules
-from symserver.unwind import Region, Unwinder
+from symserver.process.model import MemoryMap, listed_mapping
+from symserver.unwind import Unwinder
 from tests.fuzz.targets._symbolizer import Inventor
 from tests.support.product import symserver
 from tests.unwind.made_cores import MadeCore
@@ -26,7 +27,7 @@ def unwind_aarch64(instructions, return_address):
     code = [CodeSegment(0, 0, 0x1000)]
     info = CallFrameInfo(machine=183, has_executable=True, segments=code, sections=[section])
     unwinder = Unwinder(Inventor(call_frames.encode(info)))
-    space = unwinder.address_space([Region(0, 0x1000, 0, "ab", "app")])
+    space = unwinder.address_space(MemoryMap([listed_mapping(0, 0x1000, 0, "ab", "app")]))
     registers = {"pc": 0x100, "sp": 0x8000, "x30": return_address}
     return unwinder.unwind(space, "aarch64", registers, bytes(4096), 0x8000)
 
@@ -63,7 +64,7 @@ def test_a_core_with_more_segments_than_its_header_can_count():
     core.files([(0x1000, 0x3000, 0, b"/app")])
     for page in range(1, 66_001):
         core.load(page << 12, 4096, b"")
-    regions = CoreModules(Core(MemorySource(core.content()))).regions
+    regions = CoreModules(Core(MemorySource(core.content()))).memory_map.mappings
     assert [region.path for region in regions] == ["/app", *[""] * 65_998]
     with pytest.raises(LimitError, match="mappings"):
         Core(MemorySource(core.content(claimed_segments=1 << 31)))

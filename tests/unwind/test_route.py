@@ -6,7 +6,8 @@ import random
 
 import pytest
 
-from symserver.unwind import HINTS, Region, Unwinder
+from symserver.process.model import MemoryMap, listed_mapping
+from symserver.unwind import HINTS, Unwinder
 from symserver.wire.provider import SymbolProvider
 from tests.support.product import index, serving, symserver
 from tests.support.tools import build_id, build_program, run, split_program
@@ -145,7 +146,9 @@ def test_damaged_unwind_data_only_ends_the_stack(server, sampled, program):
     request, _ = sampled
     blob = server.get(f"/buildid/{build_id(program)}/cfi").body
     mapping = next(each for each in request["mappings"] if each["path"] == str(program))
-    region = Region(*(int(mapping[key], 16) for key in ("start", "end", "offset")), "ab", "prog")
+    region = listed_mapping(
+        *(int(mapping[key], 16) for key in ("start", "end", "offset")), "ab", "prog"
+    )
     samples = [(t["registers"], base64.b64decode(t["stack"])) for t in request["threads"][:30:3]]
     chance = random.Random(1)
     reasons = set()
@@ -154,7 +157,7 @@ def test_damaged_unwind_data_only_ends_the_stack(server, sampled, program):
         for _ in range(4):
             damaged[chance.randrange(len(blob))] = chance.randrange(256)
         unwinder = Unwinder(Serves(bytes(damaged)))
-        space = unwinder.address_space([region])
+        space = unwinder.address_space(MemoryMap([region]))
         for registers, stack in samples:
             reasons.add(
                 unwinder.unwind(space, "x86_64", registers, stack, registers["rsp"]).stopped

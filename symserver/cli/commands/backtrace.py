@@ -12,7 +12,8 @@ from symserver.cli.trace_options import add_trace_arguments, given_modules, repo
 from symserver.cores.backtrace import CoreUnwinder
 from symserver.cores.file import open_core
 from symserver.cores.text import backtrace_lines
-from symserver.process.identification import BuildIds, Coverage
+from symserver.process.coverage import Coverage
+from symserver.process.identification import BuildFinder
 from symserver.settings import Settings
 
 
@@ -32,8 +33,8 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
             open_symbolizer(settings) as symbolizer,
             open_core(file) as source,
         ):
-            build_ids = BuildIds(symbolizer, given, may_open_files=True)
-            backtrace = CoreUnwinder(Core(source), symbolizer, build_ids, given).backtrace(coverage)
+            finder = BuildFinder(symbolizer, given, may_open_files=True)
+            backtrace = CoreUnwinder(Core(source), symbolizer, finder).backtrace(coverage)
     except MalformedError as error:
         raise MalformedError(f"{arguments.core}: {error}") from None
     if arguments.json:
@@ -44,5 +45,5 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
     sys.stdout.flush()
     if backtrace.truncated:
         warn(f"{arguments.core} is cut short: check `ulimit -c`, or systemd's ProcessSizeMax")
-    report(build_ids, coverage)
+    report(finder, coverage)
     return 0

@@ -17,7 +17,7 @@ from indexer.base.text import printable
 from symserver.cli.asking import open_symbolizer, read_kallsyms_file
 from symserver.cli.console import UsageError
 from symserver.cli.trace_options import add_trace_arguments, given_modules, report
-from symserver.process.identification import BuildIds
+from symserver.process.identification import BuildFinder
 from symserver.profiles.convert import Format, Options, convert
 from symserver.profiles.jit import JitMaps
 from symserver.profiles.model import ChoiceError
@@ -71,8 +71,8 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
     beside = [] if source == "-" else [Path(source).parent]
     jit_maps = JitMaps(arguments.perf_map, [*beside, Path("/tmp")])
     with _opened(source) as stream, open_symbolizer(settings) as symbolizer:
-        build_ids = BuildIds(symbolizer, given, may_open_files=True)
-        resolver = ProfileResolver(symbolizer, build_ids, kallsyms, jit_maps.names)
+        finder = BuildFinder(symbolizer, given, may_open_files=True)
+        resolver = ProfileResolver(symbolizer, finder, kallsyms, jit_maps.names)
         try:
             converted = convert(stream, resolver, options)
         except MalformedError as error:
@@ -87,7 +87,7 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
         raise Error(f"{output}: {os_cause(error)}") from None
     for note in (*converted.notes, *jit_maps.notes()):
         print(printable(note), file=sys.stderr)
-    report(build_ids, converted.coverage)
+    report(finder, converted.coverage)
     return 0
 
 

@@ -15,7 +15,7 @@ from indexer.base.text import arriving_lines
 from symserver.cli.asking import open_symbolizer
 from symserver.cli.console import UsageError, say_json
 from symserver.cli.trace_options import add_trace_arguments, given_modules, report
-from symserver.process.identification import BuildIds
+from symserver.process.identification import BuildFinder
 from symserver.settings import Settings
 from symserver.text.rewriter import Rewriter, read_maps
 from symserver.wire.request import MOST_SOURCE_LINES
@@ -66,14 +66,14 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
                     " and `symserver profile` a perf.data"
                 )
         symbolizer = stack.enter_context(open_symbolizer(settings))
-        build_ids = BuildIds(symbolizer, given, may_open_files=True)
+        finder = BuildFinder(symbolizer, given, may_open_files=True)
         options = TraceOptions(arguments.style, arguments.source_lines)
-        rewriter = Rewriter(symbolizer, build_ids, maps, options)
+        rewriter = Rewriter(symbolizer, finder, maps, options)
         if arguments.json:
             say_json(rewriter.as_json([line for batch in arriving_lines(stream) for line in batch]))
         else:
             _copy(stream, rewriter)
-        report(build_ids, rewriter.coverage)
+        report(finder, rewriter.coverage)
     return 0
 
 

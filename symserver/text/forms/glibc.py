@@ -1,6 +1,6 @@
 """`/srv/app(+0x1295)[0x55fe8379a295]`, from glibc's `backtrace_symbols`."""
 
-from symserver.text.form import HEX, Form, FrameSite, pattern, place_in
+from symserver.text.form import HEX, Form, FrameSite, pattern
 
 _FRAME = pattern(
     r"""(?<![^\s()\[\]"'=:])([^\s()\[\]"'=:]++)"""
@@ -32,13 +32,4 @@ class Glibc(Form):
     def _read_static(self, line: str) -> FrameSite | None:
         if not self.maps or not (match := _STATIC.search(line)):
             return None
-        address = int(match[2], 16)
-        site = FrameSite(
-            span=match.span(1),
-            module="",
-            kind="runtime",
-            offset=address,
-            is_return=True,
-            address=address,
-        )
-        return place_in(self.maps, site)
+        return self.run_time_site(match.span(1), int(match[2], 16))

@@ -3,97 +3,73 @@
 from collections import defaultdict, deque
 from collections.abc import Sequence
 
-from symserver.process.maps import MapEntry
-from symserver.text.form import (
-    BUILD_ID,
-    FIRST_KERNEL_ADDRESS,
-    HEX,
-    KERNEL,
-    Form,
-    FrameSite,
-    function_of,
-    pattern,
-    place_in,
-    place_of,
-)
+from symserver.process import perf_lines
+from symserver.process.model import FIRST_KERNEL_ADDRESS, ProcessMapping
+from symserver.process.perf_lines import PERF_KERNEL
+from symserver.text.form import KERNEL, Form, FrameSite, function_of, place_of
 from symserver.wire.traces import TraceLine
 
-_TAIL = pattern(rf"(?:\[unknown\]|\+0x({HEX})) \(([/\[][^()]*+(?:\(deleted\))?)\)\s*+$")
-_SAMPLE = pattern(r"\d\.\d{6,9}:\s++(?:\d++\s++)?\S{1,200}:(?=\s)")
-# A log's prefix may look like hex ("Dec 25"), so the surest signs come first: perf's own tab, a
-# place just before a name without spaces, and the start of the text.
-_ADDRESSES = (
-    pattern(rf"\t *+({HEX}) (?=\S)"),
-    pattern(rf"(?<!\S)({HEX}) (?=\S++$)"),
-    pattern(rf"(?:^|(?<=:)) ++({HEX}) (?=\S)"),
-)
-# What --inline and -F +srcline put between the frames of one stack.
-_WITHIN_STACK = pattern(r"(?:\(inlined\)|:\d++|\S\[[0-9a-f]++\])$")
-_MMAP = pattern(rf"\[0x({HEX})\(0x({HEX})\) @ (?:0x)?({HEX})(?: <({BUILD_ID})>)?[^\[\]]*+\]: \S++ ")
-_KERNEL_MODULE = "[kernel.kallsyms]"
-_MAPPINGS_KEPT = 256  # of each file
+_MAPPINGS_KEPT = 256  # for each file, so that following a log takes bounded memory
 
 
 class Perf(Form):
     name = "perf"
-    hides_signals = False  # frame pointers skip the interrupted frame; by CFI perf has stepped back
+    # A walk by frame pointers skips the frame that a signal interrupted, and in a walk by call
+    # frame information perf has stepped back already.
+    hides_signals = False
 
-    def __init__(self, maps: Sequence[MapEntry]) -> None:
+    def __init__(self, maps: Sequence[ProcessMapping]) -> None:
         super().__init__(maps)
-        self._mapped = defaultdict[str, deque[MapEntry]](lambda: deque(maxlen=_MAPPINGS_KEPT))
-        self._was_kernel: bool | None = None  # the frame before, in this stack
+        self._mapped = defaultdict[str, deque[ProcessMapping]](lambda: deque(maxlen=_MAPPINGS_KEPT))
+        self._was_kernel: bool | None = None  # of the previous frame; None at the start of a stack
 
     def read(self, line: str) -> FrameSite | None:
-        tail = _TAIL.search(line)
-        sample = _SAMPLE.search(line)
-        bounds = (sample.end() if sample else 0, tail.start() + 1 if tail else 0)
-        head = next(filter(None, (address.search(line, *bounds) for address in _ADDRESSES)), None)
-        if not tail or not head:
-            if "PERF_RECORD_MMAP" in line:
-                self._note_mapping(line)
-            if sample or not _WITHIN_STACK.search(line):
+        if not (found := perf_lines.find_frame(line)):
+            if "PERF_RECORD_MMAP" in line and (record := perf_lines.parse_mmap(line)):
+                self._note_mapping(record[1])
+            if self._was_kernel is not None and not perf_lines.continues_stack(line):
                 self._was_kernel = None
             return None
-        address, module = int(head[1], 16), tail[2]
+        frame, (start, end), is_in_header = found
+        address, path = frame.address, frame.path or ""
         is_kernel = address >= FIRST_KERNEL_ADDRESS
-        is_return = not sample and self._was_kernel == is_kernel
-        self._was_kernel = None if sample else is_kernel
+        is_return = not is_in_header and self._was_kernel == is_kernel
+        self._was_kernel = None if is_in_header else is_kernel
         site = FrameSite(
-            span=(head.start(1), len(line.rstrip())),
-            module=module,
-            kind="runtime" if sample or is_kernel or module[0] == "[" else "file_offset",
+            span=(start, len(line.rstrip())),
+            module=path,
+            kind="runtime" if is_in_header or is_kernel or path[0] == "[" else "file_offset",
             offset=address,
             is_return=is_return,
             address=address,
             is_kernel=is_kernel,
-            label=head[1],
+            label=line[start:end],
         )
         if is_kernel:
-            site.module = KERNEL if module == _KERNEL_MODULE else module.strip("[]")
-            if tail[1]:
-                site.symbol, site.offset = line[head.end() : tail.start()], int(tail[1], 16)
-                site.kind = "virtual"
+            site.module = KERNEL if path == PERF_KERNEL else path.strip("[]")
+            if frame.offset is not None:
+                site.symbol, site.offset, site.kind = frame.symbol, frame.offset, "virtual"
         elif site.kind == "runtime":
-            given = [entry for entry in self.maps if entry.path == module]
-            place_in([*self._mapped.get(module, ()), *given], site)
+            # The text mixes processes, so their mappings may overlap. The newest one is taken.
+            given = [mapping for mapping in self.maps if mapping.path == path]
+            mappings = (*self._mapped.get(path, ()), *given)
+            site.place_in(next((m for m in mappings if m.holds(address - is_return)), None))
         return site
 
-    def _note_mapping(self, line: str) -> None:
-        if match := _MMAP.search(line):
-            start, size, offset = (int(number, 16) for number in match.group(1, 2, 3))
-            path = line[match.end() :].strip()
-            self._mapped[path].appendleft(MapEntry(start, start + size, "r-xp", offset, path))
-            if match[4]:
-                module = KERNEL if path.startswith(_KERNEL_MODULE) else path
-                if self.build_ids.get(module, match[4].lower()) != match[4].lower():
-                    self.build_ids = dict(self.build_ids)  # the other files are still mapped
-                self.build_ids[module] = match[4].lower()
+    def _note_mapping(self, mapping: ProcessMapping) -> None:
+        self._mapped[mapping.path].appendleft(mapping)
+        if build_id := mapping.module.build_id:
+            module = KERNEL if mapping.path.startswith(PERF_KERNEL) else mapping.path
+            if self.build_ids.get(module, build_id) != build_id:
+                # Earlier frames keep the old id, and the other files keep theirs.
+                self.build_ids = dict(self.build_ids)
+            self.build_ids[module] = build_id
 
     def spell(self, text: str, site: FrameSite, answer: TraceLine) -> list[str]:
-        tail = _TAIL.search(text)
+        path = perf_lines.path_of_frame(text)
         offset = f"+{answer.symbol.offset:#x}" if answer.symbol else ""
         lines = []
         for frame in answer.frames:
-            module = "inlined" if frame.inlined or not tail else tail[2]
+            module = "inlined" if frame.inlined else path
             lines.append(f"{site.label} {function_of(frame)}{offset} ({module}) {place_of(frame)}")
         return [line.rstrip() for line in lines]

@@ -1,6 +1,6 @@
 """`0:     0x55d88046881a - <unknown>`, from a stripped Rust program with RUST_BACKTRACE=full."""
 
-from symserver.text.form import HEX, Form, FrameSite, function_of, pattern, place_in, place_of
+from symserver.text.form import HEX, Form, FrameSite, function_of, pattern, place_of
 from symserver.wire.traces import TraceLine
 
 _FRAME = pattern(rf"(?<!\d)(\d{{1,6}}:\s++0x({HEX}) - )(<unknown>|__restore_rt\b)")
@@ -15,20 +15,11 @@ class Rust(Form):
         address = int(match[2], 16) if match else 0
         if not match or not address:  # a stack ends with 0x0
             return None
-        site = FrameSite(
-            span=match.span(),
-            module="",
-            kind="runtime",
-            offset=address,
-            is_return=True,
-            address=address,
-            label=match[1],
-        )
+        site = self.run_time_site(match.span(), address, match[1])
         if match[3].startswith("_"):
             site.symbol, site.offset, site.kind = match[3], 0, "virtual"
             site.module = "libc.so.6"
-            return site
-        return place_in(self.maps, site)
+        return site
 
     def spell(self, text: str, site: FrameSite, answer: TraceLine) -> list[str]:
         lines = []

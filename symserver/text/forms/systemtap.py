@@ -1,16 +1,8 @@
 """`0x4116fc : xmemdup+0x1c/0x40 [/bin/ls]` or `0x4116fc [/bin/ls+0x116fc]`, from SystemTap."""
 
 from indexer.base.text import printable
-from symserver.text.form import (
-    FIRST_KERNEL_ADDRESS,
-    HEX,
-    KERNEL,
-    Form,
-    FrameSite,
-    function_of,
-    location_of,
-    pattern,
-)
+from symserver.process.model import FIRST_KERNEL_ADDRESS
+from symserver.text.form import HEX, KERNEL, Form, FrameSite, function_of, location_of, pattern
 from symserver.wire.traces import TraceLine
 
 _FRAME = pattern(

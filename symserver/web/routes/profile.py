@@ -8,7 +8,7 @@ from aiohttp import web
 
 from indexer.base.errors import MalformedError
 from symserver.client.in_worker import ParentSymbolizer
-from symserver.process.identification import BuildIds
+from symserver.process.identification import BuildFinder, parse_given_builds
 from symserver.profiles.convert import Format, Options, convert
 from symserver.profiles.model import ChoiceError
 from symserver.profiles.resolve import ProfileResolver
@@ -16,7 +16,6 @@ from symserver.web.context import SERVICE
 from symserver.web.http.admission import ADMISSION, admitted
 from symserver.web.http.request_bodies import continue_later, spooled_body
 from symserver.web.inputs import run_on_input
-from symserver.wire.build_id import parse_build_id
 from symserver.wire.errors import RequestError
 from symserver.wire.exports import HINT_HEADER
 
@@ -45,10 +44,7 @@ async def profile(request: web.Request) -> web.Response:
         query = msgspec.convert(fields, ProfileQuery, strict=False)
     except (msgspec.ValidationError, UnicodeError) as error:
         raise RequestError(str(error)) from None
-    pairs = [text.rpartition("=") for text in query.module]
-    if not all(path for path, _, _ in pairs):
-        raise RequestError("module: give PATH=ID")
-    given = {path: parse_build_id(text, "module") for path, _, text in pairs}
+    given = parse_given_builds(query.module, "module")
     largest = request.app[SERVICE].options.limits.max_file_size
     options = Options(query.format, query.event or None, query.show_modules, max_file_size=largest)
     request.app[ADMISSION].check_room()
@@ -69,7 +65,7 @@ async def profile(request: web.Request) -> web.Response:
 def _convert(body: Path, given: dict[str, str], options: Options) -> tuple[bytes, list[str]]:
     """Runs in a worker."""
     symbolizer = ParentSymbolizer()
-    resolver = ProfileResolver(symbolizer, BuildIds(symbolizer, given, may_open_files=False))
+    resolver = ProfileResolver(symbolizer, BuildFinder(symbolizer, given, may_open_files=False))
     with body.open("rb") as stream:
         converted = convert(stream, resolver, options)
     return b"".join(converted.output), converted.summary

@@ -8,11 +8,10 @@ from aiohttp import web
 
 from indexer.base.text import detect_encoding
 from symserver.client.in_worker import ParentSymbolizer
-from symserver.process.identification import BuildIds
+from symserver.process.identification import BuildFinder, parse_given_builds
 from symserver.text.rewriter import Rewriter, read_maps, split_lines
 from symserver.web.http.request_bodies import admitted_body, continue_later
 from symserver.web.inputs import run_on_input
-from symserver.wire.build_id import parse_build_id
 from symserver.wire.errors import RequestError
 from symserver.wire.exports import HINT_HEADER
 from symserver.wire.traces import TraceOptions, TraceRequest
@@ -45,7 +44,7 @@ def _from_json(body: bytes) -> TraceRequest:
         asked = msgspec.json.decode(body.removeprefix(b"\xef\xbb\xbf"), type=TraceRequest)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise RequestError(str(error)) from None
-    asked.modules = {path: parse_build_id(id, "modules") for path, id in asked.modules.items()}
+    asked.modules = parse_given_builds(asked.modules, "modules")
     return asked
 
 
@@ -63,8 +62,8 @@ def _rewrite(
     asked = decode(body)
     maps = read_maps(split_lines(asked.maps), "maps") if asked.maps.strip() else []
     symbolizer = ParentSymbolizer()
-    build_ids = BuildIds(symbolizer, asked.modules, may_open_files=False)
-    rewriter = Rewriter(symbolizer, build_ids, maps, options)
+    finder = BuildFinder(symbolizer, asked.modules, may_open_files=False)
+    rewriter = Rewriter(symbolizer, finder, maps, options)
     lines = split_lines(asked.text)
     if wants_json:
         return msgspec.json.encode(rewriter.as_json(lines)), ""

@@ -2,7 +2,7 @@
 
 from aiohttp import web
 
-from symserver.unwind.job import unwind_in_worker
+from symserver.unwind.requests import unwind_in_worker
 from symserver.web.context import SERVICE
 from symserver.web.http.request_bodies import admitted_body, continue_later
 from symserver.web.inputs import run_on_input

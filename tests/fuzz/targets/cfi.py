@@ -7,7 +7,8 @@ from indexer.elf.file import MAGIC, ElfFile
 from indexer.tables import call_frames
 from indexer.tables.call_frames_builder import collect
 from indexer.tables.debug_file import DebugFile
-from symserver.unwind import HINTS, Region, Unwinder
+from symserver.process.model import MemoryMap, listed_mapping
+from symserver.unwind import HINTS, Unwinder
 from tests.fuzz.targets._symbolizer import Inventor
 from tests.fuzz.targets._unwindable import library, stack_of_returns
 
@@ -41,7 +42,7 @@ def run(data):
     info = call_frames.decode(blob)
     architecture = _BY_MACHINE.get(info.machine, UNWINDABLE["x86_64"])
     unwinder = Unwinder(Inventor(blob))
-    space = unwinder.address_space([Region(_CODE, 2 * _CODE, 0, "ab", "/lib")])
+    space = unwinder.address_space(MemoryMap([listed_mapping(_CODE, 2 * _CODE, 0, "ab", "/lib")]))
     registers = dict.fromkeys(architecture.registers.values(), _STACK + 32)
     registers[architecture.registers[architecture.sp]] = _STACK
     for code in info.segments[:2]:

@@ -10,7 +10,8 @@ from indexer.tables.call_frames_builder import collect
 from indexer.tables.debug_file import DebugFile
 from symserver.cores.backtrace import CoreUnwinder
 from symserver.cores.text import backtrace_lines
-from symserver.process.identification import BuildIds, Coverage
+from symserver.process.coverage import Coverage
+from symserver.process.identification import BuildFinder
 from tests.fuzz.targets._symbolizer import Inventor
 from tests.fuzz.targets._unwindable import FLAGS, library, stack_of_returns
 from tests.unwind.made_cores import MadeCore
@@ -40,9 +41,9 @@ def seeds(directory):
 
 def run(data):
     symbolizer, coverage = Inventor(), Coverage()
-    build_ids = BuildIds(symbolizer, {}, may_open_files=False)
-    unwinder = CoreUnwinder(Core(MemorySource(data)), symbolizer, build_ids, {})
+    finder = BuildFinder(symbolizer, {}, may_open_files=False)
+    unwinder = CoreUnwinder(Core(MemorySource(data)), symbolizer, finder)
     backtrace = unwinder.backtrace(coverage)
     msgspec.json.encode(backtrace)
     assert list(backtrace_lines(backtrace))
-    assert [*build_ids.notes(), *coverage.lines()]
+    assert [*finder.notes(), *coverage.lines()]

@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 import zstandard
 
 from indexer.base.text import printable
-from symserver.process.identification import BuildIds
+from symserver.process.identification import BuildFinder
 from symserver.profiles.convert import Format, Options, convert
 from symserver.profiles.model import ChoiceError
 from symserver.profiles.resolve import ProfileResolver
@@ -55,7 +55,7 @@ def _compressed(recording):
 
 def _convert(content, options):
     symbolizer = Inventor()
-    resolver = ProfileResolver(symbolizer, BuildIds(symbolizer, {}, may_open_files=False))
+    resolver = ProfileResolver(symbolizer, BuildFinder(symbolizer, {}, may_open_files=False))
     return b"".join(convert(io.BytesIO(content), resolver, options).output)
 
 

@@ -5,7 +5,7 @@ from typing import get_args
 import msgspec
 
 from indexer.base.text import printable
-from symserver.process.identification import BuildIds
+from symserver.process.identification import BuildFinder
 from symserver.process.maps import parse_maps
 from symserver.text.rewriter import Rewriter, split_lines
 from symserver.wire.traces import Style, TraceOptions
@@ -21,9 +21,9 @@ def seeds(directory):
 def run(data):
     text = data.decode("utf-8", "surrogateescape")
     lines, symbolizer = split_lines(text), Inventor()
-    build_ids = BuildIds(symbolizer, {}, may_open_files=False)
+    finder = BuildFinder(symbolizer, {}, may_open_files=False)
     options = TraceOptions(get_args(Style)[len(data) % 2])
-    trace = Rewriter(symbolizer, build_ids, parse_maps(lines), options).as_json(lines)
+    trace = Rewriter(symbolizer, finder, parse_maps(lines), options).as_json(lines)
     msgspec.json.encode(trace)
     # Only the input's own control characters come out.
     assert all(printable(each) == each for each in set(trace.text) - set(text) - {"\n"})

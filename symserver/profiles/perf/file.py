@@ -13,7 +13,7 @@ import zstandard
 
 from indexer.base.errors import LimitError, MalformedError
 from indexer.base.text import to_text
-from symserver.profiles.perf_events import Event, word_at
+from symserver.profiles.perf.events import Event, word_at
 
 MAGICS = (b"PERFILE2", b"2ELIFREP", b"PERFFILE")
 SAMPLE = 9

@@ -7,36 +7,37 @@ import struct
 import zstandard
 
 from indexer.base.errors import MalformedError
-from symserver.process.identification import BuildIds
+from symserver.process.identification import BuildFinder
+from symserver.process.model import MemoryMap, ProcessModule
 from symserver.profiles import model
-from symserver.profiles.mappings import MemoryMap
-from symserver.profiles.model import Binary, Profile, ProfileSite, SampledStack
-from symserver.profiles.perf_events import Event, Sample
-from symserver.profiles.perf_file import SAMPLE, PerfFile
-from symserver.profiles.perf_sideband import KERNEL_MODE, MODE_MASK, USER_MODE, Sideband
-from symserver.profiles.perf_unwinding import SampleUnwinder
+from symserver.profiles.model import Profile, ProfileSite, SampledStack
+from symserver.profiles.perf.events import Event, Sample
+from symserver.profiles.perf.file import SAMPLE, PerfFile
+from symserver.profiles.perf.sideband import KERNEL_MODE, MODE_MASK, USER_MODE, Sideband
+from symserver.profiles.perf.unwinding import SampleUnwinder
 from symserver.wire.provider import SymbolProvider
 
 # In a call chain, these say whose addresses follow.
 _FIRST_MARKER = (1 << 64) - 4095
 _MODE_BY_MARKER = {(1 << 64) - 128: KERNEL_MODE, (1 << 64) - 512: USER_MODE}
 _DEFERRED_MARKER = (1 << 64) - 640
-_GUEST = Binary("opaque", "[guest]", problem="the code is a virtual machine's or a hypervisor's.")
+_GUEST = ProcessModule(
+    "opaque", "[guest]", reason="the code is a virtual machine's or a hypervisor's."
+)
 
 
 def read_perf_data(
     stream: io.BufferedIOBase,
     event: str | None,
     symbolizer: SymbolProvider,
-    build_ids: BuildIds,
+    finder: BuildFinder,
     max_file_size: int,
 ) -> Profile:
     try:
         file = PerfFile(stream, max_file_size)
-        sideband = Sideband(file)
-        return _Reader(file, sideband, SampleUnwinder(file.machine, symbolizer, build_ids)).read(
-            event
-        )
+        sideband = Sideband(file)  # in a piped recording, this pass also finds the machine
+        unwinder = SampleUnwinder(file.machine, symbolizer, finder)
+        return _Reader(file, sideband, unwinder).read(event)
     except (struct.error, OverflowError):
         raise MalformedError("the recording is damaged: a record lacks some fields") from None
     except zstandard.ZstdError as error:
@@ -118,6 +119,6 @@ class _Reader:
         if layout is None:
             return self._profile.number(ProfileSite(_GUEST, address))
         if mapping := layout.find(address):
-            return self._profile.number(mapping.site(address))
+            return self._profile.number(model.site_in(mapping, address))
         nowhere = model.UNMAPPED_KERNEL if mode == KERNEL_MODE else model.UNMAPPED
         return self._profile.number(ProfileSite(nowhere, address))

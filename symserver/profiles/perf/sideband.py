@@ -5,11 +5,18 @@ import struct
 from collections import Counter, defaultdict
 
 from indexer.base.text import path_text, to_text
-from symserver.profiles.mappings import ProcessMapping, kernel_mapping, user_mapping
-from symserver.profiles.model import KERNEL, VDSO, Binary
-from symserver.profiles.perf_events import Event, word_at
-from symserver.profiles.perf_file import SAMPLE, PerfFile, c_string
-from symserver.profiles.timeline import Timeline
+from symserver.process.model import (
+    VDSO,
+    ProcessMapping,
+    ProcessModule,
+    listed_mapping,
+    names_a_file,
+)
+from symserver.process.perf_lines import PERF_KERNEL
+from symserver.profiles.mappings import kernel_mapping, user_mapping
+from symserver.profiles.perf.events import Event, word_at
+from symserver.profiles.perf.file import SAMPLE, PerfFile, c_string
+from symserver.profiles.perf.timeline import Timeline
 from symserver.profiles.vdso import vdso_id_of_kernel
 
 MODE_MASK, KERNEL_MODE, USER_MODE = 7, 1, 2
@@ -65,7 +72,7 @@ class Sideband:
         elif kind == _KSYMBOL:
             start, size, _, flags = struct.unpack_from("<QIHH", record)
             if not flags & _UNREGISTERED:
-                code, name = Binary("kernel_module", "[bpf]"), to_text(c_string(record[16:]))
+                code, name = ProcessModule("kernel_module", "[bpf]"), to_text(c_string(record[16:]))
                 self.timeline.map_kernel(time, ProcessMapping(start, start + size, 0, code, name))
         else:
             self._map(time, kind, misc, record)
@@ -73,24 +80,27 @@ class Sideband:
     def _map(self, time: int, kind: int, misc: int, record: bytes) -> None:
         pid, start, size, offset = struct.unpack_from("<I4x3Q", record)
         path = os.fsdecode(c_string(record[32 if kind == _MMAP else 64 :]))
-        listed = self._file.build_ids.get(KERNEL if path.startswith(KERNEL) else path, set())
+        listed = self._file.build_ids.get(
+            PERF_KERNEL if path.startswith(PERF_KERNEL) else path, set()
+        )
         build_id = min(listed, default=None)
         is_ambiguous = len(listed) > 1
         if kind == _MMAP2 and misc & _HAS_BUILD_ID:
             length, padded = struct.unpack_from("<B3x20s", record, 32)
             if any(padded[:length]):
                 build_id, is_ambiguous = padded[:length].hex(), False
-        elif kind == _MMAP2 and not path.startswith(("//", "/memfd:", "/dev/", "/SYSV", "[")):
+        elif kind == _MMAP2 and names_a_file(path) and not path.startswith("/dev/"):
             self._inodes[path].add(word_at(record, 40))
-        if path.startswith(KERNEL) and build_id:
+        if path.startswith(PERF_KERNEL) and build_id:
             self._vdso_id = vdso_id_of_kernel(build_id)
         elif path == VDSO:  # --buildid-mmap leaves its id out, and 32-bit processes have another
             build_id = (build_id or self._vdso_id) if start >> 32 else None
+        mapping = listed_mapping(start, start + size, offset, build_id, path)
         if misc & MODE_MASK == KERNEL_MODE:
-            self.timeline.map_kernel(time, kernel_mapping(start, size, offset, path, build_id))
+            self.timeline.map_kernel(time, kernel_mapping(mapping))
         elif misc & MODE_MASK == USER_MODE:
-            mapping = user_mapping(pid, start, size, offset, path, build_id)
+            mapping = user_mapping(pid, mapping)
             if is_ambiguous:
-                problem = f"{len(listed)} builds had this path: record with --buildid-mmap."
-                mapping = mapping._replace(binary=Binary("opaque", path, problem=problem))
+                reason = f"{len(listed)} builds had this path: record with --buildid-mmap."
+                mapping = mapping._replace(module=ProcessModule("opaque", path, reason=reason))
             self.timeline.map(time, pid, mapping)

@@ -6,12 +6,11 @@ from collections.abc import Iterator
 
 from indexer import arch
 from indexer.arch.model import UnwindableArchitecture
-from symserver.process.identification import BuildIds
-from symserver.profiles.mappings import MemoryMap
-from symserver.profiles.model import VDSO
-from symserver.profiles.perf_events import UserState
+from symserver.process.identification import BuildFinder
+from symserver.process.model import VDSO, MemoryMap, ProcessModule
+from symserver.profiles.perf.events import UserState
 from symserver.profiles.vdso import own_vdso
-from symserver.unwind import HINTS, Region, Unwinder
+from symserver.unwind import HINTS, Unwinder
 from symserver.wire.provider import SymbolProvider
 
 _TRUNCATED = "stack_truncated. Save more of each, as with --call-graph dwarf,65528."
@@ -25,16 +24,16 @@ def _places(architecture: UnwindableArchitecture, mask: int) -> list[tuple[str, 
 
 
 class SampleUnwinder:
-    def __init__(self, machine: str, symbolizer: SymbolProvider, build_ids: BuildIds) -> None:
+    def __init__(self, machine: str, symbolizer: SymbolProvider, finder: BuildFinder) -> None:
         self._machine = machine
         self._early_ends = Counter[str]()
         self._guessed = 0
-        self._build_ids = build_ids
+        self._finder = finder
         self._unwinder = Unwinder(symbolizer)
         if vdso := own_vdso():
             self._unwinder.add_image(vdso.build_id, vdso.image)
         self._space = functools.lru_cache(256)(
-            lambda layout: self._unwinder.address_space(self._regions(layout))
+            lambda layout: self._unwinder.address_space(layout.with_build_ids(self._build_id_of))
         )
 
     def unwind(self, layout: MemoryMap, mask: int, state: UserState) -> list[int]:
@@ -52,14 +51,13 @@ class SampleUnwinder:
         stack = self._unwinder.unwind(
             self._space(layout), architecture.name, registers, state.stack, stack_address
         )
-        steps = zip(stack.addresses, stack.is_return_address, strict=True)
-        addresses = [address - is_return for address, is_return in steps]
+        addresses = [address - is_return for address, is_return in stack.frames()]
         self._guessed += bool(stack.guessed)
         if stack.stopped == "stack_truncated":
             self._early_ends[_TRUNCATED] += 1
         elif stack.stopped:
             last = layout.find(addresses[-1]) if addresses else None
-            place = f" in {last.binary.label}" if last else ""
+            place = f" in {last.module.label}" if last else ""
             self._early_ends[f"{stack.stopped}{place}. {HINTS[stack.stopped]}"] += 1
         return addresses
 
@@ -72,11 +70,8 @@ class SampleUnwinder:
                 " and may lack a frame there"
             )
 
-    def _regions(self, layout: MemoryMap) -> list[Region]:
-        regions = []
-        for start, end, offset, binary, _ in layout.mappings:
-            build_id = binary.build_id
-            if binary.kind == "file" and binary.path != VDSO:
-                build_id = self._build_ids.find(binary.path, build_id).build_id
-            regions.append(Region(start, end, offset, build_id, binary.path))
-        return regions
+    def _build_id_of(self, module: ProcessModule) -> str | None:
+        """Unwinding needs the builds before any address is known, so there is no evidence yet."""
+        if module.kind == "file" and module.path != VDSO:
+            return self._finder.identify(module, ()).build_id
+        return module.build_id

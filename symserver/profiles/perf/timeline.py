@@ -8,8 +8,8 @@ from bisect import bisect_right
 from collections import defaultdict
 from typing import Generic, TypeVar
 
-from symserver.profiles.mappings import MemoryMap, ProcessMapping
-from symserver.profiles.model import jit_binary
+from symserver.process.model import MemoryMap, ProcessMapping
+from symserver.profiles.model import jit_module
 
 Value = TypeVar("Value")
 _LAYOUTS_KEPT = 4
@@ -44,8 +44,8 @@ class _Image(_History[ProcessMapping]):
             return self._inherited
         if count not in self._layouts:
             known = max((other for other in self._layouts if other < count), default=0)
-            earlier = self._layouts.get(known, self._inherited)
-            self._layouts[count] = MemoryMap(earlier, self.values[known:count])
+            earlier = self._layouts.get(known, self._inherited) or MemoryMap()
+            self._layouts[count] = earlier.overlaid(self.values[known:count])
             if len(self._layouts) > _LAYOUTS_KEPT:
                 del self._layouts[next(iter(self._layouts))]
         return self._layouts[count]
@@ -73,8 +73,8 @@ class Timeline:
         inherited = self.layout(time, parent)
         image = self.start_image(time, pid, inherited)
         for mapping in inherited.made_at_run_time:
-            binary = jit_binary(pid, *mapping.binary.pids[-_ANCESTORS_KEPT:])
-            image.add(time, mapping._replace(binary=binary))
+            module = jit_module(pid, *mapping.module.pids[-_ANCESTORS_KEPT:])
+            image.add(time, mapping._replace(module=module))
 
     def rename(self, time: int, tid: int, name: str) -> None:
         self._names[tid].add(time, name)

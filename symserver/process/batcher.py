@@ -1,0 +1,100 @@
+"""Looks up the addresses of crash text, profiles and stacks, many in each request."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import NamedTuple
+
+from symserver.wire.provider import SymbolProvider
+from symserver.wire.request import Address, Anchor, Kind, Module
+from symserver.wire.response import ModuleResult, Result
+
+_ADDRESSES_PER_REQUEST = 2000
+
+
+class AddressBasis(NamedTuple):
+    """A build, and how addresses in it are to be read.
+
+    `runtime` addresses are the kernel's. They need `base`: the address of the symbol `anchor`, or
+    without an anchor that of a kernel module's .text.
+    """
+
+    build_id: str
+    kind: Kind
+    base: int = 0
+    anchor: str = ""
+
+
+class CodeAddress(NamedTuple):
+    basis: AddressBasis
+    offset: int  # from `symbol` if there is one, or else the address itself
+    is_return: bool = False
+    symbol: str | None = None
+
+
+class AddressAnswer(NamedTuple):
+    result: Result
+    reason: str | None  # tells the user why there is no function name; None if there is one
+    build_hint: str | None = None  # is about the build as a whole, such as that it is not stored
+
+
+def unresolved(code: str, hint: str) -> AddressAnswer:
+    """The answer for an address that cannot be looked up. `code` goes into its `reasons`."""
+    return AddressAnswer(Result(frames=[], reasons=[code], hint=hint), hint)
+
+
+class Batcher:
+    """Remembers its answers. `fetch` what you will need first, so that few requests are made."""
+
+    def __init__(self, symbolizer: SymbolProvider, source_lines: int = 0) -> None:
+        self._symbolizer = symbolizer
+        self._source_lines = source_lines
+        self._answers: dict[CodeAddress, AddressAnswer] = {}
+
+    def __getitem__(self, address: CodeAddress) -> AddressAnswer:
+        if address not in self._answers:
+            self.fetch([address])
+        return self._answers[address]
+
+    def fetch(self, addresses: Iterable[CodeAddress]) -> None:
+        wanted = [address for address in dict.fromkeys(addresses) if address not in self._answers]
+        self._answers.update(self.stream(wanted))
+
+    def stream(
+        self, addresses: Iterable[CodeAddress]
+    ) -> Iterator[tuple[CodeAddress, AddressAnswer]]:
+        """Yields answers without remembering them, for callers that have very many addresses."""
+        remaining = iter(addresses)
+        while batch := list(islice(remaining, _ADDRESSES_PER_REQUEST)):
+            groups = defaultdict[AddressBasis, list[CodeAddress]](list)
+            for address in batch:
+                groups[address.basis].append(address)
+            asked = [_wire_module(basis, group) for basis, group in groups.items()]
+            modules = self._symbolizer.symbolize(asked, source_lines=self._source_lines)
+            for group, module in zip(groups.values(), modules, strict=True):
+                for address, result in zip(group, module.results, strict=True):
+                    yield address, AddressAnswer(result, _reason(module, result), module.hint)
+
+
+def _wire_module(basis: AddressBasis, addresses: list[CodeAddress]) -> Module:
+    module = Module(basis.build_id, list(map(_wire_address, addresses)), basis.kind)
+    if basis.anchor:
+        module.anchor = Anchor(basis.anchor, basis.base)
+    elif basis.base:
+        module.sections = {".text": basis.base}
+    return module
+
+
+def _wire_address(address: CodeAddress) -> int | Address:
+    offset = address.offset % (1 << 64)
+    if address.symbol is not None:
+        return Address(symbol=address.symbol, offset=offset, return_address=address.is_return)
+    return Address(address=offset, return_address=True) if address.is_return else offset
+
+
+def _reason(module: ModuleResult, result: Result) -> str | None:
+    if result.frames and result.frames[-1].function:
+        return None
+    if "module_unavailable" in result.reasons:
+        return f"build {module.build_id} is {module.status}. {module.hint or ''}".strip()
+    return f"{', '.join(result.reasons)}. {result.hint or ''}".strip()

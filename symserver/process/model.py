@@ -1,0 +1,148 @@
+"""A process's modules, where they were mapped, and what an input says about their code."""
+
+import os
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from operator import attrgetter
+from typing import Literal, NamedTuple
+
+from indexer.base.text import path_text
+from symserver.wire.request import Kind
+
+VDSO = "[vdso]"
+FIRST_KERNEL_ADDRESS = 1 << 63
+# The kernel and perf give paths that start like this to memory that no file backs.
+_ANONYMOUS = (
+    "//anon",
+    "/anon_hugepage",
+    "/dev/zero",
+    "/SYSV",
+    "/memfd:",
+    "[heap",
+    "[stack",
+    "[anon",
+)
+_start = attrgetter("start")
+
+
+def is_anonymous(path: str) -> bool:
+    return path.startswith(_ANONYMOUS)
+
+
+def names_a_file(path: str) -> bool:
+    """Whether a mapping with this path holds an ELF file, as the vDSO also does."""
+    return path == VDSO or not (path[:1] in ("", "[") or is_anonymous(path))
+
+
+class ProcessModule(NamedTuple):
+    """Something that holds code: a program, a library, the kernel, or a JIT compiler's output.
+
+    An `unplaced` module is a file whose mapping the input does not give. Nothing can be looked up
+    in an `opaque` one, and its `reason` says why.
+    """
+
+    kind: Literal["file", "unplaced", "kernel", "kernel_module", "jit", "opaque"]
+    path: str
+    build_id: str | None = None
+    base: int = 0  # the address of the kernel's `anchor` or a kernel module's .text; 0 if unknown
+    anchor: str = ""  # a symbol of the kernel, such as _text
+    pids: tuple[int, ...] = ()  # for JIT code: its process, then those it was inherited from
+    reason: str = ""
+
+    @property
+    def is_kernel(self) -> bool:
+        return self.kind in ("kernel", "kernel_module")
+
+    @property
+    def label(self) -> str:
+        if self.kind == "kernel":
+            return "kernel"
+        return path_text(os.path.basename(self.path)).strip("[]") or "unknown"
+
+
+class ProcessMapping(NamedTuple):
+    """The module's bytes from `offset` on lie at the addresses from `start` up to `end`."""
+
+    start: int
+    end: int
+    offset: int
+    module: ProcessModule
+    function: str = ""  # set if the whole mapping is one function, as a BPF program is
+    is_executable: bool = True
+
+    @property
+    def path(self) -> str:
+        return self.module.path
+
+    def holds(self, address: int) -> bool:
+        return self.start <= address < self.end
+
+    def file_offset(self, address: int) -> int:
+        return (address - self.start + self.offset) % (1 << 64)
+
+
+def listed_mapping(
+    start: int, end: int, offset: int, build_id: str | None, path: str, is_executable: bool = True
+) -> ProcessMapping:
+    """A mapping as its input lists it. The path may be empty, or end in ` (deleted)`."""
+    module = ProcessModule("file" if build_id or names_a_file(path) else "jit", path, build_id)
+    return ProcessMapping(start, end, offset, module, "", is_executable)
+
+
+class MemoryMap:
+    """What was mapped where in one process, at one moment."""
+
+    def __init__(self, mappings: Iterable[ProcessMapping] = ()) -> None:
+        """The mappings must not overlap. Those that may are added with `overlaid`."""
+        self.mappings = sorted(mappings, key=_start)
+
+    def find(self, address: int) -> ProcessMapping | None:
+        place = bisect_right(self.mappings, address, key=_start) - 1
+        return self.mappings[place] if place >= 0 and address < self.mappings[place].end else None
+
+    def overlaid(self, added: Iterable[ProcessMapping]) -> "MemoryMap":
+        """A copy in which each added mapping hides what it covers of earlier ones, as mmap does."""
+        copy = MemoryMap()
+        copy.mappings += self.mappings
+        for mapping in added:
+            if mapping.start < mapping.end:
+                copy._add(mapping)
+        return copy
+
+    def with_build_ids(self, build_id_of: Callable[[ProcessModule], str | None]) -> "MemoryMap":
+        """A copy in which each module has the build-id that the function gives it."""
+        return MemoryMap(
+            mapping
+            if (build_id := build_id_of(mapping.module)) == mapping.module.build_id
+            else mapping._replace(module=mapping.module._replace(build_id=build_id))
+            for mapping in self.mappings
+        )
+
+    @cached_property
+    def made_at_run_time(self) -> list[ProcessMapping]:
+        return [mapping for mapping in self.mappings if mapping.module.kind == "jit"]
+
+    def _add(self, new: ProcessMapping) -> None:
+        first = bisect_left(self.mappings, new.start, key=_start)
+        if first and self.mappings[first - 1].end > new.start:
+            first -= 1
+        last = bisect_left(self.mappings, new.end, first, key=_start)
+        covered, pieces = self.mappings[first:last], [new]
+        if covered and covered[0].start < new.start:
+            pieces.insert(0, covered[0]._replace(end=new.start))
+        if covered and (old := covered[-1]).end > new.end:
+            pieces.append(old._replace(start=new.end, offset=old.offset + new.end - old.start))
+        self.mappings[first:last] = pieces
+
+
+class Observation(NamedTuple):
+    """What an input says about one address in a module. It is evidence of which build ran."""
+
+    kind: Kind
+    offset: int  # from `symbol` if there is one, or else an address of this `kind`
+    is_return: bool = False  # it follows a call, and nobody has stepped it back into that call
+    symbol: str | None = None
+    size: int | None = None  # of `symbol`, as kallsyms counts it
+    run_time_address: int | None = None  # if the input prints that as well
+    stated_name: tuple[str, int] | None = None  # the function and offset printed beside an address

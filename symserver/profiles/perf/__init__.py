@@ -1,0 +1,1 @@
+"""Reads what perf records: perf.data (`data`), and the text of `perf script` (`script`)."""
