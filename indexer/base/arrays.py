@@ -17,7 +17,7 @@ _SPREAD = cython.declare(uint64_t, 0x9E3779B97F4A7C15)
 
 
 def _digit_count(value: uint64_t) -> uint64_t:
-    if value < 1_000_000:  # without a branch for each length
+    if value < 1_000_000:  # adding up comparisons avoids a branch for each length
         return 1 + (value > 9) + (value > 99) + (value > 999) + (value > 9999) + (value > 99999)
     return 6 + _digit_count(value // 1_000_000)
 
@@ -55,7 +55,7 @@ class Column:
             return first
         items: cython.p_ulonglong = cython.cast(cython.p_ulonglong, self.data)
         count: uint64_t = last - first
-        while count > 1:  # no branch on the data: random keys would mispredict every other step
+        while count > 1:  # a branch on the data would be mispredicted half of the time
             half: uint64_t = count >> 1
             first += half if items[first + half] <= value else 0
             count -= half
@@ -115,7 +115,7 @@ class Vector:
         self.size = size
 
     def order(self) -> Vector:
-        """The positions that would sort this array. A stable radix sort."""
+        """Lists the positions of the items in ascending order of value, by a stable radix sort."""
         count: uint64_t = self.size
         keys: cython.p_ulonglong = self.data
         source: Vector = Vector()
@@ -135,7 +135,7 @@ class Vector:
             if differing >> shift & mask:
                 starts.size = 0
                 starts.resize(mask + 2)
-                places: cython.p_ulonglong = starts.data  # by digit: where its next item goes
+                places: cython.p_ulonglong = starts.data  # where each digit's next item goes
                 for at in range(count):
                     places[(keys[at] >> shift & mask) + 1] += 1
                 for at in range(mask):
@@ -158,7 +158,7 @@ class Vector:
         return picked
 
     def freeze(self, width: uint64_t) -> Column:
-        """A copy as a Column. Width 4 keeps the low half of each item."""
+        """Copies the items into a Column. A width of 4 keeps only the low half of each."""
         column: Column = Column(bytearray(self.size * width), width)
         index: uint64_t
         if width == 4:
@@ -196,7 +196,9 @@ class IntMap:
 
     def put(self, key: uint64_t, value: uint64_t) -> None:
         slot: uint64_t
-        if self.size * 4 >= self._slots.size:  # half full
+        if (
+            self.size * 4 >= self._slots.size
+        ):  # the table is half full, since an entry takes two slots
             old: Vector = self._slots
             grown: Vector = Vector()
             grown.resize(old.size * 4)
@@ -252,7 +254,7 @@ class Sink:
             value //= 10
 
     def signed_list(self, values: cython.p_ulonglong, count: uint64_t) -> None:
-        """`[1,-1,3]`, where the only negative number is -1."""
+        """Writes a JSON list such as `[1,-1,3]`. A value with all bits set is written as -1."""
         start: uint64_t = self.size
         text: cython.p_char = self._extend(21 * count + 2)
         at: uint64_t = 0
@@ -288,7 +290,7 @@ class Sink:
             value >>= 4
 
     def take(self) -> bytes:
-        """Everything written so far, which the sink then forgets."""
+        """Returns everything written so far, and empties the sink."""
         data: bytes = self._data[: self.size] if self.size else b""
         self.size = 0
         return data

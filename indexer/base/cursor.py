@@ -9,7 +9,7 @@ from indexer.base.source import ByteSource
 
 
 class Cursor:
-    """A position in a Source, which it pages in as it moves.
+    """A position in a ByteSource, whose pages it loads as it moves.
 
     Two invariants make one comparison enough for a read: `pos <= end < 2**63`, and
     `_readable_end` is 0 unless the loaded page starts at or before `pos`.
@@ -89,7 +89,7 @@ class Cursor:
         self.pos += width
         value: uint64_t = 0
         index: uint64_t
-        if width == 4 and not self.big_endian:  # which the compiler makes one load
+        if width == 4 and not self.big_endian:  # the C compiler turns this into a single load
             value = data[0] | data[1] << 8 | data[2] << 16 | cython.cast(uint64_t, data[3]) << 24
         elif self.big_endian:
             for index in range(width):
@@ -104,7 +104,7 @@ class Cursor:
         return cython.cast(int64_t, value << (64 - 8 * width)) >> (64 - 8 * width)
 
     def uleb(self) -> uint64_t:
-        if self.pos < self._readable_end:  # most take one byte
+        if self.pos < self._readable_end:  # most values take only one byte
             first: uint64_t = self._data[self.pos - self._page_start]
             if first < 0x80:
                 self.pos += 1

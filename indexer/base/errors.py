@@ -18,7 +18,7 @@ class StoreError(Error):
 
 
 class UnavailableError(StoreError):
-    """The database or the bucket cannot be used just now. That says nothing of what it holds."""
+    """The database or the bucket cannot be used just now. What was asked for may still exist."""
 
 
 class DamagedError(StoreError):
@@ -34,7 +34,7 @@ class WorkerError(Error):
 
 
 class WorkerLostError(WorkerError):
-    """A job cost its worker's life."""
+    """A worker process died, or was stopped, before it finished its job."""
 
 
 class JobTimeoutError(WorkerLostError):

@@ -32,7 +32,7 @@ class Limits:
     # The slowest job inflates the whole .debug_info of a build.
     decode_timeout: float = setting(positive(duration), "5m", "The time for one decoding job.")
     index_timeout: float = setting(positive(duration), "1h", "The time to index a file or package.")
-    # One or two deaths may be the system's doing, and not the build's.
+    # One or two deaths may have another cause than the build, such as a machine short of memory.
     max_worker_deaths: int = setting(integer(1), 3, "How many workers one build's jobs may end.")
     set_aside_time: float = setting(duration, "1h", "How long a build stays set aside.")
     # A large profile has a million addresses.

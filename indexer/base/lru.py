@@ -40,7 +40,7 @@ class LruCache(Generic[Key, Value]):
                 self._on_evict(oldest)
 
     def pop(self, key: Key) -> Value | None:
-        """Hands the value back to the caller, so `on_evict` does not see it."""
+        """Removes the entry and returns its value, without calling `on_evict`."""
         if (entry := self._entries.pop(key, None)) is None:
             return None
         self.weight -= entry[1]

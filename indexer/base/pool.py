@@ -1,4 +1,4 @@
-"""Supervised worker processes. A worker that dies or overruns costs its own job and no other."""
+"""Supervised worker processes. When a worker dies or runs out of time, only its own job fails."""
 
 import asyncio
 import contextlib
@@ -17,7 +17,7 @@ from indexer.base.worker import HEADER_SIZE
 Result = TypeVar("Result")
 Arguments = TypeVarTuple("Arguments")
 
-# A fresh interpreter, not multiprocessing: that would import the user's main script again.
+# Workers are fresh interpreters, because multiprocessing would import the user's main script again.
 _PROGRAM = "import sys; from indexer.base.worker import main; main(*map(int, sys.argv[1:]))"
 _STOPPED = "the workers have been stopped"
 
@@ -48,8 +48,9 @@ class _Worker:
                 stdout=asyncio.subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
                 env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
-                # Ctrl-C is for the parent, which stops its workers. Not a session of its own:
-                # Linux would then share out the processors by session, and ignore `niceness`.
+                # In its own process group a worker does not get Ctrl-C, and the parent stops it.
+                # A new session would do that too, but Linux shares out processor time by session,
+                # so `niceness` would have no effect.
                 process_group=0,
             )
             return cls(process, *await asyncio.open_connection(sock=ours, limit=1 << 22))
@@ -86,7 +87,7 @@ class _Worker:
     async def stop(self) -> int:
         self._writer.close()
         if self.process.returncode is None:
-            # Not Process.kill(), which may reap the child and so lose its exit status.
+            # Process.kill() is avoided because it may reap the child, and so lose its exit status.
             with contextlib.suppress(ProcessLookupError):
                 os.kill(self.process.pid, signal.SIGKILL)
         return await self.process.wait()
@@ -113,9 +114,10 @@ class WorkerPool:
         on_progress: Callable[[int], None] | None = None,
         on_question: Callable[[Any], Awaitable[object]] | None = None,
     ) -> Result:
-        """The function's result, or its Error.
+        """Calls the function in a worker, and returns its result or raises its Error.
 
-        `timeout` is the value of `setting`, and leaves out the wait for a worker.
+        `timeout` does not count the wait for a free worker. `setting` is the name of the setting
+        that it came from, for the error message.
         """
         async with self._slots:
             worker = await self._acquire()
@@ -160,7 +162,7 @@ class WorkerPool:
             if worker.process.returncode is None:
                 return worker
             await self._retire(worker)
-        if self._is_closed:  # a job that was still queued would leave a worker behind
+        if self._is_closed:  # a job that was queued at close() must not start a new worker
             raise WorkerError(_STOPPED)
         try:
             worker = await _Worker.start(self._memory_limit, self._niceness)

@@ -11,16 +11,16 @@ Bytes: TypeAlias = bytes | bytearray | memoryview
 
 
 class RangeReader(Protocol):
-    """Stored bytes as they lie, where each call is one request to a disk or a bucket."""
+    """Reads stored bytes without decompressing them. Each call is a request to a disk or bucket."""
 
     size: int
     version: str  # changes when the bytes are written to
 
     def read(self, offset: int, length: int) -> bytes:
-        """Up to `length` bytes; fewer only at the end."""
+        """Returns `length` bytes, or fewer if the end comes first."""
 
     def forget(self) -> None:
-        """The bytes are damaged, so no copy of them may be kept for the next reader."""
+        """Drops any cached copy. It is called when the bytes turn out to be damaged."""
 
     def close(self) -> None: ...
 
@@ -63,7 +63,7 @@ class ByteSource(ABC):
             yield chunk
 
     def stream(self, offset: int, length: int) -> Iterator[memoryview]:
-        """`chunks` for bytes that are read only once, and so should displace nothing cached."""
+        """Like `chunks`, for bytes that are read only once and so are not worth caching."""
         return self.chunks(offset, length)
 
     def read(self, offset: int, length: int) -> bytes:
@@ -86,7 +86,7 @@ class MemorySource(ByteSource):
 
 
 class ReaderSource(ByteSource):
-    """An uncompressed file, for the few reads that its headers take."""
+    """An uncompressed file. Nothing is cached, so it suits a few small reads, as of headers."""
 
     _PAGE_SIZE = 16 * 1024
 

@@ -1,7 +1,7 @@
-"""Who owns an address: overlapping claims on ranges, flattened for binary search.
+"""Turns address ranges that may overlap into a sorted table that says who owns each address.
 
-Units, symbols, line sequences and inlined calls all overlap in real files. Each settles its
-overlaps by the order in which it adds its claims.
+Units, symbols, line sequences and inlined calls all overlap in real files. A range with its owner
+is a claim. The claim added last wins, so callers settle overlaps by the order in which they add.
 """
 
 import cython
@@ -11,7 +11,7 @@ from indexer.base.arrays import Column, Vector
 
 
 class SpanMap:
-    """The whole address space cut into spans. The first starts at 0; owner 0 is nobody."""
+    """The whole address space, cut into spans from 0 on. Owner 0 means that a span has none."""
 
     def __init__(self, starts: Column, owners: Column) -> None:
         self.starts = starts
@@ -39,7 +39,7 @@ class SpanBuilder:
         self._lows = Vector()
         self._highs = Vector()
         self._owners = Vector()
-        self._heap = Vector()  # the open claims, the latest on top
+        self._heap = Vector()  # the claims that cover the current address, the latest on top
 
     def add(self, low: uint64_t, high: uint64_t, owner: uint64_t) -> None:
         if low < high:

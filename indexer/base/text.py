@@ -19,7 +19,7 @@ _MARKS = (
 
 
 def detect_encoding(head: bytes) -> str:
-    """Of a text that a user saved: by its BOM, or by where its zero bytes are."""
+    """Guesses a text file's encoding from its byte order mark, or else from its zero bytes."""
     for mark, encoding in _MARKS:
         if head.startswith(mark):
             return encoding
@@ -50,17 +50,17 @@ def arriving_lines(stream: io.BufferedIOBase) -> Iterator[list[str]]:
 
 
 def to_text(raw: bytes) -> str:
-    r"""Valid Unicode: a byte that is not part of UTF-8 becomes the four characters `\xNN`."""
+    r"""Decodes UTF-8. A byte that is not valid there becomes the four characters `\xNN`."""
     return raw.decode("utf-8", "backslashreplace")
 
 
 def path_text(path: str) -> str:
-    """`to_text` for a path, in which Python hides such bytes as lone surrogates."""
+    """Like `to_text`, for a path. Python keeps a path's invalid bytes as lone surrogates."""
     return to_text(os.fsencode(path))
 
 
 def printable(text: str) -> str:
-    """`text` as one line that cannot steer a terminal or forge a log entry."""
+    """Escapes control characters, so that the text cannot steer a terminal or forge a log line."""
     return _UNPRINTABLE.sub(_escape, text)
 
 

@@ -2,7 +2,7 @@
 
 A message is an 8-byte length and a pickle. The pool sends `(function, arguments)`; the worker
 answers with any number of `("progress", n)` and `("question", value)`, then `("result", value)` or
-`("error", Error)`. The pool answers a question in one of those two ways.
+`("error", Error)`. The pool answers a question with a result or an error too.
 """
 
 import gc
@@ -29,7 +29,7 @@ def report_progress(amount: int) -> None:
 
 
 def ask_parent(question: object) -> Any:
-    """What the running job's `on_question` returns or raises."""
+    """Has the parent call this job's `on_question`, and returns or raises what that does."""
     if _channel is None:
         raise WorkerError("only a worker has a parent to ask")
     _send(_channel, ("question", question))
@@ -73,7 +73,7 @@ def _run(payload: bytearray) -> tuple[str, object]:
 
 
 def _exit_with_parent() -> None:
-    # Only the parent holds this pipe open, so the read ends even when it is killed.
+    # Only the parent holds this pipe open, so the read returns however the parent ends.
     os.read(sys.stdin.fileno(), 1)
     os._exit(0)
 
@@ -81,13 +81,13 @@ def _exit_with_parent() -> None:
 def main(descriptor: int, memory_limit: int, niceness: int) -> None:
     global _channel
     _channel = socket.socket(fileno=descriptor)
-    # RLIMIT_AS would also count read-only maps of derived files.
+    # We limit RLIMIT_DATA because RLIMIT_AS would also count read-only maps of derived files.
     _, ceiling = resource.getrlimit(resource.RLIMIT_DATA)
     if ceiling != resource.RLIM_INFINITY:
         memory_limit = min(memory_limit, ceiling)
     resource.setrlimit(resource.RLIMIT_DATA, (memory_limit, ceiling))
     os.nice(niceness)
-    # Jobs make millions of small objects and next to no cycles.
+    # Jobs make millions of small objects and hardly any cycles, so frequent collection is wasted.
     gc.set_threshold(100_000)
     threading.stack_size(1 << 20)  # stacks count against the limit, used or not
     threading.Thread(target=_exit_with_parent, daemon=True).start()
@@ -95,4 +95,4 @@ def main(descriptor: int, memory_limit: int, niceness: int) -> None:
         while True:
             _send(_channel, _run(_receive(_channel)))
     except ConnectionError:
-        pass  # the parent is gone, and with it anyone to tell
+        pass  # the parent is gone, so there is nobody to report to

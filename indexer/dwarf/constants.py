@@ -1,4 +1,7 @@
-"""Numbers from the DWARF 5 standard and GNU's extensions, without their DW_ prefix."""
+"""Numbers from the DWARF 5 standard and GNU's extensions, without their DW_ prefix.
+
+pyelftools has tables of these, but importing them would add 14 ms to the start of every worker.
+"""
 
 UT_COMPILE, UT_TYPE, UT_PARTIAL, UT_SKELETON, UT_SPLIT_COMPILE, UT_SPLIT_TYPE = range(1, 7)
 
@@ -81,10 +84,10 @@ AT_GNU_LOCVIEWS = 0x2137
 
 LNCT_PATH, LNCT_DIRECTORY_INDEX = 1, 2
 
-LANGS_C = frozenset((0x01, 0x02, 0x0C, 0x10, 0x1D, 0x2C, 0x3E))  # with Objective-C
+LANGS_C = frozenset((0x01, 0x02, 0x0C, 0x10, 0x1D, 0x2C, 0x3E))  # C and Objective-C
 LANGS_C_PLUS_PLUS = frozenset((0x04, 0x11, 0x19, 0x1A, 0x21, 0x2A, 0x2B, 0x3A))
 LANG_RUST = 0x1C
-LANG_MIPS_ASSEMBLER = 0x8001  # what assemblers for every machine say
+LANG_MIPS_ASSEMBLER = 0x8001  # assemblers use this on every processor, not only on MIPS
 
 ATES_SIGNED = frozenset((0x05, 0x06))  # signed, signed_char
 ATES_UNSIGNED = frozenset((0x01, 0x02, 0x07, 0x08, 0x10))  # address, boolean, unsigned, chars

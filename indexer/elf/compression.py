@@ -12,7 +12,7 @@ from indexer.elf.file import SHF_COMPRESSED, ElfFile, Section
 
 _ELFCOMPRESS_ZLIB, _ELFCOMPRESS_ZSTD = 1, 2
 _CHUNK_SIZE = 1 << 20
-_ZlibError = cast(type[Exception], isal_zlib.error)  # isal declares it as an instance
+_ZlibError = cast(type[Exception], isal_zlib.error)  # isal's stubs wrongly type it as an instance
 
 
 class Compressed(NamedTuple):
@@ -22,7 +22,7 @@ class Compressed(NamedTuple):
     payload: ByteSource
 
     def inflate(self) -> Iterator[bytes]:
-        """The content in chunks, which add up to `size` exactly."""
+        """Yields the content in chunks, and raises unless they add up to exactly `size`."""
         decode = _zlib_chunks if self.method == _ELFCOMPRESS_ZLIB else _zstd_chunks
         total = 0
         try:
@@ -38,7 +38,7 @@ class Compressed(NamedTuple):
 
 
 def debug_section(elf: ElfFile, name: str) -> Section | None:
-    """The section `.debug_x` under that name or as `.zdebug_x`."""
+    """Finds a section such as `.debug_info`, also under its compressed name, `.zdebug_info`."""
     return elf.section(name) or elf.section(".z" + name[1:])
 
 

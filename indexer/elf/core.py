@@ -1,11 +1,16 @@
 """The notes of a Linux core file: threads, the signal, and the mapped files.
 
-The layouts are those of the kernel's elf_prstatus, elf_prpsinfo, siginfo and fill_files_note.
+pyelftools reads the process's note. It has no layouts for the kernel's elf_prstatus, siginfo and
+auxiliary vector, and it takes 28 times as long as `struct` over the list of mapped files.
 """
 
 import os
 import struct
 from typing import NamedTuple
+
+from elftools.construct import ConstructError
+from elftools.elf.enums import ENUM_CORE_NOTE_N_TYPE, ENUM_E_MACHINE
+from elftools.elf.structs import ELFStructs
 
 from indexer.arch import UNWINDABLE
 from indexer.arch.model import UnwindableArchitecture
@@ -15,14 +20,13 @@ from indexer.base.text import to_text
 from indexer.elf.core_memory import CoreMemory
 from indexer.elf.file import ET_CORE, PT_NOTE, ElfFile, Section, Segment
 
-_NT_PRSTATUS, _NT_PRPSINFO, _NT_AUXV = 1, 3, 6
-_NT_SIGINFO, _NT_FILE = 0x53494749, 0x46494C45
 _AT_SYSINFO_EHDR = 33
 _FAULTS = (4, 7, 8, 11)  # SIGILL, SIGBUS, SIGFPE, SIGSEGV
 _SI_KERNEL = 0x80
-# A thread's notes take up to 12 KB.
+# A thread's notes take up to 12 KB, so this allows for some 90,000 threads.
 _MOST_NOTE_BYTES = 1 << 30
-# Twice the highest vm.max_map_count that distributions set. A compressed core may claim any count.
+# This is twice the highest vm.max_map_count that distributions set. The file's size is no bound,
+# because a small compressed core can hold any number of entries.
 _MOST_MAPPINGS = 1 << 21
 
 
@@ -41,7 +45,7 @@ class MappedFile(NamedTuple):
 
 class _CoreElf(ElfFile):
     def _read_sections(self, offset: int, size: int, count: int, names_at: int) -> list[Section]:
-        """Only the first matters, for a count of segments, and a truncated core has lost it."""
+        """Reads only section 0, which may hold the count of segments. A cut-off core lacks it."""
         try:
             return super()._read_sections(offset, size, 1, 0)
         except MalformedError:
@@ -71,6 +75,15 @@ def _unwindable_architecture(elf: ElfFile) -> UnwindableArchitecture:
     )
 
 
+def _structs(machine: int, word_size: int) -> ELFStructs:
+    """The layouts depend on the processor, because some have user ids of 16 bits."""
+    structs = ELFStructs(elfclass=8 * word_size)
+    structs.create_basic_structs()
+    names = {number: name for name, number in ENUM_E_MACHINE.items()}
+    structs.create_advanced_structs("ET_CORE", names.get(machine))
+    return structs
+
+
 class Core:
     def __init__(self, source: ByteSource) -> None:
         elf = self._elf = _CoreElf(source)
@@ -83,7 +96,7 @@ class Core:
             segment.file_size and segment.offset + segment.file_size > source.size
             for segment in elf.segments
         )
-        self.threads: list[CoreThread] = []  # the one that took the signal is written first
+        self.threads: list[CoreThread] = []  # Linux writes the one that took the signal first
         self.files: list[MappedFile] = []
         self.pid: int | None = None
         self.command: str | None = None
@@ -91,7 +104,7 @@ class Core:
         self.vdso_address: int | None = None
         try:
             self._read_notes()
-        except struct.error:
+        except (struct.error, ConstructError):
             raise MalformedError("one of the core's notes is too short") from None
         if not self.threads:
             cause = "it is cut short before its notes" if self.is_truncated else "it lists none"
@@ -99,7 +112,7 @@ class Core:
 
     def _read_notes(self) -> None:
         elf = self._elf
-        elf.sections = []  # or one that claims to hold notes would be read instead
+        elf.sections = []  # otherwise notes() would prefer a section that claims to hold notes
         elf.segments = [
             segment._replace(file_size=min(segment.file_size, elf.source.size - segment.offset))
             for segment in elf.segments
@@ -108,11 +121,11 @@ class Core:
         if sum(segment.file_size for segment in elf.segments) > _MOST_NOTE_BYTES:
             raise MalformedError("the core's notes are impossibly large")
         readers = {
-            _NT_PRSTATUS: self._read_thread,
-            _NT_PRPSINFO: self._read_process,
-            _NT_AUXV: self._read_auxiliary_vector,
-            _NT_SIGINFO: self._read_signal,
-            _NT_FILE: self._read_files,
+            ENUM_CORE_NOTE_N_TYPE["NT_PRSTATUS"]: self._read_thread,
+            ENUM_CORE_NOTE_N_TYPE["NT_PRPSINFO"]: self._read_process,
+            ENUM_CORE_NOTE_N_TYPE["NT_AUXV"]: self._read_auxiliary_vector,
+            ENUM_CORE_NOTE_N_TYPE["NT_SIGINFO"]: self._read_signal,
+            ENUM_CORE_NOTE_N_TYPE["NT_FILE"]: self._read_files,
         }
         for note in elf.notes():
             if note.owner == b"CORE" and note.type in readers:
@@ -126,8 +139,11 @@ class Core:
         self.threads.append(CoreThread(thread_id, signal, registers))
 
     def _read_process(self, note: bytes) -> None:
-        self.pid, command = self._elf.layout("12xI28x80s", "24xI28x80s").unpack_from(note)
-        self.command = to_text(command.partition(b"\0")[0]).strip()
+        if self.pid is not None:  # Linux writes one, and millions would take pyelftools minutes
+            return
+        process = _structs(self._elf.machine, self._elf.word_size).Elf_Prpsinfo.parse(note)
+        self.pid = process.pr_pid
+        self.command = to_text(process.pr_psargs.partition(b"\0")[0]).strip()
 
     def _read_auxiliary_vector(self, note: bytes) -> None:
         entry = self._elf.layout("II", "QQ")
@@ -136,7 +152,8 @@ class Core:
 
     def _read_signal(self, note: bytes) -> None:
         signal, code, address = self._elf.layout("i4xiI", "i4xi4xQ").unpack_from(note)
-        # A signal that a process sent has the sender in that field. gdb writes one for each thread.
+        # If a process sent the signal, the address's field holds the sender's pid instead.
+        # gdb writes this note for every thread, and only the first thread's is about the crash.
         if len(self.threads) == 1 and signal in _FAULTS and 0 < code < _SI_KERNEL:
             self.fault_address = address
 

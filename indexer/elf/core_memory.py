@@ -10,12 +10,12 @@ from indexer.elf.ids import read_ids
 
 _PAGE_SIZE = 16 * 1024
 _USER_ADDRESSES = 1 << 57
-# More than any real headers and notes take, whatever a damaged one claims.
+# Real headers and notes take less than this. It bounds what a damaged header can make us read.
 _HEADER_AREA = 1 << 20
 
 
 class CoreMemory(ByteSource):
-    """Its offsets are addresses. Reading one that was not saved raises MalformedError."""
+    """Memory, read by address. Reading what the core did not save raises MalformedError."""
 
     size = _USER_ADDRESSES
 
@@ -30,7 +30,7 @@ class CoreMemory(ByteSource):
         return segment if segment and address < segment.address + segment.memory_size else None
 
     def saved_from(self, address: int, most: int) -> ByteSource:
-        """What the file holds from there on, within one segment. It may be empty."""
+        """Up to `most` saved bytes from `address` on, all in one segment. There may be none."""
         if segment := self.segment_at(address):
             start = segment.offset + address - segment.address
             end = min(segment.offset + segment.file_size, self._file.size, start + most)
@@ -47,13 +47,14 @@ class CoreMemory(ByteSource):
 
 class LoadedHeader(NamedTuple):
     build_id: str | None
-    is_complete: bool  # with every note, so that no id means that the file has none
+    # Whether the core holds all of the file's notes. If so, a missing id means that it has none.
+    is_complete: bool
     segments: list[Segment]
 
 
 class _LoadedElf(ElfFile):
     def _read_sections(self, offset: int, size: int, count: int, names_at: int) -> list[Section]:
-        return []  # their table is never loaded
+        return []  # the section table is not loaded into memory
 
 
 def header_at(memory: CoreMemory, address: int) -> LoadedHeader | None:

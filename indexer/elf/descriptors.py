@@ -1,4 +1,4 @@
-"""PowerPC64's ELFv1, where a function's symbol is the address of a descriptor, not of its code."""
+"""In PowerPC64's ELFv1 ABI, a function's symbol points to a descriptor and not to its code."""
 
 from bisect import bisect_right
 
@@ -8,13 +8,10 @@ from indexer.elf.symbols import Symbol
 
 def follow_descriptors(symbols: list[Symbol], executable: ElfFile) -> list[Symbol]:
     """Moves each symbol in `.opd` to the code that its descriptor's first word points to."""
-    table = executable.section(".opd")
-    if (
-        not (table and executable.architecture.has_function_descriptors)
-        or executable.type == ET_REL
-    ):
+    table = executable.section(".opd") if executable.architecture.has_function_descriptors else None
+    if table is None or executable.type == ET_REL:
         return symbols
-    content = executable.stored(table).read(0, table.size)
+    content = executable.read_section(table)
     word = executable.layout("Q", "Q")
     code = sorted((s.address, s.address + s.size) for s in executable.sections if s.is_code)
     # Old compilers name the code `.f`, and give `f` the size of the descriptor.

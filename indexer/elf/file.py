@@ -1,7 +1,7 @@
 """An ELF file's header, sections, segments and notes, in either class and byte order.
 
-These are unpacked with `struct`: indexing reads them for every file, and pyelftools spends
-milliseconds on each.
+These are unpacked with `struct` because indexing reads them for every file. pyelftools takes 24
+times as long to reach a build-id (4 ms in libc), and 30 ms to import in each new worker.
 """
 
 import struct
@@ -24,7 +24,7 @@ PF_X = 1
 SHT_NULL, SHT_PROGBITS, SHT_SYMTAB, SHT_RELA, SHT_NOTE, SHT_NOBITS = 0, 1, 2, 4, 7, 8
 SHT_REL, SHT_DYNSYM, SHT_SYMTAB_SHNDX, SHT_CREL = 9, 11, 18, 0x40000014
 SHF_ALLOC, SHF_EXECINSTR, SHF_GROUP, SHF_COMPRESSED = 0x2, 0x4, 0x200, 0x800
-# In a header field that is too narrow for its value, which section 0 then holds.
+# A header field holds this when its real value does not fit. The value is then in section 0.
 _ESCAPE = 0xFFFF
 _LONGEST_SECTION_NAME = 1024
 
@@ -86,7 +86,7 @@ class ElfFile:
         self.segments = self._read_segments(segments_at, segment_size, segment_count)
 
     def layout(self, narrow: str, wide: str) -> struct.Struct:
-        """The struct for this file's class and byte order."""
+        """Picks the format for 32-bit or for 64-bit files, and adds this file's byte order."""
         return struct.Struct((">" if self.big_endian else "<") + (wide if self.is_64 else narrow))
 
     def section(self, name: str) -> Section | None:
@@ -102,7 +102,7 @@ class ElfFile:
         return self.sections[section.link]
 
     def relocations_of(self, section: Section) -> Section | None:
-        """The relocations still to be applied. vmlinux keeps some that the linker has applied."""
+        """Only object files need relocating. vmlinux keeps tables that its linker has applied."""
         return self._relocations.get(section.number) if self.type == ET_REL else None
 
     def load_at(self, address: int) -> Segment | None:
@@ -120,7 +120,7 @@ class ElfFile:
         return SliceSource(self.source, segment.offset + skipped, segment.file_size - skipped)
 
     def uncompressed(self, section: Section) -> ByteSource:
-        """For symbols, their names and relocations, which are read where they lie."""
+        """Like `stored`, for the sections that we cannot inflate: symbols, names, relocations."""
         if section.flags & SHF_COMPRESSED:
             raise MalformedError(
                 f"{section.name} is compressed, which is supported only for debug sections"
@@ -132,13 +132,17 @@ class ElfFile:
         self._check(f"section {section.name}", section.offset, section.size)
         return SliceSource(self.source, section.offset, section.size)
 
+    def read_section(self, section: Section) -> bytes:
+        return self.stored(section).read(0, section.size)
+
     def check_complete(self) -> None:
-        """Raises if the file ends before what its headers describe, or they repeat its bytes."""
+        """Raises if the file is shorter than its headers say, or its sections overlap absurdly."""
         shared = SharedBytes("sections", self.source.size)
         for section in self.sections:
             if section.has_content:
                 shared.use(self.stored(section).size)
-        if not self.sections:  # with sections, it may be a debug file, whose segments are stale
+        # A file with sections may be a debug file, whose segments describe bytes that it lacks.
+        if not self.sections:
             for segment in self.segments:
                 self._check("segment", segment.offset, segment.file_size)
 
@@ -166,7 +170,7 @@ class ElfFile:
 
     @cached_property
     def _by_name(self) -> dict[str, Section]:
-        # Object files repeat a name for each COMDAT group; the section outside them is the one.
+        # Object files repeat a name in each COMDAT group. We want the section outside the groups.
         ranked = sorted(self.sections, key=lambda s: (not s.flags & SHF_GROUP, -s.number))
         return {section.name: section for section in ranked if section.has_content}
 

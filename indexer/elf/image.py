@@ -20,7 +20,7 @@ class Image:
         return [segment for segment in self.segments if segment.flags & _PF_W]
 
     def cursor(self, address: int, label: str) -> Cursor:
-        """Its offsets count from `address`."""
+        """A cursor whose offset 0 is `address`."""
         return Cursor(self.elf.loaded_at(address), label, self.elf.big_endian)
 
     def pointer(self, address: int) -> int:
@@ -28,7 +28,7 @@ class Image:
         return stored or self._relocated.get(address, 0)
 
     def find(self, needle: bytes, segments: list[Segment], alignment: int) -> Iterator[int]:
-        """The aligned addresses at which these bytes lie."""
+        """Yields each aligned address in the segments at which these bytes occur."""
         shared = SharedBytes("segments", self.elf.source.size)
         for segment in segments:
             shared.use(min(segment.file_size, self.elf.source.size))
@@ -45,7 +45,7 @@ class Image:
                 address += len(data) - len(tail)
 
     def pointers_to(self, target: int) -> Iterator[int]:
-        if target >> 8 * self.word_size:  # in a segment that runs past the last address
+        if target >> 8 * self.word_size:  # a damaged segment can run past the highest address
             return
         needle = target.to_bytes(self.word_size, "big" if self.elf.big_endian else "little")
         yield from self.find(needle, self.writable_segments(), self.word_size)
@@ -53,7 +53,7 @@ class Image:
 
     @cached_property
     def _relocated(self) -> dict[int, int]:
-        """In a PIE some linkers leave a pointer 0, and state it only in its relocation."""
+        """In a PIE, some linkers store a pointer as 0 and put its value only in a relocation."""
         entry = self.elf.layout("III", "QQQ")
         symbol_shift = 32 if self.elf.is_64 else 8
         values: dict[int, int] = {}

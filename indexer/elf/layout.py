@@ -4,10 +4,10 @@ import msgspec
 
 from indexer.elf.file import ET_REL, PF_X, PT_LOAD, SHF_ALLOC, ElfFile
 
-# A relocatable file's sections all start at 0, so they are given addresses of our own. Not from
-# 0: an empty range at the start of .text would read as the end of a DWARF 4 range list.
+# A relocatable file's sections all start at 0, so we give them addresses of our own. These do not
+# begin at 0, where an empty range would look like the end of a DWARF 4 range list.
 _FIRST_PLACEMENT = 0x10000
-# Keeps the address one past a section's end out of the next section.
+# This gap keeps the address just past a section's end from falling in the next section.
 _PLACEMENT_GAP = 0x100
 _PAGE_MASK = 0xFFF
 
@@ -28,19 +28,21 @@ class CodeLayout(msgspec.Struct, frozen=True):
     relocatable: bool
     code: list[Area]
     image_base: int
-    # None without the executable: a separate debug file's offsets are rewritten.
+    # How file offsets map to addresses. It is None without the executable, because the segments
+    # of a separate debug file no longer have the executable's offsets.
     loads: list[Load] | None
-    # The addresses are those of one boot of a kernel, and mean nothing without an anchor.
+    # True if the addresses are those of one boot of a kernel. Another boot's differ, so a lookup
+    # needs the address of a known symbol to work out by how much.
     is_run_time: bool = False
 
 
 def section_addresses(elf: ElfFile) -> list[int]:
-    """Each section's address, by its number."""
+    """Lists each section's address, in the order of the section numbers."""
     if elf.type != ET_REL:
         return [section.address for section in elf.sections]
     addresses = [0] * len(elf.sections)
     free = _FIRST_PLACEMENT
-    # Code first, so that stripping other sections does not move it.
+    # Code is placed first, so that stripping other sections does not move it.
     for section in sorted(elf.sections, key=lambda section: not section.is_code):
         if section.flags & SHF_ALLOC and free + section.size < 1 << 63:
             addresses[section.number] = free
@@ -70,6 +72,6 @@ def read_layout(elf: ElfFile, executable: ElfFile | None) -> CodeLayout:
         loads = [
             Load(s.offset, s.address, s.file_size) for s in executable.segments if s.type == PT_LOAD
         ]
-    # The first segment, not the lowest: vmlinux has a later one, for per-CPU data, at address 0.
+    # We take the first segment and not the lowest, because vmlinux has its per-CPU data at 0.
     first = next((s.address for s in (executable or elf).segments if s.type == PT_LOAD), 0)
     return CodeLayout(elf.type == ET_REL, code_areas(elf), first & ~_PAGE_MASK, loads)

@@ -14,8 +14,8 @@ from indexer.elf.ids import read_ids
 
 @contextlib.contextmanager
 def open_elf(path: str | Path | int) -> Iterator[ElfFile]:
-    """Raises OSError or MalformedError. A descriptor is left open."""
-    if not stat.S_ISREG(os.stat(path).st_mode):  # opening a FIFO or a device may block, or worse
+    """Raises OSError or MalformedError. If `path` is a file descriptor, it is left open."""
+    if not stat.S_ISREG(os.stat(path).st_mode):  # opening a FIFO or a device may block or act on it
         raise MalformedError("not a regular file")
     with contextlib.closing(FileReader(os.dup(path) if isinstance(path, int) else path)) as reader:
         yield ElfFile(ReaderSource(reader))

@@ -8,20 +8,20 @@ from indexer.elf.file import SHT_SYMTAB, ElfFile
 from indexer.elf.symbols import Symbol, read_symbols
 
 SECTION = ".gnu_debugdata"
-# A browser's takes about half of this.
+# The MiniDebugInfo of a web browser inflates to about half of this.
 _LARGEST_CONTENT = 256 << 20
 # The strongest preset of xz needs 65 MiB.
 _DECODER_MEMORY = 128 << 20
 
 
 def read_mini_symbols(elf: ElfFile) -> list[Symbol]:
-    """The functions that `.dynsym` leaves out."""
+    """Reads the embedded file's symbols, which are the functions that `.dynsym` leaves out."""
     section = elf.section(SECTION)
     if section is None:
         return []
     decoder = lzma.LZMADecompressor(lzma.FORMAT_XZ, _DECODER_MEMORY)
     try:
-        content = decoder.decompress(elf.stored(section).read(0, section.size), _LARGEST_CONTENT)
+        content = decoder.decompress(elf.read_section(section), _LARGEST_CONTENT)
         if len(content) == _LARGEST_CONTENT:
             raise MalformedError(f"it inflates to {_LARGEST_CONTENT >> 20} MiB or more")
         if not decoder.eof:

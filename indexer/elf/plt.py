@@ -1,6 +1,6 @@
 """Names PLT stubs, which have no symbols, by the relocation of the slot that each jumps through.
 
-The order of stubs and relocations is never relied on: it differs between linkers.
+Stubs are not matched to relocations by their order, because that differs between linkers.
 """
 
 import re
@@ -18,7 +18,7 @@ _LOCAL_FUNCTION = 2
 
 
 def read_plt_symbols(elf: ElfFile, indirect_functions: Mapping[int, bytes]) -> list[Symbol]:
-    """`indirect_functions` has their names by the addresses of their resolvers."""
+    """`indirect_functions` maps the address of each IFUNC's resolver to the function's name."""
     plt = elf.architecture.plt
     if plt is None or elf.type == ET_REL:
         return []
@@ -27,7 +27,7 @@ def read_plt_symbols(elf: ElfFile, indirect_functions: Mapping[int, bytes]) -> l
     stubs = [
         stub
         for section in sections
-        for stub in plt.find_stubs(_code(elf, section), section.address, got)
+        for stub in plt.find_stubs(elf.read_section(section), section.address, got)
     ]
     shared = SharedBytes("names of PLT stubs", elf.source.size)
     names = _slot_names(elf, plt, {stub.slot for stub in stubs}, indirect_functions, shared)
@@ -46,16 +46,12 @@ def _got_address(elf: ElfFile) -> int | None:
     return read_tags(elf).get(DT_PLTGOT, table.address if table else None)
 
 
-def _code(elf: ElfFile, section: Section) -> bytes:
-    return elf.stored(section).read(0, section.size)
-
-
 def _lazy_halves(elf: ElfFile, plt: Plt, stubs: list[PltStub]) -> list[PltStub]:
-    """With IBT a stub has a second half in `.plt`, where its slot points until it is bound."""
+    """With Intel's IBT, a stub has a second half in `.plt`. Its slot points there at first."""
     section = elf.section(".plt")
     if plt.lazy_half is None or section is None or elf.section(".plt.sec") is None:
         return []
-    code, pattern = _code(elf, section), re.compile(plt.lazy_half, re.DOTALL)
+    code, pattern = elf.read_section(section), re.compile(plt.lazy_half, re.DOTALL)
     halves = (PltStub(read_word(elf, stub.slot), 16, stub.slot) for stub in stubs)
     return [
         half
@@ -74,7 +70,7 @@ def _slot_names(
 ) -> dict[int, bytes]:
     names: dict[int, bytes] = {}
     tables = [s for s in elf.sections if s.type in (SHT_REL, SHT_RELA) and s.flags & SHF_ALLOC]
-    # The PLT's own come last, and often spare reading the many others.
+    # The PLT's own table comes last. Starting there often saves reading the much larger others.
     for table in reversed(tables):
         if len(names) == len(slots):
             break

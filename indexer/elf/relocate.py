@@ -28,7 +28,7 @@ def relocate(elf: ElfFile, table: Section, content: bytearray) -> None:
         rules.put(number, does << 8 | field)
     symbols: Vector = read_columns(elf, elf.linked_section(table))[1]
     entries: Cursor = Cursor(elf.uncompressed(table), table.name, elf.big_endian)
-    # Every write below is to bytes that this cursor has just read, and so has checked.
+    # Every write below goes to bytes that this cursor has just read, so it is within bounds.
     target: Cursor = Cursor(MemorySource(content), f"the target of {table.name}", elf.big_endian)
     data: cython.p_uchar = cython.cast(cython.p_uchar, content)
     word: uint64_t = elf.word_size

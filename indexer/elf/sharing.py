@@ -1,17 +1,17 @@
-"""Bounds the work that entries cause by pointing at the same bytes.
+"""Limits the work that a file can cause by making many table entries point at the same bytes.
 
 A million symbols that share one name of a megabyte take 25 MB to store, and a terabyte to read.
 """
 
 from indexer.base.errors import MalformedError
 
-# Linkers merge equal names and tables, which saves far less than this.
+# Linkers do make entries share equal names and tables, but never this many times on average.
 _MOST_USES = 64
 _SPARE = 1 << 20
 
 
 class SharedBytes:
-    """Counts what is read through the entries of a table. `size` includes what they point to."""
+    """Counts the bytes read through a table. `size` is that of the table and what it points to."""
 
     def __init__(self, entries: str, size: int) -> None:
         self._entries = entries

@@ -12,19 +12,19 @@ from indexer.elf.file import ET_REL, SHT_SYMTAB_SHNDX, ElfFile, Section
 from indexer.elf.layout import section_addresses
 from indexer.elf.sharing import SharedBytes
 
-# Name, address, size, st_info, and the end of the symbol's section.
+# A symbol is its name, address, size, st_info, and the address where its section ends.
 Symbol: TypeAlias = tuple[bytes, int, int, int, int]
 
 _STT_FUNC = cython.declare(uint64_t, 2)
 _STT_GNU_IFUNC = cython.declare(uint64_t, 10)
 _SHN_LORESERVE = cython.declare(uint64_t, 0xFF00)
 _SHN_XINDEX = cython.declare(uint64_t, 0xFFFF)
-# Not worth counting: it takes less memory than the rest of its symbol.
+# SharedBytes need not count a name this short, which takes less memory than the rest of a symbol.
 _SHORT_NAME = cython.declare(uint64_t, 200)
 
 
 def read_columns(elf: ElfFile, table: Section) -> tuple[Vector, Vector, Vector, Vector, Vector]:
-    """Name offset, address, size, st_info and section number (0 for none) of every entry."""
+    """Reads five columns: name offsets, addresses, sizes, st_info, section numbers (0 for none)."""
     names: Vector = Vector()
     addresses: Vector = Vector()
     sizes: Vector = Vector()
@@ -32,7 +32,7 @@ def read_columns(elf: ElfFile, table: Section) -> tuple[Vector, Vector, Vector, 
     numbers: Vector = Vector()
     cursor: Cursor = Cursor(elf.uncompressed(table), table.name, elf.big_endian)
     wide_numbers = None
-    for section in elf.sections:  # .symtab and .dynsym may each have one
+    for section in elf.sections:  # .symtab and .dynsym may each have a table of wide numbers
         if section.type == SHT_SYMTAB_SHNDX and section.link == table.number:
             wide_numbers = section
     overflow: Cursor = Cursor(
@@ -91,7 +91,8 @@ def read_symbols(elf: ElfFile, table: Section) -> list[Symbol]:
         name: bytes = strings.string()
         if strings.pos - names.at(index) > _SHORT_NAME:
             shared.use(len(name))
-        # ARM and RISC-V mark the switch between code and data with $x and $d; .L labels are local.
+        # Labels such as $x and $d only mark where code and data alternate, on ARM and RISC-V.
+        # Those that start with .L are the compiler's own.
         if not name or (kind == 0 and (name.startswith(b"$") or name.startswith(b".L"))):  # noqa: PIE810
             continue
         address: uint64_t = addresses.at(index)

@@ -1,13 +1,14 @@
-"""This process's vDSO. No package holds one, but a recording from the same kernel has the same."""
+"""Reads this process's own vDSO. No package holds it, but it fits any profile of this kernel."""
 
 import functools
-import io
 import re
 from pathlib import Path
 from typing import NamedTuple
 
 from indexer.base.errors import MalformedError
 from indexer.base.source import MemorySource
+from indexer.base.text import to_text
+from indexer.elf.dynamic import read_dynamic_symbols
 from indexer.elf.file import ElfFile
 from indexer.elf.ids import read_ids
 
@@ -37,7 +38,7 @@ def own_vdso() -> Vdso | None:
 
 
 def vdso_id_of_kernel(kernel_id: str) -> str | None:
-    """Known only for the kernel that is running, and for processes of this one's word size."""
+    """Finds the build-id of the vDSO for our own word size, if that kernel is the running one."""
     try:
         notes = Path("/sys/kernel/notes").read_bytes()
     except OSError:
@@ -48,11 +49,6 @@ def vdso_id_of_kernel(kernel_id: str) -> str | None:
 
 @functools.cache
 def _functions(image: bytes) -> list[tuple[str, range]]:
-    from elftools.elf.elffile import ELFFile
-    from elftools.elf.sections import SymbolTableSection
-
-    table = ELFFile(io.BytesIO(image)).get_section_by_name(".dynsym")
-    symbols = table.iter_symbols() if isinstance(table, SymbolTableSection) else ()
-    spans = [(s.name, range(s["st_value"], s["st_value"] + s["st_size"])) for s in symbols]
-    # __vdso_clock_gettime before its alias clock_gettime, which is also libc's name.
-    return sorted(spans, key=lambda span: span[0])
+    # Sorting puts __vdso_clock_gettime before its alias clock_gettime, which libc has as well.
+    symbols = sorted(read_dynamic_symbols(ElfFile(MemorySource(image))))
+    return [(to_text(name), range(start, start + size)) for name, start, size, _, _ in symbols]

@@ -1,4 +1,4 @@
-"""Registers, stack bytes and call frame information in; return addresses out."""
+"""Unwinds stacks: finds return addresses from registers, stack bytes and call frame information."""
 
 from symserver.unwind.space import AddressSpace
 from symserver.unwind.stack import HINTS, UnwoundStack

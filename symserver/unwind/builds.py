@@ -17,13 +17,13 @@ from symserver.unwind.walk import Step
 from symserver.wire.errors import RequestError
 from symserver.wire.provider import SymbolProvider
 
-# An image may come from a core, where nothing vouches for the sizes that it states.
+# An ELF image may come from a damaged core, so the section sizes that it states need a limit.
 _IMAGE_LIMITS = Limits(max_file_size=1 << 30)
 
 
 class BuildSteps:
     def __init__(self, content: CallFrameInfo | str, image: bytes = b"") -> None:
-        """`content` may be the reason why there is none."""
+        """`content` is the build's call frame information, or a key of HINTS if it has none."""
         if not isinstance(content, str) and not content.has_executable:
             content = "malformed" if content.is_damaged else "needs_executable"
         self._table = content if isinstance(content, str) else CallFrameTable(content)
@@ -46,7 +46,7 @@ class BuildSteps:
     ) -> Step:
         table = self._table
         if isinstance(table, str):
-            # Most code keeps no frame pointer, so following one here would skip frames unseen.
+            # Most code keeps no frame pointer, so following one here would silently skip frames.
             return steps.stop(table)
         info = table.info
         if (info.machine, info.word_size) != (architecture.machine, architecture.word_size):
@@ -78,7 +78,7 @@ class StepsByBuild:
             self._known[name] = BuildSteps(info, b"" if isinstance(image, ByteSource) else image)
 
     def of(self, module: ProcessModule) -> BuildSteps | None:
-        """None for memory without a file, such as a JIT's."""
+        """Returns None for code that no file backs, such as a JIT compiler's."""
         if build := self._known.get(module.build_id or "") or self._known.get(module.path):
             return build
         if module.build_id:
@@ -88,7 +88,7 @@ class StepsByBuild:
         return self._unidentified if names_a_file(module.path) and not is_jit_map else None
 
     def _fetch(self, build_id: str) -> CallFrameInfo | str:
-        """A server that fails raises: that must not pass for a short stack."""
+        """Raises if our own server fails, so that an outage never looks like a short stack."""
         try:
             blob = self._symbolizer.cfi(build_id)
             return "module_unavailable" if blob is None else call_frames.decode(blob)

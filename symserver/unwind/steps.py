@@ -22,7 +22,7 @@ def from_row(row: Row, cie: Cie, architecture: UnwindableArchitecture, address_m
     tracked, column = architecture.registers, cie.return_column
     if column in row.rules and row.rules[column].kind is Kind.UNDEFINED:
         return stop(None)
-    # A link register may still hold the return address, but the pc cannot.
+    # Without a rule the column keeps its value. That is right for a link register, not for the pc.
     has_return_address = column in row.rules or column != architecture.pc
     if column not in tracked or not has_return_address:
         raise MalformedError("there is no rule for the return address")
@@ -45,7 +45,7 @@ def from_row(row: Row, cie: Cie, architecture: UnwindableArchitecture, address_m
 
 
 def _is_popped(rule: Rule, row: Row, architecture: UnwindableArchitecture) -> bool:
-    """Compilers leave a rule in force after the pop, when its slot is no longer in the stack."""
+    """Whether the register is already restored. Compilers leave its rule in force after the pop."""
     is_from_sp = row.cfa_expression is None and row.cfa_register == architecture.sp
     return rule.was_pushed and is_from_sp and row.cfa_offset + rule.number < 0 < row.cfa_offset
 
@@ -107,7 +107,9 @@ def by_frame_pointer(address_mask: int) -> Step:
         thread.put(architecture.frame_pointer, outer)
         thread.put(thread.pc, return_address & address_mask)
         thread.put(thread.sp, record + 2 * word)
-        if architecture.link_register is not None:  # there a record may be anywhere in its frame
+        # With a link register, the saved frame pointer may lie anywhere in the frame. So the value
+        # above is only a lower bound for the caller's stack pointer, which `floor` keeps.
+        if architecture.link_register is not None:
             thread.forget(thread.sp)
 
     step = Step(follow)
@@ -132,6 +134,7 @@ def through_signal_frame(trampoline: SignalTrampoline) -> Step:
 
 
 def undo_call(thread: ThreadCursor) -> None:
+    """Steps out of a function that has not yet touched the stack or the link register."""
     if (link_register := thread.architecture.link_register) is not None:
         thread.put(thread.pc, thread.get(link_register))
     else:

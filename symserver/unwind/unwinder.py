@@ -1,4 +1,4 @@
-"""From a thread's registers and stack to its return addresses."""
+"""Finds a thread's return addresses from its registers and its stack."""
 
 from collections.abc import Mapping
 
@@ -13,19 +13,19 @@ from symserver.wire.provider import SymbolProvider
 
 
 class Unwinder:
-    """Keeps what it has decoded for all its address spaces. Threads may not share one."""
+    """Its address spaces share what it has decoded. It is not safe for use by several threads."""
 
     def __init__(self, symbolizer: SymbolProvider) -> None:
         self._builds = StepsByBuild(symbolizer)
 
     def add_image(self, build_id_or_path: str, elf_bytes: bytes | ByteSource) -> None:
-        """Takes a module's unwind information from these bytes, for spaces made after this."""
+        """Has the address spaces made from now on unwind a module by these bytes, not the store."""
         self._builds.add_image(build_id_or_path, elf_bytes)
 
     def address_space(
         self, memory_map: MemoryMap, memory: ByteSource | None = None
     ) -> AddressSpace:
-        """`memory` is the whole process's, by address."""
+        """`memory` reads the whole process's memory by address."""
         return AddressSpace(self._builds, memory_map, memory)
 
     def unwind(
@@ -36,7 +36,7 @@ class Unwinder:
         stack: bytes | memoryview | ByteSource,
         stack_address: int,
     ) -> UnwoundStack:
-        """`architecture` is x86_64, i386 or aarch64. Registers that it lacks are ignored."""
+        """`architecture` is a key of UNWINDABLE. Registers that it does not track are ignored."""
         processor = UNWINDABLE[architecture]
         memory = MemorySource(stack) if isinstance(stack, bytes | bytearray | memoryview) else stack
         return walk(

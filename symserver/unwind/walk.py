@@ -13,16 +13,18 @@ from indexer.base.errors import MalformedError
 from indexer.base.source import ByteSource
 from symserver.unwind.stack import StopError, UnwoundStack
 
-# A full stack of 8 MiB holds half as many.
+# This is twice as many frames as fit in the usual stack of 8 MiB.
 _MOST_FRAMES = cython.declare(uint64_t, 1 << 20)
+# A frame takes at least a word of stack, except for a few such as a leaf with a link register.
 _FRAMES_WITHOUT_STACK = cython.declare(uint64_t, 16)
 
 
 class Step:
     """How to get from the frame at one address to its caller's.
 
-    As it is made, the CFA is a register plus an offset, and `saved` lists pairs of a register and
-    its slot's offset from the CFA. Any other step has a `special` function to move the Thread.
+    In the common case the CFA (the caller's stack pointer) is a register plus an offset, and
+    `saved` lists pairs of a register's number and the offset from the CFA where it was saved.
+    Any other step has a `special` function, which moves the ThreadCursor itself.
     """
 
     def __init__(self, special: Callable[["ThreadCursor"], None] | None = None) -> None:
@@ -53,7 +55,7 @@ class ThreadCursor:
         self.word_mask: uint64_t = ~cython.cast(uint64_t, 0) >> (64 - 8 * self.word_size)
         self.pc: uint64_t = architecture.pc
         self.sp: uint64_t = architecture.sp
-        self.floor: uint64_t = 0  # the stack pointer, or if that is not known a bound below it
+        self.floor: uint64_t = 0  # the stack pointer, or a lower bound for it if it is unknown
         self._memory = Cursor(memory, "memory")
         self._base = base
         self._values = Vector()  # by DWARF number
@@ -103,13 +105,13 @@ class ThreadCursor:
             except StopError:
                 if number == step.return_column:
                     raise
-                self.forget(number)  # which matters only if a later frame needs it
+                self.forget(number)  # the walk stops only if a later frame needs this register
         self.put(self.pc, self.get(step.return_column) & step.return_mask)
         self.put(self.sp, cfa)
 
 
 def walk(thread: ThreadCursor, at_pc: Any, at_return_address: Any) -> UnwoundStack:
-    """The two mappings give the Step for an address where a frame was interrupted, or called."""
+    """`at_pc` maps an interrupted frame's address to its Step, and the other a return address."""
     addresses: list[int] = []
     are_returns: list[bool] = []
     guessed: list[int] = []
@@ -144,7 +146,7 @@ def walk(thread: ThreadCursor, at_pc: Any, at_return_address: Any) -> UnwoundSta
                 raise StopError("stack_not_advancing")
             is_return = not step.is_signal_frame
             pc = thread.get(thread.pc)
-            if is_return and link_register is not None:  # the call overwrote the caller's own
+            if is_return and link_register is not None:  # the call overwrote what it held
                 thread.forget(link_register)
             following: Step = at_return_address[pc] if is_return else at_pc[pc]
             if is_return and not following.is_code:
@@ -160,7 +162,11 @@ def walk(thread: ThreadCursor, at_pc: Any, at_return_address: Any) -> UnwoundSta
 
 
 def _take_from_frame_record(thread: ThreadCursor, step: Step) -> None:
-    """On AArch64 a frame pointer does not give the caller's sp, but that caller's record does."""
+    """Takes a step when the stack pointer is unknown, as after following AArch64's frame pointer.
+
+    The frame pointer points at the slot where this frame saved the previous one. The step says how
+    far that slot is from the CFA, and the stack pointer follows from that.
+    """
     frame_pointer: uint64_t = thread.architecture.frame_pointer
     pair: uint64_t
     if step.cfa_register == thread.sp and thread.floor:

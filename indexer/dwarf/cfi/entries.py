@@ -1,5 +1,6 @@
 """The entries of `.eh_frame` and `.debug_frame`: CIEs, FDEs, and the search table over them.
 
+An FDE holds the rules for one range of code, and a CIE holds what many FDEs have in common. See
 DWARF 5, section 6.4.1, and the Linux Standard Base's chapter "Exception Frames".
 """
 
@@ -19,7 +20,7 @@ class Cie(NamedTuple):
     code_alignment: int
     data_alignment: int
     return_column: int
-    encoding: int  # of its FDEs' addresses
+    encoding: int  # how the addresses in its FDEs are stored
     has_augmentation_data: bool
     is_signal_frame: bool
     instructions: Cursor
@@ -43,18 +44,18 @@ class FrameSection:
         self._cies: dict[int, Cie] = {}
 
     def scan(self) -> Iterator[tuple[int, Fde]]:
-        """Every FDE, with its offset."""
+        """Yields every FDE with its offset in the section."""
         offset = 0
         while offset + 4 <= self._cursor.end:
             entry = self._cursor.fork(offset)
             entry.enter_unit()
-            # An empty entry is the terminator, but a partial link leaves some in the middle.
+            # An empty entry should end the section, but `ld -r` leaves some in the middle.
             if entry.pos < entry.end and (fde := self.fde_at(offset)):
                 yield offset, fde
             offset = entry.end
 
     def fde_at(self, offset: int) -> Fde | None:
-        """None if the entry is a CIE."""
+        """Reads the entry at that offset, and returns None if it is a CIE."""
         entry, cie_offset = self._enter(offset)
         if cie_offset is None:
             return None
@@ -126,9 +127,10 @@ class FrameSection:
 def read_search_table(
     header: Cursor, address: int, word_size: int
 ) -> tuple[int, list[tuple[int, int]]]:
-    """From `.eh_frame_hdr`: the address of `.eh_frame`, and each FDE's first pc and own address.
+    """Reads `.eh_frame_hdr`, and returns the address of `.eh_frame` and a list of its FDEs.
 
-    The list is empty where the linker could not make a table.
+    Each item is the first address that an FDE covers and the address of the FDE itself. The list
+    is empty if the linker could not make a table.
     """
     if header.u8() != 1:
         raise header.error("an unknown version")

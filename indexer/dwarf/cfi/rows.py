@@ -4,6 +4,8 @@ from dataclasses import dataclass, field, replace
 from enum import Enum, IntEnum, auto
 from typing import NamedTuple
 
+from elftools.dwarf.constants import DW_CFA
+
 from indexer.base.cursor import Cursor
 from indexer.dwarf.cfi.entries import Fde, FrameSection
 
@@ -22,15 +24,15 @@ class Kind(Enum):
 
 class Rule(NamedTuple):
     kind: Kind
-    number: int = 0  # an offset from the CFA, or a register
+    number: int = 0  # an offset from the CFA, or a register's number
     expression: bytes = b""
-    # The slot lay within the stack when it was filled, and not in the red zone below.
+    # Whether the register was saved within the stack, and not in the red zone below its pointer.
     was_pushed: bool = False
 
 
 @dataclass
 class Row:
-    """How to find the caller's registers. One without a rule keeps its value."""
+    """How to find the caller's registers. A register without a rule keeps its value."""
 
     cfa_register: int | None = None
     cfa_offset: int = 0
@@ -39,39 +41,20 @@ class Row:
     is_return_address_signed: bool = False
 
 
-class _Op(IntEnum):
-    NOP = 0x00
-    SET_LOC = 0x01
-    ADVANCE_LOC1 = 0x02
-    ADVANCE_LOC2 = 0x03
-    ADVANCE_LOC4 = 0x04
-    OFFSET_EXTENDED = 0x05
-    RESTORE_EXTENDED = 0x06
-    UNDEFINED = 0x07
-    SAME_VALUE = 0x08
-    REGISTER = 0x09
-    REMEMBER_STATE = 0x0A
-    RESTORE_STATE = 0x0B
-    DEF_CFA = 0x0C
-    DEF_CFA_REGISTER = 0x0D
-    DEF_CFA_OFFSET = 0x0E
-    DEF_CFA_EXPRESSION = 0x0F
-    EXPRESSION = 0x10
-    OFFSET_EXTENDED_SF = 0x11
-    DEF_CFA_SF = 0x12
-    DEF_CFA_OFFSET_SF = 0x13
-    VAL_OFFSET = 0x14
-    VAL_OFFSET_SF = 0x15
-    VAL_EXPRESSION = 0x16
-    AARCH64_NEGATE_RA_STATE_WITH_PC = 0x2C
-    AARCH64_NEGATE_RA_STATE = 0x2D
-    GNU_ARGS_SIZE = 0x2E
-    GNU_NEGATIVE_OFFSET_EXTENDED = 0x2F
+class _Extra(IntEnum):
+    """The instructions that pyelftools' DW_CFA lacks."""
+
+    AARCH64_negate_ra_state_with_pc = 0x2C
+    GNU_negative_offset_extended = 0x2F
 
 
-# These hold their first operand in their low six bits.
+# The top two bits tell these three instructions apart, and the low six are their first operand.
 _ADVANCE_LOC, _OFFSET, _RESTORE = 1, 2, 3
-_ADVANCE_WIDTHS: dict[int, int] = {_Op.ADVANCE_LOC1: 1, _Op.ADVANCE_LOC2: 2, _Op.ADVANCE_LOC4: 4}
+_ADVANCE_WIDTHS: dict[int, int] = {
+    DW_CFA.advance_loc1: 1,
+    DW_CFA.advance_loc2: 2,
+    DW_CFA.advance_loc4: 4,
+}
 
 
 def row_at(section: FrameSection, fde: Fde, address: int, stack_register: int) -> Row:
@@ -98,7 +81,7 @@ class _Machine:
             op = code.u8()
             if op >> 6 == _ADVANCE_LOC:
                 self._location += (op & 0x3F) * cie.code_alignment
-            elif op == _Op.DEF_CFA_OFFSET:
+            elif op == DW_CFA.def_cfa_offset:
                 self.row.cfa_offset = code.uleb()
             elif op >> 6 == _OFFSET:
                 self._save(op & 0x3F, code.uleb())
@@ -106,7 +89,7 @@ class _Machine:
                 self._restore(op & 0x3F)
             elif op in _ADVANCE_WIDTHS:
                 self._location += code.uint(_ADVANCE_WIDTHS[op]) * cie.code_alignment
-            elif op != _Op.NOP:
+            elif op != DW_CFA.nop:
                 self._run_rarer(op, code)
                 if len(self.row.rules) > _MOST_RULES:
                     raise code.error("rules for too many registers")
@@ -114,47 +97,47 @@ class _Machine:
     def _run_rarer(self, op: int, code: Cursor) -> None:
         row, factor = self.row, self._cie.data_alignment
         match op:
-            case _Op.REMEMBER_STATE if len(self._remembered) < _MOST_REMEMBERED:
+            case DW_CFA.remember_state if len(self._remembered) < _MOST_REMEMBERED:
                 self._remembered.append(replace(row, rules=dict(row.rules)))
-            case _Op.RESTORE_STATE if self._remembered:
+            case DW_CFA.restore_state if self._remembered:
                 self.row = self._remembered.pop()
-            case _Op.DEF_CFA | _Op.DEF_CFA_SF:
+            case DW_CFA.def_cfa | DW_CFA.def_cfa_sf:
                 row.cfa_register, row.cfa_expression = code.uleb(), None
-                row.cfa_offset = code.uleb() if op == _Op.DEF_CFA else code.sleb() * factor
-            case _Op.DEF_CFA_REGISTER:
+                row.cfa_offset = code.uleb() if op == DW_CFA.def_cfa else code.sleb() * factor
+            case DW_CFA.def_cfa_register:
                 row.cfa_register, row.cfa_expression = code.uleb(), None
-            case _Op.DEF_CFA_OFFSET_SF:
+            case DW_CFA.def_cfa_offset_sf:
                 row.cfa_offset = code.sleb() * factor
-            case _Op.DEF_CFA_EXPRESSION:
+            case DW_CFA.def_cfa_expression:
                 row.cfa_expression = code.take(code.uleb())
-            case _Op.SET_LOC:
+            case DW_CFA.set_loc:
                 self._location = self._section.pointer(code, self._cie.encoding)
-            case _Op.OFFSET_EXTENDED:
+            case DW_CFA.offset_extended:
                 self._save(code.uleb(), code.uleb())
-            case _Op.OFFSET_EXTENDED_SF:
+            case DW_CFA.offset_extended_sf:
                 self._save(code.uleb(), code.sleb())
-            case _Op.GNU_NEGATIVE_OFFSET_EXTENDED:
+            case _Extra.GNU_negative_offset_extended:
                 self._save(code.uleb(), -code.uleb())
-            case _Op.RESTORE_EXTENDED:
+            case DW_CFA.restore_extended:
                 self._restore(code.uleb())
-            case _Op.UNDEFINED:
+            case DW_CFA.undefined:
                 row.rules[code.uleb()] = Rule(Kind.UNDEFINED)
-            case _Op.SAME_VALUE:
+            case DW_CFA.same_value:
                 row.rules.pop(code.uleb(), None)
-            case _Op.REGISTER:
+            case DW_CFA.register:
                 register = code.uleb()
                 row.rules[register] = Rule(Kind.REGISTER, code.uleb())
-            case _Op.VAL_OFFSET | _Op.VAL_OFFSET_SF:
+            case DW_CFA.val_offset | DW_CFA.val_offset_sf:
                 register = code.uleb()
-                offset = code.uleb() if op == _Op.VAL_OFFSET else code.sleb()
+                offset = code.uleb() if op == DW_CFA.val_offset else code.sleb()
                 row.rules[register] = Rule(Kind.VALUE_OFFSET, offset * factor)
-            case _Op.EXPRESSION | _Op.VAL_EXPRESSION:
+            case DW_CFA.expression | DW_CFA.val_expression:
                 register = code.uleb()
-                kind = Kind.EXPRESSION if op == _Op.EXPRESSION else Kind.VALUE_EXPRESSION
+                kind = Kind.EXPRESSION if op == DW_CFA.expression else Kind.VALUE_EXPRESSION
                 row.rules[register] = Rule(kind, expression=code.take(code.uleb()))
-            case _Op.AARCH64_NEGATE_RA_STATE | _Op.AARCH64_NEGATE_RA_STATE_WITH_PC:
+            case DW_CFA.AARCH64_negate_ra_state | _Extra.AARCH64_negate_ra_state_with_pc:
                 row.is_return_address_signed ^= True
-            case _Op.GNU_ARGS_SIZE:
+            case DW_CFA.GNU_args_size:
                 code.uleb()
             case _:
                 raise code.error(f"call frame instruction {op:#x} is unknown or out of place")
