@@ -39,7 +39,7 @@ __all__ = [
 ]
 
 
-# Each imports what it needs when it is called: scripts that only ask a server start faster so.
+# These functions import late, so that a script that only asks a server does not load the engine.
 def connect(url: str, *, timeout: float = 600, token: str | None = None) -> Symbolizer:
     """A Symbolizer that asks the symserver at `url`, and waits `timeout` seconds for an answer.
 

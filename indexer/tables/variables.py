@@ -5,8 +5,6 @@ from functools import cache, partial
 from typing import Literal
 from weakref import WeakKeyDictionary
 
-import msgspec
-
 from indexer.base.errors import Error, JobTimeoutError, LimitError, MalformedError
 from indexer.base.source import EMPTY, ByteSource, SliceSource
 from indexer.dwarf.info import DebugInfo
@@ -17,7 +15,7 @@ from indexer.dwarf.variables.location_lists import LocationLists
 from indexer.dwarf.variables.locations import OPTIMIZED_OUT, Target
 from indexer.dwarf.variables.lto_statics import find_statics
 from indexer.dwarf.variables.nodes import Forest, MissingSupplementError
-from indexer.dwarf.variables.records import Location
+from indexer.dwarf.variables.records import Location, VariableFields
 from indexer.dwarf.variables.type_units import TypeUnits
 from indexer.elf.file import ET_REL, SHF_ALLOC, ElfFile
 from indexer.elf.layout import section_addresses
@@ -37,41 +35,40 @@ _REASONS = {
 _lto_statics: WeakKeyDictionary[BuildReader, dict[int, list[int]]] = WeakKeyDictionary()
 
 
-def encode_reason(reason: str, hint: str) -> bytes:
-    """The members of a frame whose variables are unknown or incomplete."""
-    return msgspec.json.encode({"variables_reason": reason, "variables_hint": hint})[1:-1]
+def _unknown(reason: str, hint: str) -> VariableFields:
+    return VariableFields(variables_reason=reason, variables_hint=hint)
 
 
-def encode_failure(error: Error) -> bytes:
+def unknown_because(error: Error) -> VariableFields:
     reason = next((r for kind, r in _REASONS.items() if isinstance(error, kind)), "internal_error")
-    return encode_reason(reason, str(error).encode(errors="backslashreplace").decode())
+    return _unknown(reason, str(error).encode(errors="backslashreplace").decode())
 
 
-NOT_DESCRIBED = encode_reason(
+NOT_DESCRIBED = _unknown(
     "no_variable_info", "No DWARF describes this function's variables. Index a build made with -g."
 )
-MISSING_SPLIT_DWARF = encode_reason(
+MISSING_SPLIT_DWARF = _unknown(
     "missing_split_dwarf", "The variables are in a .dwo or .dwp file. Index that too."
 )
 
 
 def read_variables(
     storage: Storage, manifest: Manifest, asked: Mapping[int, Mapping[int, int]]
-) -> Done[dict[int, list[bytes]]]:
-    """`asked` has, by unit and address, the number of frames. Gives JSON members for each frame."""
+) -> Done[dict[int, list[VariableFields]]]:
+    """`asked` has, by unit and address, the number of frames. Gives the fields for each frame."""
     return with_reader(storage, manifest, partial(describe_variables, asked=asked))
 
 
 def describe_variables(
     reader: BuildReader, asked: Mapping[int, Mapping[int, int]]
-) -> dict[int, list[bytes]]:
+) -> dict[int, list[VariableFields]]:
     answers = {}
     units = _Units(reader)
     for number, depths in asked.items():
         try:
             answers.update(units.describe(number, depths))
         except INPUT_ERRORS as error:
-            answers.update({at: [encode_failure(error)] * n for at, n in depths.items()})
+            answers.update({at: [unknown_because(error)] * n for at, n in depths.items()})
     return answers
 
 
@@ -116,7 +113,7 @@ class _Units:
             _lto_statics[self._reader] = find_statics(self._info)
         return _lto_statics[self._reader]
 
-    def describe(self, number: int, depths: Mapping[int, int]) -> dict[int, list[bytes]]:
+    def describe(self, number: int, depths: Mapping[int, int]) -> dict[int, list[VariableFields]]:
         reader = self._reader
         info, sections, type_units = self._info, self._sections, self._type_units
         unit = linked = info.open_unit(reader.unit_map.offset(number))
@@ -138,7 +135,7 @@ class _Units:
         for address, depth in depths.items():
             chain = _chain(scopes, address)
             if len(chain) == depth:
-                answers[address] = list(map(_encode, variables.at(address, chain)))
+                answers[address] = list(map(_fields, variables.at(address, chain)))
             else:  # the frames do not come from a function's entries
                 answers[address] = [NOT_DESCRIBED] * depth
         return answers
@@ -153,13 +150,13 @@ def _chain(scopes: Scopes, address: int) -> list[int]:
     return offsets
 
 
-def _encode(frame: FrameVariables) -> bytes:
-    members = []
+def _fields(frame: FrameVariables) -> VariableFields:
+    fields = VariableFields()
     if frame.variables is not None:
-        members.append(b'"variables":' + msgspec.json.encode(frame.variables))
+        fields["variables"] = frame.variables
     if frame.error is not None:
-        members.append(encode_failure(frame.error))
-    return b",".join(members) or NOT_DESCRIBED
+        fields |= unknown_because(frame.error)
+    return fields or NOT_DESCRIBED
 
 
 def _static_location(elf: ElfFile, starts: Sequence[int], address: int) -> Location:

@@ -10,5 +10,5 @@ def cache_directory() -> str:
 
 
 def marker_of(url: str) -> str:
-    """A file that exists once that server has been found to be a plain one."""
+    """Returns the path of a file that exists once this server has proved a plain debuginfod."""
     return os.path.join(cache_directory(), "servers", quote(url, safe="")[:255])

@@ -1,4 +1,7 @@
-"""Resolves here, from the files of a plain debuginfod server. Slow to import."""
+"""Fetches files from a plain debuginfod server, and resolves addresses in this process.
+
+It loads the whole engine, which is slow, so it is imported only when it is needed.
+"""
 
 import logging
 import os
@@ -15,7 +18,8 @@ from symserver.symbolize.local import LocalSymbolizer
 from symserver.wire.request import Request
 from symserver.wire.response import ModuleResult
 
-_DEFAULT_SIZE = 4 << 30  # for the originals, and again for what is derived from them
+# The fetched files may take this much room, and the tables derived from them as much again.
+_DEFAULT_SIZE = 4 << 30
 _SECONDS_BETWEEN_TRIMS = 60
 
 log = logging.getLogger(__name__)
@@ -23,13 +27,15 @@ log = logging.getLogger(__name__)
 
 class FetchingSymbolizer(LocalSymbolizer):
     def __init__(self, federation: Federation, limits: Limits, store_size: int) -> None:
-        """`federation` has the one server."""
+        """The server is the only upstream in `federation`."""
         self._trim_at: float | None = None  # None while there is no store to trim
         self._retention = Retention(max_store_size=store_size or _DEFAULT_SIZE)
         directory = cache_directory()
         marker = Path(marker_of(federation.upstreams[0].url))
         try:
-            os.makedirs(directory, 0o700, exist_ok=True)  # the files may have needed a token
+            os.makedirs(
+                directory, 0o700, exist_ok=True
+            )  # private, since a token may guard the files
             marker.parent.mkdir(exist_ok=True)
             marker.touch()
         except OSError as error:
@@ -58,5 +64,5 @@ class FetchingSymbolizer(LocalSymbolizer):
         await self._service.usage.flush()
         try:
             await collect(self._service.store, self._retention)
-        except StoreError as error:  # the answers stand all the same
+        except StoreError as error:  # the answers are right even if the cache stays too large
             log.warning("cannot trim %s: %s", cache_directory(), error)

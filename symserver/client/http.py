@@ -1,4 +1,4 @@
-"""A keep-alive HTTP connection to one server. The standard library's, which imports quickest."""
+"""Keep-alive HTTP connections to one server, through `http.client` because it loads fastest."""
 
 import base64
 import contextlib
@@ -15,7 +15,7 @@ from symserver.wire.errors import ErrorBody, RequestError, ServerError
 
 _BUSY_RETRIES = 3
 _LONGEST_PAUSE = 10
-# How debuginfod servers, file servers and redirectors turn down a POST.
+# Debuginfod servers, file servers and redirectors turn down a POST with one of these statuses.
 _NO_SUCH_ROUTE = (301, 302, 303, 307, 308, 400, 403, 404, 405, 501)
 
 
@@ -74,7 +74,7 @@ class Server:
         return False
 
     def get_if_stored(self, path: str) -> bytes | None:
-        """None if the server says that it does not have the build."""
+        """Returns None if the server says that it does not have the build."""
         try:
             return self.fetch("GET", path)
         except RequestError as error:
@@ -85,7 +85,7 @@ class Server:
     def exchange(
         self, method: str, path: str, body: bytes | None, headers: Mapping[str, str]
     ) -> tuple[http.client.HTTPMessage, bytes]:
-        """A 200 answer. Waits and asks again while the server says it is busy."""
+        """Returns the headers and body of a 200 answer. If the server is busy, it asks again."""
         if body:
             headers = {"Content-Type": "application/json", **headers}
         retries = _BUSY_RETRIES
@@ -96,7 +96,7 @@ class Server:
             if response.status == 200:
                 return response.headers, content
             if response.status != 503 or not pause.isdecimal() or not retries:
-                raise self._refusal(response.status, path, content)
+                raise self._error_for(response.status, path, content)
             retries -= 1
             time.sleep(min(int(pause), _LONGEST_PAUSE))
 
@@ -122,7 +122,9 @@ class Server:
                     response = connection.getresponse()
                     break
                 except (ConnectionError, ssl.SSLEOFError):
-                    if not was_idle:  # otherwise the server had merely closed an idle connection
+                    if (
+                        not was_idle
+                    ):  # a server may close an idle connection, so only that is retried
                         raise
                     connection.close()
             yield response
@@ -142,7 +144,7 @@ class Server:
         kind = http.client.HTTPSConnection if self._is_secure else http.client.HTTPConnection
         return kind(*self._address, timeout=self._timeout)
 
-    def _refusal(self, status: int, path: str, content: bytes) -> Exception:
+    def _error_for(self, status: int, path: str, content: bytes) -> Exception:
         try:
             detail = msgspec.json.decode(content, type=ErrorBody).error
         except (msgspec.DecodeError, UnicodeDecodeError):

@@ -3,15 +3,16 @@
 from typing import cast
 
 from indexer.base.worker import ask_parent
+from symserver.wire.expand import expand
 from symserver.wire.named_builds import NamedBuild
-from symserver.wire.provider import SymbolProvider, decode_full_form
+from symserver.wire.provider import SymbolProvider
 from symserver.wire.request import Request
 from symserver.wire.response import ModuleResult
 
 
 class ParentSymbolizer(SymbolProvider):
     def answer(self, request: Request) -> list[ModuleResult]:
-        return decode_full_form(ask_parent(("answer_request", request)))
+        return [expand(module) for module in ask_parent(("answer_request", request))]
 
     def cfi(self, build_id: str) -> bytes | None:
         return cast(bytes | None, ask_parent(("cfi", build_id)))
@@ -20,4 +21,4 @@ class ParentSymbolizer(SymbolProvider):
         return cast(list[NamedBuild], ask_parent(("builds_named", path)))
 
     def close(self) -> None:
-        """The server owns everything."""
+        """There is nothing to release, because the store belongs to the server."""

@@ -12,6 +12,7 @@ import msgspec
 
 from indexer.base.errors import Error, MalformedError, UpstreamError
 from indexer.base.limits import Limits
+from symserver.client.answers import read_modules
 from symserver.client.cache import marker_of
 from symserver.client.http import NoAnswerError, NotSymserverError, Server
 from symserver.settings import Federation, Upstream
@@ -19,23 +20,26 @@ from symserver.wire.errors import ServerError
 from symserver.wire.exports import Slice
 from symserver.wire.holdings import Holdings
 from symserver.wire.named_builds import NamedBuild, NamedBuilds
-from symserver.wire.provider import SymbolProvider, decode_answer, decode_full_form
+from symserver.wire.provider import SymbolProvider, decode_answer
 from symserver.wire.request import Module, Request
-from symserver.wire.response import ModuleResult
+from symserver.wire.response import DETAILED_COMPACT, ModuleResult
 
 if TYPE_CHECKING:
     from symserver.client.fetching import FetchingSymbolizer
 
 Answer = TypeVar("Answer")
 
+# The form is chosen by a header because an older server ignores that, but refuses an unknown field.
+_ACCEPT = {"Accept": f"{DETAILED_COMPACT}, application/json"}
+
 
 @dataclasses.dataclass(frozen=True)
 class FetchOptions:
-    """For a server that turns out to be a plain debuginfod."""
+    """How to fetch and keep files if the server turns out to be a plain debuginfod."""
 
     federation: Federation
     limits: Limits = dataclasses.field(default_factory=Limits)
-    store_size: int = 0  # 0 is the default
+    store_size: int = 0  # 0 chooses the default size
 
 
 class RemoteSymbolizer(SymbolProvider):
@@ -68,8 +72,9 @@ class RemoteSymbolizer(SymbolProvider):
         self._is_known = True
         if (local := self._local) is None:
             try:
-                body = self._server.fetch("POST", "/symbolize", msgspec.json.encode(request))
-                return decode_full_form(body)
+                asked = msgspec.json.encode(request)
+                headers, body = self._server.exchange("POST", "/symbolize", asked, _ACCEPT)
+                return read_modules(headers.get_content_type(), body)
             except ServerError as error:
                 local = self._fall_back(error)
         return local.answer(request)
@@ -92,7 +97,9 @@ class RemoteSymbolizer(SymbolProvider):
         return decode_answer(body, NamedBuilds).builds
 
     def _local_if_plain(self) -> "FetchingSymbolizer | None":
-        if not self._is_known:  # a plain debuginfod answers GETs of unknown routes with a 503
+        # A plain debuginfod answers a GET of an unknown route with 503, as a busy symserver does.
+        # So the first question is an empty POST, which tells the two apart.
+        if not self._is_known:
             self.answer(Request([]))
         return self._local
 
@@ -117,9 +124,10 @@ class RemoteSymbolizer(SymbolProvider):
     def _is_plain(self, error: ServerError) -> bool:
         if not isinstance(error, NoAnswerError):
             return isinstance(error, NotSymserverError)
-        if os.path.exists(marker_of(self._server.url)):  # what it gave before can still answer
+        # If a plain server is down, the files that were fetched from it earlier can still answer.
+        if os.path.exists(marker_of(self._server.url)):
             return True
-        # elfutils hangs up on a large body before its refusal can be read.
+        # elfutils hangs up on a large body before its error can be read, so ask again without one.
         if isinstance(error.__cause__, BrokenPipeError | ConnectionResetError):
             with contextlib.suppress(ServerError):
                 return self._server.is_plain_debuginfod
@@ -149,7 +157,7 @@ class ChainedSymbolizer(SymbolProvider):
                 continue
             wanted = [index for index in wanted if not _is_final(answers[index])]
         if failure and any(i not in answers or answers[i].status != "found" for i in wanted):
-            raise failure  # "missing" would be a guess
+            raise failure  # the server that failed may have the build, so "missing" could be wrong
         return [answers[index] for index in sorted(answers)]
 
     def cfi(self, build_id: str) -> bytes | None:
@@ -164,7 +172,7 @@ class ChainedSymbolizer(SymbolProvider):
     def _first(
         self, ask: Callable[[SymbolProvider], Answer | None], is_complete: Callable[[Answer], bool]
     ) -> Answer | None:
-        """The first complete answer, or else the first partial one."""
+        """Returns the first complete answer, or else the first partial one."""
         failure: Error | None = None
         partial = None
         for symbolizer in self._symbolizers:
@@ -190,7 +198,7 @@ def _escape(text: str) -> str:
 
 
 def _is_final(answer: ModuleResult) -> bool:
-    """Not if the server has only the debug file, and could place no address without the other."""
+    """A later server is still asked if this one could place no address without the executable."""
     lacks = ("needs_executable" in each.reasons and not each.frames for each in answer.results)
     return answer.status == "found" and not (answer.results and all(lacks))
 
@@ -200,7 +208,7 @@ def _is_better(later: ModuleResult, earlier: ModuleResult) -> bool:
 
 
 def _can_unwind(blob: bytes) -> bool:
-    """A server that has only a build's debug file answers too."""
+    """A server that has only the debug file answers too, but unwinding needs the executable."""
     from indexer.tables import call_frames
 
     try:

@@ -16,14 +16,15 @@ cdef class Batch:
     cdef readonly uint64_t size
     cdef readonly Vector asked, targets, order
     cdef Vector _rows_ahead, _symbols_ahead
-    cdef Vector _slots, _faults, _first_rows, _end_rows, _unit_gaps
-    cdef list _tables, _unit_details, _problems
+    cdef Vector _slots, _outcomes, _first_rows, _end_rows, _unit_reasons
+    cdef list _tables, _unit_details, _explanations
     cdef dict _slot_of
     cdef IntMap unknown
+    cdef readonly dict ambiguous
     cdef str _missing_unit_detail, _missing_dwz_detail
     cdef readonly FrameCursor frame
     cdef readonly FrameTable table
-    cdef readonly uint64_t gaps, symbol
+    cdef readonly uint64_t reasons, symbol
     cdef readonly bint has_row
     cdef readonly str detail
 

@@ -1,4 +1,4 @@
-"""The addresses of one module on their way through the tables."""
+"""Looks up the addresses of one module in the tables of its build."""
 
 from collections.abc import Iterable
 
@@ -13,6 +13,7 @@ from indexer.tables.symbols import SymbolTable
 from indexer.tables.unit_map import UnitMap
 from symserver.symbolize import translate
 from symserver.symbolize.query import Query
+from symserver.wire.response import AmbiguousSymbol
 
 _TOO_LARGE = cython.declare(uint64_t, Reason.TOO_LARGE)
 _MALFORMED = cython.declare(uint64_t, Reason.MALFORMED)
@@ -20,21 +21,28 @@ _MISSING_DWZ = cython.declare(uint64_t, Reason.MISSING_DWZ)
 _NO_SYMBOL = cython.declare(uint64_t, Reason.NO_SYMBOL)
 _NO_LINE_INFO = cython.declare(uint64_t, Reason.NO_LINE_INFO)
 
-# The answers that this process has written, indexed by their gaps. Whole ones are not counted.
-GAP_COUNTS = Vector([0] * (2 * max(Reason)))
+# An address's outcome is an index into `Batch._explanations`. These three are always there, and
+# each symbol that cannot be placed adds one more.
+_UNAVAILABLE = cython.declare(uint64_t, 0)
+_PLACED = cython.declare(uint64_t, 1)
+_NOT_PLACED = cython.declare(uint64_t, 2)
+
+# How many incomplete answers this process has given, indexed by the bits of their reasons.
+REASON_COUNTS = Vector([0] * (2 * max(Reason)))
 
 
 def incomplete_answers() -> dict[str, int]:
-    """By reason. An answer with two reasons counts for both."""
-    seen = [(gaps, GAP_COUNTS.at(gaps)) for gaps in range(GAP_COUNTS.size) if GAP_COUNTS.at(gaps)]
-    return {str(gap.name).lower(): sum([n for gaps, n in seen if gaps & gap]) for gap in Reason}
+    """Counts them by reason. An answer with two reasons counts for both."""
+    seen = [(bits, n) for bits in range(REASON_COUNTS.size) if (n := REASON_COUNTS.at(bits))]
+    return {str(each.name).lower(): sum([n for bits, n in seen if bits & each]) for each in Reason}
 
 
 class Batch:
-    """Every address fails with `module_unavailable` until `locate` has placed it.
+    """Every address fails with `module_unavailable` until `locate` has placed it in the file.
 
-    After that `units` lists the units to `supply`, and `look_up` answers for one position at a
-    time by setting `gaps`, `detail`, `symbol`, `has_row`, `table` and `frame`.
+    After that, `units` lists the units whose tables the caller must `supply`. Then `look_up`
+    answers for one position in the request at a time. To spare an object for each address, it
+    leaves its answer in `reasons`, `detail`, `symbol`, `has_row`, `table` and `frame`.
     """
 
     def __init__(self, query: Query) -> None:
@@ -44,17 +52,19 @@ class Batch:
         # Searching in the order of the addresses keeps to memory that the CPU has cached.
         self.order = query.addresses.order()
         self._rows_ahead = self._symbols_ahead = Vector()
-        self.targets = Vector()  # the file's own address of each, after any step back
+        self.targets = Vector()  # each address as the file has it, less 1 if it is a return address
         self.frame = FrameCursor()
         self.units: list[int] = []
-        # Positions asked by a symbol that has not been found, which so have no address to show.
+        # These positions name a symbol that has not been found, so they have no address to show.
         self.unknown = IntMap()
         for position in query.symbols:
-            self.unknown.put(position, 1)
-        self._problems = [Explanation(Reason.MODULE_UNAVAILABLE, "")]
-        self._faults = Vector()  # indexes `_problems`; 1 is "placed"
-        self._faults.resize(self.size)
-        # An address's slot is its unit's place in `units`, from 1, and indexes what follows.
+            self.unknown.put(position, True)
+        self.ambiguous: dict[str, AmbiguousSymbol] = {}  # by name
+        self._explanations = [Explanation(Reason.MODULE_UNAVAILABLE, "")]
+        self._outcomes = Vector()
+        self._outcomes.resize(self.size)
+        # An address's slot is the place of its unit in `units`, counted from 1. Slot 0 is for the
+        # addresses in no unit. The lists that `_assign_units` makes are indexed by slot.
         self._slots = Vector()
         self._slots.resize(self.size)
         self._slot_of: dict[int, int] = {}
@@ -63,11 +73,11 @@ class Batch:
         self.symbols = symbols
         self._missing_unit_detail = unit_map.error
         self._missing_dwz_detail = supplement
-        self._problems += [Explanation(0, ""), Explanation(Reason.OUTSIDE_CODE, "")]
+        self._explanations += [Explanation(0, ""), Explanation(Reason.OUTSIDE_CODE, "")]
         self.targets.resize(self.size)
         windows = translate.windows_for(self.query.module, symbols)
         if isinstance(windows, Explanation):
-            self._problems[2] = windows
+            self._explanations[_NOT_PLACED] = windows
             windows = []
         self._place(windows)
         if self.query.symbols:
@@ -87,7 +97,8 @@ class Batch:
             window: uint64_t = placed.find(address)
             target: uint64_t = address + shifts.at(window)
             self.targets.data[position] = target
-            self._faults.data[position] = 1 if window and self.symbols.code.find(target) else 2
+            is_code: cython.bint = window != 0 and self.symbols.code.find(target) != 0
+            self._outcomes.data[position] = _PLACED if is_code else _NOT_PLACED
 
     def _place_symbols(self) -> None:
         self.asked = Vector(self.asked.freeze(8).buffer.cast("Q"))
@@ -101,20 +112,25 @@ class Batch:
                 target = (found + offset - self.query.steps_back.at(position)) % translate.SPACE
                 self.targets.put(position, target)
                 if self.symbols.code.find(target):
-                    self._faults.put(position, 1)
+                    self._outcomes.put(position, _PLACED)
                     continue
                 found = Explanation(Reason.OUTSIDE_CODE, "")
             else:
-                self.unknown.put(position, 1)
-            self._faults.put(position, len(self._problems))
-            self._problems.append(found)
+                self.unknown.put(position, True)
+                if len(named := self.symbols.named(name)) > 1:
+                    if name not in self.ambiguous:
+                        addresses = translate.shown_addresses(self.symbols, named)
+                        self.ambiguous[name] = AmbiguousSymbol(addresses, [])
+                    self.ambiguous[name].positions.append(position)
+            self._outcomes.put(position, len(self._explanations))
+            self._explanations.append(found)
 
     def _assign_units(self, units: SpanMap) -> None:
         slots: IntMap = IntMap()
         step: uint64_t
         for step in range(self.size):
             position: uint64_t = self.order.data[step]
-            if self._faults.data[position] != 1:
+            if self._outcomes.data[position] != _PLACED:
                 continue
             unit: uint64_t = units.find(self.targets.data[position])
             if unit and not slots.get(unit):
@@ -127,7 +143,7 @@ class Batch:
         self._unit_details = [""] * count
         self._first_rows = Vector([0] * count)
         self._end_rows = Vector([0] * count)
-        self._unit_gaps = Vector([0] * count)
+        self._unit_reasons = Vector([0] * count)
 
     def supply(self, unit: int, table: FrameTable) -> None:
         slot: uint64_t = self._slot_of[unit]
@@ -136,20 +152,20 @@ class Batch:
         self._first_rows.put(slot, rows.first)
         self._end_rows.put(slot, rows.end)
         if rows.explanation is not None:
-            self._unit_gaps.put(slot, rows.explanation.reason)
+            self._unit_reasons.put(slot, rows.explanation.reason)
             self._unit_details[slot] = rows.explanation.detail
 
     def give_up(self, units: Iterable[int]) -> None:
         """Fails the addresses in units that could not be decoded."""
         position: uint64_t
         for position in self.positions_in(units):
-            self._faults.put(position, 0)
+            self._outcomes.put(position, _UNAVAILABLE)
 
     def positions_in(self, units: Iterable[int]) -> list[int]:
-        """Of the addresses in these units. Unit 0 stands for none."""
+        """Returns the positions of the addresses in these units. Unit 0 stands for no unit."""
         wanted: IntMap = IntMap()
         for unit in units:
-            wanted.put(self._slot_of[unit] if unit else 0, 1)
+            wanted.put(self._slot_of[unit] if unit else 0, True)
         found: list[int] = []
         position: uint64_t
         for position in range(self.size):
@@ -158,7 +174,10 @@ class Batch:
         return found
 
     def search_ahead(self) -> None:
-        """Once all units are supplied: does the searches of every `look_up`, in the best order."""
+        """Does the searches of every later `look_up` now, in the order of the addresses.
+
+        That order is faster than the request's. All units must have been supplied.
+        """
         rows: Vector = Vector()
         symbols: Vector = Vector()
         rows.resize(self.size)
@@ -166,7 +185,7 @@ class Batch:
         step: uint64_t
         for step in range(self.size):
             position: uint64_t = self.order.data[step]
-            if self._faults.data[position] == 1:
+            if self._outcomes.data[position] == _PLACED:
                 symbols.data[position] = self.symbols.spans.find(self.targets.data[position])
                 slot: uint64_t = self._slots.data[position]
                 if self._first_rows.at(slot) < self._end_rows.at(slot):
@@ -175,7 +194,7 @@ class Batch:
 
     def sort(self) -> None:
         """From now on `look_up` takes places in `order`, not positions in the request."""
-        self._faults = self._faults.pick(self.order)
+        self._outcomes = self._outcomes.pick(self.order)
         self._slots = self._slots.pick(self.order)
         if self.targets.size:
             self.targets = self.targets.pick(self.order)
@@ -189,14 +208,14 @@ class Batch:
     def look_up(self, position: uint64_t, with_symbol: cython.bint) -> None:
         self.has_row = False
         self.symbol: uint64_t = 0
-        if self._faults.at(position) != 1:
-            problem = self._problems[self._faults.at(position)]
-            self.gaps: uint64_t = problem.reason
-            self.detail = problem.detail
+        if self._outcomes.at(position) != _PLACED:
+            explanation = self._explanations[self._outcomes.at(position)]
+            self.reasons: uint64_t = explanation.reason
+            self.detail = explanation.detail
             return
         slot: uint64_t = self._slots.at(position)
         first: uint64_t = self._first_rows.at(slot)
-        self.gaps = self._unit_gaps.at(slot)
+        self.reasons = self._unit_reasons.at(slot)
         self.detail = self._unit_details[slot]
         if first < self._end_rows.at(slot):
             self.table = cython.cast(FrameTable, self._tables[slot])
@@ -204,24 +223,24 @@ class Batch:
             row: uint64_t = self._rows_ahead.at(position) if is_known else self._find_row(position)
             self.frame.at_row(self.table, row)
             if self.frame.reasons & _TOO_LARGE:
-                self.gaps |= _TOO_LARGE
+                self.reasons |= _TOO_LARGE
                 self.detail = self.frame.limit_detail()
             else:
-                self.gaps |= self.frame.reasons | (0 if self.frame.line else _NO_LINE_INFO)
+                self.reasons |= self.frame.reasons | (0 if self.frame.line else _NO_LINE_INFO)
                 self.has_row = self.frame.scope != 0 or self.frame.file != 0
         elif not slot and self._missing_unit_detail:
-            self.gaps, self.detail = _MALFORMED, self._missing_unit_detail
-        elif not self.gaps:
-            self.gaps = _NO_LINE_INFO
+            self.reasons, self.detail = _MALFORMED, self._missing_unit_detail
+        elif not self.reasons:
+            self.reasons = _NO_LINE_INFO
         if with_symbol or not self.has_row:
             if self._symbols_ahead.size:
                 self.symbol = self._symbols_ahead.at(position)
             else:
                 self.symbol = self.symbols.spans.find(self.targets.at(position))
         if not self.has_row and not self.symbol:
-            self.gaps |= _NO_SYMBOL
-        if self.gaps & _NO_SYMBOL and self.symbols.error:
-            self.gaps |= _MALFORMED
+            self.reasons |= _NO_SYMBOL
+        if self.reasons & _NO_SYMBOL and self.symbols.error:
+            self.reasons |= _MALFORMED
             self.detail = self.detail or self.symbols.error
-        if self.gaps & _MISSING_DWZ:
+        if self.reasons & _MISSING_DWZ:
             self.detail = self.detail or self._missing_dwz_detail

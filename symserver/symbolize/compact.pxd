@@ -18,20 +18,25 @@ cdef class Memo:
 @cython.final
 cdef class CompactEncoder:
     cdef Batch _batch
-    cdef bint _demangle
-    cdef dict _memos
+    cdef bint _demangle, _with_details
+    cdef dict _memos, _hints
     cdef list _memo_list
-    cdef IntMap _string_ids
     cdef Memo _current
-    cdef list _string_chunks
-    cdef IntMap _frame_ids, _callers
-    cdef Vector _frames, _chain, _fields, _known_strings
-    cdef Sink _strings_json, _frames_json
+    cdef uint64_t _frame_count
+    cdef IntMap _string_ids, _frame_ids, _callers
+    cdef Vector _frames, _chain, _row, _known_strings
+    cdef Vector _results, _reasons, _symbol_names, _symbol_offsets, _symbol_sizes
 
-    cdef Memo _memo(self, Strings strings)
-    cdef uint64_t _string(self, Memo memo, uint64_t index) except? <uint64_t>-1
-    cdef uint64_t _function(self, Memo memo, uint64_t function, uint64_t linkage_name) except? <uint64_t>-1
-    cdef uint64_t _frame(
-        self, uint64_t function, uint64_t file, uint64_t line, uint64_t column, uint64_t caller
-    ) except? <uint64_t>-1
+    cdef object _write_chunk(self, uint64_t first, Sink frames, Sink strings)
+    cdef object _unpack(self, uint64_t index)
+    cdef object _number(self, uint64_t first, uint64_t end)
+    cdef object _note_details(self, uint64_t position, uint64_t target)
     cdef uint64_t _innermost(self) except? <uint64_t>-1
+    cdef Memo _memo(self, Strings strings)
+    cdef uint64_t _function(self, Memo memo, uint64_t function, uint64_t linkage_name) except? <uint64_t>-1
+    cdef uint64_t _linkage_name(self, Memo memo, uint64_t index) except? <uint64_t>-1
+    cdef uint64_t _string(self, Memo memo, uint64_t index) except? <uint64_t>-1
+    cdef uint64_t _frame(self, uint64_t names, uint64_t place, uint64_t links) except? <uint64_t>-1
+
+
+cdef Vector _zeros(uint64_t size)

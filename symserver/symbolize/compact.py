@@ -1,32 +1,44 @@
-"""Writes results in the compact form, in which each string appears once and frames are shared.
+"""Makes the compact form of results, in which each string appears once and frames are shared.
 
-Here ids count from 1 and 0 is none; on the wire each is one less. They are given out by content,
-so the JSON is the same however the units are spread over tables.
+The same numbering of strings and frames serves for JSON and for the typed `CompactModuleResult`.
+Inside this module numbers count from 1 and 0 means none; in a result each is one less. Equal
+content gets an equal number, so the result does not depend on how units are spread over tables.
 """
 
 from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
 
 import cython
+import msgspec
 from cython.cimports.libc.stdint import uint64_t
 
 from indexer.base.arrays import IntMap, Sink, Vector
 from indexer.tables.frames import FrameCursor
 from indexer.tables.strings import StringPool, Strings
 from indexer.tables.symbols import SymbolTable
-from symserver.symbolize.batch import GAP_COUNTS, Batch
-from symserver.symbolize.hints import encode_reasons
+from symserver.symbolize.batch import REASON_COUNTS, Batch
+from symserver.symbolize.hints import hint_for, reason_names
+from symserver.wire.response import CompactDetails, FrameExtras
 
-# About a millisecond of work, which is how long a chunk holds up the event loop.
+# A chunk takes about a millisecond, which is how long it holds up the event loop.
 _ADDRESSES_PER_CHUNK = cython.declare(uint64_t, 4096)
-# Addresses are taken in order, so equal frames come close together. This many fit the CPU's cache.
+# Addresses are taken in order, so equal frames come close together and older ones can be forgotten.
+# This many fit in the CPU's cache.
 _FRAMES_REMEMBERED = cython.declare(uint64_t, 1800)
-_CHUNK_SIZE = cython.declare(uint64_t, 256 * 1024)
+# A frame is packed as (function, file), (line, column) and (linkage name, caller), 32 bits each.
+_FRAME_WORDS = cython.declare(uint64_t, 3)
+_LOW_HALF = cython.declare(uint64_t, 0xFFFFFFFF)
+# A link of an inline chain is its scope, the first two words of its frame, and its linkage name.
+_LINK_WORDS = cython.declare(uint64_t, 4)
+# A row of the result is function, file, line, column and caller.
+_ROW_FIELDS = cython.declare(uint64_t, 5)
 _MIX = cython.declare(uint64_t, 0x100000001B3)
-_GAP_COUNTS = cython.declare(Vector, GAP_COUNTS)
+_REASON_COUNTS = cython.declare(Vector, REASON_COUNTS)
 
 
 class Memo:
-    """What one table's strings have already become."""
+    """Remembers the number that each string of one table has been given in the result."""
 
     def __init__(self, strings: Strings, number: uint64_t) -> None:
         self.strings = strings
@@ -37,10 +49,31 @@ class Memo:
 _NO_MEMO = Memo(Strings(StringPool().columns()), 0)
 
 
+@lru_cache(maxsize=512)
+def _encode_reasons(reasons: int) -> bytes:
+    """Returns the JSON that follows the digits of a key in `reasons`."""
+    return b'":' + msgspec.json.encode(reason_names(reasons))
+
+
+def _zeros(size: uint64_t) -> Vector:
+    vector: Vector = Vector()
+    vector.resize(size)
+    return vector
+
+
+def _signed(vector: Vector) -> list[int]:
+    return vector.freeze(8).buffer.cast("q").tolist()
+
+
 class CompactEncoder:
-    def __init__(self, batch: Batch, demangle: cython.bint) -> None:
+    """Call either `members` or `fields`, once, and then `details` if it was made with them."""
+
+    def __init__(
+        self, batch: Batch, demangle: cython.bint, with_details: cython.bint = False
+    ) -> None:
         self._batch = batch
         self._demangle = demangle
+        self._with_details = with_details
         self._string_ids = IntMap()  # by a checksum of the string
         self._known_strings = Vector()  # where each was first seen: a memo's number, and an index
         self._memo_list: list[Memo] = []
@@ -48,50 +81,143 @@ class CompactEncoder:
         self._frame_ids = IntMap()  # by a hash of the frame
         self._callers = IntMap()  # the frame that a scope of the current table is inlined into
         self._current = _NO_MEMO
-        self._string_chunks: list[bytes] = []
-        self._frames = Vector()  # three words each
+        self._frames = Vector()
+        self._frame_count: uint64_t = 0
         self._chain = Vector()
-        self._fields = Vector([0] * 5)
-        self._strings_json = Sink()
-        self._frames_json = Sink()
+        self._row = _zeros(_ROW_FIELDS)
+        # These are indexed by the position in the request.
+        self._results = _zeros(batch.size)
+        self._reasons = _zeros(batch.size)
+        self._symbol_names = _zeros(batch.size if with_details else 0)
+        self._symbol_offsets = _zeros(self._symbol_names.size)
+        self._symbol_sizes = _zeros(self._symbol_names.size)
+        self._hints: dict[str, str] = {}
+        batch.sort()
 
     def members(self) -> Iterator[bytes]:
-        """The `frames`, `strings`, `results` and `reasons` members of a module's object."""
-        batch: Batch = self._batch
-        innermost: Vector = Vector()
-        gaps: Vector = Vector()
-        innermost.resize(batch.size)
-        gaps.resize(batch.size)
-        self._frames_json.write(b'"frames":[')
-        batch.sort()
-        step: uint64_t
-        for step in range(batch.size):
-            if self._frame_ids.size > _FRAMES_REMEMBERED:
-                self._frame_ids.clear()
-                self._callers.clear()
-            batch.look_up(step, False)
-            position: uint64_t = batch.order.data[step]
-            innermost.data[position] = self._innermost() - 1
-            gaps.data[position] = batch.gaps
-            if (step + 1) % _ADDRESSES_PER_CHUNK == 0:
-                yield self._frames_json.take()
-        yield self._frames_json.take() + b'],"strings":['
-        yield from self._string_chunks
-        yield self._strings_json.take() + b'],"results":'
+        """Yields the JSON of `frames`, `strings`, `results` and `reasons`, in chunks."""
         sink: Sink = Sink()
-        sink.signed_list(innermost.data, batch.size)
+        strings: Sink = Sink()
+        string_chunks = []
+        sink.write(b'"frames":[')
+        first: uint64_t = 0
+        while first < self._batch.size:
+            if first:
+                yield sink.take()
+                string_chunks.append(strings.take())
+            self._write_chunk(first, sink, strings)
+            first += _ADDRESSES_PER_CHUNK
+        yield sink.take() + b'],"strings":['
+        yield from string_chunks
+        yield strings.take() + b'],"results":'
+        sink.signed_list(self._results.data, self._results.size)
         sink.write(b',"reasons":{')
         separator: bytes = b'"'
-        for step in range(batch.size):
-            if gaps.data[step]:
-                _GAP_COUNTS.put(gaps.data[step], _GAP_COUNTS.at(gaps.data[step]) + 1)
+        position: uint64_t
+        for position in range(self._reasons.size):
+            if self._reasons.data[position]:
                 sink.write(separator)
-                sink.decimal(step)
-                sink.write(b'":')
-                sink.write(encode_reasons(gaps.data[step]))
+                sink.decimal(position)
+                sink.write(_encode_reasons(self._reasons.data[position]))
                 separator = b',"'
         sink.write(b"}")
         yield sink.take()
+
+    def fields(self) -> dict[str, Any]:
+        """Returns the same four as Python values."""
+        self._number(0, self._batch.size)
+        row: cython.p_longlong = cython.cast(cython.p_longlong, self._row.data)
+        frames = []
+        index: uint64_t
+        for index in range(self._frame_count):
+            self._unpack(index)
+            frames.append((row[0], row[1], row[2], row[3], row[4]))
+        known: Vector = self._known_strings
+        strings = []
+        for index in range(known.size // 2):
+            memo: Memo = self._memo_list[known.data[2 * index]]
+            strings.append(memo.strings.text(known.data[2 * index + 1]))
+        reasons = {}
+        for index in range(self._reasons.size):
+            if self._reasons.data[index]:
+                reasons[str(index)] = reason_names(self._reasons.data[index])
+        results = _signed(self._results)
+        return {"frames": frames, "strings": strings, "results": results, "reasons": reasons}
+
+    def details(self, extras: dict[int, list[FrameExtras]]) -> CompactDetails:
+        batch: Batch = self._batch
+        linkage_names: Vector = _zeros(self._frame_count)
+        index: uint64_t
+        for index in range(linkage_names.size):
+            linkage_names.data[index] = (self._frames.data[_FRAME_WORDS * index + 2] >> 32) - 1
+        addresses: list[str | None] = []
+        for index in range(batch.size):
+            addresses.append(None if batch.unknown.get(index) else hex(batch.asked.data[index]))
+        return CompactDetails(
+            linkage_names=_signed(linkage_names),
+            addresses=addresses,
+            symbol_names=_signed(self._symbol_names),
+            symbol_offsets=self._symbol_offsets.freeze(8).buffer.cast("Q").tolist(),
+            symbol_sizes=self._symbol_sizes.freeze(8).buffer.cast("Q").tolist(),
+            hints=self._hints,
+            ambiguous_symbols=list(batch.ambiguous.values()),
+            extras={str(position): frames for position, frames in extras.items()},
+        )
+
+    def _write_chunk(self, first: uint64_t, frames: Sink, strings: Sink) -> None:
+        """Writes the frames and strings that are new, while the CPU still has them cached."""
+        known: Vector = self._known_strings
+        old_frames: uint64_t = self._frame_count
+        old_strings: uint64_t = known.size // 2
+        self._number(first, min(first + _ADDRESSES_PER_CHUNK, self._batch.size))
+        index: uint64_t
+        for index in range(old_frames, self._frame_count):
+            if index:
+                frames.write(b",")
+            self._unpack(index)
+            frames.signed_list(self._row.data, _ROW_FIELDS)
+        for index in range(old_strings, known.size // 2):
+            if index:
+                strings.write(b",")
+            memo: Memo = self._memo_list[known.data[2 * index]]
+            memo.strings.write(known.data[2 * index + 1], strings)
+
+    def _unpack(self, index: uint64_t) -> None:
+        words: cython.p_ulonglong = self._frames.data + _FRAME_WORDS * index
+        row: cython.p_ulonglong = self._row.data
+        row[0], row[1] = (words[0] >> 32) - 1, (words[0] & _LOW_HALF) - 1
+        row[2], row[3] = words[1] >> 32, words[1] & _LOW_HALF
+        row[4] = (words[2] & _LOW_HALF) - 1
+
+    def _number(self, first: uint64_t, end: uint64_t) -> None:
+        """Looks up this range of the sorted addresses, and numbers their frames and strings."""
+        batch: Batch = self._batch
+        step: uint64_t
+        for step in range(first, end):
+            if self._frame_ids.size > _FRAMES_REMEMBERED:
+                self._frame_ids.clear()
+                self._callers.clear()
+            batch.look_up(step, self._with_details)
+            position: uint64_t = batch.order.data[step]
+            self._results.data[position] = self._innermost() - 1
+            self._reasons.data[position] = batch.reasons
+            if batch.reasons:
+                _REASON_COUNTS.put(batch.reasons, _REASON_COUNTS.at(batch.reasons) + 1)
+            if self._with_details:
+                self._note_details(position, batch.targets.at(step) if batch.symbol else 0)
+
+    def _note_details(self, position: uint64_t, target: uint64_t) -> None:
+        batch: Batch = self._batch
+        name: uint64_t = 0
+        if batch.symbol:
+            symbols: SymbolTable = batch.symbols
+            name = self._string(self._memo(symbols.strings), symbols.names.at(batch.symbol))
+            asked: uint64_t = target + batch.query.steps_back.at(position)
+            self._symbol_offsets.data[position] = asked - symbols.addresses.at(batch.symbol)
+            self._symbol_sizes.data[position] = symbols.sizes.at(batch.symbol)
+        self._symbol_names.data[position] = name - 1
+        if batch.reasons:
+            self._hints[str(position)] = hint_for(batch.reasons, batch.detail)
 
     def _innermost(self) -> uint64_t:
         batch: Batch = self._batch
@@ -100,13 +226,10 @@ class CompactEncoder:
             if not batch.symbol:
                 return 0
             symbols: SymbolTable = batch.symbols
-            name: uint64_t = self._function(
-                self._memo(symbols.strings),
-                symbols.functions.at(batch.symbol),
-                symbols.linkage_names.at(batch.symbol),
-            )
-            return self._frame(name, 0, 0, 0, 0)
-        # Outwards until a scope whose caller is known, then back inwards to number the frames.
+            memo = self._memo(symbols.strings)
+            linkage_name: uint64_t = symbols.linkage_names.at(batch.symbol)
+            name: uint64_t = self._function(memo, symbols.functions.at(batch.symbol), linkage_name)
+            return self._frame(name << 32, 0, self._linkage_name(memo, linkage_name) << 32)
         if self._current.strings is not batch.table.strings:
             self._current = self._memo(batch.table.strings)
             self._callers.clear()
@@ -114,21 +237,23 @@ class CompactEncoder:
         frame: FrameCursor = batch.frame
         chain: Vector = self._chain
         chain.size = 0
+        # A frame's number depends on its caller's. So this walks outwards until it meets a scope
+        # whose caller has a number, and then numbers the frames on the way back in.
         while True:
+            function: uint64_t = self._function(memo, frame.function, frame.linkage_name)
             chain.push(frame.scope)
-            chain.push(self._function(memo, frame.function, frame.linkage_name))
-            chain.push(self._string(memo, frame.file))
-            chain.push(frame.line)
-            chain.push(frame.column)
+            chain.push(function << 32 | self._string(memo, frame.file))
+            chain.push(frame.line << 32 | frame.column)
+            chain.push(self._linkage_name(memo, frame.linkage_name))
             outer: uint64_t = self._callers.get(frame.scope) if frame.caller else 0
             if outer or not frame.to_caller():
                 break
         while chain.size:
-            chain.size -= 5
+            chain.size -= _LINK_WORDS
             link: cython.p_ulonglong = chain.data + chain.size
             if outer:
                 self._callers.put(link[0], outer)
-            outer = self._frame(link[1], link[2], link[3], link[4], outer)
+            outer = self._frame(link[1], link[2], link[3] << 32 | outer)
         return outer
 
     def _memo(self, strings: Strings) -> Memo:
@@ -140,6 +265,9 @@ class CompactEncoder:
 
     def _function(self, memo: Memo, function: uint64_t, linkage_name: uint64_t) -> uint64_t:
         return self._string(memo, function if self._demangle else linkage_name or function)
+
+    def _linkage_name(self, memo: Memo, index: uint64_t) -> uint64_t:
+        return self._string(memo, index) if self._with_details and self._demangle else 0
 
     def _string(self, memo: Memo, index: uint64_t) -> uint64_t:
         number: uint64_t = memo.string_ids.get(index)
@@ -159,37 +287,22 @@ class CompactEncoder:
             known.push(index)
             number = known.size // 2
             self._string_ids.put(key, number)
-            if number > 1:
-                self._strings_json.write(b",")
-            memo.strings.write(index, self._strings_json)
-            if self._strings_json.size >= _CHUNK_SIZE:
-                self._string_chunks.append(self._strings_json.take())
         memo.string_ids.put(index, number)
         return number
 
-    def _frame(
-        self, function: uint64_t, file: uint64_t, line: uint64_t, column: uint64_t, caller: uint64_t
-    ) -> uint64_t:
-        names: uint64_t = function << 32 | file
-        place: uint64_t = line << 32 | column
-        key: uint64_t = ((names * _MIX + place) * _MIX + caller) * _MIX
+    def _frame(self, names: uint64_t, place: uint64_t, links: uint64_t) -> uint64_t:
+        key: uint64_t = ((names * _MIX + place) * _MIX + links) * _MIX
         frames: Vector = self._frames
         number: uint64_t = self._frame_ids.get(key)
         while number:
-            known: cython.p_ulonglong = frames.data + 3 * (number - 1)
-            if known[0] == names and known[1] == place and known[2] == caller:
+            known: cython.p_ulonglong = frames.data + _FRAME_WORDS * (number - 1)
+            if known[0] == names and known[1] == place and known[2] == links:
                 return number
             key += 1  # another frame has this hash
             number = self._frame_ids.get(key)
-        sink: Sink = self._frames_json
-        if frames.size:
-            sink.write(b",")
-        fields: cython.p_ulonglong = self._fields.data
-        fields[0], fields[1], fields[4] = function - 1, file - 1, caller - 1
-        fields[2], fields[3] = line, column
-        sink.signed_list(fields, 5)
         frames.push(names)
         frames.push(place)
-        frames.push(caller)
-        self._frame_ids.put(key, frames.size // 3)
-        return frames.size // 3
+        frames.push(links)
+        self._frame_count += 1
+        self._frame_ids.put(key, self._frame_count)
+        return self._frame_count

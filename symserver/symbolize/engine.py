@@ -1,105 +1,121 @@
-"""Answers whole requests, as chunks of JSON."""
+"""Answers whole requests: as typed results for our own callers, and as chunks of JSON for HTTP."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Callable, Iterator, Mapping, Sequence
+import itertools
+from collections.abc import AsyncGenerator, Iterator, Sequence
 
 import msgspec
 
-from indexer.base.limits import Limits
+from indexer.base.tasks import for_each
+from indexer.tables.runner import JobRunner
 from symserver.artifacts.finder import BuildFinder
-from symserver.symbolize.annotations import Annotator
+from symserver.artifacts.sources import Sources
 from symserver.symbolize.builds import OpenBuilds
 from symserver.symbolize.compact import CompactEncoder
 from symserver.symbolize.full import FullEncoder
-from symserver.symbolize.lookup import Lookup
-from symserver.symbolize.query import Query
+from symserver.symbolize.lookup import Annotator, Lookup
+from symserver.symbolize.query import Query, check_address_count
+from symserver.symbolize.source_lines import SourceLines
+from symserver.symbolize.variables import VariableAnnotator
 from symserver.wire.errors import RequestError
 from symserver.wire.request import Request
+from symserver.wire.response import CompactDetails, CompactModuleResult
 
-# Modules of one request that are worked on at once, which leaves room for other requests.
+# Only this many modules of one request are worked on at once, to leave room for other requests.
 _MODULES_AT_ONCE = 16
+_ITEMS_PER_CHUNK = 8192
 
 
 class Engine:
     def __init__(
-        self,
-        finder: BuildFinder,
-        builds: OpenBuilds,
-        limits: Limits,
-        annotators: Mapping[str, Callable[[Request], Annotator]],
+        self, finder: BuildFinder, builds: OpenBuilds, runner: JobRunner, sources: Sources
     ) -> None:
-        """`annotators` are keyed by the option of a request that turns each on."""
         self.counts = builds.counts
-        self._annotators = annotators
         self._finder = finder
         self._builds = builds
-        self._limits = limits
+        self._runner = runner
+        self._sources = sources
 
     def plan(self, request: Request) -> list[Lookup]:
         """Checks the request. After this nothing can fail it as a whole."""
         count = sum(len(module.addresses) or 1 for module in request.modules)
-        limits = self._limits
-        if count > limits.max_addresses:
-            raise RequestError(
-                f"the request has {count} addresses, and max_addresses is {limits.max_addresses}",
-                "too_large",
-            )
-        options = [option for option in self._annotators if getattr(request, option)]
-        if options and request.format != "full":
-            raise RequestError(f"{options[0]}: this is for the full format only")
+        limits = self._runner.storage.limits
+        check_address_count(count, limits.max_addresses)
+        annotators: dict[str, Annotator] = {}  # by the option that asks for each
+        if request.variables:
+            annotators["variables"] = VariableAnnotator(self._runner)
+        if request.source_lines:
+            annotators["source_lines"] = SourceLines(self._sources, request.source_lines)
+        if annotators and request.format != "full":
+            raise RequestError(f"{next(iter(annotators))}: this is for the full format only")
         if request.variables and count > limits.max_variable_addresses:
             raise RequestError(
                 f"variables: the request has {count} addresses,"
                 f" and max_variable_addresses is {limits.max_variable_addresses}",
                 "too_large",
             )
-        annotators = [self._annotators[option](request) for option in options]
-        lookups = [
-            Lookup(Query(module, f"modules[{index}]"), self._finder, self._builds, annotators)
-            for index, module in enumerate(request.modules)
-        ]
+        queries = [Query(module, f"modules[{i}]") for i, module in enumerate(request.modules)]
         self.counts.addresses += sum(len(module.addresses) for module in request.modules)
-        return lookups
+        return [Lookup(query, self._finder, self._builds, annotators.values()) for query in queries]
 
 
 async def run_all(lookups: Sequence[Lookup]) -> None:
-    if len(lookups) == 1:
-        await lookups[0].run()
-        return
-    waiting = iter(lookups)
-
-    async def work() -> None:
-        for lookup in waiting:
-            await lookup.run()
-
-    async with asyncio.TaskGroup() as tasks:
-        for _ in lookups[:_MODULES_AT_ONCE]:
-            tasks.create_task(work())
+    await for_each(lookups, Lookup.run, _MODULES_AT_ONCE)
 
 
-def encode_module(lookup: Lookup, request: Request) -> Iterator[bytes]:
+def compact_result(lookup: Lookup, request: Request) -> CompactModuleResult:
+    """Returns all that is known of a finished lookup, in columns. `wire.expand` unfolds them."""
+    encoder = CompactEncoder(lookup.batch, request.demangle, with_details=True)
+    fields = msgspec.structs.asdict(lookup.header()) | encoder.fields()
+    return CompactModuleResult(**fields, details=encoder.details(lookup.extras))
+
+
+def encode_module(lookup: Lookup, request: Request, with_details: bool = False) -> Iterator[bytes]:
     yield msgspec.json.encode(lookup.header())[:-1] + b","
-    if request.format == "compact":
-        yield from CompactEncoder(lookup.batch, request.demangle).members()
+    if with_details or request.format == "compact":
+        encoder = CompactEncoder(lookup.batch, request.demangle, with_details)
+        yield from encoder.members()
+        if with_details:
+            yield from _encode_details(encoder.details(lookup.extras))
     else:
         yield from FullEncoder(lookup.batch, request.demangle, lookup.extras).members()
     yield b"}"
 
 
-def encode_response(lookups: Sequence[Lookup], request: Request) -> Iterator[bytes]:
+def _encode_details(details: CompactDetails) -> Iterator[bytes]:
+    """Encodes long columns piece by piece, so that other requests can run in between."""
+    if len(details.addresses) <= _ITEMS_PER_CHUNK:
+        yield b',"details":' + msgspec.json.encode(details)
+        return
+    opening = b',"details":{'
+    for name, column in msgspec.structs.asdict(details).items():
+        yield b'%b"%b":' % (opening, name.encode())
+        opening = b","
+        items = iter(column.items() if isinstance(column, dict) else column)
+        piece = msgspec.json.encode(type(column)(itertools.islice(items, _ITEMS_PER_CHUNK)))
+        while more := type(column)(itertools.islice(items, _ITEMS_PER_CHUNK)):
+            yield piece[:-1] + b","
+            piece = msgspec.json.encode(more)[1:]
+        yield piece
+    yield b"}"
+
+
+def encode_response(
+    lookups: Sequence[Lookup], request: Request, with_details: bool
+) -> Iterator[bytes]:
     yield b'{"modules":['
     for index, lookup in enumerate(lookups):
         if index:
             yield b","
-        yield from encode_module(lookup, request)
+        yield from encode_module(lookup, request, with_details)
     yield b"]}"
 
 
 async def stream_response(
     lookups: Sequence[Lookup], request: Request
 ) -> AsyncGenerator[bytes, None]:
-    """NDJSON: each result as soon as its unit is decoded, and each module after its results."""
-    # What became ready in which module; None once that module has no more to come.
+    """Yields NDJSON: each result once its unit is decoded, and each module after its results."""
+    # An event is the index of a module and its units that became ready, or None when it is done.
     events: asyncio.Queue[tuple[int, list[int] | None] | Exception] = asyncio.Queue()
     waiting = enumerate(lookups)
 

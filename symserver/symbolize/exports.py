@@ -4,8 +4,6 @@ import asyncio
 from collections.abc import Mapping
 from typing import NamedTuple
 
-import msgspec
-
 from indexer.base.errors import Error
 from indexer.base.tasks import SharedTasks
 from indexer.store.manifest import Manifest
@@ -21,7 +19,7 @@ from symserver.symbolize import hints, translate
 from symserver.symbolize.batch import Batch
 from symserver.symbolize.builds import OpenBuild, OpenBuilds
 from symserver.symbolize.lookup import classify, needs_executable, partial_hint
-from symserver.symbolize.query import Query
+from symserver.symbolize.query import Query, check_address_count
 from symserver.wire.errors import RequestError
 from symserver.wire.request import Module
 from symserver.wire.response import Stats
@@ -48,12 +46,9 @@ class Exporter:
 
     def plan(self, module: Module) -> Query:
         """Checks a request for a slice."""
-        count, limit = len(module.addresses), self._storage.limits.max_addresses
-        if not count:
+        if not module.addresses:
             raise RequestError("addresses: give at least one")
-        if count > limit:
-            message = f"the request has {count} addresses, and max_addresses is {limit}"
-            raise RequestError(message, "too_large")
+        check_address_count(len(module.addresses), self._storage.limits.max_addresses)
         return Query(module, "module")
 
     async def find(self, build_id: str, module: Module | None = None) -> ExportedBuild:
@@ -63,7 +58,7 @@ class Exporter:
             raise RequestError(f"no file with build-id {build_id} is stored", "missing")
         if failure and (build.manifest.is_kallsyms or (by_offset and not build.executable)):
             raise failure
-        if build.manifest.is_kallsyms:  # its addresses are those of one boot
+        if build.manifest.is_kallsyms:  # its addresses hold for one boot only
             raise RequestError(
                 f"only a copy of /proc/kallsyms is stored for {build_id}: index the vmlinux",
                 "missing",
@@ -85,7 +80,7 @@ class Exporter:
         if cached := await asyncio.to_thread(jobs.cached_gsym, self._storage, key):
             return cached
         symbols = (await self._builds.open(manifest, Stats(0, 0, 0))).symbols
-        # The file answers for the addresses of kind `virtual`.
+        # A GSYM file is searched by the addresses that a request calls `virtual`.
         windows = translate.windows_for(Module(build_id, ()), symbols)
         assert not isinstance(windows, Explanation)
         code = [(window.target, window.target + window.size) for window in windows]
@@ -95,22 +90,20 @@ class Exporter:
 
 
 def explain(
-    gaps: Mapping[int, str], fetch_failure: Error | None = None
+    details: Mapping[int, str], fetch_failure: Error | None = None
 ) -> tuple[list[str], str | None]:
-    """An export's `reasons`, and the hint for the first."""
+    """Returns an export's `reasons` and `hint`. `details` has the detail of each reason's bit."""
     if fetch_failure is not None:
-        return [classify(fetch_failure)[0], *explain(gaps)[0]], partial_hint(fetch_failure)
-    if not gaps:
+        return [classify(fetch_failure)[0], *explain(details)[0]], partial_hint(fetch_failure)
+    if not details:
         return [], None
-    members = hints.encode_explanation(sum(gaps), gaps[min(gaps)])
-    explanation = msgspec.json.decode(b"{%b}" % members.removeprefix(b","))
-    return explanation["reasons"], explanation["hint"]
+    return [*hints.reason_names(sum(details))], hints.hint_for(sum(details), details[min(details)])
 
 
 def _uuid(build_id: str) -> bytes:
     try:
         return bytes.fromhex(build_id)
-    except ValueError:  # Go's own id is text, and too long for the field
+    except ValueError:  # a Go build id is text, and too long for GSYM's UUID field
         return b""
 
 
@@ -121,12 +114,12 @@ def _place(build: OpenBuild, query: Query) -> SliceOptions:
     unplaced = Reasons()
     for position in range(batch.size):
         batch.look_up(position, False)
-        # The batch has been given no tables, so this is all that a placed address can lack.
-        if batch.gaps & (Reason.NO_LINE_INFO | Reason.MALFORMED):
+        # The batch has no tables, so an address that lies in code gets one of these two reasons.
+        if batch.reasons & (Reason.NO_LINE_INFO | Reason.MALFORMED):
             addresses.add(batch.targets.at(position))
         else:
-            unplaced.add(batch.gaps, batch.detail)
-    # The client needs these to turn its own addresses into those of the file.
+            unplaced.add(batch.reasons, batch.detail)
+    # The slice keeps the symbols that the request names, so that the client can ask by them too.
     names = set(query.symbols.values())
     if query.module.anchor is not None:
         names.add(query.module.anchor.symbol)

@@ -1,24 +1,33 @@
 """Writes results in the full form, straight from the tables to JSON."""
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 import cython
+import msgspec
 from cython.cimports.libc.stdint import uint64_t
 
 from indexer.base.arrays import Sink, Vector
 from indexer.tables.frames import FrameCursor
 from indexer.tables.strings import Strings
 from indexer.tables.symbols import SymbolTable
-from symserver.symbolize.batch import GAP_COUNTS, Batch
-from symserver.symbolize.hints import encode_explanation
+from symserver.symbolize.batch import REASON_COUNTS, Batch
+from symserver.symbolize.hints import hint_for, reason_names
+from symserver.wire.response import FrameExtras
 
 # A chunk takes about a millisecond to write, which is how long it holds up the event loop.
 _CHUNK_SIZE = cython.declare(uint64_t, 256 * 1024)
-_GAP_COUNTS = cython.declare(Vector, GAP_COUNTS)
+_REASON_COUNTS = cython.declare(Vector, REASON_COUNTS)
+
+
+@lru_cache(maxsize=512)
+def _encode_explanation(reasons: int, detail: str) -> bytes:
+    members = {"reasons": reason_names(reasons), "hint": hint_for(reasons, detail)}
+    return b"," + msgspec.json.encode(members)[1:-1]
 
 
 def frame_places(batch: Batch, position: uint64_t) -> list[tuple[int, int]]:
-    """Of each frame that is written for this position: the file in `batch.table`, and the line."""
+    """Returns the file and line of each frame at this position. A file indexes `batch.table`."""
     batch.look_up(position, False)
     if not batch.has_row:
         return [(0, 0)] if batch.symbol else []
@@ -31,9 +40,12 @@ def frame_places(batch: Batch, position: uint64_t) -> list[tuple[int, int]]:
 
 class FullEncoder:
     def __init__(
-        self, batch: Batch, demangle: cython.bint, extras: dict[int, list[bytes]] | None = None
+        self,
+        batch: Batch,
+        demangle: cython.bint,
+        extras: dict[int, list[FrameExtras]] | None = None,
     ) -> None:
-        """`extras` has, by position, more JSON members for each frame, each with its comma."""
+        """`extras` has, by position, further fields for each of its frames."""
         self._extras = extras or {}
         self._batch = batch
         self._sink = Sink()
@@ -89,9 +101,9 @@ class FullEncoder:
             self._names(symbols.strings, function, symbols.linkage_names.at(batch.symbol))
             self._end_frame(position, 0, False)
         sink.write(b"]")
-        if batch.gaps:
-            _GAP_COUNTS.put(batch.gaps, _GAP_COUNTS.at(batch.gaps) + 1)
-            sink.write(encode_explanation(batch.gaps, batch.detail))
+        if batch.reasons:
+            _REASON_COUNTS.put(batch.reasons, _REASON_COUNTS.at(batch.reasons) + 1)
+            sink.write(_encode_explanation(batch.reasons, batch.detail))
         sink.write(b"}")
 
     def _symbol(self, position: uint64_t) -> None:
@@ -133,8 +145,8 @@ class FullEncoder:
             depth += 1
 
     def _end_frame(self, position: uint64_t, depth: uint64_t, inlined: cython.bint) -> None:
-        if self._extras and position in self._extras:
-            self._sink.write(self._extras[position][depth])
+        if self._extras and position in self._extras and self._extras[position][depth]:
+            self._sink.write(msgspec.json.encode(self._extras[position][depth])[1:-1] + b",")
         self._sink.write(b'"inlined":true},' if inlined else b'"inlined":false}')
 
     def _names(self, strings: Strings, function: uint64_t, linkage_name: uint64_t) -> None:

@@ -2,8 +2,6 @@
 
 from functools import lru_cache
 
-import msgspec
-
 from indexer.tables.reasons import Reason
 
 _HINTS = {
@@ -28,17 +26,13 @@ _HINTS = {
 }
 
 
-def reasons(gaps: int) -> list[str]:
-    return [str(gap.name).lower() for gap in Reason(gaps)]
+@lru_cache(maxsize=512)
+def reason_names(reasons: int) -> list[str]:
+    """All callers get the same list, so none may change it."""
+    return [str(reason.name).lower() for reason in Reason(reasons)]
 
 
 @lru_cache(maxsize=512)
-def encode_reasons(gaps: int) -> bytes:
-    return msgspec.json.encode(reasons(gaps))
-
-
-@lru_cache(maxsize=512)
-def encode_explanation(gaps: int, detail: str) -> bytes:
-    """The `reasons` and `hint` members of a result. The hint is for the first reason, the cause."""
-    hint = _HINTS[next(iter(Reason(gaps)))] + (f" ({detail})" if detail else "")
-    return b',"reasons":%b,"hint":%b' % (encode_reasons(gaps), msgspec.json.encode(hint))
+def hint_for(reasons: int, detail: str) -> str:
+    """The hint is for the first reason, since the others follow from that one."""
+    return _HINTS[next(iter(Reason(reasons)))] + (f" ({detail})" if detail else "")

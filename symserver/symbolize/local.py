@@ -12,10 +12,11 @@ from symserver.settings import Settings
 from symserver.symbolize import questions
 from symserver.symbolize.exports import explain
 from symserver.symbolize.service import open_service
+from symserver.wire.expand import expand
 from symserver.wire.exports import Slice
 from symserver.wire.holdings import Holdings
 from symserver.wire.named_builds import NamedBuild
-from symserver.wire.provider import SymbolProvider, decode_full_form
+from symserver.wire.provider import SymbolProvider
 from symserver.wire.request import Module, Request
 from symserver.wire.response import ModuleResult
 
@@ -27,7 +28,8 @@ class LocalSymbolizer(SymbolProvider):
 
     def __init__(self, options: Settings, *, create: bool = False) -> None:
         self._loop = asyncio.new_event_loop()
-        # A daemon, like the threads that it starts, so that a forgotten close() is no hang.
+        # As a daemon thread it lets the program exit even if close() is forgotten. The threads
+        # that it starts inherit that.
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
         self._exits = contextlib.AsyncExitStack()
@@ -52,14 +54,15 @@ class LocalSymbolizer(SymbolProvider):
         exporter = self._service.exporter
         query = exporter.plan(module)
         manifest, failure = self._run(exporter.find(query.build_id, module))
-        data, gaps = self._run(exporter.slice(manifest, query))
-        reasons, hint = explain(gaps, failure)
+        data, details = self._run(exporter.slice(manifest, query))
+        reasons, hint = explain(details, failure)
         return Slice(bytes(data), manifest.revision, tuple(reasons), hint)
 
     def answer(self, request: Request) -> list[ModuleResult]:
         if not self._thread.is_alive():
             raise Error("the symbolizer is closed")
-        return decode_full_form(self._run(questions.answer_request(self._service, request)))
+        modules = self._run(questions.answer_request(self._service, request))
+        return [expand(module) for module in modules]
 
     def cfi(self, build_id: str) -> bytes | None:
         return self._run(questions.cfi(self._service, build_id))

@@ -1,20 +1,32 @@
-"""One module of one request, from its build-id to the tables that answer its addresses."""
+"""Takes one module of one request from its build-id to the tables that answer its addresses."""
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
+from typing import Protocol
 
 from indexer.base.errors import Error, JobTimeoutError, LimitError, MalformedError, UpstreamError
 from indexer.store.manifest import DWO_PREFIX, Manifest
 from symserver.artifacts.finder import BuildFinder
-from symserver.symbolize.annotations import Annotator
 from symserver.symbolize.batch import Batch
 from symserver.symbolize.builds import OpenBuild, OpenBuilds, Tables
 from symserver.symbolize.query import Query
 from symserver.wire.request import Module
-from symserver.wire.response import ModuleHeader, Stats
+from symserver.wire.response import FrameExtras, ModuleHeader, Stats
 
 log = logging.getLogger(__name__)
+
+
+class Annotator(Protocol):
+    """Finds the fields that one of a request's options adds to frames."""
+
+    async def annotate(
+        self, build: OpenBuild, batch: Batch, positions: Sequence[int], stats: Stats
+    ) -> Mapping[int, Sequence[FrameExtras]]:
+        """Returns, by position, fields for each of the frames that `frame_places` lists.
+
+        A position may be left out. A failure is reported in the fields, and is never raised.
+        """
 
 
 class Lookup:
@@ -23,10 +35,10 @@ class Lookup:
         query: Query,
         finder: BuildFinder,
         builds: OpenBuilds,
-        annotators: Sequence[Annotator] = (),
+        annotators: Collection[Annotator] = (),
     ) -> None:
         self.batch = Batch(query)
-        self.extras: dict[int, list[bytes]] = {}  # for FullEncoder
+        self.extras: dict[int, list[FrameExtras]] = {}  # by position, one for each frame
         self._annotators = annotators
         self.manifest: Manifest | None = None
         self._build_id = query.build_id
@@ -101,12 +113,9 @@ class Lookup:
         for annotator in self._annotators:
             positions = self.batch.positions_in(units)
             found = await annotator.annotate(build, self.batch, positions, self._stats)
-            for position, members in found.items():
-                before = self.extras.get(position) or [b""] * len(members)
-                self.extras[position] = [
-                    old + new + b"," if new else old
-                    for old, new in zip(before, members, strict=True)
-                ]
+            for position, frames in found.items():
+                before = self.extras.get(position) or [FrameExtras()] * len(frames)
+                self.extras[position] = [old | new for old, new in zip(before, frames, strict=True)]
 
     def _supply(self, units: list[int], tables: Tables) -> None:
         for unit in units:
@@ -118,7 +127,7 @@ class Lookup:
 
 
 def needs_executable(module: Module) -> bool:
-    """File offsets do: those in a separate debug file are rewritten."""
+    """File offsets need the executable, since a separate debug file has offsets of its own."""
     return module.kind == "file_offset" or module.mapping is not None
 
 
@@ -127,7 +136,7 @@ def partial_hint(fetch_failure: Error) -> str:
 
 
 def classify(error: Error) -> tuple[str, bool]:
-    """A module's status for this error, and whether asking again may help."""
+    """Returns a module's status for this error, and whether asking again may help."""
     if isinstance(error, MalformedError):
         return "malformed", False
     if isinstance(error, UpstreamError):
@@ -138,6 +147,6 @@ def classify(error: Error) -> tuple[str, bool]:
 
 
 def _supplement(manifest: Manifest) -> str:
-    # The supplementary file, if there is one, is the first that a build needs.
+    """Names the dwz file for a hint. If a build needs one, it is the first of its companions."""
     key = next(iter(manifest.companions), DWO_PREFIX)
     return "" if key.startswith(DWO_PREFIX) else f"its id is {key}"

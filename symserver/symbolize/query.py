@@ -1,4 +1,4 @@
-"""One module of a request, checked, with its addresses as flat arrays."""
+"""Checks one module of a request, and keeps its addresses in flat arrays."""
 
 import cython
 from cython.cimports.libc.stdint import uint64_t
@@ -12,7 +12,7 @@ _PLACEMENTS = ("mapping", "load_bias", "anchor", "sections")
 
 
 def _append(numbers: Vector, value: object) -> cython.bint:
-    """False if `value` is not an address."""
+    """Appends `value` if it is an address, and returns whether it was."""
     if type(value) is int:
         try:
             numbers.push(value)
@@ -52,8 +52,17 @@ def parse_number(value: object, field: str) -> int:
     return parsed.at(0)
 
 
+def check_address_count(count: int, limit: int) -> None:
+    if count > limit:
+        message = f"the request has {count} addresses, and max_addresses is {limit}"
+        raise RequestError(message, "too_large")
+
+
 class Query:
-    """For an address given as symbol and offset, `symbols` has the one, `addresses` the other."""
+    """`addresses` and `steps_back`, which is 1 for a return address, are indexed by position.
+
+    Where a position has a symbol and offset, `symbols` has the name and `addresses` the offset.
+    """
 
     def __init__(self, module: Module, field: str) -> None:
         self.module = module

@@ -1,25 +1,44 @@
-"""What a `SymbolProvider` is asked, answered from a store for routes and local callers alike."""
+"""Answers the methods of `SymbolProvider` from a store, for routes, workers and local callers."""
 
+import asyncio
+
+from indexer.base.errors import LimitError, MalformedError
 from indexer.base.text import path_text
 from indexer.store.catalog import file_names
+from indexer.tables.call_frames import CallFrameInfo, encode
+from indexer.tables.call_frames_builder import cache_key, derive
 from symserver.artifacts.holdings import describe
-from symserver.symbolize.call_frames import call_frame_info
-from symserver.symbolize.engine import encode_response, run_all
+from symserver.symbolize.engine import compact_result, run_all
 from symserver.symbolize.service import Service
 from symserver.wire.build_id import parse_build_id
 from symserver.wire.holdings import Holdings
 from symserver.wire.named_builds import NamedBuild
 from symserver.wire.request import Request
+from symserver.wire.response import CompactModuleResult
 
 
-async def answer_request(service: Service, request: Request) -> bytes:
+async def answer_request(service: Service, request: Request) -> list[CompactModuleResult]:
     lookups = service.engine.plan(request)
     await run_all(lookups)
-    return b"".join(encode_response(lookups, request))
+    return [compact_result(lookup, request) for lookup in lookups]
 
 
 async def cfi(service: Service, build_id: str) -> bytes | None:
-    return await call_frame_info(service, parse_build_id(build_id))
+    """Returns None if the build is not stored. If only its executable is not, the blob says so."""
+    build_id = parse_build_id(build_id)
+    build, failure = await service.finder.gather(build_id, needs_executable=True)
+    if build is None:
+        return None
+    if failure is not None and build.executable is None:
+        raise failure
+    storage = service.store.storage
+    if cached := await asyncio.to_thread(storage.derived.read, cache_key(build.manifest)):
+        return bytes(cached)
+    try:
+        return await service.runner.run(derive, build.manifest)
+    except (MalformedError, LimitError):
+        # As an answer and not an error, this stops only the stacks that pass through the build.
+        return encode(CallFrameInfo(is_damaged=True))
 
 
 async def holdings(service: Service, build_id: str) -> Holdings | None:

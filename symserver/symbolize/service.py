@@ -1,7 +1,7 @@
 """Opens a store with everything that answers from it."""
 
 import contextlib
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
 from indexer.base.pool import WorkerPool
@@ -15,15 +15,11 @@ from symserver.artifacts.upstreams import Upstreams
 from symserver.artifacts.usage import Usage
 from symserver.settings import Settings
 from symserver.stores import store_of, worker_count
-from symserver.symbolize.annotations import Annotator
 from symserver.symbolize.builds import OpenBuilds
 from symserver.symbolize.engine import Engine
 from symserver.symbolize.exports import Exporter
-from symserver.symbolize.source_lines import SourceLines
-from symserver.symbolize.variables import VariableAnnotator
-from symserver.wire.request import Request
 
-# The event loop comes first, since every request waits for it.
+# Workers run at a lower priority than the event loop, since every request waits for that.
 _LOOKUP_NICENESS, _BACKGROUND_NICENESS = 8, 16
 
 
@@ -32,10 +28,11 @@ class Service:
     options: Settings
     store: Store
     pool: WorkerPool
-    runner: JobRunner  # of that pool
-    # For scans and whole tables, so that a lookup never queues behind one.
+    runner: JobRunner  # runs its jobs in `pool`
+    # Scans and whole tables have a pool of their own, so that a lookup never queues behind them.
     background: WorkerPool
-    # For users' traces. Its jobs wait for the other two pools, and so must not fill either.
+    # This pool parses users' traces and profiles. Its jobs wait for lookups, so they would deadlock
+    # if they could fill one of the other two pools.
     input_pool: WorkerPool
     finder: BuildFinder
     artifacts: Artifacts
@@ -67,12 +64,7 @@ async def open_service(options: Settings, *, create: bool) -> AsyncIterator[Serv
         finder = BuildFinder(store.catalog, usage, upstreams)
         sources = Sources(finder, store, pool, options.scan, upstreams)
         artifacts = Artifacts(finder, store.storage, pool)
-        variables = VariableAnnotator(runner)
-        annotators: dict[str, Callable[[Request], Annotator]] = {
-            "variables": lambda _: variables,
-            "source_lines": lambda request: SourceLines(sources, request.source_lines),
-        }
-        engine = Engine(finder, builds, limits, annotators)
+        engine = Engine(finder, builds, runner, sources)
         exporter = Exporter(finder, builds, runner, background_runner)
         stack.push_async_callback(exporter.close)
         yield Service(

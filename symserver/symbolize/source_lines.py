@@ -5,8 +5,6 @@ import logging
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
-import msgspec
-
 from indexer.base.errors import Error
 from indexer.base.text import to_text
 from indexer.tables.source_names import source_key
@@ -14,7 +12,7 @@ from symserver.artifacts.sources import Sources
 from symserver.symbolize.batch import Batch
 from symserver.symbolize.builds import OpenBuild
 from symserver.symbolize.full import frame_places
-from symserver.wire.response import Source, Stats
+from symserver.wire.response import FrameExtras, Source, Stats
 
 # Generated code can be one line of megabytes.
 _LONGEST_LINE = 2000
@@ -29,7 +27,7 @@ class SourceLines:
 
     async def annotate(
         self, build: OpenBuild, batch: Batch, positions: Sequence[int], stats: Stats
-    ) -> Mapping[int, Sequence[bytes]]:
+    ) -> Mapping[int, Sequence[FrameExtras]]:
         places = {}
         wanted = defaultdict(set)
         for position in positions:
@@ -38,20 +36,20 @@ class SourceLines:
             for file, line in places[position]:
                 if line:
                     wanted[file].add(line)
-        members: dict[tuple[str, int], bytes] = {}
+        excerpts: dict[tuple[str, int], FrameExtras] = {}
         for file, lines in wanted.items():
             try:
                 key = source_key(file.encode())
                 if source := await self._sources.find(batch.query.build_id, [key]):
                     content = await self._sources.read(source)
-                    members |= await asyncio.to_thread(self._excerpts, file, content, lines)
+                    excerpts |= await asyncio.to_thread(self._excerpts, file, content, lines)
             except Error as error:
                 log.warning("source %s of build %s: %s", file, batch.query.build_id, error)
-        return {at: [members.get(place, b"") for place in frames] for at, frames in places.items()}
+        return {at: [excerpts.get(place, {}) for place in frames] for at, frames in places.items()}
 
     def _excerpts(
         self, file: str, content: bytes, wanted: Collection[int]
-    ) -> dict[tuple[str, int], bytes]:
+    ) -> dict[tuple[str, int], FrameExtras]:
         lines = content.removeprefix(b"\xef\xbb\xbf").splitlines()
         excerpts = {}
         for line in wanted:
@@ -59,5 +57,5 @@ class SourceLines:
                 first = max(line - self._context, 1)
                 around = lines[first - 1 : line + self._context]
                 source = Source(first, [to_text(text)[:_LONGEST_LINE] for text in around])
-                excerpts[file, line] = b'"source":' + msgspec.json.encode(source)
+                excerpts[file, line] = FrameExtras(source=source)
         return excerpts

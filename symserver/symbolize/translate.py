@@ -1,4 +1,4 @@
-"""From the kind of address that was asked to the addresses that symbols and DWARF use."""
+"""Translates each kind of address in a request to the addresses that symbols and DWARF use."""
 
 from typing import NamedTuple
 
@@ -9,10 +9,11 @@ from symserver.symbolize.query import parse_number
 from symserver.wire.request import Module
 
 SPACE = 1 << 64
+_MOST_LISTED = 8  # addresses in the hint for an ambiguous symbol
 
 
 class Window(NamedTuple):
-    """`size` addresses from `start`, as asked, are those from `target` in the file."""
+    """The `size` addresses from `start` in the request are those from `target` in the file."""
 
     start: int
     size: int
@@ -60,16 +61,21 @@ def virtual_address(layout: CodeLayout, address: int) -> int:
 
 
 def find_symbol(symbols: SymbolTable, name: str) -> int | Explanation:
-    """The symbol's address."""
-    addresses = [symbols.addresses.at(symbol) for symbol in symbols.named(name)]
-    if not addresses:
+    """Returns the address of the one symbol with this name, or why there is none."""
+    named = symbols.named(name)
+    if not named:
         return Explanation(Reason.NO_SYMBOL, f"this build has no symbol named {name}")
-    if len(addresses) > 1:
-        listed = ", ".join(hex(virtual_address(symbols.layout, a)) for a in sorted(addresses)[:8])
-        return Explanation(
-            Reason.AMBIGUOUS_SYMBOL, f"{len(addresses)} symbols are named {name}: {listed}"
-        )
-    return addresses[0]
+    if len(named) > 1:
+        listed = ", ".join(shown_addresses(symbols, named)[:_MOST_LISTED])
+        detail = f"{len(named)} symbols are named {name}: {listed}"
+        return Explanation(Reason.AMBIGUOUS_SYMBOL, detail)
+    return symbols.addresses.at(named[0])
+
+
+def shown_addresses(symbols: SymbolTable, numbers: list[int]) -> tuple[str, ...]:
+    """Returns the virtual addresses of these symbols, in the order in which the file has them."""
+    addresses = sorted(map(symbols.addresses.at, numbers))
+    return tuple(hex(virtual_address(symbols.layout, address)) for address in addresses)
 
 
 def _by_file_offset(module: Module, layout: CodeLayout) -> list[Window] | Explanation:

@@ -1,21 +1,22 @@
 """Has workers read the variables of the frames that a lookup has found."""
 
-import asyncio
 import logging
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 from indexer.base.errors import Error, LimitError, MalformedError
+from indexer.base.tasks import for_each
+from indexer.dwarf.variables.records import VariableFields
 from indexer.tables import variables
 from indexer.tables.reasons import Reason
 from indexer.tables.runner import JobRunner
 from symserver.symbolize.batch import Batch
 from symserver.symbolize.builds import OpenBuild
 from symserver.symbolize.full import frame_places
-from symserver.wire.response import Stats
+from symserver.wire.response import FrameExtras, Stats
 
-# By unit and address, the number of frames.
+# The number of frames at each address, by unit and then by address.
 _Asked: TypeAlias = dict[int, dict[int, int]]
 
 # A job this large takes about a second, which is how long other lookups may wait for its worker.
@@ -30,10 +31,10 @@ class VariableAnnotator:
 
     async def annotate(
         self, build: OpenBuild, batch: Batch, positions: Sequence[int], stats: Stats
-    ) -> Mapping[int, Sequence[bytes]]:
+    ) -> Mapping[int, Sequence[FrameExtras]]:
         asked: _Asked = defaultdict(dict)
         addresses = {}
-        found: dict[int, list[bytes]] = {}
+        found: dict[int, list[VariableFields]] = {}
         for position in positions:
             if depth := len(frame_places(batch, position)):
                 address = addresses[position] = batch.targets.at(position)
@@ -42,36 +43,35 @@ class VariableAnnotator:
                     asked[unit][address] = depth
                 else:
                     found[address] = [_why_undescribed(batch)] * depth
-        jobs = _split(asked)
 
-        async def work() -> None:
-            for job in jobs:
-                found.update(await self._run(build, job, stats))
+        async def run(job: _Asked) -> None:
+            found.update(await self._run(build, job, stats))
 
-        async with asyncio.TaskGroup() as tasks:
-            for _ in range(self._runner.size):
-                tasks.create_task(work())
-        return {position: found[address] for position, address in addresses.items()}
+        await for_each(list(_split(asked)), run, self._runner.size)
+        by_position = {position: found[address] for position, address in addresses.items()}
+        return cast(dict[int, list[FrameExtras]], by_position)  # they merely have no `source`
 
-    async def _run(self, build: OpenBuild, job: _Asked, stats: Stats) -> dict[int, list[bytes]]:
+    async def _run(
+        self, build: OpenBuild, job: _Asked, stats: Stats
+    ) -> dict[int, list[VariableFields]]:
         manifest = build.manifest
         try:
             found, read = await self._runner.run(variables.read_variables, manifest, job)
         except Error as error:
             log.warning("variables of revision %s: %s", manifest.revision, error)
-            failure = variables.encode_failure(error)
+            failure = variables.unknown_because(error)
             return {at: [failure] * n for depths in job.values() for at, n in depths.items()}
         stats.bytes_read += read
         return found
 
 
-def _why_undescribed(batch: Batch) -> bytes:
-    if batch.gaps & Reason.TOO_LARGE:
-        return variables.encode_failure(LimitError(batch.detail))
-    if batch.gaps & Reason.MISSING_SPLIT_DWARF:
+def _why_undescribed(batch: Batch) -> VariableFields:
+    if batch.reasons & Reason.TOO_LARGE:
+        return variables.unknown_because(LimitError(batch.detail))
+    if batch.reasons & Reason.MISSING_SPLIT_DWARF:
         return variables.MISSING_SPLIT_DWARF
-    if batch.gaps & Reason.MALFORMED:
-        return variables.encode_failure(MalformedError(batch.detail))
+    if batch.reasons & Reason.MALFORMED:
+        return variables.unknown_because(MalformedError(batch.detail))
     return variables.NOT_DESCRIBED
 
 

@@ -1,4 +1,4 @@
-"""Runs the parsers of users' traces in workers, which turn back to the server for symbols."""
+"""Runs the parsers of users' traces in workers, and answers their questions about symbols."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar, TypeVarTuple

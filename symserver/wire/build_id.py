@@ -9,7 +9,7 @@ _HEX = re.compile(r"(?:[0-9a-fA-F]{2}){1,128}")
 
 
 def parse_build_id(text: str, field: str = "build-id") -> str:
-    """Hex in lower case, or a Go build id as it is."""
+    """Checks an id. Returns hex digits in lower case, and a Go build id unchanged."""
     if GO_ID.fullmatch(text):
         return text
     if not _HEX.fullmatch(text):
@@ -20,7 +20,7 @@ def parse_build_id(text: str, field: str = "build-id") -> str:
 
 
 def catalog_key(build_id: str) -> str:
-    """A Go id may also come as the hex of its characters, as pprof and URLs have it."""
+    """The catalog keeps a Go id as text, but pprof and URLs give the hex of its characters."""
     if "/" in build_id:
         return build_id
     text = bytes.fromhex(build_id).decode("latin-1")

@@ -9,8 +9,8 @@ HINT_HEADER = "X-Symserver-Hint"  # percent-encoded UTF-8
 class Slice(msgspec.Struct, frozen=True):
     """An ELF file with the DWARF for some addresses.
 
-    `reasons` is empty unless the file lacks something for one of them. They are those of a
-    `Result`, and `hint` says what to do about the first.
+    `reasons` is empty unless the file lacks something for one of the addresses. The reasons are
+    the same words as in a `Result`, and `hint` says what to do about the first.
     """
 
     data: bytes

@@ -1,6 +1,5 @@
 """What symserver's own code may ask of a store or a server. It is not public, and may change."""
 
-import re
 from abc import abstractmethod
 from collections.abc import Iterable
 from typing import TypeVar
@@ -11,12 +10,10 @@ from symserver.wire.errors import RequestError, ServerError
 from symserver.wire.holdings import Holdings
 from symserver.wire.named_builds import NamedBuild
 from symserver.wire.request import MOST_SOURCE_LINES, Module, Request
-from symserver.wire.response import ModuleResult, Response
+from symserver.wire.response import ModuleResult
 from symserver.wire.symbolizer import Symbolizer
 
 Answer = TypeVar("Answer")
-
-_NAMESAKES = re.compile(r"\AAsk by address instead\. \((\d{1,9}) symbols are named .*: (.*)\)\Z")
 
 
 def decode_answer(body: bytes, kind: type[Answer]) -> Answer:
@@ -26,20 +23,8 @@ def decode_answer(body: bytes, kind: type[Answer]) -> Answer:
         raise ServerError(f"the answer is not one of symserver's: {error}") from error
 
 
-def decode_full_form(body: bytes) -> list[ModuleResult]:
-    """Reads the full JSON form, which has an ambiguous symbol's addresses only in the hint."""
-    modules = decode_answer(body, Response).modules
-    for module in modules:
-        for result in module.results:
-            if result.address is None and (listed := _NAMESAKES.search(result.hint or "")):
-                addresses = listed[2].split(", ")
-                if len(addresses) == int(listed[1]):  # a long list is cut short
-                    result.symbol_addresses.extend(addresses)
-    return modules
-
-
 class SymbolProvider(Symbolizer):
-    """A subclass that has no catalog to ask needs only `answer` and `close`."""
+    """A subclass must define `answer` and `close`. By default the other methods find nothing."""
 
     def symbolize(
         self,

@@ -10,12 +10,12 @@ import msgspec
 
 from symserver.wire.errors import RequestError
 
-# Unsigned, 64 bits: an integer, or a string that starts with "0x".
+# A number is unsigned and has 64 bits. It is an integer, or a string that starts with "0x".
 Number: TypeAlias = int | str
 Kind: TypeAlias = Literal["virtual", "file_offset", "image_offset", "runtime"]
 
 MOST_SOURCE_LINES = 1000
-# In one request over HTTP. A profile of a whole machine has a few thousand.
+# One HTTP request may have this many modules. A profile of a whole machine has a few thousand.
 MOST_MODULES = 20_000
 
 

@@ -2,7 +2,10 @@
 
 import msgspec
 
-from indexer.dwarf.variables.records import Variable
+from indexer.dwarf.variables.records import Variable, VariableFields
+
+# A client that accepts this media type gets the compact form with its `details`.
+DETAILED_COMPACT = "application/vnd.symserver.compact+json"
 
 
 class _Answer(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -32,10 +35,16 @@ class Frame(_Answer, frozen=True, kw_only=True):
     column: int | None = None
     inlined: bool
     source: Source | None = None  # if it was asked for, and the file is stored
-    # Only if asked for. A reason marks variables that are unknown or incomplete.
+    # These are set only if variables were asked for. A reason says why some or all are unknown.
     variables: list[Variable] | None = None
     variables_reason: str | None = None
     variables_hint: str | None = None
+
+
+class FrameExtras(VariableFields, total=False):
+    """The fields of a `Frame` that a request's options add."""
+
+    source: Source
 
 
 class Result(_Answer, frozen=True, kw_only=True):
@@ -47,8 +56,8 @@ class Result(_Answer, frozen=True, kw_only=True):
     reasons: list[str] = []
     hint: str | None = None
     # If the symbol that was asked for is ambiguous, these are the virtual addresses of all the
-    # symbols with that name, lowest first. The full JSON form leaves them out.
-    symbol_addresses: list[str] = []
+    # symbols with that name. The full JSON form leaves them out.
+    symbol_addresses: tuple[str, ...] = ()
 
 
 class Stats(msgspec.Struct):
@@ -74,6 +83,30 @@ class ModuleResult(ModuleHeader, frozen=True, kw_only=True):
     results: list[Result]
 
 
+class AmbiguousSymbol(_Answer, frozen=True):
+    """The addresses of the symbols that share a name, and the positions that asked for it."""
+
+    addresses: tuple[str, ...]
+    positions: list[int]
+
+
+class CompactDetails(_Answer, frozen=True):
+    """What the full form says beyond the compact one. A name indexes `strings`, and -1 is none.
+
+    `linkage_names` has an item for each frame. The next four have one for each address, and size
+    0 is unknown. `hints` and `extras` are keyed by the address's position.
+    """
+
+    linkage_names: list[int]
+    addresses: list[str | None]
+    symbol_names: list[int]
+    symbol_offsets: list[int]
+    symbol_sizes: list[int]
+    hints: dict[str, str]
+    ambiguous_symbols: list[AmbiguousSymbol]
+    extras: dict[str, list[FrameExtras]]
+
+
 class CompactModuleResult(ModuleHeader, frozen=True, kw_only=True):
     """A frame is [function, file, line, column, caller]; -1 is none, and line 0 is unknown."""
 
@@ -81,6 +114,7 @@ class CompactModuleResult(ModuleHeader, frozen=True, kw_only=True):
     frames: list[tuple[int, int, int, int, int]]
     results: list[int]
     reasons: dict[str, list[str]]
+    details: CompactDetails | None = None
 
 
 class Response(_Answer, frozen=True):

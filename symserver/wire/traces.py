@@ -12,7 +12,7 @@ Style: TypeAlias = Literal["input", "systemtap"]
 
 
 class TraceOptions(msgspec.Struct, forbid_unknown_fields=True):
-    """In the query."""
+    """These options are given in the URL's query."""
 
     style: Style = "input"
     source_lines: Annotated[int, msgspec.Meta(ge=0, le=MOST_SOURCE_LINES)] = 0
@@ -33,9 +33,10 @@ class TraceLine(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     format: str
     module: str | None = None
     build_id: str | None = None
-    build_id_note: str | None = None  # how it was found, unless the input states it
+    build_id_note: str | None = None  # how the id was found, if the input does not state it
     candidates: list[NamedBuild] = []
-    address: str | None = None  # as the line has it: the run-time one, if there are two
+    # The address is the one in the line. If the line has two, it is the run-time one.
+    address: str | None = None
     return_address: bool
     symbol: Symbol | None = None
     frames: list[Frame]

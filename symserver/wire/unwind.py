@@ -15,7 +15,7 @@ else:
 
 
 class CodeMapping(msgspec.Struct, forbid_unknown_fields=True):
-    """An executable line of `/proc/PID/maps`. With neither `build_id` nor `path` it is a JIT's."""
+    """An executable line of `/proc/PID/maps`. JIT code has no `build_id` and no `path`."""
 
     start: Number
     end: Number

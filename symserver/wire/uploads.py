@@ -11,7 +11,7 @@ Digest = Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]{64}\Z")]
 
 
 class Uploaded(msgspec.Struct, omit_defaults=True):
-    """`conflicts` are those of `build_ids` that files with different code claim."""
+    """`conflicts` lists each of `build_ids` that is claimed by files with different code."""
 
     build_ids: list[str]
     files: int

@@ -1,5 +1,7 @@
 """What is said of a variable. These are public: `docs/variables.md` explains each field."""
 
+from typing import TypedDict
+
 import msgspec
 
 
@@ -41,3 +43,11 @@ class Variable(_Record, frozen=True, kw_only=True):
     line: int | None = None
     shadowed: bool = False
     location: Location
+
+
+class VariableFields(TypedDict, total=False):
+    """The fields of a frame that list its variables, or say why some or all are unknown."""
+
+    variables: list[Variable]
+    variables_reason: str
+    variables_hint: str

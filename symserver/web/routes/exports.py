@@ -89,7 +89,7 @@ async def _send(
     manifest = found.manifest
     etag = f'"{manifest.revision}"'
     coding = coding_for(request)
-    # A strong tag stands for the very bytes, so two codings cannot share one.
+    # A strong ETag promises identical bytes, so a compressed answer gets a weak one.
     headers = {
         "ETag": f"W/{etag}" if coding else etag,
         "Cache-Control": "no-cache",
@@ -100,9 +100,9 @@ async def _send(
         return web.Response(status=304, headers=headers)
     if status:
         return error_response(412, "precondition_failed", f"the revision is {manifest.revision}")
-    data, gaps = await make()
+    data, details = await make()
     headers["Content-Type"] = "application/octet-stream"
-    reasons, hint = explain(gaps, found.fetch_failure)
+    reasons, hint = explain(details, found.fetch_failure)
     if hint:
         headers[REASONS_HEADER] = ", ".join(reasons)
         headers[HINT_HEADER] = quote(hint[:_LONGEST_HINT], safe=" ,:()/'")

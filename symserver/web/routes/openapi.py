@@ -15,7 +15,13 @@ from symserver.wire.errors import ErrorBody
 from symserver.wire.holdings import Holdings
 from symserver.wire.named_builds import NamedBuilds
 from symserver.wire.request import Module, Request, SliceRequest
-from symserver.wire.response import CompactModuleResult, CompactResponse, ModuleResult, Response
+from symserver.wire.response import (
+    DETAILED_COMPACT,
+    CompactModuleResult,
+    CompactResponse,
+    ModuleResult,
+    Response,
+)
 from symserver.wire.search import LONGEST_QUERY, Found
 from symserver.wire.status import Status
 from symserver.wire.traces import Trace, TraceOptions, TraceRequest
@@ -34,7 +40,7 @@ _Text = Annotated[str, msgspec.Meta(min_length=1)]
 
 
 class _Operation(NamedTuple):
-    """A body is a media type, or the wire types of which its JSON is one."""
+    """`answer` and `body` are each a media type, or a list of the types that the JSON may have."""
 
     route: str
     summary: str
@@ -44,7 +50,7 @@ class _Operation(NamedTuple):
     optional: Sequence[tuple[str, object]] = ()
     needs_token: bool = False
     other_answers: Sequence[str] = ()  # media types
-    takes_text: bool = False  # in place of `body`, and even none at all
+    takes_text: bool = False  # the body may also be plain text, or be empty
 
 
 def _fields(struct: type[msgspec.Struct], *names: str) -> list[tuple[str, object]]:
@@ -61,7 +67,7 @@ _OPERATIONS = (
         "Functions, lines and inline chains; streamed with Accept: application/x-ndjson",
         [Response, CompactResponse],
         [Request],
-        other_answers=["application/x-ndjson"],
+        other_answers=["application/x-ndjson", DETAILED_COMPACT],
     ),
     _Operation(
         "post /trace",
@@ -181,7 +187,7 @@ def _document() -> bytes:
 
 
 def _made_exact(node: object) -> object:
-    """Says what a `Number` is, and spells patterns as JSON Schema does, not as Python."""
+    """Adds the range and pattern of a `Number`, and turns Python's regex anchors into JSON's."""
     if isinstance(node, list):
         if all({"type": kind} in node for kind in ("integer", "string")):
             integer = {"type": "integer", "minimum": 0, "maximum": 2**64 - 1}

@@ -18,6 +18,7 @@ from symserver.web.http.request_bodies import admitted_body, continue_later
 from symserver.web.http.request_size import check_decoded, check_undecoded
 from symserver.wire.errors import RequestError
 from symserver.wire.request import Module, Request, decode_request
+from symserver.wire.response import DETAILED_COMPACT
 
 routes = web.RouteTableDef()
 
@@ -37,10 +38,13 @@ async def symbolize(request: web.Request) -> web.StreamResponse:
         asked = decode_request(body)
         check_decoded(asked, max_addresses)
         lookups = service.engine.plan(asked)
-        if accepts(request.headers.get("Accept", ""), _NDJSON):
+        accepted = request.headers.get("Accept", "")
+        if accepts(accepted, _NDJSON):
             return await _stream(request, lookups, asked)
         await run_all(lookups)
-        return await send_chunks(request, encode_response(lookups, asked), _JSON)
+        with_details = accepts(accepted, DETAILED_COMPACT)
+        headers = {"Content-Type": DETAILED_COMPACT} if with_details else _JSON
+        return await send_chunks(request, encode_response(lookups, asked, with_details), headers)
 
 
 @routes.get("/buildid/{id}/symbolize")
@@ -60,7 +64,7 @@ async def symbolize_one(request: web.Request) -> web.StreamResponse:
 
 
 def request_from_query(request: web.Request) -> Request:
-    """The request that `?address=A&address=B` and any options beside them stand for."""
+    """Makes a request from `?address=A&address=B` and the options in the same query."""
     options = {name: value for name, value in request.query.items() if name != "address"}
     module: dict[str, object] = {
         name: options.pop(name) for name in _MODULE_PARAMETERS if name in options

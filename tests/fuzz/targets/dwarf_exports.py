@@ -4,6 +4,8 @@ import contextlib
 import json
 from collections import defaultdict
 
+import msgspec
+
 from indexer.base.errors import LimitError, MalformedError
 from indexer.base.source import MemorySource
 from indexer.elf.file import ElfFile
@@ -34,7 +36,7 @@ def run(data):
         unit = reader.unit_map.spans.find(address)
         asked[unit][address] = _depth(table, unit, address)
     for frames in describe_variables(reader, asked).values():
-        json.loads(b"[{%b}]" % b"},{".join(frames))
+        json.loads(msgspec.json.encode(frames))
     with contextlib.suppress(LimitError):
         options = GsymOptions(b"uuid", True, [(0, 1 << 32)], 0)
         write_gsym(reader.symbols, reader.unit_map, [table], options)
