@@ -85,8 +85,8 @@ class UnwindableArchitecture(Architecture, frozen=True, eq=False, kw_only=True):
     name: str  # as requests and JSON output spell it
     title: str  # as messages spell it
     word_size: int
-    # The registers that unwinding tracks, by their DWARF numbers. The numbers may have gaps.
-    registers: Mapping[int, str]
+    # The registers that unwinding tracks, by their DWARF numbers in ascending order, gaps allowed.
+    registers: dict[int, str]
     pc: int
     sp: int
     frame_pointer: int

@@ -18,8 +18,8 @@ cdef class ThreadCursor:
     cdef readonly object architecture
     cdef readonly uint64_t word_size, word_mask, pc, sp, floor
     cdef Cursor _memory
-    cdef Vector _values, _known
-    cdef uint64_t _base
+    cdef Vector _registers
+    cdef uint64_t _base, _count
 
     cpdef bint knows(self, uint64_t number) except -1
     cpdef uint64_t get(self, uint64_t number) except? <uint64_t>-1

@@ -58,32 +58,34 @@ class ThreadCursor:
         self.floor: uint64_t = 0  # the stack pointer, or a lower bound for it if it is unknown
         self._memory = Cursor(memory, "memory")
         self._base = base
-        self._values = Vector()  # by DWARF number
-        self._values.resize(max(architecture.registers) + 1)
-        self._known = Vector()  # 1 where `_values` holds the register's value in this frame
-        self._known.resize(self._values.size)
-        for number, name in architecture.registers.items():
+        names: dict[int, str] = architecture.registers
+        self._count: uint64_t = next(reversed(names)) + 1  # the last number is the highest
+        # Each DWARF number has two items: the register's value, and 1 if that value is known.
+        self._registers = Vector()
+        self._registers.resize(2 * self._count)
+        number: uint64_t
+        for number, name in names.items():
             value = registers.get(name)
             if value is not None:
                 self.put(number, value)
 
     def knows(self, number: uint64_t) -> cython.bint:
-        return number < self._values.size and self._known.data[number] != 0
+        return number < self._count and self._registers.data[2 * number + 1] != 0
 
     def get(self, number: uint64_t) -> uint64_t:
         if not self.knows(number):
             raise StopError("missing_register")
-        return self._values.at(number)
+        return self._registers.at(2 * number)
 
     def put(self, number: uint64_t, value: uint64_t) -> None:
-        self._values.put(number, value & self.word_mask)
-        self._known.data[number] = 1  # the line above has checked the bounds
+        self._registers.put(2 * number, value & self.word_mask)
+        self._registers.data[2 * number + 1] = 1  # the line above has checked the bounds
         if number == self.sp:
             self.floor = value & self.word_mask
 
     def forget(self, number: uint64_t) -> None:
-        if number < self._values.size:
-            self._known.data[number] = 0
+        if number < self._count:
+            self._registers.data[2 * number + 1] = 0
 
     def load(self, address: uint64_t, size: uint64_t) -> uint64_t:
         offset: uint64_t = (address & self.word_mask) - self._base
