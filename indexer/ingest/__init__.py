@@ -1,1 +1,10 @@
-"""Fills the store: skips what is unchanged, and has workers read and compress the rest."""
+"""Takes files from an input into the store.
+
+scanner    one pass over inputs: find what changed, read it, find sources, prepare tables
+changes    which of an input's files have to be read
+pipeline   reads files in a worker and records them, for scans, uploads and upstream fetches
+collector  the worker's side: unpacks each file, and writes the blobs
+examine    works out the facts of one file
+refresh    examines stored files again after an upgrade
+summary    what a scan reports
+"""

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Iterator, Sequence
 from indexer.base.errors import os_cause
 from indexer.ingest.summary import ScanSummary
 from indexer.inputs.options import ScanOptions
-from indexer.inputs.tree import Candidate, Listing, walk
+from indexer.inputs.protocol import Candidate, Input, Listing, UnreadableError
 from indexer.store.catalog import visits
 from indexer.store.catalog.records import Visit
 from indexer.store.store import Store
@@ -20,23 +20,23 @@ class Changes:
 
     def __init__(self, store: Store, options: ScanOptions, summary: ScanSummary) -> None:
         self.reported: dict[str, Visit] = {}  # the failures that are being tried again
-        self._store_directory = str(store.directory)
         self._database = store.catalog.database
         self._options = options
         self._summary = summary
 
-    async def under(self, root: str) -> AsyncIterator[list[Candidate]]:
-        database = self._database
+    async def of(self, source: Input) -> AsyncIterator[list[Candidate]]:
+        database, root = self._database, source.root
         unseen = await visits.directories_under(database, root)
-        listings = walk(root, self._options, self._store_directory)
+        listings = source.listings()
         try:
             while batch := await asyncio.to_thread(_take, listings):
                 unseen.difference_update(listing.directory for listing in batch)
                 if skipped := tuple(f"{item.directory}/" for item in batch if not item.is_whole):
                     unseen = {path for path in unseen if not path.startswith(skipped)}
                 yield await self._changed(batch)
-        except OSError as error:
-            self._summary.note_failure(root, os_cause(error), new=True)
+        except (OSError, UnreadableError) as error:
+            cause = os_cause(error) if isinstance(error, OSError) else str(error)
+            self._summary.note_failure(root, cause, new=True)
             await visits.forget(database, [root])
             return
         await visits.forget(database, await visits.in_directories(database, unseen))

@@ -1,14 +1,17 @@
-"""Takes the ELF files and sources out of one file or package, and into blobs."""
+"""The worker's side of the pipeline: unpacks files, and writes what is worth keeping as blobs."""
 
 import contextlib
-import io
 import os
-from collections.abc import Iterator
+from collections.abc import Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from indexer.base.errors import Error, store_write_error
+import msgspec
+from msgspec.structs import replace
+
+from indexer.base.errors import Error, LimitError, MalformedError, store_write_error
+from indexer.base.release import Release, infer_release
 from indexer.base.source import FileReader
 from indexer.base.text import path_text
 from indexer.base.worker import report_progress
@@ -17,158 +20,207 @@ from indexer.elf.identity import FileFacts
 from indexer.elf.local import open_elf
 from indexer.ingest.examine import examine, has_identity, recognise
 from indexer.inputs.options import ScanOptions
+from indexer.inputs.protocol import Candidate, ChangedError, Input, OpenedFile, UnreadableError
 from indexer.packages import Member, unpack
 from indexer.sources.offers import is_source
 from indexer.store.blobs.protocol import StagedBlob, stage
 from indexer.store.blobs.seekable import SeekableSource
-from indexer.store.catalog.records import FileOrigin, Offer, StoredFile, StoredSource, Trust
+from indexer.store.catalog.origins import FileOrigin, spell_members
+from indexer.store.catalog.records import Offer, StoredFile, StoredSource, Visit
 from indexer.store.scratch import scratch_directory
 from indexer.store.storage import Storage
 from indexer.tables.source_names import source_key
 
+_BLOBS_PER_JOB = 2000
 _PROBLEMS_NAMED = 5
 
 
-class _Found(NamedTuple):
-    path: tuple[str, ...]
+class Ingested(msgspec.Struct):
+    """What came of one file of an input."""
+
+    visit: Visit | None  # None if the file vanished or is still being written
+    files: list[StoredFile] = []
+    offers: list[Offer] = []
+    without_id: int = 0  # how many ELF files were left out for lack of an id
+    error: Error | None = None  # why the whole file failed; `visit.error` also names bad members
+    new: set[str] = set()  # the digests of the files that the catalog did not have yet
+
+
+def failure(candidate: Candidate, error: Error) -> Ingested:
+    # Malformed bytes will fail again, but a limit may be raised and a disk may get room.
+    visit = Visit(
+        candidate.path, candidate.fingerprint, str(error), not isinstance(error, MalformedError)
+    )
+    # The error is copied, because its traceback would keep the decoders' buffers alive.
+    return Ingested(visit, error=type(error)(*error.args))
+
+
+def ingest_files(
+    storage: Storage,
+    source: Input,
+    candidates: Sequence[Candidate],
+    options: ScanOptions,
+    threads: int,
+) -> list[Ingested]:
+    """Runs in a worker. When it returns the blobs are durable, but the catalog has no rows yet.
+
+    A few small packages can hold a great many files, so it may stop before the last candidate.
+    There is one result for each that it has read, in order.
+    """
+    results = []
+    blobs: list[StagedBlob] = []
+    try:
+        with scratch_directory(storage.scratch) as directory, ThreadPoolExecutor(threads) as pool:
+            for candidate in candidates:
+                collector = _Collector(storage, directory, options, threads, pool)
+                results.append(collector.read(source, candidate))
+                blobs += collector.kept
+                if len(blobs) >= _BLOBS_PER_JOB:
+                    break
+            storage.blobs.publish(blobs)
+    except OSError as error:
+        raise store_write_error(error) from error
+    return results
+
+
+class _Staged(NamedTuple):
+    members: tuple[str, ...]
     mtime: int | None
     blob: StagedBlob
-    facts: FileFacts
+    facts: FileFacts | None  # None for a source file
 
 
-class Collector:
-    """Stages each ELF file of one package. None is published until the whole has proved sound."""
+class _Collector:
+    """Stages the contents of one file. Nothing is kept until the whole file has proved sound."""
 
     def __init__(
         self, storage: Storage, directory: Path, options: ScanOptions, threads: int, pool: Executor
     ) -> None:
         self.kept: list[StagedBlob] = []
-        self.found: list[_Found] = []
-        self._sources: list[tuple[tuple[str, ...], int | None, StagedBlob]] = []
-        self.problems: list[tuple[tuple[str, ...], Error]] = []
-        self.without_id = 0
-        self._unclaimed: set[Path] = set()
-        self._storage = storage
+        self._limits = storage.limits
         self._directory = directory
         self._options = options
         self._threads = threads
         self._pool = pool if threads > 1 else None
+        self._staged: list[_Staged] = []
+        self._paths: set[Path] = set()
+        self._problems: list[tuple[tuple[str, ...], Error]] = []
+        self._releases: dict[tuple[str, ...], Release] = {}
+        self._without_id = 0
 
-    def read(self, file: "io.BufferedReader[Any]", path: str) -> None:
-        """Starts afresh with this file. Raises if the file as a whole is unsound."""
-        self.found, self.problems, self.without_id = [], [], 0
-        self._sources = []
-        self._path = path
-        # A job reads many files, and those that were refused must not add up on the disk.
-        while self._unclaimed:
-            self._unclaimed.pop().unlink(missing_ok=True)
-        # Object files and cores are common and large. Their headers spare compressing them.
+    def read(self, source: Input, candidate: Candidate) -> Ingested:
+        try:
+            with source.open(candidate) as opened:
+                candidate = replace(candidate, fingerprint=opened.fingerprint)
+                self._unpack(opened)
+                if (key := opened.expected_id) is not None and not self._is_one_file_with(key):
+                    raise MalformedError(f"it is not an ELF file with the build-id {key}")
+            return self._keep(candidate)
+        except ChangedError:
+            return Ingested(None)
+        except (MalformedError, LimitError, UnreadableError) as error:
+            return failure(candidate, error)
+        except OSError as error:
+            return failure(candidate, store_write_error(error))
+        finally:
+            # A job reads many files, and what it does not keep must not add up on the disk.
+            for path in self._paths.difference(blob.path for blob in self.kept):
+                path.unlink(missing_ok=True)
+
+    def visit(self, member: Member) -> None:
+        recognised = recognise(member.path[-1] if member.path else self._origin.path, member.head)
+        if recognised is None:
+            self._stage_source(member)
+            return
+        blob = stage(member.chunks, self._new_path(), self._options.compression_level, self._pool)
+        with contextlib.closing(FileReader(blob.path)) as reader:
+            facts = examine(SeekableSource(reader, blob.digest), recognised, self._limits)
+        if facts is None:
+            self._without_id += 1
+            blob.path.unlink()
+        else:
+            self._staged.append(_Staged(member.path, member.mtime, blob, facts))
+
+    def discard(self, path: tuple[str, ...], error: Error) -> None:
+        self._problems.append((path, error))
+
+    def _unpack(self, opened: OpenedFile) -> None:
+        self._origin, file = opened.origin, opened.content
+        # Object files and cores are common and large. Their headers show that they have no id,
+        # which saves compressing them first.
         if file.peek(len(MAGIC)).startswith(MAGIC):
             with open_elf(file.fileno()) as elf:
                 if not has_identity(elf):
-                    self.without_id = 1
+                    self._without_id = 1
                     return
-        unpack(
-            *(file, os.path.basename(path), self),
-            limits=self._storage.limits,
+        self._releases = unpack(
+            *(file, os.path.basename(opened.origin.path), self),
+            limits=self._limits,
             scratch=self._directory,
             threads=self._threads,
             on_progress=report_progress if self._pool else None,
         )
-        broken = {member for member, _ in self.problems}
+        broken = {members for members, _ in self._problems}
 
-        def is_sound(member: tuple[str, ...]) -> bool:
-            return not any(member[: depth + 1] in broken for depth in range(len(member)))
+        def is_sound(members: tuple[str, ...]) -> bool:
+            return not any(members[: depth + 1] in broken for depth in range(len(members)))
 
-        self.found = [entry for entry in self.found if is_sound(entry.path)]
-        self._sources = [entry for entry in self._sources if is_sound(entry[0])]
+        self._staged = [entry for entry in self._staged if is_sound(entry.members)]
 
-    def visit(self, member: Member) -> None:
-        recognised = recognise(member.path[-1] if member.path else self._path, member.head)
-        if recognised is None:
-            self._offer(member)
-            return
-        path = self._new_path()
-        blob = stage(member.chunks, path, self._options.compression_level, self._pool)
-        with contextlib.closing(FileReader(path)) as reader:
-            facts = examine(SeekableSource(reader, blob.digest), recognised, self._storage.limits)
-        if facts is None:
-            self.without_id += 1
-            path.unlink()
-        else:
-            self.found.append(_Found(member.path, member.mtime, blob, facts))
-
-    def _new_path(self) -> Path:
-        """Never made from a member's name."""
-        path = self._directory / os.urandom(8).hex()
-        self._unclaimed.add(path)
-        return path
-
-    def _offer(self, member: Member) -> None:
+    def _stage_source(self, member: Member) -> None:
         if not member.path or not self._options.index_sources:
             return
-        if not is_source(self._path, member.path[-1], member.head):
+        if not is_source(self._origin.location, member.path[-1], member.head):
             return
         content = bytearray()
         for chunk in member.chunks:
             content += chunk
-            if len(content) > self._storage.limits.max_source_size:
+            if len(content) > self._limits.max_source_size:
                 return
-        path = self._new_path()
-        blob = stage([content], path, self._options.compression_level, None)
-        self._sources.append((member.path, member.mtime, blob))
+        blob = stage([content], self._new_path(), self._options.compression_level, None)
+        self._staged.append(_Staged(member.path, member.mtime, blob, None))
 
-    def discard(self, path: tuple[str, ...], error: Error) -> None:
-        self.problems.append((path, error))
+    def _new_path(self) -> Path:
+        """The name is random, because a member's own name could lead out of the directory."""
+        path = self._directory / os.urandom(8).hex()
+        self._paths.add(path)
+        return path
 
-    def keep(self, mtime: int, trust: Trust) -> tuple[list[StoredFile], list[Offer]]:
-        """Accepts what the last file held. Its blobs are durable once the collector is closed."""
-        blobs = [entry.blob for entry in self.found] + [entry[2] for entry in self._sources]
-        self.kept += blobs
-        self._unclaimed -= {blob.path for blob in blobs}
+    def _is_one_file_with(self, key: str) -> bool:
+        match self._staged:
+            case [_Staged(members=(), facts=FileFacts() as facts)]:
+                return key in (facts.build_id, *facts.aliases)
+        return False
 
-        def origin(member: tuple[str, ...], member_time: int | None) -> FileOrigin:
-            return FileOrigin(self._path, "!".join(member), _sane_time(member_time, mtime))
+    def _keep(self, candidate: Candidate) -> Ingested:
+        self.kept = [entry.blob for entry in self._staged]
+        trust = int(self._origin.kind.trust)
+        has_builds = any(entry.facts and entry.facts.has_dwarf for entry in self._staged)
+        files, offers = [], []
+        for members, mtime, (_, digest, size, stored_size), facts in self._staged:
+            origin = self._origin_of(members, mtime)
+            if facts is not None:
+                files.append(StoredFile(digest, size, stored_size, trust, facts, origin))
+            else:
+                name = source_key(os.fsencode(members[-1]))
+                source = StoredSource(digest, size, stored_size, trust, origin, name)
+                offers.append(Offer(source, has_builds and not name.startswith("/usr/")))
+        # The user may raise the limit before the next scan.
+        retry = any(isinstance(error, LimitError) for _, error in self._problems)
+        visit = Visit(candidate.path, candidate.fingerprint, self._describe_problems(), retry)
+        return Ingested(visit, files, offers, self._without_id)
 
-        files = [
-            StoredFile(
-                blob.digest, blob.size, blob.stored_size, int(trust), facts, origin(member, when)
-            )
-            for member, when, blob, facts in self.found
-        ]
-        has_builds = any(entry.facts.has_dwarf for entry in self.found)
-        offers = []
-        for member, member_time, blob in self._sources:
-            name = source_key(os.fsencode(member[-1]))
-            sizes = blob.size, blob.stored_size
-            source = StoredSource(
-                blob.digest, *sizes, int(trust), origin(member, member_time), name
-            )
-            offers.append(Offer(source, has_builds and not name.startswith("/usr/")))
-        return files, offers
+    def _origin_of(self, members: tuple[str, ...], mtime: int | None) -> FileOrigin:
+        outer, release = self._origin, None
+        for depth in reversed(range(len(members))):  # from the innermost archive outwards
+            name = members[depth - 1] if depth else outer.location
+            if release := self._releases.get(members[:depth]) or infer_release(name):
+                break
+        mtime = outer.mtime if mtime is None else mtime
+        return replace(outer, members=members, mtime=mtime, release=release or outer.release)
 
-    def is_one_file_with(self, key: str) -> bool:
-        keys = [(e.path, (e.facts.build_id, *e.facts.aliases)) for e in self.found]
-        return len(keys) == 1 and keys[0][0] == () and key in keys[0][1]
-
-    def describe_problems(self) -> str | None:
-        named = [f"{path_text('!'.join(path))}: {error}" for path, error in self.problems]
+    def _describe_problems(self) -> str | None:
+        named = [f"{path_text(spell_members(path))}: {error}" for path, error in self._problems]
         if len(named) > _PROBLEMS_NAMED:
             named[_PROBLEMS_NAMED:] = [f"and {len(named) - _PROBLEMS_NAMED} more"]
         return "; ".join(named) or None
-
-
-def _sane_time(stated: int | None, fallback: int) -> int:
-    """A time that an HTTP date can hold."""
-    return min(max(fallback if stated is None else stated, 0), 1 << 37)
-
-
-@contextlib.contextmanager
-def open_collector(storage: Storage, options: ScanOptions, threads: int) -> Iterator[Collector]:
-    try:
-        with scratch_directory(storage.scratch) as directory, ThreadPoolExecutor(threads) as pool:
-            collector = Collector(storage, directory, options, threads, pool)
-            yield collector
-            storage.blobs.publish(collector.kept)
-    except OSError as error:
-        raise store_write_error(error) from error

@@ -1,23 +1,23 @@
-"""One pass over files, trees and packages."""
+"""One pass over inputs: reads what has changed, finds its sources, and prepares its tables."""
 
 import asyncio
-import contextlib
 import os
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any, TypeVar
 
 from indexer.base.errors import Error, MalformedError, StoreError, UnavailableError
 from indexer.base.pool import WorkerPool
 from indexer.ingest.changes import Changes
+from indexer.ingest.collector import Ingested
+from indexer.ingest.pipeline import LARGE_FILE, Pipeline
 from indexer.ingest.summary import Progress, ScanSummary
-from indexer.ingest.worker import Ingested, ingest_files
 from indexer.inputs.options import ScanOptions
-from indexer.inputs.tree import Candidate
+from indexer.inputs.protocol import Candidate, Input
+from indexer.inputs.tree import trees_at
 from indexer.sources.scan_pass import SourcePass
-from indexer.store.catalog.records import ScanRecord, Visit
+from indexer.store.catalog.records import ScanRecord
 from indexer.store.catalog.removal import SweptError
 from indexer.store.catalog.sources import Awaiting
 from indexer.store.catalog.work_queue import WorkQueue, open_queue
@@ -35,8 +35,6 @@ READING, LINKING, PREPARING = "Reading", "Sources", "Preparing"
 # Small files travel to a worker together. A large one goes alone, and gets threads.
 _FILES_PER_JOB = 256
 _BUILDS_PER_JOB = 64
-_LARGE_FILE = 16 << 20
-_MOST_THREADS = 16
 # Mapping the units of a file this large would dominate its first lookup.
 _WORTH_OUTLINING = 32 << 20
 
@@ -48,12 +46,24 @@ async def scan(
     options: ScanOptions,
     progress: Progress | None = None,
 ) -> ScanSummary:
-    """Bad inputs are listed in the summary. Only a failure of the catalog, or an outage, raises."""
+    """Scans files and directories on this machine."""
+    trees = trees_at(paths, options, store.directory)
+    return await scan_inputs(store, pool, trees, options, progress)
+
+
+async def scan_inputs(
+    store: Store,
+    pool: WorkerPool,
+    inputs: Sequence[Input],
+    options: ScanOptions,
+    progress: Progress | None = None,
+) -> ScanSummary:
+    """Bad files are listed in the summary. Only a failure of the catalog, or an outage, raises."""
     # One job more than there are workers, so that none idles while its last result is recorded.
     sharing = open_queue(store.catalog.database, store.backends.lease_time, pool.size + 1)
     try:
         async with sharing as queue:
-            return await _Scan(store, pool, queue, options, progress or Progress()).run(paths)
+            return await _Scan(store, pool, queue, options, progress or Progress()).run(inputs)
     except* StoreError as errors:
         first = errors.exceptions[0]
     raise first
@@ -72,6 +82,7 @@ class _Scan:
         self._store = store
         self._catalog = store.catalog
         self._pool = pool
+        self._pipeline = Pipeline(store, pool, options, threads=pool.size)
         self._runner = JobRunner(pool, store)
         self._options = options
         self._progress = progress
@@ -81,20 +92,18 @@ class _Scan:
         self._large_builds: set[str] = set()
         # Bounds how far the walk runs ahead of the workers.
         self._queue_room = asyncio.Semaphore(16 * pool.size)
-        # Each large job holds a decompressed block for every thread.
-        self._large_room = asyncio.Semaphore(max(2, pool.size // 4))
 
-    async def run(self, paths: Sequence[str]) -> ScanSummary:
+    async def run(self, inputs: Sequence[Input]) -> ScanSummary:
         started = time.monotonic()
         summary = self._summary
         await asyncio.to_thread(sweep, self._store.storage.scratch)
-        roots = _outermost(paths)
+        roots = [source.root for source in inputs]
         async with asyncio.TaskGroup() as self._tasks:
-            for root in roots:
-                async for changed in self._changes.under(root):
+            for source in inputs:
+                async for changed in self._changes.of(source):
                     for candidates in _jobs(changed):
                         self._progress.add_work(READING, sum(file.size for file in candidates))
-                        await self._start(self._share_reading(candidates))
+                        await self._start(self._share_reading(source, candidates))
         source_pass = SourcePass(self._store, self._pool, roots, self._options)
         awaiting = await source_pass.plan()
         self._progress.add_work(LINKING, len(awaiting))
@@ -132,13 +141,13 @@ class _Scan:
     ) -> None:
         self._progress.advance(stage, len(await self._queue.share(pieces, work)))
 
-    async def _share_reading(self, candidates: Sequence[Candidate]) -> None:
+    async def _share_reading(self, source: Input, candidates: Sequence[Candidate]) -> None:
         pieces = {f"read {hash_key(os.fsencode(f.path), f.fingerprint)}": f for f in candidates}
-        theirs = await self._queue.share(pieces, self._read)
+        theirs = await self._queue.share(pieces, partial(self._read, source))
         self._summary.files_read_elsewhere += len(theirs)
         self._progress.advance(READING, sum(file.size for file in theirs))
 
-    async def _read(self, candidates: Sequence[Candidate]) -> None:
+    async def _read(self, source: Input, candidates: Sequence[Candidate]) -> None:
         shown = 0
 
         def show(done: int) -> None:
@@ -146,43 +155,11 @@ class _Scan:
             self._progress.advance(READING, done - shown)
             shown = done
 
-        size = sum(file.size for file in candidates)
-        while candidates:
-            results = await self._ingest(candidates, show)
-            files = [file for result in results for file in result.files]
-            offers = [offer for result in results for offer in result.offers]
-            visits = [result.visit for result in results if result.visit is not None]
-            with contextlib.suppress(SweptError):  # then they are read again
-                new = await self._catalog.record(files, visits, offers)
-                for result in results:
-                    self._count(result, new)
-                candidates = candidates[len(results) :]
-        show(size)
+        async for result in self._pipeline.ingest(source, candidates, show):
+            self._count(result)
+        show(sum(file.size for file in candidates))
 
-    async def _ingest(
-        self, candidates: Sequence[Candidate], show: Callable[[int], None]
-    ) -> list[Ingested]:
-        storage = self._store.storage
-        is_large = candidates[0].size >= _LARGE_FILE
-        threads = min(self._pool.size, _MOST_THREADS) if is_large else 1
-        try:
-            async with self._large_room if is_large else contextlib.nullcontext():
-                return await self._pool.run(
-                    ingest_files,
-                    *(storage, candidates, self._options, threads),
-                    timeout=storage.limits.index_timeout,
-                    setting="index_timeout",
-                    on_progress=show,
-                )
-        except UnavailableError:
-            raise
-        except Error as error:
-            if len(candidates) > 1:  # one file's fault must not fail its neighbours
-                return [(await self._ingest([file], show))[0] for file in candidates]
-            visit = Visit(candidates[0].path, candidates[0].fingerprint, str(error), retry=True)
-            return [Ingested(visit, is_our_fault=isinstance(error, StoreError))]
-
-    def _count(self, result: Ingested, new: set[str]) -> None:
+    def _count(self, result: Ingested) -> None:
         summary = self._summary
         visit = result.visit
         if visit is None:
@@ -192,12 +169,10 @@ class _Scan:
         summary.elf_files += len(result.files) + result.without_id
         summary.elf_files_without_id += result.without_id
         if visit.error is not None:
-            is_new = result.is_our_fault or self._changes.reported.get(visit.path) != visit
+            is_our_fault = isinstance(result.error, StoreError)
+            is_new = is_our_fault or self._changes.reported.get(visit.path) != visit
             summary.note_failure(visit.path, visit.error, is_new)
-        for file in result.files:
-            if file.digest not in new:
-                continue
-            new.remove(file.digest)
+        for file in {f.digest: f for f in result.files if f.digest in result.new}.values():
             summary.files_added += 1
             summary.bytes_added += file.size
             summary.bytes_stored += file.stored_size
@@ -218,10 +193,10 @@ class _Scan:
                     await self._link(source_pass, [file])
                 return
             # A build that `gc` has just deleted needs none.
-            is_held = await find_build(self._catalog, files[0].build_id)
-            if is_held and not isinstance(error, SweptError):
+            is_stored = await find_build(self._catalog, files[0].build_id)
+            if is_stored and not isinstance(error, SweptError):
                 cause = f"cannot store its sources: {error}"
-                self._summary.note_failure(files[0].path, cause, new=True)
+                self._summary.note_failure(files[0].origin.path, cause, new=True)
         self._progress.advance(LINKING, len(files))
 
     async def _derive(self, build_ids: Sequence[str]) -> None:
@@ -255,17 +230,6 @@ class _Scan:
         return True
 
 
-def _outermost(paths: Sequence[str]) -> list[str]:
-    """The real paths, less those that lie inside another."""
-    roots = dict.fromkeys(os.path.realpath(path) for path in paths)
-    return [
-        root
-        for root in roots
-        if not os.path.exists(root)
-        or not any(str(parent) in roots for parent in Path(root).parents)
-    ]
-
-
 def _jobs(candidates: Sequence[Candidate]) -> Iterator[list[Candidate]]:
     """Largest first, so that the longest job is not the last to start."""
     job: list[Candidate] = []
@@ -273,7 +237,7 @@ def _jobs(candidates: Sequence[Candidate]) -> Iterator[list[Candidate]]:
     for candidate in sorted(candidates, key=lambda file: -file.size):
         job.append(candidate)
         size += candidate.size
-        if size >= _LARGE_FILE or len(job) == _FILES_PER_JOB:
+        if size >= LARGE_FILE or len(job) == _FILES_PER_JOB:
             yield job
             job, size = [], 0
     if job:

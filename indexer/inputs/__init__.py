@@ -1,1 +1,7 @@
-"""Where files come from, and the options that say which of them to read."""
+"""Where files come from. To add a place, implement `protocol.Input` in a new module.
+
+protocol  what the ingest pipeline needs of an input
+tree      a file or a directory on this machine
+spooled   an upload, or a download from an upstream server
+options   the settings that say which files to read and what to keep
+"""

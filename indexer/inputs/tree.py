@@ -1,28 +1,79 @@
-"""Lists the regular files under a path, without opening any."""
+"""A file or a directory on this machine."""
 
+import contextlib
+import io
 import os
 import stat
+import time
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
-import msgspec
-
+from indexer.base.errors import MalformedError, os_cause
 from indexer.inputs.options import ScanOptions
+from indexer.inputs.protocol import Candidate, ChangedError, Listing, OpenedFile, UnreadableError
 from indexer.packages.formats import is_archive_name
+from indexer.store.catalog.origins import FileOrigin, OriginKind
 from indexer.store.store import OWN_NAMES
 
-
-class Candidate(msgspec.Struct, frozen=True, gc=False):
-    path: str
-    size: int
-    fingerprint: str
+# File times advance in ticks, so a second write within one tick would not change the fingerprint.
+# A file that is younger than a tick is read only after waiting for the next.
+_CLOCK_TICK_NS = 20_000_000
 
 
-class Listing(NamedTuple):
-    directory: str
-    files: list[Candidate]
-    is_whole: bool  # False if the directory was not listed; then nothing in or below it is gone
-    left_out: Sequence[str] = ()  # there, but not wanted
+@dataclass(frozen=True)
+class Tree:
+    root: str
+    options: ScanOptions
+    store_directory: str  # if the store lies inside the tree, its own files are passed over
+
+    def listings(self) -> Iterator[Listing]:
+        return walk(self.root, self.options, self.store_directory)
+
+    @contextlib.contextmanager
+    def open(self, candidate: Candidate) -> Iterator[OpenedFile]:
+        path = candidate.path
+        try:
+            # Without O_NONBLOCK this would hang if the path has become a FIFO since it was listed.
+            file = _TreeFile(path, opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK))
+        except FileNotFoundError:
+            raise ChangedError from None
+        except OSError as error:
+            raise UnreadableError(os_cause(error)) from error
+        with io.BufferedReader(file) as content:
+            before = os.fstat(file.fileno())
+            if not stat.S_ISREG(before.st_mode):
+                raise MalformedError("not a regular file or directory")
+            if 0 <= (age := time.time_ns() - before.st_ctime_ns) < _CLOCK_TICK_NS:
+                time.sleep((_CLOCK_TICK_NS - age) / 1e9)
+            origin = FileOrigin(OriginKind.SCAN, path, int(before.st_mtime))
+            try:
+                yield OpenedFile(content, origin, fingerprint(before))
+            finally:  # a half-written file also looks malformed, and must not be reported as such
+                if fingerprint(os.fstat(file.fileno())) != fingerprint(before):
+                    raise ChangedError
+
+
+class _TreeFile(io.FileIO):
+    """Raises no OSError when a read fails, since that would be taken for an error of the store."""
+
+    def readinto(self, buffer: Any) -> int | None:
+        try:
+            return super().readinto(buffer)
+        except OSError as error:
+            raise UnreadableError(os_cause(error)) from error
+
+
+def trees_at(paths: Sequence[str], options: ScanOptions, store_directory: Path) -> list[Tree]:
+    """Resolves links, and leaves out each path that lies inside another."""
+    roots = dict.fromkeys(os.path.realpath(path) for path in paths)
+    return [
+        Tree(root, options, str(store_directory))
+        for root in roots
+        if not os.path.exists(root)
+        or not any(str(parent) in roots for parent in Path(root).parents)
+    ]
 
 
 def fingerprint(status: os.stat_result) -> str:

@@ -3,9 +3,10 @@
 walk         descends through containers, and decides whose fault an error is
 formats      recognises a container by its first bytes, and what a file name promises
 deb, rpm, cpio, tar, zip
-             one format each: a stream goes in, its regular files come out as `Entry`s
+             one format each: a stream goes in, and an `ArchiveEntry` comes out for each file
+metadata     reads a package's name and version
 compression  picks a decoder: `decoders` (gzip, bzip2, lzma), `xz` or `zstd`
-budget       what all of that may cost for one file
+budget       limits the total work of unpacking one file
 stream       the forward-only byte stream that all of them read
 """
 

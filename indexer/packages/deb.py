@@ -6,14 +6,18 @@
 OpenWrt wraps those three members in a tar.gz instead of ar.
 """
 
+import contextlib
 import itertools
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
-from indexer.base.errors import MalformedError
+from indexer.base.errors import LimitError, MalformedError
+from indexer.base.release import Release
 from indexer.packages.budget import Budget
 from indexer.packages.compression import open_payload
-from indexer.packages.entry import ArchiveEntry
+from indexer.packages.entry import ArchiveEntry, ArchiveItem
+from indexer.packages.metadata import LARGEST_METADATA, deb_release, pacman_release
 from indexer.packages.stream import Chunk, Stream
 from indexer.packages.tar import read_tar
 
@@ -26,8 +30,8 @@ _DATA = re.compile(r"/data\.tar(\.\w+)?")
 _METADATA = re.compile(r"/debian-binary|/control\.tar(\.\w+)?")
 
 
-def read_deb(source: Stream, budget: Budget) -> Iterator[ArchiveEntry]:
-    """The files that the package installs."""
+def read_deb(source: Stream, budget: Budget) -> Iterator[ArchiveItem]:
+    """The package's release, and the files that it installs."""
     source.read(len(_AR_MAGIC), _WHAT)
     has_data = False
     while source.peek(1):
@@ -41,6 +45,8 @@ def read_deb(source: Stream, budget: Budget) -> Iterator[ArchiveEntry]:
             pass  # deb(5): whatever follows the data is to be ignored
         elif name == b"debian-binary" and source.peek(2) != b"2.":
             raise MalformedError(f"{_WHAT} is not of format version 2")
+        elif name.startswith(b"control.tar"):
+            yield from _read_control(source.take(int(size), _WHAT), budget)
         elif name.startswith(b"data.tar"):
             has_data = True
             yield from _read_data(source.take(int(size), _WHAT), budget)
@@ -50,7 +56,7 @@ def read_deb(source: Stream, budget: Budget) -> Iterator[ArchiveEntry]:
         raise MalformedError(f"{_WHAT} has no data.tar")
 
 
-def read_tar_or_ipk(source: Stream, name: str, budget: Budget) -> Iterator[ArchiveEntry]:
+def read_tar_or_ipk(source: Stream, name: str, budget: Budget) -> Iterator[ArchiveItem]:
     """The files of a tar archive or, if that is an ipk's wrapper, the files that it installs."""
     entries = read_tar(source, budget)
     first = next(entries, None)
@@ -61,19 +67,45 @@ def read_tar_or_ipk(source: Stream, name: str, budget: Budget) -> Iterator[Archi
     if _METADATA.fullmatch(first.name) or (name.endswith(".ipk") and _DATA.fullmatch(first.name)):
         yield from _unwrap_ipk(entries, budget)
     else:
-        yield from entries
+        yield from _with_pacman_release(entries)
 
 
-def _unwrap_ipk(entries: Iterator[ArchiveEntry], budget: Budget) -> Iterator[ArchiveEntry]:
+def _with_pacman_release(entries: Iterator[ArchiveEntry]) -> Iterator[ArchiveItem]:
+    """An Arch Linux package is a plain tar archive that has a .PKGINFO."""
+    for entry in entries:
+        if entry.name == "/.PKGINFO":
+            content = Stream(entry.chunks)
+            if release := pacman_release(content.peek(LARGEST_METADATA)):
+                yield release
+            yield replace(entry, chunks=iter(content))
+        else:
+            yield entry
+
+
+def _unwrap_ipk(entries: Iterator[ArchiveEntry], budget: Budget) -> Iterator[ArchiveItem]:
     has_data = False
     for entry in entries:
         if _DATA.fullmatch(entry.name):
             has_data = True
             yield from _read_data(entry.chunks, budget)
+        elif entry.name.startswith("/control.tar") and _METADATA.fullmatch(entry.name):
+            yield from _read_control(entry.chunks, budget)
         elif not _METADATA.fullmatch(entry.name):
             yield entry
     if not has_data:
         raise MalformedError("ipk package has no data.tar")
+
+
+def _read_control(chunks: Iterable[Chunk], budget: Budget) -> Iterator[Release]:
+    control = b""
+    # A package whose control.tar is damaged still has usable files. If the damage is to the outer
+    # file, or the budget is spent, the caller's next read fails too.
+    with contextlib.suppress(MalformedError, LimitError):
+        for entry in _read_data(chunks, budget):
+            if entry.name == "/control":
+                control = Stream(entry.chunks).read_up_to(LARGEST_METADATA)
+        if release := deb_release(control):
+            yield release
 
 
 def _read_data(chunks: Iterable[Chunk], budget: Budget) -> Iterator[ArchiveEntry]:

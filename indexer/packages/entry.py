@@ -4,8 +4,10 @@ import os
 import posixpath
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import TypeAlias
 
 from indexer.base.errors import MalformedError
+from indexer.base.release import Release
 from indexer.packages.stream import Chunk
 
 
@@ -25,6 +27,10 @@ class UnreadableEntry:
 
     name: str
     error: MalformedError
+
+
+# What a reader yields. A package's `Release` may come before or after its files.
+ArchiveItem: TypeAlias = ArchiveEntry | UnreadableEntry | Release
 
 
 def normalize_name(name: bytes | str) -> str:

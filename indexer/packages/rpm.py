@@ -6,6 +6,7 @@ tag      number:4 type:4 offset:4 count:4, which locate an array in the store
 payload  a cpio archive, usually compressed
 """
 
+import contextlib
 import hashlib
 import stat
 import struct
@@ -15,10 +16,12 @@ from enum import IntEnum
 from functools import cached_property
 
 from indexer.base.errors import MalformedError
+from indexer.base.release import Release
 from indexer.packages.budget import Budget
 from indexer.packages.compression import open_payload
 from indexer.packages.cpio import CpioHeader, read_cpio
-from indexer.packages.entry import ArchiveEntry
+from indexer.packages.entry import ArchiveItem
+from indexer.packages.metadata import rpm_release
 from indexer.packages.stream import Chunk, Stream
 
 MAGIC = b"\xed\xab\xee\xdb"
@@ -36,10 +39,16 @@ _SHA256 = 8
 
 class _Tag(IntEnum):
     SHA256HEADER = 273
+    NAME = 1000
+    VERSION = 1001
+    RELEASE = 1002
+    EPOCH = 1003
+    ARCH = 1022
     FILESIZES = 1028
     FILEMODES = 1030
     FILEMTIMES = 1034
     FILEFLAGS = 1037
+    SOURCERPM = 1044
     FILEDEVICES = 1095
     FILEINODES = 1096
     DIRINDEXES = 1116
@@ -51,8 +60,8 @@ class _Tag(IntEnum):
     PAYLOADDIGESTALT = 5097
 
 
-def read_rpm(source: Stream, budget: Budget) -> Iterator[ArchiveEntry]:
-    """The files that the package installs."""
+def read_rpm(source: Stream, budget: Budget) -> Iterator[ArchiveItem]:
+    """The package's release, and the files that it installs."""
     source.read(_LEAD_SIZE, _WHAT)
     signatures = _Header(source)
     source.read(-source.position % 8, _WHAT)
@@ -60,6 +69,9 @@ def read_rpm(source: Stream, budget: Budget) -> Iterator[ArchiveEntry]:
     # The header holds the payload's digest, and the names of a stripped payload.
     if signatures.strings(_Tag.SHA256HEADER) not in ([], [header.digest]):
         raise _damaged("its header does not match its digest")
+    with contextlib.suppress(MalformedError):  # the files may be usable all the same
+        if release := _read_release(header):
+            yield release
     with open_payload(Stream(_verified_payload(source, header)), budget) as payload:
         yield from read_cpio(payload, _FileList(header).find, budget)
 
@@ -96,6 +108,13 @@ class _Header:
             strings.append(self._store[offset:end])
             offset = end + 1
         return strings
+
+
+def _read_release(header: _Header) -> Release | None:
+    tags = (_Tag.NAME, _Tag.VERSION, _Tag.RELEASE, _Tag.ARCH, _Tag.SOURCERPM)
+    name, version, release, arch, source_rpm = (b"".join(header.strings(tag)) for tag in tags)
+    epoch = b"".join(b"%d:" % number for number in header.integers(_Tag.EPOCH)[:1])
+    return rpm_release(name, version and epoch + version + b"-" + release, arch, source_rpm)
 
 
 def _verified_payload(source: Stream, header: _Header) -> Iterator[Chunk]:

@@ -15,11 +15,12 @@ from typing import BinaryIO, TypeAlias
 
 from indexer.base.errors import Error, LimitError, MalformedError
 from indexer.base.limits import Limits
+from indexer.base.release import Release
 from indexer.packages import formats
 from indexer.packages.budget import Budget
 from indexer.packages.compression import Compression, decode, find_compression
 from indexer.packages.deb import read_deb, read_tar_or_ipk
-from indexer.packages.entry import ArchiveEntry, UnreadableEntry
+from indexer.packages.entry import ArchiveEntry, ArchiveItem, UnreadableEntry
 from indexer.packages.formats import Archive
 from indexer.packages.rpm import read_rpm
 from indexer.packages.stream import HEAD_SIZE, Chunk, InputFile, Stream
@@ -41,8 +42,10 @@ def unpack(
     scratch: Path,
     threads: int,
     on_progress: Callable[[int], None] | None = None,
-) -> None:
+) -> dict[tuple[str, ...], Release]:
     """Show `visitor` every leaf of `file`, which is seekable and at offset 0.
+
+    Returns the release of each package that was met, by its `Member.path`.
 
     A plain file is its own only leaf. Nested zip archives are spooled to `scratch`, xz is decoded
     on `threads` threads, and `on_progress` is told how many of the file's bytes have been read.
@@ -53,9 +56,10 @@ def unpack(
     outer = InputFile(file, on_progress)
     budget = Budget(limits, file.seek(0, os.SEEK_END), threads)
     file.seek(0)
-    walker = _Walker(visitor, limits, scratch, budget)
+    walker = _Walker(visitor, limits, scratch, budget, releases={})
     for path, error in walker.walk(Stream(outer.chunks()), _Node(name, seekable=outer)):
         visitor.discard(path, error)
+    return walker.releases
 
 
 @dataclass(frozen=True)
@@ -79,6 +83,7 @@ class _Walker:
     limits: Limits
     scratch: Path
     budget: Budget
+    releases: dict[tuple[str, ...], Release]
 
     def walk(self, source: Stream, node: _Node) -> _Faults:
         """Visit the leaves in `source`. Returns its members' faults, and raises its own."""
@@ -112,12 +117,15 @@ class _Walker:
         faults: _Faults = []
         with closing(self._entries(source, archive, node)) as entries:
             for entry in entries:
-                faults += self._walk_entry(entry, node)
+                if isinstance(entry, Release):
+                    self.releases[node.path] = entry
+                else:
+                    faults += self._walk_entry(entry, node)
         return faults
 
     def _entries(
         self, source: Stream, archive: Archive, node: _Node
-    ) -> Generator[ArchiveEntry | UnreadableEntry, None, None]:
+    ) -> Generator[ArchiveItem, None, None]:
         match archive:
             case Archive.DEB:
                 yield from read_deb(source, self.budget)

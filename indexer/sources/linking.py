@@ -4,8 +4,10 @@ import asyncio
 import contextlib
 import hashlib
 import os
+import time
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
@@ -13,12 +15,15 @@ from msgspec.structs import replace
 
 from indexer.base.errors import MalformedError, store_write_error
 from indexer.base.pool import WorkerPool
+from indexer.base.release import Release
 from indexer.inputs.options import ScanOptions
 from indexer.sources.offers import choose_offer
 from indexer.sources.tree import SourceFile, SourceTree, mapped_paths
 from indexer.store.blobs.protocol import StagedBlob, stage
-from indexer.store.catalog.records import FileOrigin, Offer, StoredSource, Trust
-from indexer.store.manifest import Build, Manifest
+from indexer.store.catalog.origins import FileOrigin, OriginKind, Trust
+from indexer.store.catalog.records import Offer, StoredFile, StoredSource
+from indexer.store.catalog.removal import SweptError
+from indexer.store.manifest import Build, Manifest, find_build
 from indexer.store.scratch import scratch_directory
 from indexer.store.storage import Storage
 from indexer.store.store import Store
@@ -66,7 +71,7 @@ def snapshot(
             path = directory / key.hex()
             staged[key] = stage([file.content], path, options.compression_level, None)
         _, digest, size, stored_size = staged[key]
-        origin = FileOrigin(file.path, "", min(max(file.mtime, 0), 1 << 37))
+        origin = FileOrigin(OriginKind.SCAN, file.path, file.mtime)
         return StoredSource(digest, size, stored_size, int(Trust.SCANNED), origin, source_key(name))
 
     found = []
@@ -109,15 +114,64 @@ async def match_offers(
     offered = defaultdict(list)
     for offer in await store.sources.offered({key for group in places.values() for key in group}):
         offered[offer.source.name].append(offer)
-    offered |= {offer.source.name: [replace(offer, is_private=False)] for offer in own}
-    package = build.debuginfo.origin.path if build.debuginfo else ""
+    # The build's own archive displaces all others. It may hold packages of several versions.
+    own_by_name: dict[str, dict[Release | None, Offer]] = defaultdict(dict)
+    for source in (offer.source for offer in own):
+        own_by_name[source.name][source.origin.release] = Offer(source, is_private=False)
+    offered |= {name: list(by_release.values()) for name, by_release in own_by_name.items()}
+    origin = (build.debuginfo or build.files[0]).origin
 
     def choose() -> list[StoredSource]:
         sources = []
         for name, md5 in names.items():
             offers = [offer for key in places[name] for offer in offered.get(key, ())]
-            if source := choose_offer(offers, md5, package, storage.blobs):
+            if source := choose_offer(offers, md5, origin, storage.blobs):
                 sources.append(replace(source, name=source_key(name)))
         return sources
 
     return await asyncio.to_thread(choose)
+
+
+async def link_received(
+    store: Store,
+    pool: WorkerPool,
+    files: Sequence[StoredFile],
+    offers: Sequence[Offer],
+    options: ScanOptions,
+) -> None:
+    """Links sources after an upload, which may be the debug package or the one with the sources.
+
+    Only packages are looked at: nothing that came over the network may lead to a local file.
+    """
+    own = {f.origin: f.facts.build_id for f in files if f.facts.has_dwarf and f.facts.build_id}
+    own_ids = set(own.values())
+    if offers:
+        build_ids = own_ids | await store.sources.related_builds([o.source.origin for o in offers])
+    else:
+        build_ids = {own[origin] for origin in await store.sources.with_offers(own)}
+    for build_id in build_ids:
+        build = await find_build(store.catalog, build_id)
+        if build is not None and build.manifest.dwarf:
+            with contextlib.suppress(MalformedError):  # a lookup will name the damage
+                its_own = offers if build_id in own_ids else ()
+                sources = await match_offers(store, pool, build, options, its_own)
+                await store.sources.link(build.manifest.dwarf, sources)
+
+
+async def link_upstream_source(
+    store: Store, file: Path, url: str, dwarf_digest: str, name: str, options: ScanOptions
+) -> None:
+    """Stores `file`, which was downloaded from `url`, as the DWARF file's source of that name."""
+
+    def put() -> StagedBlob:
+        with scratch_directory(store.storage.scratch) as directory:
+            blob = stage([file.read_bytes()], directory / "source", options.compression_level, None)
+            store.storage.blobs.publish([blob])
+        return blob
+
+    origin = FileOrigin(OriginKind.UPSTREAM, url, int(time.time()))
+    while True:
+        _, digest, size, stored_size = await asyncio.to_thread(put)
+        source = StoredSource(digest, size, stored_size, int(origin.kind.trust), origin, name)
+        with contextlib.suppress(SweptError):  # `gc` took the blob, so it is written again
+            return await store.sources.link(dwarf_digest, [source])

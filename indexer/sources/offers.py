@@ -5,9 +5,11 @@ import os
 import re
 from collections.abc import Sequence
 
+from indexer.base.release import infer_release
 from indexer.sources.tree import has_md5
 from indexer.store.blobs.protocol import Blobs, open_content
-from indexer.store.catalog.records import Offer, StoredSource, family_of
+from indexer.store.catalog.origins import FileOrigin
+from indexer.store.catalog.records import Offer, StoredSource
 
 _SOURCE_DIRECTORIES = ("/usr/src/", "/usr/include/")
 _SOURCE_SUFFIX = re.compile(
@@ -27,15 +29,21 @@ def is_source(package: str, member: str, head: bytes) -> bool:
 
 
 def choose_offer(
-    offers: Sequence[Offer], md5: bytes, own_package: str, blobs: Blobs
+    offers: Sequence[Offer], md5: bytes, build: FileOrigin, blobs: Blobs
 ) -> StoredSource | None:
-    """None also where nothing tells which of several texts it is."""
-    family = family_of(own_package)
+    """The source for the DWARF file from `build`. None if no offer fits, or if several different
+    texts fit equally well."""
 
     def closeness(offer: Offer) -> tuple[int, ...]:
-        package = offer.source.origin.path
-        shared = len(os.path.commonprefix([package, own_package]))  # noqa: RUF071 - of names too
-        return offer.source.trust, package == own_package, family_of(package) == family, shared
+        origin = offer.source.origin
+        return (
+            offer.source.trust,
+            origin.path == build.path,
+            origin.is_related_to(build),
+            # Hand-made packages may all state one version, and differ only in their file names.
+            _version_in_name(origin) == _version_in_name(build),
+            len(os.path.commonprefix([origin.path, build.path])),  # noqa: RUF071 - file names count too
+        )
 
     ranked = sorted(offers, key=closeness, reverse=True)
     if md5:
@@ -43,6 +51,11 @@ def choose_offer(
     ranked = [offer for offer in ranked if not offer.is_private]
     best = {o.source.digest: o.source for o in ranked if closeness(o) == closeness(ranked[0])}
     return ranked[0].source if len(best) == 1 else None
+
+
+def _version_in_name(origin: FileOrigin) -> bytes | str:
+    release = infer_release(origin.location)
+    return release.version_keys()[0] if release else origin.path
 
 
 def read_source(blobs: Blobs, source: StoredSource) -> bytes:

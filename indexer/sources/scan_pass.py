@@ -9,6 +9,7 @@ from indexer.base.errors import MalformedError
 from indexer.base.pool import WorkerPool
 from indexer.inputs.options import ScanOptions
 from indexer.sources.linking import Disk, match_offers, modified_ns, snapshot
+from indexer.store.catalog.origins import FileOrigin, OriginKind
 from indexer.store.catalog.records import StoredSource
 from indexer.store.catalog.sources import Awaiting
 from indexer.store.manifest import find_build
@@ -25,6 +26,7 @@ class SourcePass:
         self._options = options
         self._directories = [root for root in roots if os.path.isdir(root)]
         self._has_roots = bool(options.source_roots or options.source_maps)
+        self._with_offers: set[FileOrigin] = set()
 
     async def plan(self) -> list[Awaiting]:
         """The files that are worth parsing. Most from distributions are not, and parsing one means
@@ -33,7 +35,10 @@ class SourcePass:
             return []
         sources = self._store.sources
         awaiting = [file for root in self._roots for file in await sources.awaiting(root)]
-        work = {f.digest: f for f in awaiting if self._looks_on_disk(f) or f.has_offers}
+        self._with_offers = await sources.with_offers([file.origin for file in awaiting])
+        work = {
+            f.digest: f for f in awaiting if self._looks_on_disk(f) or f.origin in self._with_offers
+        }
         await sources.stop_waiting({file.digest for file in awaiting} - work.keys())
         return list(work.values())
 
@@ -47,13 +52,13 @@ class SourcePass:
             build = await find_build(store.catalog, file.build_id)
             if build is None or build.manifest.dwarf is None:
                 continue
-            if file.has_offers:
-                own = await store.sources.offered_by(file.path)
+            if file.origin in self._with_offers:
+                own = await store.sources.offered_by(file.origin.path)
                 with contextlib.suppress(MalformedError):  # a lookup will name the damage
                     offers = await match_offers(store, self._pool, build, self._options, own)
                     found[build.manifest.dwarf] += offers
-            if self._looks_on_disk(file) and file.is_loose:
-                disk = Disk(self._directories, forbidden, modified_ns(file.path))
+            if self._looks_on_disk(file) and _is_loose(file):
+                disk = Disk(self._directories, forbidden, modified_ns(file.origin.path))
                 on_disk.append((build.manifest, disk))
             elif self._looks_on_disk(file):
                 # A package was built elsewhere: a file at the same path here is another file.
@@ -72,4 +77,9 @@ class SourcePass:
         return sum(len({source.name for source in sources}) for sources in found.values())
 
     def _looks_on_disk(self, file: Awaiting) -> bool:
-        return self._has_roots or (file.is_loose and bool(self._directories))
+        return self._has_roots or (_is_loose(file) and bool(self._directories))
+
+
+def _is_loose(file: Awaiting) -> bool:
+    """Whether the DWARF file itself lies on this machine, where it may have been built."""
+    return file.origin.kind is OriginKind.SCAN and not file.origin.members

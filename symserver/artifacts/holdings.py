@@ -5,7 +5,8 @@ from elftools.elf.enums import ENUM_E_MACHINE
 from indexer.base.text import path_text
 from indexer.elf.identity import SymbolLevel
 from indexer.store.catalog.files import Catalog
-from indexer.store.catalog.records import StoredFile, Trust
+from indexer.store.catalog.origins import Trust
+from indexer.store.catalog.records import StoredFile
 from indexer.store.catalog.sources import SourceCatalog
 from indexer.store.manifest import DWO_PREFIX, Build
 from symserver.wire.holdings import Companion, HeldFile, Holdings, Origin

@@ -7,7 +7,7 @@ from indexer.base.text import path_text
 from indexer.store.catalog import visits
 from indexer.store.catalog.file_names import builds_starting
 from indexer.store.catalog.files import Catalog
-from indexer.store.catalog.records import FileOrigin
+from indexer.store.catalog.origins import FileOrigin
 from symserver.artifacts.misses import Misses
 from symserver.wire.build_id import catalog_key
 from symserver.wire.search import Found, FoundBuild

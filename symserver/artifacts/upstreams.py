@@ -12,9 +12,12 @@ import msgspec
 
 from indexer.base.errors import Error, store_write_error
 from indexer.base.pool import WorkerPool
-from indexer.ingest.receive import receive, receive_source
+from indexer.ingest.pipeline import receive
 from indexer.inputs.options import ScanOptions
-from indexer.store.catalog.records import StoredSource, Trust
+from indexer.inputs.spooled import SpooledFile
+from indexer.sources.linking import link_upstream_source
+from indexer.store.catalog.origins import OriginKind, Trust
+from indexer.store.catalog.records import StoredSource
 from indexer.store.scratch import scratch_directory
 from indexer.store.store import Store
 from symserver.artifacts.download import Bounds, Downloader, UnreachableError
@@ -71,8 +74,8 @@ class Upstreams:
                     return False
                 timeout = store.storage.limits.decode_timeout
                 await self._pool.run(check_role, file, role, timeout=timeout)
-                origin = downloader.url + path
-                await receive(store, self._pool, file, origin, Trust.UPSTREAM, self._scan, key)
+                spooled = SpooledFile(file, OriginKind.UPSTREAM, downloader.url + path, key)
+                await receive(store, self._pool, spooled, self._scan)
             return True
 
         return await self._ask_in_turn(path, fetch, is_optional)
@@ -96,7 +99,8 @@ class Upstreams:
             with self._scratch_file() as file:
                 if not await _download(downloader, path, file, bounds):
                     return False
-                await receive_source(store, file, dwarf_digest, name, downloader.url + path)
+                url = downloader.url + path
+                await link_upstream_source(store, file, url, dwarf_digest, name, self._scan)
             return True
 
         # One lookup may want hundreds of sources, and must not sit out an outage for each.

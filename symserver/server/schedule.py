@@ -10,6 +10,7 @@ from functools import partial
 from aiohttp import web
 
 from indexer.base.errors import StoreError
+from indexer.ingest.refresh import refresh_facts
 from indexer.ingest.scanner import scan
 from indexer.retention.deletion import collect
 from indexer.store.catalog.database import Database
@@ -29,6 +30,7 @@ from symserver.web.metrics.activity import ACTIVITY, Activity
 
 _LAST_GC = "last_scheduled_gc"
 _SECONDS_BEFORE_GC_RETRY = 3600
+_SECONDS_BETWEEN_REFRESHES = 3600
 _SECONDS_BETWEEN_TOKEN_READS = 1
 
 log = logging.getLogger(__name__)
@@ -42,6 +44,7 @@ def duties(app: web.Application, rescan: asyncio.Event) -> Iterator[Duty]:
     if settings.paths:
         work = partial(_scan, service, app[ACTIVITY])
         yield Duty("the scan", work, settings.rescan_interval or None, rescan)
+    yield Duty("refreshing facts", partial(_refresh_facts, service), _SECONDS_BETWEEN_REFRESHES)
     if interval := settings.retention.gc_interval:
         # Each run first waits until gc is due, so this pause only delays a retry after an error.
         pause = min(interval, _SECONDS_BEFORE_GC_RETRY)
@@ -63,6 +66,12 @@ async def _scan(service: Service, activity: Activity) -> None:
     finally:
         service.finder.hold_misses(0)
         await service.background.release_idle()
+
+
+async def _refresh_facts(service: Service) -> None:
+    if warning := await refresh_facts(service.store, service.background):
+        log.warning("%s", warning)
+    await service.background.release_idle()
 
 
 async def _collect_when_due(service: Service) -> None:

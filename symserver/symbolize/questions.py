@@ -50,7 +50,7 @@ async def holdings(service: Service, build_id: str) -> Holdings | None:
 async def builds_named(service: Service, path: str) -> list[NamedBuild]:
     builds: dict[str, NamedBuild] = {}
     for build_id, origin in await file_names.builds_named(service.store.catalog.database, path):
-        file = origin.member.rpartition("!")[2] or origin.path
+        file = origin.innermost_path
         if build_id not in builds or file == path:
             archive = path_text(origin.path) if origin.member else None
             builds[build_id] = NamedBuild(build_id, path_text(file), file == path, archive)

@@ -4,7 +4,8 @@ import time
 
 import pytest
 
-from indexer.store.catalog.records import FileOrigin, Offer, StoredSource, Trust
+from indexer.store.catalog.origins import FileOrigin, OriginKind, Trust
+from indexer.store.catalog.records import Offer, StoredSource
 from tests.retention.support import DAY, NO_SOURCES, Bench, digest_of, make_program
 from tests.support.product import index
 from tests.support.tools import address_of, build_id, shell
@@ -85,7 +86,7 @@ def test_sources_go_with_the_last_build_and_unused_offers_by_age(bench, programs
 
     def source(content, package):
         blob = bench.put_blob(content)
-        origin = FileOrigin(package, content.decode(), 0)
+        origin = FileOrigin(OriginKind.SCAN, package, 0, (content.decode(),))
         return StoredSource(*blob[1:], Trust.SCANNED, origin, f"/{content.decode()}")
 
     own, shared, unnamed = (source(text, "/a.rpm") for text in (b"own", b"shared", b"unnamed"))

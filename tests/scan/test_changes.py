@@ -10,9 +10,10 @@ import pytest
 
 from indexer.base.errors import MalformedError
 from indexer.ingest import collector
-from indexer.ingest.worker import ingest_files
+from indexer.ingest.collector import ingest_files
 from indexer.inputs.options import ScanOptions
-from indexer.inputs.tree import Candidate
+from indexer.inputs.protocol import Candidate
+from indexer.inputs.tree import Tree
 from indexer.store.catalog.visits import failures
 from tests.support import archives, tools
 
@@ -97,7 +98,8 @@ def test_a_file_that_is_written_while_it_is_read_is_left(indexer, sample, tree, 
         return real_stage(*arguments)
 
     async def ingest(store):
-        return ingest_files(store.storage, [Candidate(path, 0, "")], ScanOptions(), 1)
+        source = Tree(str(tree), ScanOptions(), str(store.directory))
+        return ingest_files(store.storage, source, [Candidate(path, 0, "")], ScanOptions(), 1)
 
     monkeypatch.setattr(collector, "stage", stage_beside_a_writer)
     [result] = indexer.ask(ingest)

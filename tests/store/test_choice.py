@@ -5,7 +5,7 @@ import os
 import pytest
 from msgspec.structs import replace
 
-from indexer.store.catalog.records import Trust
+from indexer.store.catalog.origins import Trust
 from tests.store.support import blob_path
 from tests.support import archives, tools
 

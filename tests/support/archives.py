@@ -23,13 +23,13 @@ COMPRESSORS = {
 }
 COMPRESSIONS = ["none", *COMPRESSORS]
 
-_CONTROL = b"""\
-Package: sample
-Version: 1.0
-Architecture: all
-Maintainer: Nobody <nobody@example.org>
-Description: sample
-"""
+_CONTROL = {
+    "Package": "sample",
+    "Version": "1.0",
+    "Architecture": "all",
+    "Maintainer": "Nobody <nobody@example.org>",
+    "Description": "sample",
+}
 _DPKG_COMPRESSIONS = {"none": "none", "gz": "gzip", "xz": "xz", "zst": "zstd"}
 _RPM_PAYLOADS = {
     "none": "w.ufdio",
@@ -101,12 +101,13 @@ def make_ar(dest, files):
     return dest
 
 
-def make_deb(dest, files, compression="xz"):
+def make_deb(dest, files, compression="xz", **fields):
+    """`fields` go into the control file, as in `Version="2.0"`."""
     if (
         compression not in _DPKG_COMPRESSIONS
     ):  # dpkg-deb reads bzip2 and lzma, but won't write them.
         return make_ar(dest, _deb_parts(files, compression))
-    with _tree({**files, "DEBIAN/control": _CONTROL}) as tree:
+    with _tree({**files, "DEBIAN/control": _control(**fields)}) as tree:
         (tree / "DEBIAN").chmod(0o755)
         method = _DPKG_COMPRESSIONS[compression]
         run("dpkg-deb", "--root-owner-group", f"-Z{method}", "--build", tree, dest)
@@ -119,12 +120,12 @@ def make_ipk(dest, files, compression="gz", wrapper="tar"):
     return make_ar(dest, parts) if wrapper == "ar" else make_tar(dest, parts, "gz")
 
 
-def make_rpm(dest, files, compression="zst"):
+def make_rpm(dest, files, compression="zst", tags=""):
     """`compression` may also be one of rpm's own payload modes, such as 'w3L.zstdio'."""
     with _tree(files) as tree:
         top = tree.parent
         names = "\n".join(f'"/{name}"' for name in _relative(files))
-        (top / "sample.spec").write_text(_RPM_SPEC.format(tree=tree, names=names))
+        (top / "sample.spec").write_text(tags + _RPM_SPEC.format(tree=tree, names=names))
         macros = {
             "_topdir": top,
             "_tmppath": top,
@@ -152,11 +153,15 @@ def make_pacman(dest, files, compression="zst"):
     return dest
 
 
+def _control(**fields):
+    return "".join(f"{key}: {value}\n" for key, value in (_CONTROL | fields).items()).encode()
+
+
 def _deb_parts(files, compression):
     data_name = "data.tar" if compression == "none" else f"data.tar.{compression}"
     return {
         "debian-binary": b"2.0\n",
-        "control.tar.gz": compress(_tar({"control": _CONTROL}), "gz"),
+        "control.tar.gz": compress(_tar({"control": _control()}), "gz"),
         data_name: compress(_tar(files), compression),
     }
 

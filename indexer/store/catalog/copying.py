@@ -6,7 +6,9 @@ A file's id differs between catalogs, so the rows that belong to a file travel w
 from collections.abc import AsyncIterator, Collection
 from typing import Any
 
-from indexer.store.catalog.database import Reader, Transaction, fetch_in
+from indexer.store.catalog.database import Reader, Transaction, fetch_in, placeholders
+from indexer.store.catalog.origins import ORIGIN_COLUMNS
+from indexer.store.catalog.records import SOURCE_COLUMNS
 
 _ROWS_PER_PAGE = 200
 # For each table that is read in pages: the columns that order the pages, and the other columns.
@@ -14,11 +16,12 @@ _PAGED = {
     "files": (
         "id",
         "digest, size, build_id, stored_size, trust, added_at, facts, has_dwarf, layout_hash,"
-        " code_hash, awaits_sources",
+        " code_hash, awaits_sources, facts_version",
     ),
     "offered_sources": (
         "name, path, digest",
-        "size, stored_size, trust, member, mtime, added_at, is_private, family",
+        "size, stored_size, trust, member, mtime, kind, members, package_release, added_at,"
+        " is_private, family",
     ),
     "visits": ("directory, name", "fingerprint, error, retry"),
     "uses": ("build_id", "used_at"),
@@ -29,8 +32,8 @@ _PAGED = {
 _OF_FILES = {
     "aliases": ("alias", "alias"),
     "needs": ("companion", "companion"),
-    "origins": ("id", "path, member, mtime, family, name, package"),
-    "sources": ("name", "name, digest, size, stored_size, trust, path, member, mtime"),
+    "origins": ("id", f"{ORIGIN_COLUMNS}, family, name, package"),
+    "sources": ("name", SOURCE_COLUMNS),
 }
 _ON_CONFLICT = {
     "files": "(digest) DO UPDATE SET trust = excluded.trust WHERE excluded.trust > files.trust",
@@ -55,7 +58,7 @@ async def pages(reader: Reader, table: str) -> AsyncIterator[Page]:
             page |= await _rows_of(reader, {row.pop("id"): row["digest"] for row in page[table]})
         yield page
         width = key.count(",") + 1
-        condition, last = f"WHERE ({key}) > ({_marks(width)})", rows[-1][:width]
+        condition, last = f"WHERE ({key}) > ({placeholders(width)})", rows[-1][:width]
 
 
 def blobs_of(page: Page) -> set[str]:
@@ -69,9 +72,9 @@ async def insert(transaction: Transaction, page: Page, without_blobs: Collection
         if not rows:
             continue
         if table in _OF_FILES:
-            values = f"SELECT {_marks(len(rows[0]) - 1)}, id FROM files WHERE digest = ?"
+            values = f"SELECT {placeholders(len(rows[0]) - 1)}, id FROM files WHERE digest = ?"
         else:
-            values = f"VALUES ({_marks(len(rows[0]))})"
+            values = f"VALUES ({placeholders(len(rows[0]))})"
         await transaction.execute_many(
             f"INSERT INTO {table} ({', '.join(rows[0])}) {values}"
             f" ON CONFLICT {_ON_CONFLICT.get(table, 'DO NOTHING')}",
@@ -90,7 +93,3 @@ async def _rows_of(reader: Reader, digests_by_id: dict[int, str]) -> Page:
 
 def _named(columns: str, rows: list[Any]) -> list[Row]:
     return [dict(zip(columns.split(", "), row, strict=True)) for row in rows]
-
-
-def _marks(count: int) -> str:
-    return ", ".join("?" * count)

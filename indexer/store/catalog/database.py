@@ -67,12 +67,16 @@ def check_version(catalog: str, version: int, newest: int) -> None:
         )
 
 
+def placeholders(count: int) -> str:
+    return ", ".join("?" * count)
+
+
 def in_batches(keys: Iterable[Key]) -> Iterator[tuple[str, list[Key]]]:
     """The keys in groups that one IN clause can take, each with its placeholders."""
     listed = list(keys)
     for start in range(0, len(listed), _KEYS_PER_QUERY):
         batch = listed[start : start + _KEYS_PER_QUERY]
-        yield ", ".join("?" * len(batch)), batch
+        yield placeholders(len(batch)), batch
 
 
 async def fetch_in(reader: Reader, query: str, keys: Iterable[object], *first: object) -> list[Any]:

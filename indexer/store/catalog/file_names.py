@@ -5,8 +5,7 @@ import re
 from typing import Any
 
 from indexer.store.catalog.database import Reader
-from indexer.store.catalog.files import origin_of_row
-from indexer.store.catalog.records import FileOrigin
+from indexer.store.catalog.origins import ORIGIN_COLUMNS, FileOrigin, origin_of_row
 
 _MOST_ROWS = 1000
 # What may follow the name that a trace has: a library's version, or a suffix of modules or debug
@@ -15,9 +14,7 @@ _SUFFIX = re.compile(rb"(?:(?:\.\d+)*|\.ko(?:\.xz|\.zst|\.gz)?)(?:\.debug|\.dbg)
 _KERNEL_SUFFIX = re.compile(rb"-\d.*")
 _HEX = re.compile(r"(0[xX])?[0-9a-fA-F]+")
 _ID_START = re.compile(r"[A-Za-z0-9_/-]{2,}")  # of a Go id too
-_SELECT = (
-    "SELECT f.build_id, o.path, o.member, o.mtime FROM origins o JOIN files f ON f.id = o.file"
-)
+_SELECT = f"SELECT f.build_id, {ORIGIN_COLUMNS} FROM origins o JOIN files f ON f.id = o.file"
 
 
 async def builds_named(database: Reader, path: str) -> list[tuple[str, FileOrigin]]:
@@ -27,7 +24,7 @@ async def builds_named(database: Reader, path: str) -> list[tuple[str, FileOrigi
     # The kernel spells a module's dashes as underscores.
     for stem in dict.fromkeys([name, name.replace(b"_", b"-")] if name else []):
         rows = await database.fetch(
-            "SELECT f.build_id, o.name, o.path, o.member, o.mtime"
+            f"SELECT f.build_id, o.name, {ORIGIN_COLUMNS}"
             " FROM origins o JOIN files f ON f.id = o.file"
             " WHERE o.name >= ? AND o.name < ? AND f.build_id IS NOT NULL"
             " ORDER BY o.id DESC LIMIT ?",
@@ -41,7 +38,7 @@ async def builds_named(database: Reader, path: str) -> list[tuple[str, FileOrigi
             if is_kernel or (
                 _SUFFIX.fullmatch(rest) and not is_version and (stem == name or is_module)
             ):
-                found.append((build_id, origin_of_row(*origin)))
+                found.append((build_id, origin_of_row(origin)))
     return found
 
 
@@ -71,4 +68,4 @@ async def builds_starting(
 
 
 def _with_origins(rows: list[Any]) -> list[tuple[str, FileOrigin]]:
-    return [(build_id, origin_of_row(*origin)) for build_id, *origin in rows]
+    return [(build_id, origin_of_row(origin)) for build_id, *origin in rows]

@@ -1,7 +1,6 @@
 """The catalog's queries about files."""
 
 import os
-import re
 import time
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -10,31 +9,40 @@ from typing import Any
 
 import msgspec
 
-from indexer.base.errors import StoreError
-from indexer.elf.identity import FileFacts
 from indexer.store.blobs.protocol import Blobs
-from indexer.store.catalog import properties, removal, visits
-from indexer.store.catalog.database import Database, Transaction, at_or_below, bounds_of, in_batches
-from indexer.store.catalog.records import (
+from indexer.store.catalog import facts, properties, removal, visits
+from indexer.store.catalog.database import (
+    Database,
+    Transaction,
+    at_or_below,
+    bounds_of,
+    fetch_in,
+    in_batches,
+)
+from indexer.store.catalog.origins import (
+    ORIGIN_COLUMNS,
     FileOrigin,
+    Trust,
+    origin_of_row,
+)
+from indexer.store.catalog.records import (
+    SOURCE_COLUMNS,
     Offer,
     ScanRecord,
     StoredFile,
     Totals,
-    Trust,
     Visit,
-    family_of,
 )
 from indexer.store.catalog.uploads import stop_wanting
 
-_FILE_COLUMNS = "f.digest, f.size, f.stored_size, f.trust, f.facts, o.path, o.member, o.mtime"
+_FILE_COLUMNS = f"f.digest, f.size, f.stored_size, f.trust, f.facts, {ORIGIN_COLUMNS}"
 _FIRST_ORIGIN = "JOIN origins o ON o.id = (SELECT min(id) FROM origins WHERE file = f.id)"
 _CONFLICTS = (
     "SELECT build_id FROM files WHERE build_id {} GROUP BY build_id"
     " HAVING min(layout_hash) <> max(layout_hash) OR min(code_hash) <> max(code_hash)"
 )
+# Sources in these places, such as system headers, serve builds of any package.
 _SHARED = ("/usr/include/", "/usr/share/", "/usr/lib/")
-_facts = msgspec.json.Decoder(FileFacts)
 
 
 class Catalog:
@@ -69,11 +77,11 @@ class Catalog:
 
     async def origins(self, digest: str) -> list[FileOrigin]:
         rows = await self.database.fetch(
-            "SELECT o.path, o.member, o.mtime FROM origins o JOIN files f ON f.id = o.file"
+            f"SELECT {ORIGIN_COLUMNS} FROM origins o JOIN files f ON f.id = o.file"
             " WHERE f.digest = ? ORDER BY o.id",
             digest,
         )
-        return [origin_of_row(*row) for row in rows]
+        return list(map(origin_of_row, rows))
 
     async def builds_from(self, root: str) -> list[str]:
         """The build-ids that were found at or below `root`."""
@@ -96,13 +104,12 @@ class Catalog:
 
     async def builds_needing(self, keys: Collection[str]) -> set[str]:
         """Those whose DWARF refers to a dwz or DWO file by one of these build-ids or aliases."""
-        rows = []
-        for marks, batch in in_batches(keys):
-            rows += await self.database.fetch(
-                "SELECT f.build_id FROM needs n JOIN files f ON f.id = n.file"
-                f" WHERE n.companion IN ({marks}) AND f.build_id IS NOT NULL",
-                *batch,
-            )
+        rows = await fetch_in(
+            self.database,
+            "SELECT f.build_id FROM needs n JOIN files f ON f.id = n.file"
+            " WHERE n.companion IN ({}) AND f.build_id IS NOT NULL",
+            keys,
+        )
         return {build_id for (build_id,) in rows}
 
     def referring_to(self, digests: Collection[str]) -> AbstractAsyncContextManager[Transaction]:
@@ -119,9 +126,8 @@ class Catalog:
         digests = {file.digest for file in files} | {offer.source.digest for offer in offers}
         async with self.referring_to(digests) as transaction:
             new = {file.digest for file in files}
-            for marks, batch in in_batches(new):
-                query = f"SELECT digest FROM files WHERE digest IN ({marks})"
-                new -= {digest for (digest,) in await transaction.fetch(query, *batch)}
+            query = "SELECT digest FROM files WHERE digest IN ({})"
+            new -= {digest for (digest,) in await fetch_in(transaction, query, new)}
             if files:
                 await _insert_files(transaction, files)
                 await stop_wanting(transaction, {file.digest for file in files})
@@ -132,11 +138,10 @@ class Catalog:
 
     async def conflicts(self, build_ids: Collection[str] | None = None) -> list[str]:
         """The build-ids, of these or of all, that files with different code claim."""
-        rows = []
         if build_ids is None:
             rows = await self.database.fetch_long(_CONFLICTS.format("IS NOT NULL"))
-        for marks, batch in in_batches(build_ids or ()):
-            rows += await self.database.fetch(_CONFLICTS.format(f"IN ({marks})"), *batch)
+        else:
+            rows = await fetch_in(self.database, _CONFLICTS.format("IN ({})"), build_ids)
         return sorted(build_id for (build_id,) in rows)
 
     async def record_scan(self, scan: ScanRecord) -> None:
@@ -162,92 +167,68 @@ async def has_any_file(database: Database) -> bool:
 async def _insert_files(transaction: Transaction, files: Sequence[StoredFile]) -> None:
     now = int(time.time())
     await transaction.execute_many(
-        "INSERT INTO files (digest, build_id, size, stored_size, trust, added_at, facts,"
-        " has_dwarf, layout_hash, code_hash, awaits_sources)"
-        " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+        "INSERT INTO files (digest, size, stored_size, trust, added_at, awaits_sources,"
+        f" {facts.COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
         " ON CONFLICT (digest) DO UPDATE SET stored_size = excluded.stored_size,"
-        " added_at = excluded.added_at,"  # turning up again counts as a use
+        " added_at = excluded.added_at,"  # for retention, being stored again counts as a use
         " awaits_sources = files.awaits_sources | excluded.awaits_sources,"
         " trust = CASE WHEN excluded.trust > files.trust THEN excluded.trust ELSE files.trust END",
         [
             (
-                *(file.digest, file.facts.build_id, file.size, file.stored_size, file.trust, now),
-                *(msgspec.json.encode(file.facts).decode(), int(file.facts.has_dwarf)),
-                *(file.facts.layout_hash or None, file.facts.code_hash or None),
-                int(
-                    file.facts.has_dwarf
-                    and bool(file.facts.build_id)
-                    and file.trust == Trust.SCANNED
-                ),
-            )
-            for file in files
-        ],
-    )
-    await transaction.execute_many(
-        "INSERT INTO aliases (alias, file) SELECT ?, id FROM files WHERE digest = ?"
-        " ON CONFLICT DO NOTHING",
-        [(alias, file.digest) for file in files for alias in file.facts.aliases],
-    )
-    await transaction.execute_many(
-        "INSERT INTO needs (companion, file) SELECT ?, id FROM files WHERE digest = ?"
-        " ON CONFLICT DO NOTHING",
-        [(key, file.digest) for file in files for key in file.facts.needs],
-    )
-    await transaction.execute_many(
-        "INSERT INTO origins (file, path, member, mtime, name, package, family)"
-        " SELECT id, ?, ?, ?, ?, ?, ? FROM files WHERE digest = ? ON CONFLICT DO NOTHING",
-        [
-            (
-                *(os.fsencode(f.origin.path), os.fsencode(f.origin.member), f.origin.mtime),
-                _last_part(f.origin.member or f.origin.path),
-                _last_part(f.origin.path) if f.origin.member else None,
-                *(family_of(f.origin.path) if f.origin.member else None, f.digest),
+                *(f.digest, f.size, f.stored_size, f.trust, now),
+                int(f.facts.has_dwarf and bool(f.facts.build_id) and f.trust == Trust.SCANNED),
+                *facts.as_row(f.facts),
             )
             for f in files
         ],
     )
+    await facts.insert_keys(transaction, [(file.digest, file.facts) for file in files])
+    await transaction.execute_many(
+        f"INSERT INTO origins (file, {ORIGIN_COLUMNS}, name, package, family)"
+        " SELECT id, ?, ?, ?, ?, ?, ?, ?, ?, ? FROM files WHERE digest = ?"
+        # A row of schema 1 learns its release when its package is read again.
+        " ON CONFLICT (file, path, member) DO UPDATE SET kind = excluded.kind,"
+        " family = excluded.family, members = excluded.members,"
+        " package_release = excluded.package_release",
+        [(*f.origin.as_row(), *_search_keys(f.origin), f.digest) for f in files],
+    )
 
 
-def _last_part(path: str) -> bytes:
-    return os.fsencode(re.split("/|^upload:", path)[-1])
+def _search_keys(origin: FileOrigin) -> tuple[bytes | None, ...]:
+    """The values of the columns `name`, `package` and `family`."""
+    outer = os.fsencode(os.path.basename(origin.location))
+    if not origin.members:
+        return outer, None, None
+    return os.fsencode(os.path.basename(origin.members[-1])), outer, origin.families()[0]
 
 
 async def _insert_offers(transaction: Transaction, offers: Sequence[Offer]) -> None:
-    """They replace what their packages offered before. What was linked stays."""
+    """The offers replace all earlier ones of the same packages. Linked sources stay linked."""
     now = int(time.time())
-    packages = {offer.source.origin.path: family_of(offer.source.origin.path) for offer in offers}
+    packages = {os.fsencode(offer.source.origin.path) for offer in offers}
+    await fetch_in(transaction, "DELETE FROM offered_sources WHERE path IN ({})", packages)
+    rows, related = [], set()
+    for offer in offers:
+        source = offer.source
+        if source.has_usable_name:
+            families = [] if source.name.startswith(_SHARED) else source.origin.families()
+            rows.append((*source.as_row(), now, int(offer.is_private), next(iter(families), None)))
+            related.update(families)
     await transaction.execute_many(
-        "DELETE FROM offered_sources WHERE path = ?", [(os.fsencode(path),) for path in packages]
-    )
-    rows = [
-        (
-            *(*offer.source.as_row(), now, int(offer.is_private)),
-            None if offer.source.name.startswith(_SHARED) else packages[offer.source.origin.path],
-        )
-        for offer in offers
-        if offer.source.has_usable_name
-    ]
-    await transaction.execute_many(
-        "INSERT INTO offered_sources (digest, size, stored_size, trust, path, member, mtime, name,"
-        " added_at, is_private, family) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
-        " ON CONFLICT DO NOTHING",
+        f"INSERT INTO offered_sources ({SOURCE_COLUMNS}, added_at, is_private, family)"
+        " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
         rows,
     )
-    await transaction.execute_many(
-        f"UPDATE files SET awaits_sources = 1 WHERE has_dwarf = 1 AND trust = {int(Trust.SCANNED)}"
-        " AND build_id IS NOT NULL AND id IN (SELECT file FROM origins WHERE family = ?)",
-        [(family,) for family in {row[-1] for row in rows} if family],
+    await fetch_in(
+        transaction,
+        f"UPDATE files SET awaits_sources = 1 WHERE has_dwarf = 1 AND trust = {Trust.SCANNED:d}"
+        " AND build_id IS NOT NULL AND id IN (SELECT file FROM origins WHERE family IN ({}))",
+        related,
     )
-
-
-def origin_of_row(path: bytes, member: bytes, mtime: int) -> FileOrigin:
-    return FileOrigin(os.fsdecode(path), os.fsdecode(member), mtime)
 
 
 def _stored_file(row: Sequence[Any]) -> StoredFile:
-    digest, size, stored_size, trust, facts, *origin = row
-    try:
-        decoded = _facts.decode(facts)
-    except msgspec.DecodeError as error:  # SQLite keeps no checksums
-        raise StoreError(f"the catalog's row for {digest} is damaged: {error}") from error
-    return StoredFile(digest, size, stored_size, trust, decoded, origin_of_row(*origin))
+    digest, size, stored_size, trust, text, *origin = row
+    return StoredFile(
+        digest, size, stored_size, trust, facts.decode_facts(digest, text), origin_of_row(origin)
+    )

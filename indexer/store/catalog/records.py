@@ -1,27 +1,12 @@
 """The rows of the catalog."""
 
-import os
-import re
-from enum import IntEnum
-
 import msgspec
 
 from indexer.elf.identity import FileFacts
 from indexer.store.catalog.database import LONGEST_PATH
+from indexer.store.catalog.origins import ORIGIN_COLUMNS, FileOrigin
 
-
-class Trust(IntEnum):
-    """How a file arrived. A build-id is only a claim, so the more trusted file wins."""
-
-    UPSTREAM = 1
-    UPLOADED = 2
-    SCANNED = 3
-
-
-class FileOrigin(msgspec.Struct, frozen=True):
-    path: str
-    member: str  # inside the package at `path`; "" for a loose file
-    mtime: int
+SOURCE_COLUMNS = f"digest, size, stored_size, trust, name, {ORIGIN_COLUMNS}"
 
 
 class StoredFile(msgspec.Struct, frozen=True):
@@ -46,22 +31,21 @@ class StoredSource(msgspec.Struct, frozen=True):
         return len(self.name.encode()) <= LONGEST_PATH
 
     def as_row(self) -> tuple[object, ...]:
-        path, member = os.fsencode(self.origin.path), os.fsencode(self.origin.member)
-        sizes = self.size, self.stored_size
-        return self.digest, *sizes, self.trust, path, member, self.origin.mtime, self.name
+        """The values of SOURCE_COLUMNS."""
+        return (
+            self.digest,
+            self.size,
+            self.stored_size,
+            self.trust,
+            self.name,
+            *self.origin.as_row(),
+        )
 
 
 class Offer(msgspec.Struct, frozen=True):
     source: StoredSource
     # It came with a build, from that build's tree. Another build may have had another text there.
     is_private: bool
-
-
-def family_of(package: str) -> bytes:
-    """The same for a debug package and its sources: `-1.0-1.x86_64.rpm`, or `_1.0-1`."""
-    name = os.path.basename(package)
-    match = re.search(r"-[^-]+-[^-]+\.rpm$|_[^_]+(?=_[^_]+\.d?deb$)|-[^-]+-[^-]+-[^-]+\.pkg", name)
-    return os.fsencode(match[0] if match else package)
 
 
 class Visit(msgspec.Struct, frozen=True):

@@ -5,10 +5,8 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 
-import msgspec
-
-from indexer.elf.identity import FileFacts
 from indexer.store.catalog.database import Database, Reader, Transaction, fetch_in
+from indexer.store.catalog.facts import decode_facts
 from indexer.store.catalog.uploads import stop_wanting
 
 _BLOB_TABLES = ("files", "sources", "offered_sources")
@@ -71,7 +69,7 @@ async def find_unit(reader: Reader, name: str) -> RetentionUnit | None:
     )
     if not rows:
         return None
-    facts = [msgspec.json.decode(row[3], type=FileFacts) for row in rows]
+    facts = [decode_facts(digest, text) for digest, _, _, text in rows]
     keys = frozenset(key for file in facts for key in (file.build_id, *file.aliases) if key)
     uses = await fetch_in(reader, "SELECT used_at FROM uses WHERE build_id IN ({})", keys)
     pins = await fetch_in(reader, "SELECT 1 FROM pins WHERE build_id IN ({})", keys)

@@ -2,7 +2,7 @@
 
 A catalog's version is the number of migrations applied to it. A released migration is never
 edited: append another. Paths are bytes, since file names need not be UTF-8. The statements are
-SQLite's, and `cluster/dialect.py` respells them for PostgreSQL.
+SQLite's, and `drivers/dialect.py` translates them for PostgreSQL.
 """
 
 _SOURCE_COLUMNS = """name TEXT NOT NULL,
@@ -113,5 +113,15 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         "CREATE TABLE removals (digest TEXT PRIMARY KEY, ends_at DOUBLE PRECISION NOT NULL)",
         "CREATE INDEX removals_by_end ON removals (ends_at)",
         "CREATE TABLE properties (name TEXT PRIMARY KEY, value TEXT NOT NULL)",
+    ),
+    # Neither database touches the existing rows to add such columns, so this is quick at any size.
+    (
+        "ALTER TABLE files ADD COLUMN facts_version SMALLINT NOT NULL DEFAULT 1",
+        *(
+            f"ALTER TABLE {table} ADD COLUMN {column}"
+            for table in ("origins", "sources", "offered_sources")
+            # `members` has a NUL between names, and `package_release` is a Release as JSON.
+            for column in ("kind TEXT", "members BLOB", "package_release TEXT")
+        ),
     ),
 )

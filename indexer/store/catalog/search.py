@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from indexer.store.catalog.database import Reader
-from indexer.store.catalog.records import Trust
+from indexer.store.catalog.origins import Trust
 
 _PAGE = 1000
 _SELECT = (

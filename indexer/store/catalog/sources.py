@@ -5,15 +5,16 @@ name it; snapshots from disk and answers from upstream are linked from the start
 """
 
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from indexer.store.catalog.database import at_or_below, bounds_of, in_batches
-from indexer.store.catalog.files import Catalog, origin_of_row
-from indexer.store.catalog.records import Offer, StoredSource, family_of
+from indexer.store.catalog.database import at_or_below, bounds_of, fetch_in, placeholders
+from indexer.store.catalog.files import Catalog
+from indexer.store.catalog.origins import ORIGIN_COLUMNS, FileOrigin, origin_of_row
+from indexer.store.catalog.records import SOURCE_COLUMNS, Offer, StoredSource
 
-_COLUMNS = "s.digest, s.size, s.stored_size, s.trust, s.path, s.member, s.mtime, s.name"
-_OFFERS = f"SELECT {_COLUMNS}, s.is_private FROM offered_sources s"
+_OFFERS = f"SELECT {SOURCE_COLUMNS}, is_private FROM offered_sources"
 
 
 class Awaiting(NamedTuple):
@@ -21,9 +22,7 @@ class Awaiting(NamedTuple):
 
     build_id: str
     digest: str
-    path: str
-    is_loose: bool
-    has_offers: bool  # from its own package, or from one of that family
+    origin: FileOrigin
 
 
 class SourceCatalog:
@@ -32,14 +31,12 @@ class SourceCatalog:
         self._database = catalog.database
 
     async def linked(self, digests: Sequence[str], names: Sequence[str]) -> list[StoredSource]:
-        rows = []
-        for marks, batch in in_batches(digests):
-            rows += await self._database.fetch(
-                f"SELECT {_COLUMNS} FROM files f JOIN sources s ON s.file = f.id"
-                f" WHERE f.digest IN ({marks}) AND s.name IN ({', '.join('?' * len(names))})",
-                *batch,
-                *names,
-            )
+        rows = await fetch_in(
+            self._database,
+            f"SELECT {SOURCE_COLUMNS} FROM sources WHERE name IN ({placeholders(len(names))})"
+            " AND file IN (SELECT id FROM files WHERE digest IN ({}))",
+            *(digests, *names),
+        )
         return list(map(_source, rows))
 
     async def count_linked(self, build_id: str) -> int:
@@ -51,13 +48,11 @@ class SourceCatalog:
         return int(count)
 
     async def offered(self, names: Collection[str]) -> list[Offer]:
-        rows = []
-        for marks, batch in in_batches(names):
-            rows += await self._database.fetch(f"{_OFFERS} WHERE s.name IN ({marks})", *batch)
+        rows = await fetch_in(self._database, f"{_OFFERS} WHERE name IN ({{}})", names)
         return list(map(_offer, rows))
 
     async def offered_by(self, package: str) -> list[Offer]:
-        rows = await self._database.fetch(f"{_OFFERS} WHERE s.path = ?", os.fsencode(package))
+        rows = await self._database.fetch(f"{_OFFERS} WHERE path = ?", os.fsencode(package))
         return list(map(_offer, rows))
 
     async def link(self, dwarf_digest: str, sources: Sequence[StoredSource]) -> None:
@@ -73,11 +68,10 @@ class SourceCatalog:
             {source.digest for source, _ in links}
         ) as transaction:
             await transaction.execute_many(
-                "INSERT INTO sources (file, digest, size, stored_size, trust, path, member, mtime,"
-                " name) SELECT id, ?, ?, ?, ?, ?, ?, ?, ? FROM files WHERE digest = ?"
-                " ON CONFLICT (file, name) DO UPDATE SET digest = excluded.digest,"
-                " size = excluded.size, stored_size = excluded.stored_size, trust = excluded.trust,"
-                " path = excluded.path, member = excluded.member, mtime = excluded.mtime"
+                f"INSERT INTO sources (file, {SOURCE_COLUMNS})"
+                " SELECT id, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ? FROM files WHERE digest = ?"
+                f" ON CONFLICT (file, name) DO UPDATE SET ({SOURCE_COLUMNS}) ="
+                f" (excluded.{SOURCE_COLUMNS.replace(', ', ', excluded.')})"
                 " WHERE excluded.trust > sources.trust",
                 [(*source.as_row(), digest) for source, digest in links],
             )
@@ -85,16 +79,11 @@ class SourceCatalog:
     async def awaiting(self, root: str) -> list[Awaiting]:
         """Of the files found at or below `root`."""
         rows = await self._database.fetch(
-            "SELECT f.build_id, f.digest, o.path, o.member,"
-            " EXISTS (SELECT 1 FROM offered_sources s WHERE s.family = o.family)"
-            " FROM files f CROSS JOIN origins o"
+            f"SELECT f.build_id, f.digest, {ORIGIN_COLUMNS} FROM files f CROSS JOIN origins o"
             f" WHERE f.awaits_sources = 1 AND o.file = f.id AND {at_or_below('o.path')}",
             *bounds_of(root),
         )
-        return [
-            Awaiting(build_id, digest, os.fsdecode(path), not member, bool(has_offers))
-            for build_id, digest, path, member, has_offers in rows
-        ]
+        return [Awaiting(build_id, digest, origin_of_row(row)) for build_id, digest, *row in rows]
 
     async def stop_waiting(self, digests: Collection[str]) -> None:
         if digests:
@@ -103,21 +92,42 @@ class SourceCatalog:
                     "UPDATE files SET awaits_sources = 0 WHERE digest = ?", [(d,) for d in digests]
                 )
 
-    async def builds_with_offers(self, package: str) -> list[str]:
-        """Those with DWARF from this package's family, if that offers sources."""
-        rows = await self._database.fetch(
-            "SELECT DISTINCT f.build_id FROM origins o JOIN files f ON f.id = o.file"
-            " WHERE o.family = ? AND f.has_dwarf = 1 AND f.build_id IS NOT NULL"
-            " AND EXISTS (SELECT 1 FROM offered_sources s WHERE s.family = o.family)",
-            family_of(package),
+    async def with_offers(self, origins: Collection[FileOrigin]) -> set[FileOrigin]:
+        """The origins for which their own archive, or a related package, offers sources."""
+        packaged = [origin for origin in origins if origin.members]
+        query = (
+            "SELECT DISTINCT path FROM offered_sources WHERE path IN ({}) AND family IS NOT NULL"
         )
-        return [build_id for (build_id,) in rows]
+        rows = await fetch_in(self._database, query, {os.fsencode(o.path) for o in packaged})
+        paths = {os.fsdecode(path) for (path,) in rows}
+        rows = await fetch_in(
+            self._database,
+            "SELECT DISTINCT path, kind, package_release FROM offered_sources WHERE family IN ({})",
+            _families(packaged),
+        )
+        # Only the package matters here, so any member and time will do.
+        offering = [
+            origin_of_row((path, b"/", 0, kind, b"/", release)) for path, kind, release in rows
+        ]
+        is_related = _related_to_any(offering)
+        return {origin for origin in packaged if origin.path in paths or is_related(origin)}
+
+    async def related_builds(self, origins: Collection[FileOrigin]) -> set[str]:
+        """The builds whose DWARF came in a package that is related to one of these origins."""
+        rows = await fetch_in(
+            self._database,
+            f"SELECT f.build_id, {ORIGIN_COLUMNS} FROM origins o JOIN files f ON f.id = o.file"
+            " WHERE o.family IN ({}) AND f.has_dwarf = 1 AND f.build_id IS NOT NULL",
+            _families(origins),
+        )
+        is_related = _related_to_any(origins)
+        return {build_id for build_id, *row in rows if is_related(origin_of_row(row))}
 
     async def sources_after(self, digest: str, count: int) -> list[StoredSource]:
         """A page of the distinct source files, linked or offered, in the order of their digests."""
         pages = [
             await self._database.fetch(
-                f"SELECT {_COLUMNS} FROM {table} s WHERE s.digest > ? ORDER BY s.digest LIMIT ?",
+                f"SELECT {SOURCE_COLUMNS} FROM {table} WHERE digest > ? ORDER BY digest LIMIT ?",
                 *(digest, count),
             )
             for table in ("sources", "offered_sources")
@@ -134,9 +144,28 @@ class SourceCatalog:
         )
 
 
+def _families(origins: Collection[FileOrigin]) -> set[bytes]:
+    return {family for origin in _one_per_package(origins) for family in origin.families()}
+
+
+def _one_per_package(origins: Collection[FileOrigin]) -> Collection[FileOrigin]:
+    return {origin.release or origin.path: origin for origin in origins}.values()
+
+
+def _related_to_any(origins: Collection[FileOrigin]) -> Callable[[FileOrigin], bool]:
+    """A test that compares an origin only with those of its version, and not with all."""
+    by_family = defaultdict(list)
+    for origin in _one_per_package(origins):
+        for family in origin.families():
+            by_family[family].append(origin)
+    return lambda origin: any(
+        origin.is_related_to(other) for key in origin.families() for other in by_family.get(key, ())
+    )
+
+
 def _source(row: Sequence[Any]) -> StoredSource:
-    digest, size, stored_size, trust, path, member, mtime, name = row
-    return StoredSource(digest, size, stored_size, trust, origin_of_row(path, member, mtime), name)
+    digest, size, stored_size, trust, name, *origin = row
+    return StoredSource(digest, size, stored_size, trust, origin_of_row(origin), name)
 
 
 def _offer(row: Sequence[Any]) -> Offer:

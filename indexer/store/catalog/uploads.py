@@ -4,7 +4,7 @@ import time
 from collections.abc import Collection, Sequence
 
 from indexer.store.catalog.database import Database, Transaction, in_batches
-from indexer.store.catalog.records import Trust
+from indexer.store.catalog.origins import Trust
 
 # Followed by a digest, it names a row of `properties`.
 _WANTED = "wanted_again:"

@@ -13,7 +13,7 @@ import msgspec
 
 from indexer.base.errors import DamagedError, StoreError, os_cause
 from indexer.store.blobs.protocol import StagedBlob, open_content
-from indexer.store.catalog import copying, properties
+from indexer.store.catalog import copying, facts, properties
 from indexer.store.catalog.removal import SweptError
 from indexer.store.catalog.retention import count_references
 from indexer.store.catalog.tokens import differing_tokens
@@ -74,6 +74,8 @@ class _Copier:
             await self._copy_page(page)
             self.result.files += len(page["files"])
             on_progress(sum(row["size"] for row in page["files"]))
+        # The copied files may have outdated facts, so the target must look for such files again.
+        await facts.write_bookmark(self._to, facts.Bookmark())
         for table in ("offered_sources", "uses", "pins"):
             await self._copy_table(table)
         # Only once: a later run must not bring back one that was revoked in the new store.

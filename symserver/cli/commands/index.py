@@ -7,6 +7,7 @@ import signal
 import sys
 
 from indexer.base.pool import WorkerPool
+from indexer.ingest.refresh import refresh_facts
 from indexer.ingest.scanner import scan
 from indexer.ingest.summary import Progress, ScanSummary
 from symserver.cli.config import add_scan_arguments
@@ -49,6 +50,9 @@ async def _index(settings: Settings, progress: Progress) -> ScanSummary:
     pool = WorkerPool(worker_count(settings), settings.limits.max_worker_memory)
     async with store_of(settings, create=True) as store:
         try:
-            return await scan(store, pool, settings.paths, settings.scan, progress)
+            summary = await scan(store, pool, settings.paths, settings.scan, progress)
+            if warning := await refresh_facts(store, pool):
+                warn(warning)
+            return summary
         finally:
             await pool.close()

@@ -19,7 +19,8 @@ from aiohttp import web
 from indexer.base.errors import Error
 from indexer.base.lru import LruCache
 from indexer.store.blobs.protocol import open_content
-from indexer.store.catalog.records import FileOrigin, StoredFile
+from indexer.store.catalog.origins import FileOrigin
+from indexer.store.catalog.records import StoredFile
 from symserver.artifacts.files import Artifact
 from symserver.web.context import OPTIONS, SERVICE
 from symserver.web.http.access_log import recorder_for

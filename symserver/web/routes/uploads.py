@@ -7,8 +7,10 @@ from aiohttp import web
 
 from indexer.base.errors import LimitError, MalformedError
 from indexer.base.text import printable
-from indexer.ingest.receive import Received, receive
-from indexer.store.catalog.records import Trust
+from indexer.ingest.collector import Ingested
+from indexer.ingest.pipeline import receive
+from indexer.inputs.spooled import SpooledFile
+from indexer.store.catalog.origins import OriginKind
 from indexer.store.catalog.uploads import missing_digests
 from symserver.web.context import OPTIONS, SERVICE
 from symserver.web.http.admission import admitted
@@ -48,35 +50,33 @@ async def upload(request: web.Request) -> web.Response:
         return error_response(413, "too_large", str(error))
     except MalformedError as error:
         return error_response(422, "malformed", f"{name}: {error}")
-    if not received.files and not received.sources:
-        if received.problems:
-            return error_response(422, "malformed", f"{name}: {received.problems}")
+    left_out = received.visit.error if received.visit else None
+    if not received.files and not received.offers:
+        if left_out:
+            return error_response(422, "malformed", f"{name}: {left_out}")
         return error_response(422, "no_build_id", f"{name} {_NOTHING_FOUND}")
     build_ids = sorted({file.facts.build_id for file in received.files if file.facts.build_id})
     conflicts = await request.app[SERVICE].store.catalog.conflicts(build_ids)
-    files, added, sources = len(received.files), len(received.new), len(received.sources)
+    files, added, sources = len(received.files), len(received.new), len(received.offers)
     log.info("received %s: files %d, new %d, sources %d", name, files, added, sources)
     for build_id in conflicts:
         log.warning("files with different code claim build-id %s; only one is served", build_id)
-    return json_response(Uploaded(build_ids, files, added, sources, conflicts, received.problems))
+    return json_response(Uploaded(build_ids, files, added, sources, conflicts, left_out))
 
 
-async def _take_in(request: web.Request, name: str) -> Received:
+async def _take_in(request: web.Request, name: str) -> Ingested:
     service = request.app[SERVICE]
-    origin = _origin_of(name)
+    _check_name(name)
     # The place is taken first: to refuse an upload after its body would waste gigabytes.
     with admitted(request):
         async with spooled_body(request) as path:
-            return await receive(
-                *(service.store, service.background, path),
-                *(origin, Trust.UPLOADED, service.options.scan),
-            )
+            file = SpooledFile(path, OriginKind.UPLOAD, name)
+            return await receive(service.store, service.background, file, service.options.scan)
 
 
-def _origin_of(name: str) -> str:
+def _check_name(name: str) -> None:
     """NAME is only ever a label: no file is made or opened by it."""
     if not 0 < len(name) <= LONGEST_NAME or "/" in name or printable(name) != name:
         raise RequestError(
             f"NAME must be a file's name: 1 to {LONGEST_NAME} printable characters, without a /"
         )
-    return f"upload:{name}"

@@ -1,0 +1,98 @@
+"""The one way into the store: a worker reads files and writes blobs, then rows are committed."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Callable, Sequence
+
+from indexer.base.errors import Error, UnavailableError
+from indexer.base.pool import WorkerPool
+from indexer.ingest.collector import Ingested, failure, ingest_files
+from indexer.inputs.options import ScanOptions
+from indexer.inputs.protocol import Candidate, Input
+from indexer.inputs.spooled import SpooledFile
+from indexer.sources.linking import link_received
+from indexer.store.catalog.removal import SweptError
+from indexer.store.store import Store
+
+# A file of this size is decompressed and compressed on several threads.
+LARGE_FILE = 16 << 20
+_MOST_THREADS = 16
+_THREADS_PER_UPLOAD = 4
+
+
+class Pipeline:
+    def __init__(self, store: Store, pool: WorkerPool, options: ScanOptions, threads: int) -> None:
+        self._store = store
+        self._pool = pool
+        self._options = options
+        self._threads = min(threads, _MOST_THREADS)
+        # Few large files are read at once, since each holds a decompressed block for every thread.
+        self._large_room = asyncio.Semaphore(max(2, pool.size // 4))
+
+    async def ingest(
+        self,
+        source: Input,
+        candidates: Sequence[Candidate],
+        on_progress: Callable[[int], None] | None = None,
+    ) -> AsyncIterator[Ingested]:
+        """Yields each candidate's result once it is committed. A bad file is a result too: only
+        an error of the catalog, or an outage, is raised."""
+        while candidates:
+            results = await self._read(source, candidates, on_progress)
+            files = [file for result in results for file in result.files]
+            offers = [offer for result in results for offer in result.offers]
+            visits = [r.visit for r in results if r.visit is not None and r.visit.fingerprint]
+            new: set[str] = set()
+            try:
+                if files or offers or visits:
+                    new = await self._store.catalog.record(files, visits, offers)
+            except SweptError:  # `gc` took one of the blobs, so the files are read again
+                continue
+            for result in results:
+                result.new = new.intersection(file.digest for file in result.files)
+                new -= result.new
+                yield result
+            candidates = candidates[len(results) :]
+
+    async def _read(
+        self,
+        source: Input,
+        candidates: Sequence[Candidate],
+        on_progress: Callable[[int], None] | None,
+    ) -> list[Ingested]:
+        storage = self._store.storage
+        is_large = candidates[0].size >= LARGE_FILE
+        try:
+            async with self._large_room if is_large else contextlib.nullcontext():
+                return await self._pool.run(
+                    ingest_files,
+                    *(storage, source, candidates, self._options, self._threads if is_large else 1),
+                    timeout=storage.limits.index_timeout,
+                    setting="index_timeout",
+                    on_progress=on_progress,
+                )
+        except UnavailableError:
+            raise
+        except Error as error:
+            if len(candidates) == 1:
+                return [failure(candidates[0], error)]
+            # Each is tried alone, so that one bad file does not fail the others in its job.
+            return [(await self._read(source, [file], on_progress))[0] for file in candidates]
+
+
+async def receive(
+    store: Store, pool: WorkerPool, file: SpooledFile, options: ScanOptions
+) -> Ingested:
+    """Stores an upload or an upstream's answer durably, and links its sources.
+
+    Raises MalformedError or LimitError if the file as a whole is bad, and then stores nothing.
+    """
+    pipeline = Pipeline(store, pool, options, _THREADS_PER_UPLOAD)
+    [listing] = file.listings()
+    while True:
+        [result] = [each async for each in pipeline.ingest(file, listing.files)]
+        if result.error is not None:
+            raise result.error
+        with contextlib.suppress(SweptError):  # `gc` took a source's blob, so it is read again
+            await link_received(store, pool, result.files, result.offers, options)
+            return result
