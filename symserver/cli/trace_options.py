@@ -1,4 +1,4 @@
-"""What `trace`, `profile` and `backtrace` share on the command line."""
+"""The options and the closing summary that `trace`, `profile` and `backtrace` share."""
 
 import argparse
 import sys

@@ -1,4 +1,4 @@
-"""Every thread's stack in a core."""
+"""Unwinds and symbolizes the stack of every thread in a core."""
 
 import contextlib
 import signal
@@ -23,7 +23,7 @@ _LACKS_FILE = ("module_unavailable", "needs_executable", "upstream_failed")
 
 
 class CoreUnwinder:
-    """It opens paths that the core names only if `finder` may."""
+    """Opens the files that the core names only if `finder.may_open_files` allows it."""
 
     def __init__(self, core: Core, symbolizer: SymbolProvider, finder: BuildFinder) -> None:
         self._core = core
@@ -55,7 +55,10 @@ class CoreUnwinder:
         )
 
     def _unwind(self, thread: CoreThread) -> UnwoundStack:
-        """Modules are looked for only when a stack needs them: most mapped files are data."""
+        """Starts over whenever it has found the build of the module in which the stack ended.
+
+        Builds are not sought in advance, because most mapped files are data that no stack needs.
+        """
         core = self._core
         while True:
             stack = self._unwinder.unwind(
@@ -123,7 +126,7 @@ class CoreUnwinder:
 
 
 def _signal_name(number: int) -> str | None:
-    """The three architectures number their signals alike."""
+    """This machine's names will do, since x86-64, i386 and AArch64 number signals alike."""
     try:
         return signal.Signals(number).name if number else None
     except ValueError:

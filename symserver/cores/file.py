@@ -1,4 +1,4 @@
-"""Opens a core for reading anywhere, also one that is compressed or comes through a pipe."""
+"""Opens a core for random access, even if it is compressed or comes through a pipe."""
 
 import contextlib
 import io
@@ -42,7 +42,7 @@ def open_core(file: io.BufferedReader) -> Iterator[ByteSource]:
 
 
 class _Spooled(ByteSource):
-    """A stream cannot be read in the middle, so it is compressed anew, in independent pieces."""
+    """Copies a stream to a temporary file, in compressed pieces that can each be read alone."""
 
     def __init__(self, stream: IO[bytes], spool: IO[bytes]) -> None:
         self._spool = spool

@@ -1,4 +1,4 @@
-"""Which code lay where in a core's process."""
+"""Finds the executable mappings of a core's process, and the build-ids of their files."""
 
 import contextlib
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ _LARGEST_VDSO = 1 << 20
 class CoreModules:
     def __init__(self, core: Core) -> None:
         self._core = core
-        self.without_id: set[str] = set()  # the paths of files that are known to have none
+        self.without_id: set[str] = set()  # the paths of files whose headers show no build-id
         self.vdso = b""
         mappings = list(self._listed_files() if core.files else self._files_by_headers())
         files = iter(MemoryMap(mappings).mappings)
@@ -31,13 +31,13 @@ class CoreModules:
             if start == core.vdso_address and not self.vdso:
                 mappings.append(self._read_vdso(start, end))
             elif segment.flags & PF_X and not (file and file.start < end):
-                # Without the list of files, nothing says that this is not one of them.
+                # If the core lists no files, code that it did not save may well be a file's.
                 is_anonymous = bool(core.files or segment.file_size)
                 mappings.append(listed_mapping(start, end, 0, None, "" if is_anonymous else "??"))
         self.memory_map = MemoryMap(mappings)
 
     def vdso_symbol(self, address: int) -> Symbol | None:
-        """Its exported functions can be named although hardly any store holds it."""
+        """Names an address from the core's own copy of the vDSO, which hardly any store holds."""
         offset = address - (self._core.vdso_address or 0)
         with contextlib.suppress(MalformedError):
             symbols = read_dynamic_symbols(ElfFile(MemorySource(self.vdso)))
@@ -68,7 +68,10 @@ class CoreModules:
                 yield listed_mapping(start, end, offset, header.build_id if header else None, path)
 
     def _files_by_headers(self) -> Iterator[ProcessMapping]:
-        """qemu writes no list of files, nor does Linux when the list would be very long."""
+        """Finds the files by their ELF headers in memory, for a core that has no list of them.
+
+        qemu writes no such list, nor does Linux when it would be very long.
+        """
         core = self._core
         covered = 0
         for saved in core.memory.segments:

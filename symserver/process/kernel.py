@@ -1,4 +1,4 @@
-"""Addresses in a running kernel, given that boot's `/proc/kallsyms`."""
+"""Names addresses in a running kernel, given that boot's `/proc/kallsyms`."""
 
 from msgspec.structs import replace
 
@@ -12,9 +12,9 @@ _ANCHOR = "_stext"
 
 
 class KernelSymbolizer(SymbolProvider):
-    """Asks `builds` about the relocated vmlinux, and names from kallsyms whatever that cannot.
+    """Asks `builds` about the relocated vmlinux, and falls back on the names in kallsyms.
 
-    Takes addresses as integers. A module whose build-id is empty is answered from kallsyms alone.
+    Addresses must be integers. A module whose build-id is empty is answered from kallsyms alone.
     """
 
     def __init__(self, kallsyms: Kallsyms, builds: SymbolProvider | None) -> None:
@@ -24,7 +24,7 @@ class KernelSymbolizer(SymbolProvider):
         self._anchor = kallsyms.address_of(_ANCHOR)
 
     def close(self) -> None:
-        """`builds` belongs to the caller."""
+        """Leaves `builds` open, because it belongs to the caller."""
 
     def answer(self, request: Request) -> list[ModuleResult]:
         return [self._answer_module(request, module) for module in request.modules]

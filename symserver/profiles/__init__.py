@@ -1,4 +1,5 @@
-"""Profiles: perf.data, `perf script` text and pprof in; folded stacks, SVG, pprof, a table out.
+"""Reads perf.data, `perf script` text and pprof, and writes folded stacks, SVG, pprof or a table.
 
-A reader counts equal stacks into a `model.Profile`, `resolve` names its sites, a writer prints it.
+A reader counts equal stacks into a `model.Profile`, `resolve` names its addresses, and a writer
+prints it.
 """

@@ -1,4 +1,4 @@
-"""From a profile in any form that is read to any that is written."""
+"""Detects a profile's format, reads it, names its addresses and writes it in another format."""
 
 import dataclasses
 import gzip
@@ -34,10 +34,10 @@ class Options:
 
 
 class Converted(NamedTuple):
-    output: Iterable[bytes]  # in parts: folded stacks are far larger as text than in memory
+    output: Iterable[bytes]  # it comes in parts, since folded stacks are very large as text
     notes: list[str]  # about the profile as a whole
     coverage: Coverage
-    summary: list[str]  # all that there is to say, the coverage first
+    summary: list[str]  # the coverage, then the notes, then the builds that were assumed
 
 
 def convert(stream: io.BufferedIOBase, resolver: ProfileResolver, options: Options) -> Converted:
@@ -46,7 +46,8 @@ def convert(stream: io.BufferedIOBase, resolver: ProfileResolver, options: Optio
         profile, is_pprof = _read(stream, resolver, options)
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise MalformedError(f"its gzip data is damaged or cut short: {error}") from None
-    # A runtime that wrote names into pprof knows them best. perf's lack inline frames.
+    # Names in pprof come from the program's runtime, and are kept. perf's names lack inline
+    # frames, so ours replace them.
     names = resolver.resolve(profile, keeps_stated_names=is_pprof)
     lines = (*names.coverage.lines(), *profile.notes, *resolver.finder.notes())
     summary = list(map(printable, lines))
@@ -73,7 +74,7 @@ def _head(stream: io.BufferedIOBase) -> bytes:
 
 
 def _is_larger(stream: io.BufferedIOBase, size: int) -> bool:
-    """Holds none of it, so that a small file which inflates without end costs no memory."""
+    """Discards what it reads, so that a small file which inflates hugely costs no memory."""
     while stream.tell() <= size and stream.read(1 << 20):
         pass
     is_larger = stream.tell() > size

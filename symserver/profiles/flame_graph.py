@@ -1,4 +1,4 @@
-"""A flame graph as one SVG file. It is whole without its script, which adds zoom and search."""
+"""Writes a flame graph as one SVG file. Its script only adds zoom and search to the picture."""
 
 import html
 import re
@@ -15,7 +15,7 @@ _ROW, _TOP, _BOTTOM = 18, 66, 48
 _SMALLEST_SHARE = 1 / 20_000  # narrower frames are left out, or a browser would crawl
 _LABELLED_SHARE = 0.02
 _NOT_XML = re.compile("[\ufffe\uffff]")
-# Hue, its spread, saturation and lightness.
+# Each role has a hue, a range by which names vary that hue, a saturation and a lightness.
 _COLOURS: dict[Role, tuple[int, int, int, int]] = {
     "user": (12, 26, 90, 68),
     "inlined": (42, 12, 88, 70),
@@ -95,7 +95,7 @@ def write_flame_graph(stacks: NamedStacks, title: str, summary: list[str]) -> st
 
 
 def _boxes(stacks: NamedStacks) -> Iterator[_Box]:
-    """In sorted order, the stacks that share a frame are neighbours."""
+    """Sorting makes neighbours of the stacks that share a frame, so one pass finds every box."""
     unfinished: list[tuple[str, int]] = []
     position = 0
     rooted = [(("all", *labels), weight) for labels, weight in sorted(stacks.weights.items())]
@@ -112,7 +112,7 @@ def _boxes(stacks: NamedStacks) -> Iterator[_Box]:
 
 
 def _frame(box: _Box, stacks: NamedStacks, total: int, rows: int) -> str:
-    """A nested svg clips its text, so each name is there whole at any width."""
+    """A nested svg element clips its text, so the whole name can be written at any width."""
     is_root = box.depth <= stacks.has_commands
     role = "command" if is_root else stacks.roles.get(box.label, "unresolved")
     share, label = box.weight / total, _text(box.label)

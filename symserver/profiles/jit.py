@@ -17,7 +17,7 @@ _ENTRY = re.compile(rf"{_HEX}\s+{_HEX}\s+(.+)")
 
 class JitMaps:
     def __init__(self, given: Iterable[str], directories: list[Path]) -> None:
-        """A given map whose name has no PID is for every process that has no other."""
+        """A given map without a PID in its name serves every process that was given no other."""
         self._given = {pid_of_jit_map(path): Path(path) for path in given}
         self._directories = directories
         self._notes: list[str] = []
@@ -31,7 +31,7 @@ class JitMaps:
             yield f"{path} was not used: the profile has no JIT code of that process"
 
     def names(self, module: ProcessModule, addresses: list[int]) -> dict[int, str] | None:
-        """`addresses` are sorted. A map has no times: where two entries overlap, the last wins."""
+        """`addresses` must be sorted. A map has no times, so the last entry for an address wins."""
         if (path := self._find(module.pids)) is None:
             return None
         self._unused.discard(path)

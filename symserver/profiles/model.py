@@ -75,7 +75,7 @@ class Label(NamedTuple):
 
 class SampledStack(NamedTuple):
     command: str  # "" if unknown
-    sites: tuple[int, ...]  # innermost first
+    sites: tuple[int, ...]  # their numbers in `Profile.sites`, innermost first
     labels: tuple[Label, ...] = ()
 
 
@@ -90,10 +90,9 @@ SAMPLES = Measure("samples", "count")
 @dataclasses.dataclass
 class Profile:
     measures: list[Measure] = dataclasses.field(default_factory=list)
-    shown: int = 0  # the measure for the formats that have room for only one
-    stacks: dict[SampledStack, list[int]] = dataclasses.field(
-        default_factory=dict
-    )  # a value a measure
+    shown: int = 0  # the index of the measure to show in formats that have room for only one
+    # Each stack has one value for each of the measures.
+    stacks: dict[SampledStack, list[int]] = dataclasses.field(default_factory=dict)
     sites: dict[ProfileSite, int] = dataclasses.field(default_factory=dict)  # numbered in order
     notes: list[str] = dataclasses.field(default_factory=list)
     # What pprof says of a profile as a whole, kept for pprof output.
@@ -112,7 +111,7 @@ class Profile:
 
 
 def is_event(name: str, wanted: str) -> bool:
-    """`cycles` also stands for `cycles:u`."""
+    """Modifiers may be left out: someone who wants `cycles` also gets `cycles:u`."""
     return name == wanted or name.startswith((f"{wanted}:", f"{wanted}/"))
 
 

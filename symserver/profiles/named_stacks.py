@@ -1,4 +1,4 @@
-"""Stacks as names, and the two formats that are plain text."""
+"""Turns a profile's stacks into lists of names, and writes them as folded stacks or a table."""
 
 import functools
 from collections import Counter
@@ -11,7 +11,8 @@ from symserver.profiles.model import Line, Measure, Profile, ProfileSite
 from symserver.profiles.resolve import ProfileNames
 
 Role = Literal["command", "user", "inlined", "kernel", "jit", "unresolved"]
-# In all distinct stacks. A small pprof can name one long inline chain any number of times.
+# This bounds the frames of all distinct stacks together, because a small pprof file can refer to
+# one long inline chain any number of times.
 _MOST_FRAMES = 1 << 28
 
 
@@ -19,7 +20,7 @@ class NamedStacks(NamedTuple):
     weights: Counter[tuple[str, ...]]  # outermost first
     roles: dict[str, Role]
     measure: Measure
-    has_commands: bool  # whether each stack starts with one
+    has_commands: bool  # whether each stack starts with its thread's name
 
     @property
     def unit(self) -> str:

@@ -31,7 +31,7 @@ _NO_MAPPING = ProcessModule(
 
 
 def read_pprof(data: bytes, event: str | None) -> Profile | None:
-    """None if it is something else."""
+    """Returns None if the data is not a pprof profile."""
     try:
         message = profile_class().FromString(data)
     except DecodeError:
@@ -48,7 +48,7 @@ class _Reader:
     def __init__(self, message: Any) -> None:
         self._message = message
         self._strings = dict(enumerate(map(to_text, message.string_table)))
-        # Any number of entries may name one long string, and so must share what is made of it.
+        # Many entries may refer to one long string, so each string is converted only once.
         self._as_path = functools.cache(as_path)
         self._from_symbol = functools.cache(Namer().from_symbol)
         self._mappings = {each.id: self._mapping(each) for each in message.mapping}
@@ -120,7 +120,8 @@ class _Reader:
     def _function(self, entry: Any) -> Line:
         name, raw_name = self._strings[entry.name], self._strings[entry.system_name]
         name, file = name or raw_name, self._strings[entry.filename]
-        # Go's main.cold is a function like any other, and a script's @scope is no symbol version.
+        # Tidying a symbol drops `.cold` and `@version`, but in Go's `main.cold` and a script's
+        # `@scope` those belong to the name.
         if not file.endswith(".go") and "@" not in name:
             name = self._from_symbol(name).function
         return Line(name, "" if raw_name == name else raw_name, file)

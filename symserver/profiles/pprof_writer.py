@@ -13,7 +13,7 @@ from symserver.profiles.resolve import ProfileNames
 from symserver.profiles.text_lines import as_name
 
 _LAST_ADDRESS = (1 << 64) - 1
-# Between the mappings of files: pprof joins those that touch.
+# The mappings of files are placed this far apart, because pprof joins those that touch.
 _SPACING = 1 << 40
 
 
@@ -73,7 +73,8 @@ class _Writer:
         lines = [self._names.lines[self._profile.sites[site]] for site in sites]
         start = module.base or shift
         limit = min(max(site.address for site in sites) + shift + 1, _LAST_ADDRESS)
-        # Otherwise pprof looks for the file on its own machine, whichever build lies there.
+        # Unless a mapping is marked as named, pprof symbolizes it from whichever build lies at
+        # that path on the viewer's machine.
         is_named = any(lines)
         self._message.mapping.add(
             id=number,
@@ -102,7 +103,8 @@ class _Writer:
             self._message.function.add(
                 id=self._functions[line],
                 name=self._string(line.function),
-                # Where the two are equal pprof cuts out what is in <> or (), operators included.
+                # This may stay empty. If it equalled the name, pprof would cut out whatever stands
+                # in <> or (), even from operators.
                 system_name=self._string(line.linkage_name),
                 filename=self._string(line.file),
             )

@@ -11,17 +11,17 @@ LONGEST_LINE = 1 << 16
 
 
 def as_name(part: str) -> str:
-    """A part of a line, or a path, as valid Unicode."""
+    """Makes valid Unicode of text that may hold undecodable bytes as lone surrogates."""
     return to_text(part.encode("utf-8", "surrogateescape"))
 
 
 def as_path(part: str) -> str:
-    """A part of a line, as Python spells that path in this locale."""
+    """Converts text from the input to the path that Python would open in this locale."""
     return os.fsdecode(part.encode("utf-8", "surrogateescape"))
 
 
 def text_lines(stream: io.BufferedIOBase) -> Iterator[str]:
-    """Of a longer line, only the first LONGEST_LINE characters."""
+    """Yields each line, cut to its first LONGEST_LINE characters."""
     encoding = detect_encoding(stream.read(4))
     stream.seek(0)
     errors = "surrogateescape" if encoding.startswith("utf-8") else "replace"

@@ -1,1 +1,1 @@
-"""Crash text in; the same text with its frames resolved out."""
+"""Reads crash text, and writes the same text with its frames resolved."""

@@ -6,12 +6,12 @@ _CODE = re.compile(r"(\x1b(?:\[[0-9;:?]*+[A-Za-z]|\(B))")
 
 
 def plain(line: str) -> str:
-    """As the forms read it. Pasted web pages have no-break spaces."""
+    """Drops colour codes, and makes spaces of the no-break ones that pasted web pages have."""
     return _CODE.sub("", line).replace("\xa0", " ")
 
 
 def around(line: str, span: tuple[int, int]) -> tuple[str, str]:
-    """What precedes and follows a span of the plain text. Codes within the span go after it."""
+    """Splits a coloured line around a span of its plain text. Codes in the span go after it."""
     before: list[str] = []
     after: list[str] = []
     position = 0

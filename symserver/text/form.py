@@ -19,7 +19,11 @@ KERNEL = "vmlinux"
 
 
 def pattern(text: str) -> re.Pattern[str]:
-    """To stay linear, no unbounded repeat may run across a place where a match can start."""
+    """Compiles a form's pattern, which will be searched for in every line of a log.
+
+    No unbounded repeat in it may run across a place where another match could start, or else the
+    search of a long line takes quadratic time.
+    """
     return re.compile(text, re.IGNORECASE | re.ASCII)
 
 
@@ -30,14 +34,14 @@ class FrameSite:
     span: tuple[int, int]  # of the frame in its line
     module: str
     offset: int  # from `symbol` if there is one, or else an address of this `kind`
-    is_return: bool  # still to be stepped back
-    kind: Kind = "virtual"  # runtime needs a mapping, and is left only if none was found
+    is_return: bool  # the address follows a call, and the emitter did not step it back
+    kind: Kind = "virtual"  # it stays "runtime" only if no mapping holds the address
     symbol: str | None = None
-    size: int | None = None  # of `symbol`, as kallsyms counts
-    address: int | None = None
+    size: int | None = None  # of `symbol`, as kallsyms counts it
+    address: int | None = None  # as the line prints it
     build_id: str | None = None
     is_kernel: bool = False
-    label: str = ""  # what the form's own spelling keeps, such as the frame's number
+    label: str = ""  # text that `spell` repeats in its output, such as the frame's number
 
     def place_in(self, mapping: ProcessMapping | None) -> None:
         """Turns a run-time address into an offset in the file that is mapped there, if any is."""
@@ -52,7 +56,7 @@ class FrameSite:
 
 
 class Form(ABC):
-    """Reads the lines of one input in order, without their colour codes and ends."""
+    """Reads the lines of one input in order, without colour codes and line ends."""
 
     name: ClassVar[str]
     # Whether the frame that a signal interrupted is printed just as a return address is.
@@ -60,14 +64,15 @@ class Form(ABC):
 
     def __init__(self, maps: Sequence[ProcessMapping]) -> None:
         self.maps = maps
-        # Those that the current report states. Its frames share the dict, so see later ids too.
+        # The build-ids that the current report states, by module. Its frames all refer to this
+        # one dict, so they also get the ids that are listed after them.
         self.build_ids: dict[str, str] = {}
 
     @abstractmethod
     def read(self, line: str) -> FrameSite | None: ...
 
     def spell(self, text: str, site: FrameSite, answer: TraceLine) -> list[str]:
-        """What replaces `text`, the frame as it was written: one string for each line."""
+        """Gives the lines that replace `text`, which is the frame as the input wrote it."""
         return [f"{text} {describe(frame)}" for frame in answer.frames]
 
     def run_time_site(self, span: tuple[int, int], address: int, label: str = "") -> FrameSite:
@@ -93,6 +98,7 @@ class Form(ABC):
         self.build_ids = {}
 
     def declare(self, module: str, build_id: str) -> None:
+        """Notes a stated build-id. Another id for the same module starts a new report."""
         if self.build_ids.get(module, build_id.lower()) != build_id.lower():
             self.start_report()
         self.build_ids[module] = build_id.lower()

@@ -15,12 +15,12 @@ from symserver.text.resolver import SIGNAL_GUESSED, FrameLine, TextResolver
 from symserver.wire.provider import SymbolProvider
 from symserver.wire.traces import Trace, TraceLine, TraceOptions
 
-# A frame's line is repeated for each inlined call, so its length multiplies.
+# A frame's line is repeated for each inlined call, so longer ones could flood the output.
 _LONGEST_FRAME_LINE = 1 << 16
 
 
 def split_lines(text: str) -> list[str]:
-    """Unlike `splitlines`, only at CR and LF."""
+    """Splits only at CR and LF, whereas `splitlines` also splits at form feeds and the like."""
     return io.StringIO(text, newline="").readlines()
 
 
@@ -32,7 +32,7 @@ def read_maps(lines: Iterable[str], name: str) -> list[ProcessMapping]:
 
 
 class Rewriter:
-    """Takes one input, in batches of lines with their ends."""
+    """Rewrites one input, which it is given in batches of lines that still have their ends."""
 
     def __init__(
         self,
@@ -73,7 +73,7 @@ class Rewriter:
         if len(line) > _LONGEST_FRAME_LINE:
             return None
         text = colours.plain(line.rstrip("\r\n"))
-        # Every form sees every line: one that is not its own may end its stack.
+        # Every form sees every line, because a line that holds none of its frames may end a stack.
         sites = [(form, form.read(text)) for form in self._forms]
         for form, site in sites:
             if site:

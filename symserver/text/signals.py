@@ -19,7 +19,7 @@ GUESS_HINT = (
 
 
 def is_trampoline(site: FrameSite, exact: Result) -> bool:
-    """`exact` is the answer for the address itself."""
+    """`exact` is the answer for the frame's address as it is, not stepped back."""
     if site.symbol in _TRAMPOLINES:
         return True
     symbol = exact.symbol
@@ -27,6 +27,6 @@ def is_trampoline(site: FrameSite, exact: Result) -> bool:
 
 
 def looks_like_trampoline(site: FrameSite) -> bool:
-    """For a frame without a name. The trampoline is aligned, and few return addresses are."""
+    """Guesses for a frame without a name: the trampoline is aligned, and most returns are not."""
     in_c_library = _C_LIBRARY.match(site.module.rpartition("/")[2])
     return bool(in_c_library) and not site.symbol and site.offset % _TRAMPOLINE_ALIGNMENT == 0

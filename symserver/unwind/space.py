@@ -38,7 +38,7 @@ class AddressSpace:
     def steps(
         self, architecture: UnwindableArchitecture
     ) -> tuple[dict[int, Step], dict[int, Step]]:
-        """By the address where a frame was interrupted, and by return address."""
+        """Returns two tables of steps: one for interrupted addresses, one for return addresses."""
         if architecture not in self._steps:
             mask = architecture.address_mask(mapping.end for mapping in self._memory_map.mappings)
             find = partial(self._find, architecture, mask)

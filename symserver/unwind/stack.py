@@ -1,10 +1,10 @@
-"""What unwinding takes and gives."""
+"""An unwound stack, and the reasons why one may end early."""
 
 from collections.abc import Iterable
 
 import msgspec
 
-# Why a stack may end early. The names are public.
+# The keys appear in the API's `stopped` field, so they must not change.
 HINTS = {
     "module_unavailable": "The store does not hold this module's build: index or upload it.",
     "needs_executable": "Unwinding needs the executable, not only its debug file: index it too.",
@@ -26,7 +26,8 @@ class UnwoundStack(msgspec.Struct):
     addresses: list[int]  # as they were found, innermost first
     is_return_address: list[bool]
     stopped: str | None  # a key of HINTS, or None at the outermost frame
-    # Positions in `addresses`. A guessed frame was not found by CFI, and may hide a callee.
+    # These two hold positions in `addresses`. A guessed frame was found without call frame
+    # information, so a frame that it called may be missing.
     guessed: list[int] = []
     signal_frames: list[int] = []
 

@@ -81,7 +81,7 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
             raise UsageError(f"{name}: {error}") from None
     try:
         _write(output, converted.output)
-    except BrokenPipeError:  # as in `| head`, where the summary is still wanted
+    except BrokenPipeError:  # after `| head` has left, the summary is still wanted
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
         raise Error(f"{output}: {os_cause(error)}") from None
@@ -127,7 +127,7 @@ def _opened(source: str) -> Iterator[io.BufferedIOBase]:
 
 
 def _write(output: str, parts: Iterable[bytes]) -> None:
-    """A file appears whole, or not at all."""
+    """Writes a file under another name and then renames it, so that it is never seen in part."""
     if output == "-":
         sys.stdout.buffer.writelines(parts)
         sys.stdout.buffer.flush()

@@ -17,7 +17,7 @@ from symserver.profiles.perf.sideband import KERNEL_MODE, MODE_MASK, USER_MODE, 
 from symserver.profiles.perf.unwinding import SampleUnwinder
 from symserver.wire.provider import SymbolProvider
 
-# In a call chain, these say whose addresses follow.
+# A call chain holds markers that say whether the next addresses are the kernel's or the user's.
 _FIRST_MARKER = (1 << 64) - 4095
 _MODE_BY_MARKER = {(1 << 64) - 128: KERNEL_MODE, (1 << 64) - 512: USER_MODE}
 _DEFERRED_MARKER = (1 << 64) - 640
@@ -95,7 +95,9 @@ class _Reader:
         user = timeline.layout(time, sample.pid)
         layouts = {USER_MODE: user, KERNEL_MODE: timeline.kernel_layout(time)}
         sites: list[int] = []
-        step = 0  # each mode's first address is where it was interrupted, and the rest are returns
+        # The first address after a marker is where the code was interrupted. The others are
+        # return addresses, and are stepped back into their calls.
+        step = 0
         chain_mode = mode
         for address in sample.chain:
             if address == _DEFERRED_MARKER:

@@ -11,7 +11,7 @@ _IDENTIFIER = 1 << 16
 _FREQUENCY, _SAMPLE_ID_ALL = 1 << 10, 1 << 18
 _BRANCH_CALL_STACK, _BRANCH_HW_INDEX, _BRANCH_COUNTERS = 1 << 11, 1 << 17, 1 << 19
 _READ_TIMES, _READ_GROUP, _READ_PER_VALUE = 0b11, 0b1000, 0b10100
-# The 8-byte fields that start a sample, and those that end every other record.
+# These 8-byte fields start a sample, in this order. The trailer's fields end all other records.
 _SAMPLE_HEAD = (_IDENTIFIER, _IP, _TID, _TIME, _ADDR, _ID, _STREAM_ID, _CPU, _PERIOD)
 _TRAILER = (_TID, _TIME, _ID, _STREAM_ID, _CPU, _IDENTIFIER)
 _ATTRIBUTES = struct.Struct("<I4xQQQQQ24xQQ")
@@ -105,7 +105,7 @@ class Event:
             entry_size = 32 if self._branches & _BRANCH_COUNTERS else 24
             at += entry_size * word_at(record, at)
             at += 16 if self._branches & _BRANCH_HW_INDEX else 8
-        if not (abi := word_at(record, at)):  # a kernel thread
+        if not (abi := word_at(record, at)):  # a kernel thread has no user state
             return None
         registers = struct.unpack_from(f"<{self.register_mask.bit_count()}Q", record, at + 8)
         at += 8 + 8 * len(registers)

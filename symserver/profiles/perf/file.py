@@ -25,7 +25,7 @@ _HAS_ID_SIZE = 1 << 15
 _GUEST_MODES = (4, 5)
 _PIPE_HEADER_SIZE = 16
 _MOST_EVENTS = 1 << 16  # a kernel has a few thousand tracepoints
-_INFLATED_AT_ONCE = 512  # bytes of zstd, which give at most 16 MiB
+_INFLATED_AT_ONCE = 512  # this many bytes of zstd inflate to at most 16 MiB
 _FILE_HEADER = struct.Struct("<16x5Q16x32s")
 _RECORD_HEADER = struct.Struct("<IHH")
 _CUT_SHORT = "the recording is cut short: was it copied whole, after perf record had ended?"
@@ -38,7 +38,7 @@ def c_string(data: memoryview | bytes) -> bytes:
 
 
 class PerfFile:
-    """A piped recording has its headers among the records: they are known after one pass."""
+    """A piped recording has its headers among its records, so it must be read once to get them."""
 
     def __init__(self, file: io.BufferedIOBase, max_file_size: int) -> None:
         self._file = file
@@ -69,7 +69,7 @@ class PerfFile:
         return self._events_by_id.get(number, first)
 
     def records(self) -> Iterator[Record]:
-        """Those that the kernel defines, in the order of the file."""
+        """Yields the records that the kernel defines, in file order, and consumes perf's own."""
         inflater = _Inflater(self._max_file_size)
         for kind, misc, record in self._stored_records():
             if kind < _ATTRIBUTES:
@@ -92,7 +92,7 @@ class PerfFile:
             kind, misc, size = _record_header(header, 0)
             record = memoryview(self._read(size - _RECORD_HEADER.size))
             at += size
-            if kind in (_TRACING_DATA, _AUXTRACE):  # their size leaves out their payload
+            if kind in (_TRACING_DATA, _AUXTRACE):  # the header's size omits their payload
                 at += struct.unpack_from("<Q" if kind == _AUXTRACE else "<I", record)[0]
                 self._seek(at)
                 self.has_hardware_trace |= kind == _AUXTRACE
@@ -130,7 +130,7 @@ class PerfFile:
         for at in range(0, events_size, max(entry_size, 1)):
             entry = entries[at : at + entry_size]
             id_lists.append((struct.unpack("<QQ", entry[-16:]), self._add_event(entry[:-16])))
-        # Each byte is read once, and forwards: gzip starts again to go back.
+        # The lists are read in file order, because seeking backwards in gzip data starts over.
         end = 0
         for (offset, size), event in sorted(id_lists, key=lambda pair: pair[0]):
             if size and offset < end:
@@ -188,7 +188,7 @@ class PerfFile:
 
     def _note_build_id(self, misc: int, record: memoryview) -> None:
         padded, size = struct.unpack_from("<4x20sB3x", record)
-        # Before Linux 5.11 a 16-byte id was only padded.
+        # Before Linux 5.11 no size was stored, and a 16-byte id was padded with zeros.
         build_id = padded[:size] if misc & _HAS_ID_SIZE else padded.removesuffix(bytes(4))
         if any(build_id) and misc & 7 not in _GUEST_MODES:
             self.build_ids[os.fsdecode(c_string(record[28:]))].add(build_id.hex())

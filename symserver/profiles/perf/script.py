@@ -20,7 +20,7 @@ from symserver.profiles.model import Line, Profile, ProfileSite, SampledStack, s
 from symserver.profiles.text_lines import LONGEST_LINE, as_name, as_path
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
-_UNREAD = "?"  # stands for a line that is too long, and has no shape that is known
+_UNREAD = "?"  # replaces a line that is too long, so that it is counted as skipped
 _NAMELESS = ProcessModule("opaque", "[unknown]", reason="the text names no module: add dso to -F.")
 
 
@@ -118,7 +118,7 @@ class _Reader:
             return
         only = None if frames else perf_lines.parse_frame(header.rest)
         if not (frames or header.has_time or (only and only.path)):
-            return  # other words that happen to end in a number
+            return  # it was no header, but other text that happens to end in a number
         event = as_name(header.event)
         self._events[event] = None
         if self._shown is None and (not self._wanted or model.is_event(event, self._wanted)):
@@ -141,8 +141,8 @@ class _Reader:
             ):
                 continue
             is_kernel = frame.address >= FIRST_KERNEL_ADDRESS
-            # The text does not show whether perf has stepped back, as it does for DWARF stacks.
-            # No call is shorter than two bytes, so both ways this is inside the call.
+            # perf steps return addresses back only in DWARF stacks, and the text does not show
+            # which kind this is. No call is shorter than two bytes, so one more step is harmless.
             step = int(is_kernel == was_kernel and frame.address > 0)
             sites.append(self._site(pid, tuple(frames[first:end]), step, False))
             first, was_kernel = end, is_kernel
@@ -151,7 +151,7 @@ class _Reader:
     def _find_site(
         self, pid: int, frames: tuple[PerfFrame, ...], step: int, is_run_time: bool
     ) -> int:
-        """In a stack, perf prints file offsets. For a sample without one, the run-time address."""
+        """perf prints file offsets in a stack, but a run-time address for a sample without one."""
         outer = frames[-1]
         site = self._place(
             pid, outer.path and as_path(outer.path), outer.address - step, is_run_time
@@ -196,7 +196,11 @@ class _Reader:
         return ProfileSite(module, address)
 
     def _candidates(self, pid: int, path: str, address: int, is_run_time: bool) -> set[ProfileSite]:
-        """A thread or a forked child has another number than the one that made the mapping."""
+        """The sites that the address may mean, by the process's own mappings or else anyone's.
+
+        Those of others count because a thread or a forked child is printed with another number than
+        the process that made the mapping.
+        """
         for own in reversed(self._mappings.get((path, pid), ())):
             if not is_run_time:
                 return {ProfileSite(own.module, address)}

@@ -1,4 +1,4 @@
-"""The first pass over perf.data: everything but the samples' stacks."""
+"""The first pass over perf.data, which reads mappings, forks and thread names into a timeline."""
 
 import os
 import struct
@@ -21,7 +21,7 @@ from symserver.profiles.vdso import vdso_id_of_kernel
 
 MODE_MASK, KERNEL_MODE, USER_MODE = 7, 1, 2
 _MMAP, _LOST, _COMM, _FORK, _MMAP2, _LOST_SAMPLES, _KSYMBOL = 1, 2, 3, 7, 10, 13, 17
-# One bit of `misc`, with a meaning for each type of record.
+# This one bit of `misc` means different things in mmap, comm and fork records.
 _IS_DATA = _IS_EXEC = _WAS_RUNNING = 1 << 13
 _HAS_BUILD_ID = 1 << 14
 _UNREGISTERED = 1
@@ -93,7 +93,9 @@ class Sideband:
             self._inodes[path].add(word_at(record, 40))
         if path.startswith(PERF_KERNEL) and build_id:
             self._vdso_id = vdso_id_of_kernel(build_id)
-        elif path == VDSO:  # --buildid-mmap leaves its id out, and 32-bit processes have another
+        elif path == VDSO:
+            # --buildid-mmap omits the vDSO's id, so it is inferred from the kernel's. A 32-bit
+            # process has another vDSO, whose id is not known.
             build_id = (build_id or self._vdso_id) if start >> 32 else None
         mapping = listed_mapping(start, start + size, offset, build_id, path)
         if misc & MODE_MASK == KERNEL_MODE:

@@ -1,7 +1,7 @@
 """Every process's mappings and every thread's name, at any time of a recording.
 
 Each CPU has its own buffer, so a sample may be stored before the mmap, fork or exec that it
-follows. Those are therefore all read first, and told to the timeline in the order of their times.
+follows. Those are therefore all read first, and added to the timeline in the order of their times.
 """
 
 from bisect import bisect_right
@@ -13,7 +13,7 @@ from symserver.profiles.model import jit_module
 
 Value = TypeVar("Value")
 _LAYOUTS_KEPT = 4
-_ANCESTORS_KEPT = 16  # whose JIT maps may name the code that a process inherited
+_ANCESTORS_KEPT = 16  # a process's inherited code may be named in its ancestors' JIT maps
 
 
 class _History(Generic[Value]):
@@ -35,7 +35,7 @@ class _Image(_History[ProcessMapping]):
 
     def __init__(self, inherited: MemoryMap | None = None) -> None:
         super().__init__()
-        self._inherited = inherited  # shared, since a server may fork without end
+        self._inherited = inherited  # it is not copied, since a server may fork very many times
         self._layouts: dict[int, MemoryMap] = {}  # by the number of mappings that went into each
 
     def layout(self, time: int) -> MemoryMap:

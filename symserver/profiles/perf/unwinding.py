@@ -37,7 +37,7 @@ class SampleUnwinder:
         )
 
     def unwind(self, layout: MemoryMap, mask: int, state: UserState) -> list[int]:
-        """The addresses to look up, innermost first."""
+        """Returns the stack's addresses, innermost first, with return addresses stepped back."""
         architecture = arch.by_uname(self._machine, 4 if state.is_32_bit else 8)
         if architecture is None:
             bits = 32 if state.is_32_bit else 64

@@ -1,4 +1,4 @@
-"""One module for each form of crash text. The first form that claims a line has it."""
+"""One module for each form of crash text. A line goes to the first form that can read it."""
 
 from symserver.text.form import Form
 from symserver.text.forms.android import Android

@@ -15,7 +15,7 @@ class Android(Form):
         if not match:
             if "*** *** ***" in line:
                 self.start_report()
-            elif listed := _LISTED.search(line):  # the memory map, after the stacks
+            elif listed := _LISTED.search(line):  # the memory map follows the stacks
                 self.declare(listed[1], listed[2])
             return None
         stated = _BUILD_ID.search(line, match.end())

@@ -24,8 +24,8 @@ class Glibc(Form):
             span=match.span(),
             module=module,
             symbol=symbol or None,
-            offset=int(offset or address, 16),  # only a module that was not moved has no offset
-            is_return=True,  # the first too: it is where backtrace() returns to
+            offset=int(offset or address, 16),  # glibc prints no offset for non-PIE programs
+            is_return=True,  # even the first frame is one: backtrace() returns there
             address=int(address, 16),
         )
 

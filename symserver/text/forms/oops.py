@@ -5,7 +5,7 @@ from symserver.text.form import BUILD_ID, HEX, KERNEL, Form, FrameSite, pattern
 _FRAME = pattern(
     rf"(?<![\w.$])([\w.$]++)\+0x({HEX})/0x({HEX})(?:\s++\[([\w-]++)(?: ({BUILD_ID}))?\])?"
 )
-# What stands before the instruction that was running, as against one that is returned to.
+# These labels precede the instruction that was running, which is not a return address.
 _PROGRAM_COUNTER = pattern(r"\b(?:[RE]?IP:|NIP[: ]|e?pc ?:|PC is at|PSW ?:|WARNING: )")
 _KERNEL_ID = pattern(r"\s([0-9a-f]{40})\s*+$")
 _REPORT_EDGES = ("[ cut here ]", "[ end trace ", "Linux version ")
@@ -36,7 +36,8 @@ class Oops(Form):
             symbol=place[0],
             offset=place[1],
             size=int(match[3], 16),
-            # Call traces repeat the program counter. Nothing returns to a function's first byte.
+            # The call trace repeats the interrupted instruction among its return addresses. An
+            # offset of 0 is none either, since no call precedes a function's first byte.
             is_return=place != self._interrupted and place[1] > 0,
             is_kernel=True,
         )

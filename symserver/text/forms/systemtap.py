@@ -15,27 +15,27 @@ _BARE_ADDRESS = pattern(rf"\b0x({HEX})(?: \(inexact\))?\s*+$")
 class SystemTap(Form):
     name = "systemtap"
     hides_signals = True
-    _last_address: int | None = None  # in the line before
+    _last_address: int | None = None  # of the previous line, if that was a frame
 
     def read(self, line: str) -> FrameSite | None:
         match = _FRAME.search(line)
-        caller_of, self._last_address = self._last_address, None
+        previous, self._last_address = self._last_address, None
         if not match or not (match[2] or match[6]):
-            # A frame in no known module still has its place in the stack.
+            # A bare address is a frame too, so the frame after it is not the stack's first.
             if (bare := _BARE_ADDRESS.search(line)) and not line[: bare.start()].strip():
                 self._last_address = int(bare[1], 16)
             return None
         self._last_address = address = int(match[1], 16)
         is_kernel = address >= FIRST_KERNEL_ADDRESS or match[5] == "kernel"
         # The user stack under a kernel stack starts where the program was interrupted.
-        is_first = caller_of is None or (caller_of >= FIRST_KERNEL_ADDRESS and not is_kernel)
+        is_first = previous is None or (previous >= FIRST_KERNEL_ADDRESS and not is_kernel)
         return FrameSite(
             span=match.span(),
             module=KERNEL if match[5] == "kernel" else match[5],
             kind="virtual" if match[2] else "image_offset",
             symbol=match[2],
             offset=int(match[3] or match[6], 16),
-            # In a stripped program the size reaches to the next exported symbol: no proof.
+            # In a stripped program the size reaches to the next exported symbol, so it is ignored.
             size=int(match[4], 16) if match[2] and is_kernel else None,
             is_return=not is_first,
             address=address,

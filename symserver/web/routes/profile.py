@@ -21,7 +21,7 @@ from symserver.wire.exports import HINT_HEADER
 
 routes = web.RouteTableDef()
 
-_LONGEST_HINT = 3000  # as it is sent: nginx has 4 kB for all headers
+_LONGEST_HINT = 3000  # after percent-encoding; nginx allows 4 kB for all headers together
 _MEDIA_TYPES: dict[Format, str] = {
     "top": "text/plain; charset=utf-8",
     "folded": "text/plain; charset=utf-8",

@@ -19,7 +19,7 @@ from symserver.wire.traces import TraceOptions, TraceRequest
 routes = web.RouteTableDef()
 
 _JSON = "application/json"
-_LONGEST_HINT = 1000  # proxies limit headers
+_LONGEST_HINT = 1000  # proxies refuse answers with long headers
 
 
 @routes.post("/trace", expect_handler=continue_later)
@@ -58,7 +58,7 @@ def _from_text(body: bytes) -> TraceRequest:
 def _rewrite(
     decode: Callable[[bytes], TraceRequest], body: bytes, options: TraceOptions, wants_json: bool
 ) -> tuple[bytes, str]:
-    """Runs in a worker. Gives the body and the summary."""
+    """Runs in a worker, and returns the answer's body and the summary."""
     asked = decode(body)
     maps = read_maps(split_lines(asked.maps), "maps") if asked.maps.strip() else []
     symbolizer = ParentSymbolizer()
