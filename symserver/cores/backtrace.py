@@ -64,7 +64,7 @@ class CoreUnwinder:
             stack = self._unwinder.unwind(
                 self._space, core.architecture, thread.registers, core.memory, 0
             )
-            mapping = self._memory_map.find(stack.addresses[-1] - stack.is_return_address[-1])
+            mapping = self._memory_map.find(stack.last_address())
             if mapping is None or mapping in self._tried:
                 return stack
             if stack.stopped == "no_build_id":

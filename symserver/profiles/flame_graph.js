@@ -2,7 +2,7 @@
 const byId = (id) => document.getElementById(id);
 const NARROWEST_LABEL = 24; // pixels
 
-// In the order of the file: the root, then row by row.
+// The frames are kept in the order of the file, which has the root first and then each row.
 const frames = new Map();
 for (const node of byId("frames").children) {
   const [start, weight] = node.dataset.span.split(" ").map(Number);
@@ -30,7 +30,7 @@ function zoom(target) {
   byId("reset").classList.toggle("hidden", target === root);
 }
 
-// Plain text unless it is between slashes: names are full of operators and brackets.
+// A query is plain text unless it is between slashes, since names are full of special characters.
 function matcher(query) {
   if (!/^\/.+\/$/.test(query)) return (name) => name.toLowerCase().includes(query.toLowerCase());
   const pattern = new RegExp(query.slice(1, -1));
@@ -39,11 +39,11 @@ function matcher(query) {
 
 function search(query) {
   let matches = () => false;
-  let problem = "";
+  let error = "";
   try {
     if (query) matches = matcher(query);
   } catch {
-    problem = "Not a regular expression";
+    error = "Not a regular expression";
   }
   const found = [];
   for (const frame of frames.values()) {
@@ -51,7 +51,7 @@ function search(query) {
       found.push(frame);
     }
   }
-  // A match above another adds nothing.
+  // A match that was called from another match is already counted in that one's width.
   let covered = 0;
   let end = 0;
   for (const { start, weight } of found.sort((a, b) => a.start - b.start)) {
@@ -59,10 +59,10 @@ function search(query) {
     end = Math.max(end, start + weight);
   }
   const share = ((100 * covered) / (root?.weight ?? 1)).toFixed(2);
-  byId("matched").textContent = problem || (query && `Matched: ${share}%`);
+  byId("matched").textContent = error || (query && `Matched: ${share}%`);
 }
 
-// The keyboard's place. Up is a callee, down the caller, and left and right stay in the row.
+// The arrow keys move a selection: up to a callee, down to the caller, or along the row.
 let current = root;
 function step(key) {
   const { start, weight, y } = current;
@@ -97,11 +97,12 @@ byId("frames").addEventListener("keydown", (event) => {
 });
 byId("reset").addEventListener("click", () => zoom(root));
 byId("search").addEventListener("input", (event) => search(event.target.value));
-// Not the resize event: in a frame this script may run before there is any width, and none follows.
+// In an iframe this script may run before the graph has a width, and no resize event follows when
+// it gets one. So the size is observed instead.
 let hasScrolled = false;
 new ResizeObserver(([{ contentRect }]) => {
   zoom(zoomed);
-  // A tall graph is mostly thin spikes at its top.
+  // The top of a tall graph is mostly thin spikes, so the view starts at the bottom.
   if (!hasScrolled) scrollTo(0, document.documentElement.scrollHeight);
   hasScrolled ||= contentRect.width > 0;
 }).observe(document.documentElement);

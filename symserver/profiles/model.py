@@ -51,13 +51,6 @@ class ProfileSite(NamedTuple):
     stated: tuple[Line, ...] = ()  # the names that the input gives it, innermost first
     stated_offset: int | None = None  # of `address`, from the start of the input's symbol
 
-    def observation(self) -> Observation:
-        kind: Kind = "file_offset" if self.module.kind == "file" else "runtime"
-        if not self.stated or self.stated_offset is None:
-            return Observation(kind, self.address)
-        name = self.stated[-1].function, self.stated_offset
-        return Observation(kind, self.address, stated_name=name)
-
 
 def site_in(mapping: ProcessMapping, address: int) -> ProfileSite:
     if mapping.module.kind == "file":
@@ -94,6 +87,8 @@ class Profile:
     # Each stack has one value for each of the measures.
     stacks: dict[SampledStack, list[int]] = dataclasses.field(default_factory=dict)
     sites: dict[ProfileSite, int] = dataclasses.field(default_factory=dict)  # numbered in order
+    # The numbers of the sites that are known to be return addresses, stepped back by one byte.
+    return_sites: set[int] = dataclasses.field(default_factory=set)
     notes: list[str] = dataclasses.field(default_factory=list)
     # What pprof says of a profile as a whole, kept for pprof output.
     period: tuple[Measure, int] | None = None
@@ -103,6 +98,14 @@ class Profile:
 
     def number(self, site: ProfileSite) -> int:
         return self.sites.setdefault(site, len(self.sites))
+
+    def observation(self, site: ProfileSite) -> Observation:
+        kind: Kind = "file_offset" if site.module.kind == "file" else "runtime"
+        if site.stated and site.stated_offset is not None:
+            name = site.stated[-1].function, site.stated_offset
+            return Observation(kind, site.address, stated_name=name)
+        is_return = self.sites[site] in self.return_sites
+        return Observation(kind, site.address + is_return, is_return)
 
     def add_sample(self, stack: SampledStack, period: int) -> None:
         values = self.stacks.setdefault(stack, [0, 0])

@@ -56,7 +56,7 @@ class ProfileResolver:
                 by_module[site.module].append(site)
         for module, sites in by_module.items():
             addresses = sorted({site.address for site in sites})
-            build = self._identify(module, [site.observation() for site in sites])
+            build = self._identify(module, list(map(profile.observation, sites)))
             namings = dict(zip(addresses, self._name(module, build, addresses), strict=True))
             if not module.build_id and is_another_build(build.evidence, _symbols(namings)):
                 note = (

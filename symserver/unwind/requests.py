@@ -14,15 +14,13 @@ from symserver.symbolize.query import parse_number
 from symserver.unwind.results import symbolize_stacks
 from symserver.unwind.unwinder import Unwinder
 from symserver.wire.build_id import parse_build_id
+from symserver.wire.decoding import decode_body
 from symserver.wire.errors import RequestError
 from symserver.wire.unwind import CodeMapping, UnwindRequest, UnwindResponse
 
 
 def unwind_in_worker(body: bytes, max_addresses: int) -> bytes:
-    try:
-        request = msgspec.json.decode(body.removeprefix(b"\xef\xbb\xbf"), type=UnwindRequest)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise RequestError(str(error)) from None
+    request = decode_body(body, UnwindRequest)
     architecture = UNWINDABLE[request.architecture]
     pc, sp = (architecture.registers[number] for number in (architecture.pc, architecture.sp))
     symbolizer, memory_map = ParentSymbolizer(), _memory_map(request.mappings)

@@ -35,6 +35,10 @@ class UnwoundStack(msgspec.Struct):
         """Each address, with whether it is a return address."""
         return zip(self.addresses, self.is_return_address, strict=True)
 
+    def last_address(self) -> int:
+        """An address in the instruction at which the walk ended."""
+        return self.addresses[-1] - self.is_return_address[-1]
+
 
 class StopError(Exception):
     """Ends a walk. It never leaves this package."""

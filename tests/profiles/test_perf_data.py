@@ -4,7 +4,7 @@ import re
 import pytest
 
 from indexer.base.errors import MalformedError
-from symserver.process.identification import BuildFinder
+from symserver.process.identification import BuildFinder, Identification
 from symserver.profiles.convert import Options, convert
 from symserver.profiles.resolve import ProfileResolver
 from symserver.wire.provider import SymbolProvider
@@ -140,3 +140,20 @@ def test_damage_anywhere_is_an_error_of_ours(host):
         except MalformedError as error:
             errors.add(str(error))
     assert any("is damaged" in error for error in errors)
+
+
+def test_the_evidence_says_which_addresses_follow_a_call(host):
+    evidence = {}
+
+    class RecordingFinder(BuildFinder):
+        def identify(self, module, observed):
+            evidence[module.label] = observed
+            return Identification(note="not sought")
+
+    resolver = ProfileResolver(NoSymbols(), RecordingFinder(NoSymbols(), {}, may_open_files=False))
+    convert(io.BytesIO(host.recording.read_bytes()), resolver, Options("folded"))
+    code = (host.directory / "first").read_bytes()
+    returns = {seen.offset for seen in evidence["first"] if seen.is_return}
+    assert 2 <= len(returns) < len(evidence["first"])
+    # x86-64's direct call, and its call through a register, as `in_jit` makes.
+    assert all(code[at - 5] == 0xE8 or code[at - 2] == 0xFF for at in returns)

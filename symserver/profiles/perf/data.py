@@ -96,31 +96,37 @@ class _Reader:
         layouts = {USER_MODE: user, KERNEL_MODE: timeline.kernel_layout(time)}
         sites: list[int] = []
         # The first address after a marker is where the code was interrupted. The others are
-        # return addresses, and are stepped back into their calls.
-        step = 0
+        # return addresses.
+        is_return = False
         chain_mode = mode
         for address in sample.chain:
             if address == _DEFERRED_MARKER:
                 self._deferred += 1
                 break
             if address >= _FIRST_MARKER:
-                chain_mode, step = _MODE_BY_MARKER.get(address, 0), 0
+                chain_mode, is_return = _MODE_BY_MARKER.get(address, 0), False
             elif address and not (sample.user and chain_mode == USER_MODE):
-                sites.append(site(layouts.get(chain_mode), chain_mode, address - step))
-                step = 1
+                sites.append(site(layouts.get(chain_mode), chain_mode, address, is_return))
+                is_return = True
         if not sites and sample.ip is not None and not (sample.user and mode == USER_MODE):
-            sites.append(site(layouts.get(mode), mode, sample.ip))
+            sites.append(site(layouts.get(mode), mode, sample.ip, False))
         if sample.user:
-            addresses = self._unwinder.unwind(user, event.register_mask, sample.user)
-            sites += [site(user, USER_MODE, address) for address in addresses]
+            frames = self._unwinder.unwind(user, event.register_mask, sample.user)
+            sites += [site(user, USER_MODE, address, returns) for address, returns in frames]
             if not sites and sample.ip is not None:
-                sites.append(site(user, USER_MODE, sample.ip))
+                sites.append(site(user, USER_MODE, sample.ip, False))
         return tuple(sites)
 
-    def _find_site(self, layout: MemoryMap | None, mode: int, address: int) -> int:
+    def _find_site(self, layout: MemoryMap | None, mode: int, address: int, is_return: bool) -> int:
+        address -= is_return
         if layout is None:
-            return self._profile.number(ProfileSite(_GUEST, address))
-        if mapping := layout.find(address):
-            return self._profile.number(model.site_in(mapping, address))
-        nowhere = model.UNMAPPED_KERNEL if mode == KERNEL_MODE else model.UNMAPPED
-        return self._profile.number(ProfileSite(nowhere, address))
+            site = ProfileSite(_GUEST, address)
+        elif mapping := layout.find(address):
+            site = model.site_in(mapping, address)
+        else:
+            nowhere = model.UNMAPPED_KERNEL if mode == KERNEL_MODE else model.UNMAPPED
+            site = ProfileSite(nowhere, address)
+        number = self._profile.number(site)
+        if is_return:
+            self._profile.return_sites.add(number)
+        return number

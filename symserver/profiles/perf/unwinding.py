@@ -36,8 +36,8 @@ class SampleUnwinder:
             lambda layout: self._unwinder.address_space(layout.with_build_ids(self._build_id_of))
         )
 
-    def unwind(self, layout: MemoryMap, mask: int, state: UserState) -> list[int]:
-        """Returns the stack's addresses, innermost first, with return addresses stepped back."""
+    def unwind(self, layout: MemoryMap, mask: int, state: UserState) -> list[tuple[int, bool]]:
+        """Returns each address, innermost first, with whether it is a return address."""
         architecture = arch.by_uname(self._machine, 4 if state.is_32_bit else 8)
         if architecture is None:
             bits = 32 if state.is_32_bit else 64
@@ -51,15 +51,15 @@ class SampleUnwinder:
         stack = self._unwinder.unwind(
             self._space(layout), architecture.name, registers, state.stack, stack_address
         )
-        addresses = [address - is_return for address, is_return in stack.frames()]
+        frames = list(stack.frames())
         self._guessed += bool(stack.guessed)
         if stack.stopped == "stack_truncated":
             self._early_ends[_TRUNCATED] += 1
         elif stack.stopped:
-            last = layout.find(addresses[-1]) if addresses else None
+            last = layout.find(stack.last_address()) if frames else None
             place = f" in {last.module.label}" if last else ""
             self._early_ends[f"{stack.stopped}{place}. {HINTS[stack.stopped]}"] += 1
-        return addresses
+        return frames
 
     def notes(self, total: int) -> Iterator[str]:
         for reason, count in self._early_ends.most_common():

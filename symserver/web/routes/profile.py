@@ -16,6 +16,7 @@ from symserver.web.context import SERVICE
 from symserver.web.http.admission import ADMISSION, admitted
 from symserver.web.http.request_bodies import continue_later, spooled_body
 from symserver.web.inputs import run_on_input
+from symserver.wire.decoding import decode_options
 from symserver.wire.errors import RequestError
 from symserver.wire.exports import HINT_HEADER
 
@@ -40,10 +41,7 @@ class ProfileQuery(msgspec.Struct, forbid_unknown_fields=True):
 @routes.post("/profile", expect_handler=continue_later)
 async def profile(request: web.Request) -> web.Response:
     fields = {**request.query, "module": request.query.getall("module", [])}
-    try:
-        query = msgspec.convert(fields, ProfileQuery, strict=False)
-    except (msgspec.ValidationError, UnicodeError) as error:
-        raise RequestError(str(error)) from None
+    query = decode_options(fields, ProfileQuery)
     given = parse_given_builds(query.module, "module")
     largest = request.app[SERVICE].options.limits.max_file_size
     options = Options(query.format, query.event or None, query.show_modules, max_file_size=largest)

@@ -12,7 +12,7 @@ from symserver.process.identification import BuildFinder, parse_given_builds
 from symserver.text.rewriter import Rewriter, read_maps, split_lines
 from symserver.web.http.request_bodies import admitted_body, continue_later
 from symserver.web.inputs import run_on_input
-from symserver.wire.errors import RequestError
+from symserver.wire.decoding import decode_body, decode_options
 from symserver.wire.exports import HINT_HEADER
 from symserver.wire.traces import TraceOptions, TraceRequest
 
@@ -25,10 +25,7 @@ _LONGEST_HINT = 1000  # proxies refuse answers with long headers
 @routes.post("/trace", expect_handler=continue_later)
 async def trace(request: web.Request) -> web.Response:
     wants_json = _JSON in request.headers.get("Accept", "").lower()
-    try:
-        options = msgspec.convert(dict(request.query), TraceOptions, strict=False)
-    except (msgspec.ValidationError, UnicodeError) as error:
-        raise RequestError(str(error)) from None
+    options = decode_options(request.query, TraceOptions)
     decode = _from_json if request.content_type == _JSON else _from_text
     async with admitted_body(request) as body:
         answer, summary = await run_on_input(request, _rewrite, decode, body, options, wants_json)
@@ -40,10 +37,7 @@ async def trace(request: web.Request) -> web.Response:
 
 
 def _from_json(body: bytes) -> TraceRequest:
-    try:
-        asked = msgspec.json.decode(body.removeprefix(b"\xef\xbb\xbf"), type=TraceRequest)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise RequestError(str(error)) from None
+    asked = decode_body(body, TraceRequest)
     asked.modules = parse_given_builds(asked.modules, "modules")
     return asked
 
