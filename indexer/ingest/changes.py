@@ -16,10 +16,12 @@ _FILES_PER_QUERY = 4000
 
 
 class Changes:
-    """The files that need no reading are counted in `summary`."""
+    """Compares an input's listings with the last scan's, and counts unchanged files in
+    `summary`."""
 
     def __init__(self, store: Store, options: ScanOptions, summary: ScanSummary) -> None:
-        self.reported: dict[str, Visit] = {}  # the failures that are being tried again
+        # The earlier failures that this scan tries again. The same error is not reported as new.
+        self.reported: dict[str, Visit] = {}
         self._database = store.catalog.database
         self._options = options
         self._summary = summary

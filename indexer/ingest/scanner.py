@@ -32,10 +32,11 @@ Piece = TypeVar("Piece")
 
 READING, LINKING, PREPARING = "Reading", "Sources", "Preparing"
 
-# Small files travel to a worker together. A large one goes alone, and gets threads.
+# Small files are sent to a worker in groups. A large file is a job of its own.
 _FILES_PER_JOB = 256
 _BUILDS_PER_JOB = 64
-# Mapping the units of a file this large would dominate its first lookup.
+# For a file this large the scan builds the unit map, which would otherwise take most of the time of
+# the first lookup.
 _WORTH_OUTLINING = 32 << 20
 
 
@@ -192,7 +193,7 @@ class _Scan:
                 for file in files:
                     await self._link(source_pass, [file])
                 return
-            # A build that `gc` has just deleted needs none.
+            # If `gc` has just deleted the build, its sources no longer matter.
             is_stored = await find_build(self._catalog, files[0].build_id)
             if is_stored and not isinstance(error, SweptError):
                 cause = f"cannot store its sources: {error}"
@@ -211,7 +212,8 @@ class _Scan:
         except UnavailableError:
             raise
         except Error as error:
-            if build is not None and self._options.prepare:  # otherwise a lookup will tell
+            # Without --prepare nobody asked for this work, so the error is left to a lookup.
+            if build is not None and self._options.prepare:
                 path = build.files[0].origin.path
                 cause = f"cannot prepare build {build_id}: {error}"
                 is_new = not isinstance(error, MalformedError) or await asyncio.to_thread(
@@ -221,7 +223,8 @@ class _Scan:
         self._progress.advance(PREPARING, 1)
 
     def _note_damage(self, build: Build) -> bool:
-        """Whether it is news that these files cannot be prepared. Cron should hear it once."""
+        """Records that the build cannot be prepared, and returns True the first time, so that a
+        scan from cron reports it only once."""
         derived = self._store.storage.derived
         key = hash_key(build.manifest.revision, "cannot prepare")
         if derived.read(key) is not None:
@@ -231,7 +234,7 @@ class _Scan:
 
 
 def _jobs(candidates: Sequence[Candidate]) -> Iterator[list[Candidate]]:
-    """Largest first, so that the longest job is not the last to start."""
+    """Groups the files into jobs, largest first, so that the longest job does not start last."""
     job: list[Candidate] = []
     size = 0
     for candidate in sorted(candidates, key=lambda file: -file.size):

@@ -8,7 +8,7 @@ from indexer.base.text import path_text
 class ScanFailure(msgspec.Struct):
     path: str
     error: str
-    # False for a bad file that is unchanged since a scan first named it.
+    # False if the file is unchanged since an earlier scan reported the same error.
     new: bool
 
 
@@ -31,12 +31,12 @@ class ScanSummary(msgspec.Struct):
     seconds: float = 0.0
 
     def note_failure(self, path: str, cause: str, new: bool) -> None:
-        path = path.removesuffix("/.")  # see walk() for the dot
+        path = path.removesuffix("/.")  # an unlistable directory is visited as "DIR/."
         self.failed.append(ScanFailure(path_text(path), cause, new))
 
 
 class Progress:
-    """Hears how a scan is going. This one tells nobody."""
+    """Is told how far a long job has come. This base class ignores it; subclasses show it."""
 
     def add_work(self, stage: str, amount: int) -> None:
         pass

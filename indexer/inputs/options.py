@@ -31,15 +31,17 @@ class ScanOptions:
     source_maps: tuple[tuple[str, str], ...] = setting(
         prefix_maps, [], "Where to find sources whose paths in the DWARF are relative or remapped."
     )
-    # Reads unchanged files too.
+    # The fields below are not settings. `index --force` sets this one, to read unchanged files too.
     force: bool = False
-    # elfutils' narrower ways to scan. Its patterns are tried on files, and never on directories.
+    # The `debuginfod` command sets the rest from elfutils' flags. As in elfutils, the patterns are
+    # matched against files, and never against directories.
     only_paths: re.Pattern[str] | None = None
     skip_paths: re.Pattern[str] | None = None
     max_depth: int | None = None
     one_file_system: bool = False
     loose_files: bool = True
-    package_suffixes: tuple[str, ...] | None = None  # None is any package, known by its content
+    # With None, any package is read, and is recognised by its content.
+    package_suffixes: tuple[str, ...] | None = None
 
 
 @dataclass(frozen=True)

@@ -118,7 +118,8 @@ def walk(root: str, options: ScanOptions, store_directory: str) -> Iterator[List
         except FileNotFoundError:
             continue
         except OSError:
-            # Opening this fails in the same way, so it is reported and retried like a file.
+            # The directory cannot be listed. Opening "DIR/." fails in the same way, so the error is
+            # reported and retried like that of any file.
             files = [Candidate(os.path.join(directory, "."), 0, fingerprint(directory_status))]
         yield Listing(directory, files, True, left_out)
 
@@ -146,6 +147,7 @@ def _entries(directory: str, options: ScanOptions) -> Iterator[tuple[str, os.sta
                 yield entry.path, entry.stat(follow_symlinks=options.follow_symlinks)
             except OSError:
                 if os.path.lexists(entry.path) and not entry.is_symlink():
-                    raise  # otherwise it has just been deleted, or is a link to nowhere
+                    # Only an entry that has just been deleted, or a dangling link, is passed over.
+                    raise
                 if not os.access(directory, os.X_OK):
                     raise

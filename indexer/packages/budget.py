@@ -13,19 +13,23 @@ from indexer.packages.stream import Chunk
 
 # Debug packages expand 3 to 10 times.
 _EXPANSION = 100
-# Takes no time, and lets a package outlive a member that passes a very low limit.
+# Unpacking this much is quick. With it, a member that is past a very low `max_file_size` fails by
+# itself, and does not spend the whole package's budget.
 _SPARE = 64 << 20
-# As bytes that take about as long: reading a member's header, and one call of a decoder.
+# Reading a member's header, and one call of a decoder, are charged as the number of bytes that take
+# about as long to unpack.
 _MEMBER_COST = 16 << 10
 _STEP_COST = 4 << 10
 
 
 class Budget:
-    """Once spent it stays spent, so that the refusal is the outer file's and not a member's."""
+    """Once the budget is spent every check fails, so the error is reported for the outer file and
+    not for one member."""
 
     def __init__(self, limits: Limits, file_size: int, threads: int) -> None:
         self.threads = threads
-        # For the window or dictionary that a header asks for.
+        # The most memory that a decoder may use for the window or dictionary that a header asks
+        # for.
         self.memory = limits.max_worker_memory
         self._max_file_size = limits.max_file_size
         self._left = limits.max_file_size + _SPARE + _EXPANSION * file_size
@@ -38,7 +42,8 @@ class Budget:
             )
 
     def add_member(self, name_size: int = 0, size_to_pass: int = 0) -> None:
-        """`size_to_pass` is charged as it is decompressed, but may be hopeless already."""
+        """Charges for one member. Its content, `size_to_pass`, is charged later as it is
+        decompressed, but if that cannot fit the budget fails now."""
         self._left -= _MEMBER_COST + name_size
         if size_to_pass > self._left:
             self._left = -1

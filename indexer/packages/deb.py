@@ -63,7 +63,7 @@ def read_tar_or_ipk(source: Stream, name: str, budget: Budget) -> Iterator[Archi
     if first is None:
         return
     entries = itertools.chain([first], entries)
-    # data.tar.gz alone is too common a name to go by.
+    # Many archives have a data.tar.gz, so it marks an ipk only if the file's name says so too.
     if _METADATA.fullmatch(first.name) or (name.endswith(".ipk") and _DATA.fullmatch(first.name)):
         yield from _unwrap_ipk(entries, budget)
     else:

@@ -47,7 +47,8 @@ def out_of_memory(what: str) -> LimitError:
 
 def decode_one(source: Stream, decompressor: Decompressor, what: str) -> Decoded:
     """Decode one compressed stream, and leave `source` just after it."""
-    most = HEAD_SIZE  # Often the head is all that is wanted.
+    # The first step is small, because callers often read only the first bytes.
+    most = HEAD_SIZE
     while not decompressor.eof:
         hungry = decompressor.needs_input
         data = source.read_up_to(_INPUT_SIZE) if hungry else b""
@@ -69,7 +70,7 @@ def decode_all(source: Stream, new_decompressor: Callable[[], Decompressor], wha
         source.skip_zeros()
         if not source.peek(1):
             return
-        yield b""  # so that the budget hears of streams that are empty
+        yield b""  # an empty chunk, so that the budget is charged for empty streams too
 
 
 def decode_gzip(source: Stream) -> Decoded:

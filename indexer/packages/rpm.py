@@ -118,7 +118,8 @@ def _read_release(header: _Header) -> Release | None:
 
 
 def _verified_payload(source: Stream, header: _Header) -> Iterator[Chunk]:
-    """The rest of `source`. rpm writes zstd without checksums, so this digest is all it has."""
+    """Yields the rest of `source`, and checks it against the header's digest. rpm writes zstd
+    without checksums, so nothing else would notice damage."""
     expected = header.strings(_Tag.PAYLOADDIGEST)
     if not expected or header.integers(_Tag.PAYLOADDIGESTALGO) not in ((), (_SHA256,)):
         yield from source

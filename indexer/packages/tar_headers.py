@@ -23,7 +23,7 @@ POSIX_MAGIC, GNU_MAGIC = b"ustar\x0000", b"ustar  \0"
 _MAX_HEADERS_SIZE = 1 << 20
 _LONG_NAME, _LONG_LINK, _GLOBAL_PAX, _GNU_SPARSE = b"LKgS"
 _PAX = b"xX"
-# Links, devices, directories and FIFOs, whatever size they state.
+# The types of links, devices, directories and FIFOs. They have no data, whatever size they state.
 _WITHOUT_DATA = b"123456"
 # GNU's lists of names, parts of split files and labels. POSIX takes any other type for a file.
 _NOT_FILES = _WITHOUT_DATA + b"DMNV"
@@ -58,13 +58,14 @@ def has_checksum(block: bytes) -> bool:
 
 
 class HeaderReader:
-    """For the members of one archive, in turn."""
+    """Reads the headers of one archive's members, one member after another."""
 
     def __init__(self, source: Stream, budget: Budget) -> None:
         self._source = source
         self._budget = budget
         self._start = 0
-        self._global_mtime = b""  # of what a global header can set, only this makes sense
+        # The time is the only value of a global pax header that is applied to later members.
+        self._global_mtime = b""
 
     def read_extensions(self) -> list[tuple[bytes, bytes]]:
         """What precedes the next header, as pax records."""
@@ -117,7 +118,8 @@ class HeaderReader:
         return self._pairs([self._number(bytes(fields[at : at + 12])) for at in starts])
 
     def _pax_map(self, records: list[tuple[bytes, bytes]]) -> list[tuple[int, int]]:
-        """GNU has kept it in the data (1.0), in one record (0.1), and in many (0.0)."""
+        """Reads a sparse file's map. GNU's format 1.0 keeps it in the member's data, 0.1 in one pax
+        record, and 0.0 in many."""
         pax = dict(records)
         if pax.get(b"GNU.sparse.major") == b"1":
             fields = self._map_in_data()

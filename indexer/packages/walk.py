@@ -70,7 +70,7 @@ class _Node:
     path: tuple[str, ...] = ()
     mtime: int | None = None
     size: int | None = None
-    # Containers entered so far. A compressed archive is one container.
+    # How many containers enclose the stream. A compressed archive counts as one.
     depth: int = 0
     is_decompressed: bool = False
     # The file that holds exactly this stream, if there is one.
@@ -107,7 +107,8 @@ class _Walker:
             except MalformedError:
                 if _is_worth_reporting(content.buffered(HEAD_SIZE), node.name):
                     raise
-                source.drain()  # The fault may lie further out.
+                # If an enclosing container is what is damaged, reading on raises its error.
+                source.drain()
                 return []
             return self.walk(content, node)
 

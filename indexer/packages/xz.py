@@ -44,7 +44,7 @@ def decode_xz(source: Stream, threads: int, memory: int) -> Decoded:
     if threads <= 1:
         yield from decode_all(source, lambda: _new_decompressor(memory), _WHAT)
         return
-    # Often the head is all that is wanted, and then no thread should start.
+    # Callers often read only the first bytes, so those are decoded without starting a thread.
     head = decompress_some(_new_decompressor(memory), source.peek(8 * HEAD_SIZE), HEAD_SIZE, _WHAT)
     yield head
     repeated = len(head)
@@ -70,7 +70,7 @@ def _decode_blocks(source: Stream, threads: int, memory: int) -> Decoded:
 
     try:
         for block in _split(source):
-            yield b""  # so that the budget hears of blocks that are empty
+            yield b""  # an empty chunk, so that the budget is charged for empty blocks too
             if block.fits_in_memory:
                 compressed = list(block.as_stream)  # Only the calling thread reads `source`.
                 pending.append(pool.submit(_decode_whole, compressed, memory))

@@ -113,7 +113,8 @@ def _find_directory(file: InputFile, file_size: int) -> tuple[int, int]:
 
 
 def _find_end_record(tail: bytes) -> int:
-    """The one whose comment ends the file, as that may hold the magic too. Otherwise the last."""
+    """Finds the end record. A comment may contain its magic number too, so the record whose comment
+    ends exactly at the end of the file is preferred, and otherwise the last one."""
     last = at = tail.rfind(_END_MAGIC, 0, max(0, len(tail) - _END.size + len(_END_MAGIC)))
     while at >= 0:
         end = at + _END.size

@@ -38,7 +38,7 @@ def decode_zstd(source: Stream, memory: int) -> Decoded:
         elif SKIPPABLE_MAGIC.match(magic):
             size = int.from_bytes(source.read(4, _WHAT), "little")
             source.skip_to(source.position + size, _WHAT)
-            yield b""  # so that the budget hears of it
+            yield b""  # an empty chunk, so that the budget is charged for this frame too
         else:
             raise MalformedError(f"{_WHAT} is damaged: a frame has no magic number")
         source.skip_zeros()

@@ -29,7 +29,7 @@ Value = TypeVar("Value")
 
 _STEPS_PER_TRANSACTION = 32
 _CACHE_RELEASED_AT_ONCE = 64 << 20
-# A younger blob without a row may be a running scan's, which would have to write it again.
+# A blob without a row is removed only at this age. A younger one may belong to a running scan.
 _STRAY_SECONDS = 86400
 _CATALOG_START = "catalog_start"
 
@@ -46,7 +46,7 @@ class DeletedBuild(msgspec.Struct):
 class CollectionReport(msgspec.Struct):
     deleted: list[DeletedBuild] = []
     freed_size: int = 0
-    stored_size: int = 0  # of what is left
+    stored_size: int = 0  # of the files that remain
     unknown_files: int = 0  # blobs without a row that are older than the catalog, and are kept
 
 
@@ -71,7 +71,7 @@ async def collect(store: Store, retention: Retention, *, dry_run: bool = False) 
 
 
 async def delete_build(store: Store, key: str) -> bool:
-    """Deletes it however recently it was used. False if there is no such build."""
+    """Deletes the build, however recently it was used. Returns False if there is no such build."""
     database = store.catalog.database
     while True:
         names = await queries.names_under(database, [key])
@@ -90,7 +90,8 @@ async def delete_build(store: Store, key: str) -> bool:
 
 
 async def carry_out(store: Store, plan: Plan) -> tuple[list[DeletedBuild], int]:
-    """Passes over whatever has changed since it was planned. Also returns the bytes freed."""
+    """Returns the builds that were deleted and the bytes freed. A step is skipped if its build has
+    been used, pinned or changed since the plan was made."""
     done = []
     freed_size = 0
     for start in range(0, len(plan.steps), _STEPS_PER_TRANSACTION):
@@ -112,7 +113,8 @@ async def carry_out(store: Store, plan: Plan) -> tuple[list[DeletedBuild], int]:
 
 
 async def _with_room(store: Store, write: Callable[[], Awaitable[Value]]) -> Value:
-    """Deleting rows takes room before it gives any. The reserve pays for that, then the cache."""
+    """Retries `write` on a full disk, where even deleting rows needs space. It frees the catalog's
+    reserve first, and then parts of the cache."""
 
     def make_room() -> bool:
         return store.reserve.release() or store.storage.derived.release(_CACHE_RELEASED_AT_ONCE)
@@ -147,7 +149,7 @@ async def _delete_rows(
 
 
 async def _remove_blobs(store: Store, sizes: Mapping[str, int]) -> int:
-    """Removes those that no row names, and returns their size."""
+    """Removes the blobs that no row refers to, and returns their total size."""
     freed_size = 0
     for _, digests in in_batches(sizes):
         unused = await remove_unused(store.catalog.database, store.storage.blobs, digests)
@@ -158,7 +160,8 @@ async def _remove_blobs(store: Store, sizes: Mapping[str, int]) -> int:
 async def _sweep_strays(store: Store, report: CollectionReport, dry_run: bool) -> None:
     database = store.catalog.database
     now = time.time()
-    # A blob from before this catalog is no leftover. It is a build whose catalog was lost.
+    # A blob that is older than the catalog is not a leftover of a crash. Its catalog was lost, and
+    # it can still be indexed again, so it is kept.
     start = await read_time(database, _CATALOG_START)
     if start is None:
         start = await queries.earliest_addition(database) or now
@@ -178,7 +181,8 @@ async def _sweep_strays(store: Store, report: CollectionReport, dry_run: bool) -
 
 
 async def _derived_prefixes(store: Store, step: RetentionUnit | UnusedOffer) -> list[str]:
-    """GSYM files, and the tables of earlier revisions, are left to the cache's budget."""
+    """The keys of the cache files to remove with a build. Its GSYM files and the tables of its
+    earlier revisions are not listed: they go when the cache is trimmed."""
     if isinstance(step, UnusedOffer):
         return []
     prefixes = [digest[:32] for digest in step.files]  # inflated sections, cached blocks

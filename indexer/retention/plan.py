@@ -12,14 +12,14 @@ from indexer.store.catalog.retention import RetentionUnit, UnusedOffer
 
 
 class Plan:
-    """Deletions, in an order in which a companion follows all that need it."""
+    """A list of deletions, in which a dwz or DWO file comes after all the builds that need it."""
 
     def __init__(self, reader: Reader) -> None:
         self.steps: list[RetentionUnit | UnusedOffer] = []
         self.freed_size = 0
         self._reader = reader
         self._gone: set[str] = set()
-        # The rows that will be left for each blob and package that the steps touch.
+        # For each blob and package that the steps touch: how many rows will still refer to it.
         self._references: dict[str, int] = {}
         self._links: dict[bytes, int] = {}
 
@@ -28,7 +28,10 @@ class Plan:
         return is_free and unit.name not in self._gone
 
     async def add_unit(self, unit: RetentionUnit) -> list[RetentionUnit]:
-        """Adds its companions too. Returns the builds that only it had kept from deletion."""
+        """Plans to delete the unit, and the dwz and DWO files that nothing else needs.
+
+        Returns the builds that were protected only because this unit claimed to need them.
+        """
         released = []
         pending = [unit]
         await self._add_files(unit)
@@ -37,7 +40,7 @@ class Plan:
                 companion = await queries.find_unit(self._reader, name)
                 if companion is None or not self.may_delete(companion):
                     continue
-                # Any file can claim to need a program. That must not take the program along.
+                # Any file can claim to need a program, so a program is not deleted along with it.
                 if companion.has_code:
                     released.append(companion)
                 else:
@@ -72,7 +75,7 @@ class Plan:
 
 
 async def plan_retention(reader: Reader, retention: Retention, stored_size: int) -> Plan:
-    """Takes what was used longest ago until the rest is within both limits."""
+    """Plans to delete what was used longest ago, until the rest is within both limits."""
     plan = Plan(reader)
     now = time.time()
 
@@ -83,7 +86,8 @@ async def plan_retention(reader: Reader, retention: Retention, stored_size: int)
 
     if not is_due(0):
         return plan
-    # Unused sources queue with the builds. If they could not go, they would crowd out every build.
+    # Packages of unused sources are deleted by age along with the builds. Otherwise they could fill
+    # `max_store_size`, and every build would be deleted to make room.
     offers = await queries.unlinked_offers(reader)
     offers.sort(key=lambda offer: -offer.added_at)
     queue = await queries.names_by_use(reader)

@@ -33,7 +33,7 @@ from indexer.tables.jobs import with_reader
 from indexer.tables.runner import JobRunner
 from indexer.tables.source_names import read_source_names, source_key
 
-Names = dict[bytes, bytes]  # paths, with their MD5
+Names = dict[bytes, bytes]  # each source's path in the DWARF, and its MD5 or b""
 
 
 class Disk(NamedTuple):
@@ -49,7 +49,7 @@ def _names(reader: BuildReader) -> Names:
 
 
 def load_names(storage: Storage, manifest: Manifest, wanted: Collection[str] | None) -> Names:
-    """A worker's job: the names with these keys, or all."""
+    """Runs in a worker. Returns the build's source names that have the `wanted` keys, or all."""
     key = keys.source_names(manifest)
     if (data := storage.derived.read(key)) is not None:
         names = msgspec.msgpack.decode(data, type=Names)
@@ -62,7 +62,7 @@ def load_names(storage: Storage, manifest: Manifest, wanted: Collection[str] | N
 def snapshot(
     storage: Storage, builds: Sequence[tuple[Manifest, Disk]], options: ScanOptions
 ) -> list[list[StoredSource]]:
-    """A worker's job: copies each build's sources into blobs."""
+    """Runs in a worker. Copies each build's sources from the disk into blobs."""
     staged: dict[bytes, StagedBlob] = {}  # builds share most of their headers
 
     def copy(name: bytes, file: SourceFile) -> StoredSource:
@@ -104,7 +104,10 @@ async def match_offers(
     own: Sequence[Offer] = (),
     wanted: Collection[str] | None = None,
 ) -> list[StoredSource]:
-    """For the names with the `wanted` keys, or all. `own` came in one package with the build."""
+    """Chooses an offered source for each name in the build's DWARF, or only for the `wanted` keys.
+
+    `own` are the offers that came in the same archive as the build.
+    """
     storage = store.storage
     names = await JobRunner(pool, store).run(load_names, build.manifest, wanted)
     places = {

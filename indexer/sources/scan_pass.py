@@ -29,8 +29,11 @@ class SourcePass:
         self._with_offers: set[FileOrigin] = set()
 
     async def plan(self) -> list[Awaiting]:
-        """The files that are worth parsing. Most from distributions are not, and parsing one means
-        inflating it. A request still finds what some other package offers."""
+        """Returns the DWARF files whose sources may be on disk or in a related package.
+
+        Listing a file's sources means inflating its DWARF, so the others, such as most of a
+        distribution's, are skipped. A request for a source still searches every package's offers.
+        """
         if not self._options.index_sources:
             return []
         sources = self._store.sources

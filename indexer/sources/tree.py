@@ -18,7 +18,7 @@ class SourceFile(NamedTuple):
 
 
 def mapped_paths(name: bytes, maps: Iterable[tuple[str, str]]) -> Iterator[bytes]:
-    """Where each prefix map that applies puts a normalised name."""
+    """Yields the normalised name as rewritten by each of the `source_maps` that matches it."""
     for text, target in maps:
         prefix = normalise(os.fsencode(text))
         if prefix == b"." and not name.startswith(b"/"):
@@ -47,11 +47,12 @@ class SourceTree:
         self._largest = limits.max_source_size
 
     def read(self, name: bytes, md5: bytes, built_ns: int | None) -> SourceFile | None:
-        """The text as it was built: with that MD5, or for lack of one no newer than the build."""
+        """Reads the source only if it is the text that was compiled: it must have the MD5 from the
+        DWARF or, if the DWARF has none, be no newer than the build."""
         elsewhere = list(mapped_paths(name, self._options.source_maps))
         if not name.startswith(b"/"):
             elsewhere += [os.fsencode(root) + b"/" + name for root in self._options.source_roots]
-        # Elsewhere lies a checkout or a copy, whose times say nothing.
+        # A file found through a map or a root is a checkout or a copy, so its time is not checked.
         places = [(path, None) for path in elsewhere] + [(name, built_ns)] * name.startswith(b"/")
         for path, deadline in places:
             try:
@@ -68,7 +69,8 @@ class SourceTree:
         return real_path.startswith(self._roots) and not real_path.startswith(self._forbidden)
 
     def _read(self, path: str, deadline: int | None) -> SourceFile | None:
-        # O_PATH opens nothing, so the check below is of the very file, whatever links change.
+        # O_PATH pins the file without opening it for reading. The checks and the read then concern
+        # the same file, even if a link is changed in between.
         handle = os.open(path, os.O_PATH)
         try:
             same_file = f"/proc/self/fd/{handle}"

@@ -21,7 +21,7 @@ class Backends:
 
 
 def without_secrets(url: str) -> str:
-    """A password may stand before the host, or in the query."""
+    """The URL without its user and its query, since either may hold a password."""
     scheme, _, rest = url.partition("://")
     before, _, place = rest.rpartition("@")
     return f"{scheme}://{'...' if '?' in before else place.partition('?')[0]}"

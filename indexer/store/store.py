@@ -29,7 +29,8 @@ OWN_NAMES = frozenset(
     ["blobs", "cache", "tmp", _RESERVE_NAME]
     + [CATALOG_NAME + end for end in ("", "-wal", "-shm", "-journal")]
 )
-# SQLite's index of its log takes half of this. The rest of the reserve stays for `gc`.
+# How much of the reserve is released at a time to open the catalog on a full disk. SQLite's index
+# of its log needs half of this. The rest of the reserve is kept for `gc`.
 _ROOM_TO_OPEN = 64 << 10
 _EMBEDDED = Backends()
 

@@ -15,16 +15,18 @@ from symserver.wire.status import FailedFile, Wanted
 
 _MOST_FOUND = 100
 _MOST_WANTED = 20
-# Enough rows for all the modules of a few kernels, where further words will sift them.
+# A query that is filtered by further words reads more rows: enough for all the modules of a few
+# kernels.
 _ROWS_SIFTED, _ROWS_LISTED = 5000, 500
 _NAMED_BY_ID = re.compile(r"(^|/)[0-9a-f]{14,}(\.debug)?$")
 
 
 async def search(catalog: Catalog, query: str) -> Found:
-    """The first word starts an id, a file name or a package. The others are parts of its paths."""
+    """Finds builds whose id, file name or package name starts with the query's first word. Any
+    further words must occur in the file's path."""
     first, *others = query.split() or [query]
     with contextlib.suppress(ValueError):
-        first = catalog_key(first)  # pprof has a Go id as hex
+        first = catalog_key(first)  # pprof shows a Go build id in hexadecimal
     most_rows = _ROWS_SIFTED if others or "/" in first else _ROWS_LISTED
     by_id, by_name, is_complete = await builds_starting(catalog.database, first, most_rows)
     others = [word.lower() for word in others]
@@ -60,7 +62,8 @@ async def failed_files(catalog: Catalog) -> list[FailedFile]:
 
 
 async def most_wanted(catalog: Catalog, misses: Misses) -> list[Wanted]:
-    """Forgets those whose debug file is there by now."""
+    """The build-ids that were missed most often. Those whose debug file has arrived since are
+    removed from `misses`."""
     while True:
         leaders = misses.counts.most_common(10 * _MOST_WANTED)
         stored = await catalog.files_for({catalog_key(build_id) for build_id, _ in leaders})

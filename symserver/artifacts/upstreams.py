@@ -37,7 +37,8 @@ class _Metadata(msgspec.Struct):
 
 
 class Upstreams:
-    """A fetch raises UpstreamError, or LimitError, if none had the file and one of them failed."""
+    """Asks each upstream in turn. If none has the file and one of them failed, a fetch raises
+    UpstreamError or LimitError, since that is not a certain miss."""
 
     def __init__(
         self, federation: Federation, store: Store, pool: WorkerPool, scan: ScanOptions
@@ -64,8 +65,8 @@ class Upstreams:
         bounds = Bounds(self._federation.max_upstream_size, "max_upstream_size")
 
         async def fetch(downloader: Downloader) -> bool:
-            # It may have come a moment ago. Or it does not fit a more trusted file, and then
-            # fetching it again would change nothing.
+            # The store may already have an upstream's file: another request has just fetched it, or
+            # it conflicts with a more trusted file. Fetching it again would change nothing.
             stored = (await store.catalog.files_for([key])).get(key, [])
             if any(file.trust == Trust.UPSTREAM and has_role(file.facts, role) for file in stored):
                 return True
@@ -85,7 +86,7 @@ class Upstreams:
     ) -> StoredSource | None:
         """Fetches and links the source of that absolute, normalised name. None for a miss."""
         if not name.startswith("/") or ".." in name.split("/"):
-            return None  # it would lead our credentials to another route
+            return None  # such a name could send our credentials to another route upstream
         path = f"/buildid/{_in_url(build_id)}/source{quote(name, errors='surrogateescape')}"
         store = self._store
         bounds = min(
@@ -103,7 +104,7 @@ class Upstreams:
                 await link_upstream_source(store, file, url, dwarf_digest, name, self._scan)
             return True
 
-        # One lookup may want hundreds of sources, and must not sit out an outage for each.
+        # One lookup may want hundreds of sources, and must not wait for a failed upstream for each.
         is_optional = any(peer.is_down for peer in self._peers)
         if not await self._ask_in_turn(path, fetch, is_optional):
             return None
@@ -125,7 +126,8 @@ class Upstreams:
             await peer.close()
 
     def _has_come_too_far(self) -> bool:
-        # The last entry is the caller's own address, which is ours to add.
+        # Servers that are one another's upstreams would forward a request for ever. The list counts
+        # the servers that it has passed, and also our own caller.
         return len(FORWARDED_FOR.get()) > self._federation.max_forwards
 
     async def _ask_in_turn(self, path: str, fetch: Fetch, is_optional: bool) -> bool:
@@ -139,7 +141,8 @@ class Upstreams:
             elif outcome:
                 return True
         if failure is not None:
-            # A copy: the remembered one would gather every caller's traceback.
+            # The peer remembers the error, so a copy is raised. The original would collect the
+            # traceback of every caller.
             raise type(failure)(str(failure))
         return False
 
@@ -169,7 +172,8 @@ async def _metadata(peer: Peer, path: str) -> _Metadata:
             is_due = time.monotonic() >= peer.searchable_at
             if is_due and await peer.downloader.get(path, body, _METADATA_BOUNDS):
                 return msgspec.json.decode(body.getvalue(), type=_Metadata)
-        except (UnreachableError, asyncio.CancelledError):  # or the caller's time ran out
+        # A cancellation means that the caller's time ran out while this upstream was silent.
+        except (UnreachableError, asyncio.CancelledError):
             peer.searchable_at = time.monotonic() + _METADATA_PAUSE
             raise
     return _Metadata([], False)

@@ -25,8 +25,9 @@ _SECONDS_BETWEEN_TRIES = 0.5
 _PAST_THE_END = "416 Range Not Satisfiable"
 _REFUSALS = (exceptions.PermissionDeniedError, exceptions.UnauthenticatedError)
 
-# By URL: when the bucket may next be tried, and why it failed. Calls to one that hangs would
-# otherwise take every thread, those for what is cached too.
+# For each bucket that has just failed: when it may be tried again, and the error. Until then calls
+# fail at once. Otherwise calls to a bucket that hangs would occupy every thread, and block even the
+# requests that the cache could answer.
 _outages: dict[str, tuple[float, str]] = {}
 
 
@@ -58,7 +59,7 @@ class Bucket:
             try:
                 answer = client.get(name, options={"range": {"suffix": length}})
             except exceptions.GenericError as error:
-                # Each kind of server fails in its own way at the end of an empty object.
+                # Servers give different errors for a range at the end of an empty object.
                 if "range" in str(error).lower() and not client.head(name)["size"]:
                     return ObjectRange(b"", 0, "")
                 raise
@@ -67,7 +68,7 @@ class Bucket:
         return None
 
     def read_range(self, name: str, start: int, end: int, version: str) -> bytes | None:
-        """None if that version is no longer there."""
+        """Returns None if the object has been deleted or no longer has that version."""
         with self._client() as client, contextlib.suppress(FileNotFoundError):
             try:
                 answer = client.get(
@@ -88,7 +89,7 @@ class Bucket:
         return False
 
     def write(self, name: str, content: bytes | Path) -> None:
-        """Durable and whole once it returns. What is larger than a part goes up in parts."""
+        """The object is complete and durable on return. A large one is uploaded in parts."""
         size = content.stat().st_size if isinstance(content, Path) else len(content)
         part = max(_SMALLEST_PART, size // _MOST_PARTS + 1)
         with self._client(is_slow=size > _QUICK_WRITE) as client:
@@ -97,7 +98,8 @@ class Bucket:
     def remove(self, names: Sequence[str]) -> None:
         if names:
             with self._client() as client:
-                client.delete(list(set(names)))  # MinIO's answer to a repeated one is malformed
+                # MinIO sends a malformed answer if a name is given twice.
+                client.delete(list(set(names)))
 
     def pages(self, directory: str) -> Iterator[list[Listed]]:
         with self._client() as client:
@@ -137,7 +139,7 @@ def _connect(url: str, is_slow: bool) -> S3Store:
         client_options={
             "allow_http": any(endpoint.startswith("http://") for endpoint in endpoints),
             "connect_timeout": timedelta(seconds=3),
-            # It also counts the time in which a part is sent.
+            # This timeout includes the time that it takes to send a part.
             "read_timeout": timedelta(seconds=120 if is_slow else 10),
             "timeout": timedelta(seconds=300),
         },
@@ -146,7 +148,7 @@ def _connect(url: str, is_slow: bool) -> S3Store:
 
 
 def _cause(error: Exception) -> str:
-    """obstore's messages go on for pages. The server's words or the system's are what matters."""
+    """Picks the server's or the system's own message out of obstore's, which is pages long."""
     text = str(error)
     said = re.search(r"<Message>(.*?)</Message>", text) or re.search(r'message: "(.*?)"', text)
     return html.unescape(said[1]) if said else text.partition("\n")[0].rpartition(" - ")[2][:300]

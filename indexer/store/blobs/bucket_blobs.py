@@ -20,8 +20,8 @@ from indexer.store.blobs.protocol import (
 )
 from indexer.store.cache.derived import DamagedCacheError, DerivedCache
 
-# One or two compressed frames. The first request, for a blob's last block, brings its size and
-# nearly always its seek table.
+# A block holds one or two compressed frames. A blob's last block is fetched first, which tells its
+# size and nearly always includes its seek table.
 _BLOCK = 128 * 1024
 _MOST_BLOCKS_AHEAD = 64
 _REQUESTS_AT_ONCE = 16
@@ -34,7 +34,8 @@ class BucketBlobs:
     cache: DerivedCache | None
 
     def publish(self, staged: Sequence[StagedBlob]) -> None:
-        # Also those that are there: to compare would cost more, and this heals a damaged one.
+        # Blobs that the bucket already has are written again. Comparing would cost more, and
+        # writing also repairs a damaged one.
         paths = {_name(blob.digest): blob.path for blob in staged}
         with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as threads:
             list(threads.map(self.bucket.write, paths, paths.values()))
@@ -86,7 +87,8 @@ class _Reader:
         self._stem = f"{digest[:32]}-{hashlib.sha256(self.version.encode()).hexdigest()[:12]}"
         self._in_memory: dict[
             int, Bytes
-        ] = {}  # the last block, and any that the cache could not take
+            # The block that was read last, and any fetched with it that the cache could not take.
+        ] = {}
         self._last_fetched = range(0)
         self._blocks_in_a_row = 0
         self._lock = threading.Lock()
@@ -136,7 +138,8 @@ class _Reader:
         goes_on = first == self._last_fetched.stop
         self._blocks_in_a_row = self._blocks_in_a_row + len(self._last_fetched) if goes_on else 0
         ahead = min(self._blocks_in_a_row, _MOST_BLOCKS_AHEAD)
-        if self._cache is not None:  # a small one would drop them before they are read
+        # A small cache would evict blocks that were fetched far ahead before they are read.
+        if self._cache is not None:
             ahead = min(ahead, self._cache.budget // (8 * _BLOCK))
         count = max(last_needed + 1 - first, ahead)
         stop = min(first + count, -(-self._end_start // _BLOCK))
@@ -149,7 +152,7 @@ class _Reader:
         start, end = run.start * _BLOCK, min(run.stop * _BLOCK, self._end_start)
         data = self._bucket.read_range(_name(self._digest), start, end, self.version)
         if data is None or len(data) != end - start:
-            self.forget()  # so that a second try finds out which
+            self.forget()  # without the cached version, a retry sees the blob as it is now
             raise DamagedCacheError(f"stored file {self._digest} has been replaced or deleted")
         self._last_fetched = run
         in_memory: dict[int, Bytes] = {}

@@ -29,7 +29,7 @@ class DirectoryBlobs:
 
     def publish(self, staged: Sequence[StagedBlob]) -> None:
         targets = {Path(self._path(blob.digest)): blob.path for blob in staged}
-        # Comparing first spares a duplicate the sync, and still heals a damaged copy.
+        # A blob that is already stored needs no sync. One that differs is damaged, and is replaced.
         moves = {target: path for target, path in targets.items() if not _is_copy(target, path)}
         _sync_all(list(moves.values()))
         directories = {target.parent for target in targets}
@@ -74,7 +74,7 @@ class DirectoryBlobs:
     def read_mark(self) -> str | None:
         with contextlib.suppress(FileNotFoundError):
             return (self.root / MARK_NAME).read_text(errors="replace")
-        # Blobs without one are those of the embedded catalog beside them.
+        # Blobs that have no mark belong to the SQLite catalog in the same data directory.
         return "embedded" if any(self.root.glob("*/*.zst")) else None
 
     def write_mark(self, mark: str) -> None:
@@ -93,7 +93,8 @@ def make_durable_directory(path: Path) -> None:
     new = [directory for directory in (path, *path.parents) if not directory.exists()]
     path.mkdir(parents=True, exist_ok=True)
     for directory in new:
-        with contextlib.suppress(PermissionError):  # one may be open to writing but not to reading
+        # A directory may be writable but not readable, and then it cannot be synced.
+        with contextlib.suppress(PermissionError):
             _sync(directory.parent)
 
 
@@ -105,7 +106,7 @@ def _is_copy(stored: Path, staged: Path) -> bool:
 
 
 def _sync_all(paths: Sequence[Path]) -> None:
-    # Side by side, many syncs share one commit of the file system's journal.
+    # Syncs that run at the same time share one commit of the file system's journal.
     with ThreadPoolExecutor(_SYNCS_AT_ONCE) as threads:
         list((threads.map if len(paths) > 2 else map)(_sync, paths))
 

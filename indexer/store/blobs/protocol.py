@@ -16,7 +16,7 @@ MARK_NAME = "store-id"
 
 
 class MissingBlobError(DamagedError):
-    """Either it is lost, or `gc` has deleted it since its row was read."""
+    """A blob has been lost, or `gc` has deleted it since its row was read."""
 
 
 class StagedBlob(NamedTuple):
@@ -37,7 +37,8 @@ class ListedBlob(NamedTuple):
 class Blobs(Protocol):
     """Where blobs live. Calls block, and an instance is pickled to reach the workers."""
 
-    is_remote: ClassVar[bool]  # then no call is quick enough for an event loop
+    # If it is, every call is too slow to be made on the event loop.
+    is_remote: ClassVar[bool]
 
     def publish(self, staged: Sequence[StagedBlob]) -> None:
         """Makes each blob durable and visible, replacing a stored one whose bytes differ."""
@@ -46,18 +47,18 @@ class Blobs(Protocol):
         """The blob's compressed bytes. Raises MissingBlobError if there is no such blob."""
 
     def uncached(self) -> "Blobs":
-        """The same blobs, read from where they lie and from no copy."""
+        """The same blobs, read directly and not through the node's cache."""
 
     def has_all(self, digests: Iterable[str]) -> bool: ...
 
     def pages(self) -> Iterator[list[ListedBlob]]:
-        """Every blob, some at a time."""
+        """Lists all blobs, in pages."""
 
     def remove(self, digests: Iterable[str]) -> None:
-        """Only for `removal.py`, which knows when that is safe."""
+        """Call it only through `catalog/removal.py`, which makes sure that no row needs them."""
 
     def read_mark(self) -> str | None:
-        """Which catalog they belong to: see `pairing.py`."""
+        """The id of the catalog that the blobs belong to: see `maintenance/pairing.py`."""
 
     def write_mark(self, mark: str) -> None: ...
 
@@ -75,7 +76,8 @@ def stage(chunks: Iterable[Bytes], path: Path, level: int, threads: Executor | N
             writer.finish()
             return StagedBlob(path, digest.hexdigest(), size, file.tell())
     except BaseException:
-        path.unlink(missing_ok=True)  # it may have taken the room that the job's other files need
+        # On a full disk, the partial blob takes space that the job's other files need.
+        path.unlink(missing_ok=True)
         raise
 
 

@@ -25,7 +25,8 @@ from indexer.base.errors import DamagedError
 from indexer.base.lru import LruCache
 from indexer.base.source import Bytes, ByteSource, RangeReader
 
-# 2% larger than 1 MiB frames, and a typical DWARF unit fits in one or two.
+# Blobs are 2% larger with this size than with 1 MiB frames, but a typical DWARF unit can be read by
+# decompressing only one or two frames.
 FRAME_SIZE = 256 * 1024
 _LARGEST_FRAME = 16 << 20
 _FRAMES_PER_TASK = 4

@@ -41,7 +41,7 @@ class DerivedFile(ByteSource):
     def __init__(self, path: Path) -> None:
         self._path = path
         with path.open("rb") as file:
-            # A map holds a descriptor, which a small file is not worth.
+            # A small file is read whole, because a memory map would use up a file descriptor.
             is_small = os.fstat(file.fileno()).st_size <= _PAGE_SIZE
             whole = memoryview(
                 file.read() if is_small else mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
@@ -83,7 +83,7 @@ class DerivedFile(ByteSource):
 
 
 class DamagedCacheError(DamagedError):
-    """The damaged file is gone, so a second try rebuilds it."""
+    """A cache file was damaged. It has been removed, so a retry builds it again."""
 
 
 @dataclass(frozen=True)
@@ -123,7 +123,7 @@ class DerivedCache:
         return set(filter(self.has, keys))
 
     def put(self, key: str, chunks: Iterable[Bytes]) -> DerivedFile | None:
-        """None if the disk is full or read-only, which must not stop an answer."""
+        """Returns None if the disk is full or read-only. Callers then go on without the cache."""
         path = Path(self._path(key))
         try:
             with scratch_directory(self.scratch) as directory:
@@ -147,7 +147,8 @@ class DerivedCache:
         _remove_oldest(files, sum(size for _, size, _ in files) - self.budget)
 
     def release(self, amount: int) -> bool:
-        """Gives up about that many bytes, whatever the budget. False if no file could go."""
+        """Removes about `amount` bytes, whatever the budget. Returns False if nothing was
+        removed."""
         return _remove_oldest(self._list(), amount)
 
     def discard(self, prefixes: Iterable[str]) -> None:
@@ -164,7 +165,8 @@ class DerivedCache:
         files = []
         for directory in self.root.glob("[0-9a-f][0-9a-f]"):
             with contextlib.suppress(OSError), os.scandir(directory) as entries:
-                # Of any format version, but only ours: `cache` may have been there before.
+                # Files of older format versions count too. Other files are left alone, since the
+                # user may have had a directory named `cache` here already.
                 for entry in filter(lambda entry: _OWN_NAME.search(entry.name), entries):
                     with contextlib.suppress(OSError):
                         status = entry.stat()

@@ -61,7 +61,7 @@ class SharedCache(DerivedCache):
 
 
 def _name(key: str) -> str:
-    """A bucket is listed by directory, so the hash that starts a key is one."""
+    """The hash that starts a key becomes a directory, so that one build's tables can be listed."""
     return f"{_ROOT}/{key.replace('-', '/', 1)}.zst"
 
 

@@ -36,7 +36,7 @@ class Database(Reader, Protocol):
         """A number that changes with any process's write. Cheap enough for every request."""
 
     def is_current(self) -> bool:
-        """False while `generation` may be missing writes, as in an outage."""
+        """Returns False while `generation` may not reflect the latest writes, as in an outage."""
 
     async def now(self) -> float:
         """Unix time by a clock that all its users share."""
@@ -45,16 +45,20 @@ class Database(Reader, Protocol):
         """`fetch` for a query that reads a whole table. No lookup waits behind it."""
 
     def peek(self, query: str, *parameters: object) -> list[Any] | None:
-        """`fetch` for a lookup in an index, at once. None from a database that cannot do that."""
+        """Like `fetch`, but blocking, for a quick lookup in an index. Returns None if the database
+        cannot answer without waiting."""
 
     def transaction(
         self, *, changes_answers: bool = True
     ) -> AbstractAsyncContextManager[Transaction]:
-        """Only one is open at a time, among all processes. One that changes no answer to any
-        client need not change the generation."""
+        """Only one transaction is open at a time, among all processes.
+
+        Pass `changes_answers=False` for bookkeeping that no client can see. Such a write need not
+        change the generation, so servers may keep what they have cached.
+        """
 
     async def find_damage(self) -> list[str]:
-        """What is wrong with the database's own structure. It reads all of it."""
+        """Reads the whole database, and returns what is wrong with its structure."""
 
     async def close(self) -> None: ...
 

@@ -13,12 +13,12 @@ _MOST_ROWS = 1000
 _SUFFIX = re.compile(rb"(?:(?:\.\d+)*|\.ko(?:\.xz|\.zst|\.gz)?)(?:\.debug|\.dbg)?")
 _KERNEL_SUFFIX = re.compile(rb"-\d.*")
 _HEX = re.compile(r"(0[xX])?[0-9a-fA-F]+")
-_ID_START = re.compile(r"[A-Za-z0-9_/-]{2,}")  # of a Go id too
+_ID_START = re.compile(r"[A-Za-z0-9_/-]{2,}")  # also matches the start of a Go build id
 _SELECT = f"SELECT f.build_id, {ORIGIN_COLUMNS} FROM origins o JOIN files f ON f.id = o.file"
 
 
 async def builds_named(database: Reader, path: str) -> list[tuple[str, FileOrigin]]:
-    """Each build-id with an origin of that name, the newest first."""
+    """Finds the builds that have a file with the base name of `path`, the newest first."""
     name = os.path.basename(os.fsencode(path))
     found = []
     # The kernel spells a module's dashes as underscores.
@@ -45,8 +45,12 @@ async def builds_named(database: Reader, path: str) -> list[tuple[str, FileOrigi
 async def builds_starting(
     database: Reader, word: str, most_rows: int
 ) -> tuple[list[tuple[str, FileOrigin]], list[tuple[str, FileOrigin]], bool]:
-    """Builds whose id starts with `word`; those whose file or package starts with its last part,
-    by name and then the newest first; and whether those are all. Each query walks one index."""
+    """Searches for builds by the start of an id or a name. Each query walks one index.
+
+    Returns the builds whose id starts with `word`; those whose file or package name starts with the
+    base name of `word`, ordered by name and then the newest first; and whether both lists are
+    complete.
+    """
     by_id = []
     if _ID_START.fullmatch(word):
         start = word.lower().removeprefix("0x") if _HEX.fullmatch(word) else word

@@ -60,7 +60,7 @@ class Catalog:
         return self.database.peek(query, key, key) == []
 
     async def files_for(self, keys: Collection[str]) -> dict[str, list[StoredFile]]:
-        """The files under each build-id or alias that has any, first seen first."""
+        """For each of these build-ids or aliases that is known, its files, the oldest first."""
         found = defaultdict(list)
         for marks, batch in in_batches(keys):
             rows = await self.database.fetch(
@@ -103,7 +103,7 @@ class Catalog:
         return [_stored_file(row) for row in rows]
 
     async def builds_needing(self, keys: Collection[str]) -> set[str]:
-        """Those whose DWARF refers to a dwz or DWO file by one of these build-ids or aliases."""
+        """The builds whose DWARF refers to a dwz or DWO file by one of these keys."""
         rows = await fetch_in(
             self.database,
             "SELECT f.build_id FROM needs n JOIN files f ON f.id = n.file"
@@ -137,7 +137,8 @@ class Catalog:
         return new
 
     async def conflicts(self, build_ids: Collection[str] | None = None) -> list[str]:
-        """The build-ids, of these or of all, that files with different code claim."""
+        """The build-ids that are claimed by files with different code. With None, all are
+        checked."""
         if build_ids is None:
             rows = await self.database.fetch_long(_CONFLICTS.format("IS NOT NULL"))
         else:

@@ -1,4 +1,4 @@
-"""The catalog's record of builds whose jobs have ended workers."""
+"""The quarantine: builds whose jobs keep killing workers are refused for a while."""
 
 import time
 
@@ -17,12 +17,13 @@ _SELECT = (
 class QuarantinedBuild(msgspec.Struct, frozen=True):
     build_id: str | None
     deaths: int
-    cause: str  # of the last
+    cause: str  # of the latest death
     until: int
 
 
 def _key(manifest: Manifest, limits: Limits) -> str:
-    """Other files, or more time or memory, deserve another try."""
+    """The key covers the build's files and the limits, so that changing either ends a
+    quarantine."""
     return hash_key(manifest.revision, limits.decode_timeout, limits.max_worker_memory)
 
 

@@ -1,4 +1,4 @@
-"""The rows of the catalog."""
+"""The rows of the catalog, as the rest of the code sees them."""
 
 import msgspec
 
@@ -15,7 +15,7 @@ class StoredFile(msgspec.Struct, frozen=True):
     stored_size: int
     trust: int
     facts: FileFacts
-    origin: FileOrigin  # read back, it is the first of the file's origins
+    origin: FileOrigin  # when it is read from the catalog, the first place where it was found
 
 
 class StoredSource(msgspec.Struct, frozen=True):
@@ -44,7 +44,8 @@ class StoredSource(msgspec.Struct, frozen=True):
 
 class Offer(msgspec.Struct, frozen=True):
     source: StoredSource
-    # It came with a build, from that build's tree. Another build may have had another text there.
+    # True if the source came in one archive with a build, from that build's tree. It then serves no
+    # other build unless an MD5 matches, since that build may have had another text at the path.
     is_private: bool
 
 

@@ -1,9 +1,11 @@
-"""Keeps `gc` from removing a blob that another process is about to give a row.
+"""Keeps `gc` from removing a blob for which another process is about to add a row.
 
-On one machine, both sides look at the blobs while they hold the catalog's lock. Across machines
-that will not do: a lock can be lost while a request to the bucket is on its way, and nobody should
-hold it for thousands of requests. There `gc` first commits a notice for each blob, which lasts
-until its removal is over. A writer checks its blobs, then that no notice lasted into that check.
+On one machine, both look at the blobs only while they hold the catalog's lock. That does not work
+across machines: a process can lose the lock while its request to the bucket is still on its way,
+and thousands of requests would hold the lock for too long.
+
+There, `gc` first commits a notice for each blob, which lasts until the removal is over. A writer
+checks that its blobs exist, and then, in its transaction, that none had a notice during that check.
 """
 
 import asyncio
@@ -17,7 +19,8 @@ from indexer.store.blobs.protocol import Blobs
 from indexer.store.catalog.database import Database, Reader, Transaction, fetch_in
 from indexer.store.catalog.retention import count_references
 
-# A notice outlasts a `gc` that dies. A removal starts in time or never, and times out before it.
+# The notice of a `gc` that dies expires after _NOTICE_SECONDS. A removal must start within
+# _SECONDS_TO_START, so that its requests have ended or timed out before the notice expires.
 _NOTICE_SECONDS = 120
 _SECONDS_TO_START = 30
 _SECONDS_KEPT = 86400
@@ -25,7 +28,7 @@ _POLL_SECONDS = 0.25
 
 
 class SweptError(StoreError):
-    """A blob was collected between its writing and its row's. Writing it again will do."""
+    """`gc` removed a blob after it was written and before its row was. Write it again and retry."""
 
     def __init__(self, message: str = "a file was collected while it was being stored") -> None:
         super().__init__(message)
@@ -53,7 +56,7 @@ async def referring_to(
 
 
 async def remove_unused(database: Database, blobs: Blobs, digests: Collection[str]) -> set[str]:
-    """Removes those of a batch that no row names, and returns them."""
+    """Removes the blobs that no row refers to, and returns their digests."""
     if _needs_notices(database, blobs):
         return await _remove_with_notice(database, blobs, digests)
     async with database.transaction() as transaction:
@@ -76,7 +79,7 @@ async def _remove_with_notice(
     async with database.transaction(changes_answers=False) as transaction:
         await transaction.fetch("DELETE FROM removals WHERE ends_at < ?", now - _SECONDS_KEPT)
         unused = set(digests) - (await count_references(transaction, digests)).keys()
-        unused -= await _noticed(transaction, unused, now)  # another `gc` is at them
+        unused -= await _noticed(transaction, unused, now)  # another `gc` is removing these
         await _give_notice(transaction, unused, now + _NOTICE_SECONDS)
 
     def remove() -> None:

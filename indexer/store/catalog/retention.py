@@ -21,7 +21,7 @@ class RetentionUnit:
     files: dict[str, int]  # stored sizes, by digest
     keys: frozenset[str]  # the build-id and the aliases
     needs: frozenset[str]
-    needed_by: frozenset[str]  # the names of other units
+    needed_by: frozenset[str]  # the names of the other units that need this one
     used_at: int
     is_pinned: bool
     has_code: bool  # a build with code or symbols, as opposed to a dwz or DWO file
@@ -40,7 +40,7 @@ class UnusedOffer:
 
 
 async def names_by_use(reader: Reader) -> list[tuple[int, str]]:
-    """Every unit, with a time that is not later than its last use."""
+    """The name of every unit, with a lower bound on the time of its last use."""
     rows = await reader.fetch(
         f"SELECT max(f.added_at), coalesce(max(u.used_at), 0), {_NAME} FROM files f"
         f" LEFT JOIN uses u ON u.build_id = f.build_id GROUP BY {_NAME}"
@@ -49,7 +49,7 @@ async def names_by_use(reader: Reader) -> list[tuple[int, str]]:
 
 
 async def names_under(reader: Reader, keys: Collection[str]) -> list[str]:
-    """The units that these build-ids or aliases lead to."""
+    """The names of the units that these build-ids or aliases lead to."""
     rows = await fetch_in(reader, "SELECT build_id FROM files WHERE build_id IN ({})", keys)
     rows += await fetch_in(
         reader,
@@ -91,7 +91,7 @@ async def find_unit(reader: Reader, name: str) -> RetentionUnit | None:
 
 
 async def linked_sources(reader: Reader, unit: RetentionUnit) -> list[tuple[str, int, bytes]]:
-    """Digest, stored size and package of each."""
+    """The digest, stored size and package of each source that is linked to the unit's files."""
     return await fetch_in(
         reader,
         "SELECT s.digest, s.stored_size, s.path FROM sources s JOIN files f ON f.id = s.file"
@@ -106,7 +106,7 @@ async def count_links(reader: Reader, packages: Collection[bytes]) -> dict[bytes
 
 
 async def offered_sources(reader: Reader, packages: Collection[bytes]) -> list[tuple[str, int]]:
-    """Digest and stored size of each."""
+    """The digest and stored size of each source that these packages offer."""
     query = "SELECT digest, stored_size FROM offered_sources WHERE path IN ({})"
     return await fetch_in(reader, query, packages)
 
@@ -122,7 +122,7 @@ async def unlinked_offers(reader: Reader, path: bytes | None = None) -> list[Unu
 
 
 async def count_references(reader: Reader, digests: Collection[str]) -> Counter[str]:
-    """How many rows name each blob. One that none names is left out."""
+    """Counts the rows that refer to each blob. A blob with no row is left out."""
     counts: Counter[str] = Counter()
     for table in _BLOB_TABLES:
         query = f"SELECT digest, count(*) FROM {table} WHERE digest IN ({{}}) GROUP BY digest"
@@ -131,7 +131,7 @@ async def count_references(reader: Reader, digests: Collection[str]) -> Counter[
 
 
 async def stored_size(reader: Reader) -> int:
-    """Of all the blobs that have a row, each counted once."""
+    """The total size of the blobs that have a row, each counted once."""
     rows = " UNION ALL ".join(f"SELECT digest, stored_size FROM {table}" for table in _BLOB_TABLES)
     [(size,)] = await reader.fetch(
         "SELECT coalesce(sum(size), 0) FROM"

@@ -25,7 +25,7 @@ _roles = msgspec.json.Decoder(_Roles)
 
 
 class FoundFile(NamedTuple):
-    """One place at which a scan or an upload found a file."""
+    """One origin of a scanned or uploaded file. `number` rises in the order of their arrival."""
 
     number: int
     path: str
@@ -39,7 +39,7 @@ class FoundFile(NamedTuple):
 
 
 async def of_build(database: Reader, build_id: str) -> AsyncIterator[list[FoundFile]]:
-    yield _sightings(await database.fetch(f"{_SELECT} AND f.build_id = ?", build_id))
+    yield _found_files(await database.fetch(f"{_SELECT} AND f.build_id = ?", build_id))
 
 
 async def named(database: Reader, start: str, *, exact: bool) -> AsyncIterator[list[FoundFile]]:
@@ -54,7 +54,7 @@ async def named(database: Reader, start: str, *, exact: bool) -> AsyncIterator[l
             *after,
             beyond,
         ):
-            yield _sightings(rows)
+            yield _found_files(rows)
             after = (rows[-1][place], rows[-1][0])
 
 
@@ -66,7 +66,7 @@ async def newest_number(database: Reader) -> int:
 async def since(database: Reader, number: int) -> AsyncIterator[list[FoundFile]]:
     query = f"{_SELECT} AND o.id > ? ORDER BY o.id LIMIT {_PAGE}"
     while rows := await database.fetch(query, number):
-        yield _sightings(rows)
+        yield _found_files(rows)
         number = rows[-1][0]
 
 
@@ -82,7 +82,7 @@ async def visited_names(database: Reader) -> AsyncIterator[list[str]]:
         after = rows[-1]
 
 
-def _sightings(rows: list[Any]) -> list[FoundFile]:
+def _found_files(rows: list[Any]) -> list[FoundFile]:
     return [
         FoundFile(number, os.fsdecode(path), os.fsdecode(member), build_id, facts)
         for number, path, member, build_id, facts in rows

@@ -59,7 +59,8 @@ class SourceCatalog:
         await self.link_all({dwarf_digest: sources})
 
     async def link_all(self, found: Mapping[str, Sequence[StoredSource]]) -> None:
-        """By the DWARF file's digest. Only a more trusted source replaces a linked one."""
+        """Links sources to DWARF files, which are given by digest. A source that is already linked
+        is replaced only by a more trusted one."""
         links = [(source, digest) for digest, sources in found.items() for source in sources]
         links = [link for link in links if link[0].has_usable_name]
         if not links:
@@ -77,7 +78,7 @@ class SourceCatalog:
             )
 
     async def awaiting(self, root: str) -> list[Awaiting]:
-        """Of the files found at or below `root`."""
+        """The DWARF files at or below `root` whose sources no scan has looked for yet."""
         rows = await self._database.fetch(
             f"SELECT f.build_id, f.digest, {ORIGIN_COLUMNS} FROM files f CROSS JOIN origins o"
             f" WHERE f.awaits_sources = 1 AND o.file = f.id AND {at_or_below('o.path')}",

@@ -11,7 +11,7 @@ import msgspec
 from indexer.base.errors import UnavailableError
 from indexer.store.catalog.database import Database
 
-# Lets secret scanners, and people, recognise one that has leaked.
+# The prefix lets secret scanners, and people, recognise a token that has leaked.
 _PREFIX = "sym_"
 
 
@@ -61,7 +61,8 @@ class Tokens:
         return list(self._by_hash.values())
 
     async def find(self, secret: str) -> Token | None:
-        """In an outage the tokens that were known still work, and any other raises."""
+        """While the database is unreachable, known tokens still work and any other raises an
+        error."""
         hashed = _hash(secret)
         if self._database.is_current() or hashed not in self._by_hash:
             try:

@@ -1,4 +1,4 @@
-"""Which files an uploader can spare itself sending."""
+"""Tells an uploader which files the store lacks, so that it need not send the others."""
 
 import time
 from collections.abc import Collection, Sequence
@@ -6,14 +6,16 @@ from collections.abc import Collection, Sequence
 from indexer.store.catalog.database import Database, Transaction, in_batches
 from indexer.store.catalog.origins import Trust
 
-# Followed by a digest, it names a row of `properties`.
+# A row of `properties` with this prefix and a digest marks a damaged file that should be sent
+# again.
 _WANTED = "wanted_again:"
 
 
 async def missing_digests(database: Database, digests: Sequence[str]) -> list[str]:
-    """A copy from an upstream server does not count: uploading it raises its trust.
+    """Returns the digests that the uploader should send.
 
-    The uploader takes the others as delivered, so for retention they arrive now.
+    A file that came from an upstream server counts as missing, because uploading it raises its
+    trust. The uploader regards the other files as delivered, so for retention they are added now.
     """
     stored = set()
     for marks, batch in in_batches(digests):

@@ -27,7 +27,8 @@ async def in_directories(database: Database, directories: Collection[str]) -> di
 
 
 async def fingerprints_in(database: Database, directories: Collection[str]) -> dict[str, str]:
-    """`in_directories` at a third of the cost: "" for a file that failed or is to be retried."""
+    """Like `in_directories`, but only the fingerprints, which takes a third of the time. The
+    fingerprint is "" for a file that failed or is to be retried."""
     rows = await fetch_in(
         database,
         "SELECT directory, name, CASE WHEN error IS NULL AND retry = 0 THEN fingerprint"
@@ -47,7 +48,7 @@ async def directories_under(database: Database, root: str) -> set[str]:
 
 
 async def forget(database: Database, paths: Collection[str]) -> None:
-    """The next scan reads these paths again. What came from them stays."""
+    """Makes the next scan read these paths again. The files that came from them stay stored."""
     if paths:
         async with database.transaction() as transaction:
             await transaction.execute_many(

@@ -1,8 +1,9 @@
-"""Shares out work among the processes that set out to do the same.
+"""Divides work among processes that have set out to do the same, such as scanning one tree.
 
-Each finds the work for itself, and names each piece as the others do. It takes a lease on a piece
-when it has a worker free, and renews it while it works. It waits for the pieces that others hold,
-and takes over those whose lease runs out. Doing a piece twice must be harmless.
+Each process lists the work by itself, and all give a piece the same name. A process takes a lease
+on a piece when it has a free worker, and renews the lease while it works. It waits for the pieces
+that others have leased, and takes over any whose lease expires. A piece may therefore be done
+twice, which must be harmless.
 """
 
 import asyncio
@@ -21,7 +22,7 @@ _SECONDS_KEPT = 86400
 
 
 class WorkQueue:
-    """This one is for a process that works alone."""
+    """The base class is for a process that works alone: it does every piece itself."""
 
     async def share(
         self, pieces: Mapping[str, Piece], work: Callable[[list[Piece]], Awaitable[None]]
@@ -57,16 +58,19 @@ class _LeasedQueue(WorkQueue):
     async def keep_renewed(self) -> None:
         while True:
             await asyncio.sleep(self._lease_time / 3)
-            with contextlib.suppress(StoreError):  # the work itself will meet it too
+            # the work will run into the same error, and report it
+            with contextlib.suppress(StoreError):
                 await self._hold_for(self._lease_time)
 
     async def leave(self) -> None:
-        """Gives up what is unfinished, which would otherwise wait for its lease to run out."""
+        """Releases the unfinished pieces, so that others need not wait for their leases to
+        expire."""
         with contextlib.suppress(StoreError):
             await self._hold_for(0)
 
     async def _claim(self, names: Collection[str]) -> tuple[list[str], list[str], list[str]]:
-        """Those that are now ours, those that others hold, and those that others have finished."""
+        """Leases the free pieces. Returns them, those leased by others, and those others
+        finished."""
         now = await self._database.now()
         leased, finished = [], []
         async with self._database.transaction(changes_answers=False) as transaction:
@@ -107,7 +111,7 @@ class _LeasedQueue(WorkQueue):
 async def open_queue(
     database: Database, lease_time: float, at_once: int
 ) -> AsyncIterator[WorkQueue]:
-    """For one pass, which works on up to `at_once` calls of `share` at a time."""
+    """Opens the queue for one pass, in which up to `at_once` calls of `share` work at a time."""
     if not database.is_shared:
         yield WorkQueue()
         return

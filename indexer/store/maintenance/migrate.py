@@ -33,7 +33,7 @@ class Migration(msgspec.Struct):
     blobs_copied: int = 0
     bytes_copied: int = 0
     files_verified: int = 0
-    files_left: int = 0  # which came into the source meanwhile
+    files_left: int = 0  # files that arrived in the source too late to be copied
     tokens_differing: list[str] = []
     damaged: list[Damage] = []
     catalog_problems: list[str] = []
@@ -68,7 +68,8 @@ class _Copier:
         self._pool = pool
 
     async def copy_all(self, on_progress: Callable[[int], None]) -> None:
-        # First, since a visit stops a scan from reading a file: its builds must be sure to follow.
+        # A visit tells a scan not to read a file. Visits are copied first, so that every file that
+        # a copied visit stands for is among those copied next.
         await self._copy_table("visits")
         async for page in copying.pages(self._from, "files"):
             await self._copy_page(page)
@@ -78,7 +79,8 @@ class _Copier:
         await facts.write_bookmark(self._to, facts.Bookmark())
         for table in ("offered_sources", "uses", "pins"):
             await self._copy_table(table)
-        # Only once: a later run must not bring back one that was revoked in the new store.
+        # Tokens are copied only once, so that a later run cannot bring back one that has been
+        # revoked in the new store.
         if not await properties.read(self._to, _HAS_MIGRATED):
             await self._copy_table("tokens")
             await properties.write(self._to, _HAS_MIGRATED, "yes")
@@ -102,8 +104,9 @@ class _Copier:
                     return await copying.insert(transaction, page, gone)
 
     async def _copy_blobs(self, digests: Collection[str]) -> tuple[set[str], set[str]]:
-        """Those that the target now has, and those that `gc` has taken from the source. The others
-        are damaged. They get their rows, so that `verify` names their builds."""
+        """Returns the digests that the target now has, and those that `gc` has deleted from the
+        source. Any others are damaged. Their rows are still copied, so that `verify` can name their
+        builds."""
 
         def copy(digest: str) -> int | None:
             with contextlib.suppress(DamagedError):

@@ -1,6 +1,7 @@
-"""Makes sure that a catalog and its blobs belong together, where they are named apart.
+"""Checks that a catalog and its blobs belong together, when the settings name them separately.
 
-With another's blobs, every build would seem damaged, and `gc` would take the blobs for strays.
+With the blobs of another store, every build would seem damaged, and `gc` would delete the blobs
+because they have no rows.
 """
 
 import asyncio
@@ -16,14 +17,16 @@ _PROPERTY = "store_id"
 
 
 async def check_unpaired(database: Database) -> None:
-    """For an embedded catalog that is opened with the directory beside it."""
+    """Refuses a SQLite catalog whose blobs are in a bucket, when it is opened without --blobs."""
     if await properties.read(database, _PROPERTY):
         raise StoreError("this store keeps its files in a bucket: give --blobs")
 
 
 async def pair(database: Database, blobs: Blobs, place: str) -> None:
-    """Marks both if both are new. Any number of nodes may do that at once."""
-    # In this order: a node writes the property, then the mark, and only then any file.
+    """Writes one id into a new catalog and its blobs, or checks that their ids match. Any number of
+    nodes may do this at once."""
+    # A node writes the catalog's id, then the blobs' mark, and only then any file. Reading in the
+    # opposite order therefore never finds a file without a mark in a sound store.
     has_files = await has_any_file(database)
     mark = await asyncio.to_thread(blobs.read_mark)
     if mark is None and has_files:

@@ -26,7 +26,7 @@ _SECOND_LOOKS = 10
 
 
 class Damage(msgspec.Struct):
-    """One for each build that a damaged file affects."""
+    """A damaged file. It is listed once for each build that it affects."""
 
     build_id: str | None
     digest: str
@@ -44,13 +44,14 @@ class Verification(msgspec.Struct):
 
 class _Victim(NamedTuple):
     build_id: str | None
-    role: str  # of the damaged file in that build, as the start of a message
-    carrier: str | None  # the ELF file that brings the damaged one when it is stored again
+    role: str  # the damaged file's role in that build, as the start of a message
+    carrier: str | None  # the ELF file to upload again in order to repair the damage
     paths: list[str]
 
 
 async def verify(store: Store, threads: int, on_progress: Callable[[int], None]) -> Verification:
-    """Also makes the next scan or upload take a damaged file's original again, which heals it."""
+    """Checks the store. It also marks each damaged file, so that the next scan or upload stores the
+    original again and so repairs it."""
     result = Verification(catalog_problems=await store.catalog.database.find_damage())
     victims: list[_Victim] = []
     try:
@@ -67,7 +68,8 @@ async def verify(store: Store, threads: int, on_progress: Callable[[int], None])
                 result.files += 1
                 result.bytes += file.size
                 on_progress(file.size)
-        if victims and not result.catalog_problems:  # writing to a damaged one may do more harm
+        # Nothing is written to a damaged catalog, since that could damage it further.
+        if victims and not result.catalog_problems:
             await visits.forget(store.catalog.database, {path for v in victims for path in v.paths})
             await want_again(store.catalog.database, {v.carrier for v in victims if v.carrier})
     except UnavailableError:
@@ -95,8 +97,8 @@ async def _check_all(store: Store, threads: int) -> AsyncIterator[tuple[Stored, 
 
 
 async def _confirm(store: Store, digest: str, error: StoreError | None) -> StoreError | None:
-    """A blob may be missing only because `gc` took it, and may since have been stored again. In a
-    bucket, either may also happen while it is read."""
+    """Checks a missing or replaced blob again. `gc` may have deleted it, even in the middle of a
+    read, and a scan may have stored it again since. Neither is damage."""
     blobs = store.storage.blobs.uncached()
     for _ in range(_SECOND_LOOKS):
         if not isinstance(error, MissingBlobError | DamagedCacheError):
@@ -134,7 +136,7 @@ async def _victims_of(store: Store, file: Stored) -> list[_Victim]:
 
 
 def check_blob(blobs: Blobs, digest: str) -> StoreError | None:
-    """What is wrong with it, if anything."""
+    """Reads the whole blob, and returns what is wrong with it, or None."""
     actual = hashlib.sha256()
     try:
         content = open_content(blobs, digest)

@@ -47,7 +47,7 @@ class UploadSummary(msgspec.Struct):
 
 
 class UploadBatch:
-    """One run. With a `tree`, the sources that it can find go along."""
+    """One run of `symserver upload`. If `tree` is given, the sources found in it are sent too."""
 
     def __init__(
         self,
@@ -110,7 +110,7 @@ class UploadBatch:
                     self._outage = error
                 self._fail(path, str(error))
 
-        # Unlike an executor's, its threads do not hold up the exit after Ctrl-C.
+        # Unlike those of a ThreadPoolExecutor, these threads do not delay the exit after Ctrl-C.
         with ThreadPool(_AT_A_TIME) as threads:
             threads.starmap(attempt, jobs, chunksize=1)
 
@@ -123,9 +123,12 @@ class UploadBatch:
         finally:
             self._progress.advance(_READING, size)
         if was_named and file.has_source_text and not file.digests:
-            file.must_send = True  # a tarball that merely lies in a tree may be anybody's
+            # An archive with only sources is sent if the user named it, but not if it merely lies
+            # in a tree, where it may be unrelated.
+            file.must_send = True
         if not file.is_wanted:
-            if was_named and not is_archive_name(path):  # `*.deb` also names the documentation
+            # A named package without ELF files is no error: `*.deb` also matches documentation.
+            if was_named and not is_archive_name(path):
                 raise Error("it holds no ELF file with a build-id")
             return
         with self._counting:
@@ -151,11 +154,13 @@ class UploadBatch:
                 self._send(file, file.name, content)
 
     def _send_with_sources(self, file: Survey, is_stored: bool) -> bool:
-        """False if it has no sources that the server lacks."""
+        """Sends the file with its sources. Returns False, and sends nothing, if it has no sources
+        that the server lacks."""
         facts = file.facts
         if self._tree is None or facts is None or not facts.has_dwarf or not facts.build_id:
             return False
-        # Directories' names may lie in the dwz file. It is sought only among the given files.
+        # The names of source directories may be in the dwz file, which is looked for only among the
+        # files of this run.
         dwz = [self._path_by_id.get(key) for key in facts.needs if not key.startswith(DWO_PREFIX)]
         bundle = Bundle([file.path, *filter(None, dwz)], self._tree, self._limits)
         if not (count := bundle.count_sources()):

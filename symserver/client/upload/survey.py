@@ -6,7 +6,6 @@ import stat
 import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import BinaryIO
 
 from indexer.base.errors import Error, MalformedError
 from indexer.base.limits import Limits
@@ -26,9 +25,11 @@ class Survey:
     path: str
     name: str  # to upload it under
     size: int = 0
-    digests: list[str] = field(default_factory=list)  # of its files, as the server would hold them
+    # The SHA-256 of each file in it that the server would store.
+    digests: list[str] = field(default_factory=list)
     facts: FileFacts | None = None  # of a loose ELF file, if they were asked for
-    # It has sources or broken members, for which no digest can vouch.
+    # True if it has sources or broken members. The digests do not cover those, so the file is sent
+    # even if the server has every digest.
     must_send: bool = False
     has_source_text: bool = False  # anywhere in the archive
 
@@ -49,17 +50,12 @@ def survey(path: str, limits: Limits, with_facts: bool) -> Survey:
         if not file.peek(len(MAGIC)).startswith(MAGIC):
             scratch = Path(tempfile.gettempdir())
             unpack(file, name, _Members(found), limits=limits, scratch=scratch, threads=1)
-        elif _has_identity(file):
-            found.digests.append(hashlib.file_digest(file, "sha256").hexdigest())
-            if with_facts:
-                with open_elf(path) as elf:
-                    found.facts = examine_elf(elf, limits)
+            return found
+        with open_elf(file.fileno()) as elf:
+            if has_identity(elf):
+                found.digests.append(hashlib.file_digest(file, "sha256").hexdigest())
+                found.facts = examine_elf(elf, limits) if with_facts else None
     return found
-
-
-def _has_identity(file: BinaryIO) -> bool:
-    with open_elf(file.fileno()) as elf:
-        return has_identity(elf)
 
 
 class _Members:
@@ -70,13 +66,14 @@ class _Members:
         name = member.path[-1] if member.path else self._found.name
         digest = hashlib.sha256()
         if member.head.startswith(MAGIC):
-            with tempfile.TemporaryFile() as copy:  # an ELF file cannot be read front to back
+            with tempfile.TemporaryFile() as copy:  # parsing ELF needs random access
                 for chunk in member.chunks:
                     digest.update(chunk)
                     copy.write(chunk)
                 copy.flush()
-                if _has_identity(copy):
-                    self._found.digests.append(digest.hexdigest())
+                with open_elf(copy.fileno()) as elf:
+                    if has_identity(elf):
+                        self._found.digests.append(digest.hexdigest())
         elif kallsyms_id(name):
             for chunk in member.chunks:
                 digest.update(chunk)

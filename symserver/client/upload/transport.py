@@ -27,7 +27,7 @@ _CHUNK_SIZE = 1 << 20
 
 
 class _FileBody:
-    """Starts afresh each time it is iterated, so that a repeated request sends the whole file."""
+    """A file as a request's body. Each iteration starts over, so that a retry sends all of it."""
 
     def __init__(self, file: BinaryIO, on_progress: Callable[[float], None]) -> None:
         self.size = os.fstat(file.fileno()).st_size
@@ -39,7 +39,8 @@ class _FileBody:
         while offset < self.size:
             try:
                 chunk = os.pread(self._file.fileno(), min(_CHUNK_SIZE, self.size - offset), offset)
-            except OSError as error:  # it would be taken for a fault of the network
+            # An OSError from here would be mistaken for a network error, and retried.
+            except OSError as error:
                 raise Error(os_cause(error)) from error
             if not chunk:
                 raise Error("the file shrank while it was sent")
@@ -49,7 +50,8 @@ class _FileBody:
 
 
 class Transport:
-    """Threads may share it. ServerError means that no other request would fare better."""
+    """Threads may share a transport. A ServerError means that every other request would fail
+    too."""
 
     def __init__(
         self,
@@ -69,7 +71,8 @@ class Transport:
         self._uploads.close()
 
     def missing(self, digests: Sequence[str]) -> set[str]:
-        """With no digests it still asks, which tries the server and the token."""
+        """Returns the digests that the server lacks. With none it still sends a request, which
+        checks the server and the token."""
         missing: set[str] = set()
         for start in range(0, len(digests) or 1, MOST_DIGESTS):
             body = msgspec.json.encode(MissingQuery(list(digests[start : start + MOST_DIGESTS])))
@@ -84,7 +87,8 @@ class Transport:
     def put(self, name: str, file: BinaryIO, on_progress: Callable[[float], None]) -> Uploaded:
         """`on_progress` hears which fraction of the file has been sent."""
         body = _FileBody(file, on_progress)
-        # The server would hang up in the middle, which looks like a passing failure.
+        # The size is checked here, because the server would close the connection in the middle of
+        # the body, which looks like a failure worth retrying.
         if (limit := self._max_upload_size) is not None and body.size > limit:
             raise RequestError(f"larger than the server's max_upload_size, {limit} bytes")
         path = "/upload/" + quote(printable(name)[-LONGEST_NAME:], safe="")

@@ -70,7 +70,8 @@ async def metadata(request: web.Request) -> web.Response:
 
 
 async def _search(database: Reader, key: str, value: str, results: list[object]) -> bool:
-    """Adds to `results` as it goes, so that a search which runs out of time leaves them some."""
+    """Returns whether the search was complete. Matches are added to `results` as they are found, so
+    that the caller has some even if time runs out."""
     pages: AsyncIterator[list[search.FoundFile]]
     matches = _glob_matcher(value) if key == "glob" else bool
     if key == "buildid":
@@ -104,7 +105,7 @@ def _glob_matcher(glob: str) -> Callable[[str], bool]:
 
 
 def _as_fnmatch(found: re.Match[str]) -> str:
-    """Python's patterns have no backslash, and only one way to negate a set."""
+    """Rewrites `\\x` and `[^`, which shell patterns have and Python's fnmatch does not."""
     if found[1] is None:
         return "[!"
     return f"[{found[1]}]" if found[1] in "*?[" else found[1]

@@ -67,7 +67,8 @@ async def upload(request: web.Request) -> web.Response:
 async def _take_in(request: web.Request, name: str) -> Ingested:
     service = request.app[SERVICE]
     _check_name(name)
-    # The place is taken first: to refuse an upload after its body would waste gigabytes.
+    # The request is admitted before its body is read, because refusing it afterwards could waste an
+    # upload of gigabytes.
     with admitted(request):
         async with spooled_body(request) as path:
             file = SpooledFile(path, OriginKind.UPLOAD, name)

@@ -28,7 +28,11 @@ def numbered(query: str) -> str:
 
 
 def parameter(value: object) -> object:
-    """Bytes are always paths. A very long one loses its middle, but stays unlike any other."""
+    """Makes a value fit PostgreSQL, which has no NUL in text and limits the size of index entries.
+
+    Bytes are always paths. The middle of a very long one is replaced by a hash of the whole, so
+    that different paths stay different.
+    """
     if isinstance(value, str):
         return value.replace("\0", "\\x00")
     if isinstance(value, bytes) and len(value) > LONGEST_PATH:

@@ -26,7 +26,7 @@ _CONNECTIONS = 8  # and one that polls
 _POLL_SECONDS = 0.25
 _CURRENT_SECONDS = 1.5
 _SILENCE_SECONDS = 5
-_IDLE_SECONDS = 60  # firewalls forget a quiet connection without a word
+_IDLE_SECONDS = 60  # firewalls silently drop connections that stay idle for long
 _LONGEST_QUERY_SECONDS = 1800
 _CREATION_LOCK = int.from_bytes(b"SYMS", "big")
 # A writer whose machine dies must not keep the others out for long.
@@ -35,7 +35,7 @@ _BEGIN = (
     " SET LOCAL idle_in_transaction_session_timeout = '30s'"
 )
 _FAILURES = (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError, OSError)
-# The classes of SQLSTATE that say nothing about the query: connection, resources, shutdown.
+# The classes of SQLSTATE for errors that may pass, such as a lost connection or a shutdown.
 _PASSING = ("08", "25", "53", "55", "57")
 
 log = logging.getLogger(__name__)
@@ -118,7 +118,7 @@ class PostgresDatabase:
             self._generation += changes_answers
 
     async def find_damage(self) -> list[str]:
-        return []  # the server enforces the references, and checksums are its operator's choice
+        return []  # PostgreSQL enforces references itself, and checks pages if so configured
 
     async def close(self) -> None:
         if self._poller is not None:
@@ -131,8 +131,8 @@ class PostgresDatabase:
 
     @contextlib.asynccontextmanager
     async def _connection(self) -> AsyncIterator[Connection]:
-        """After any exception it is dropped, which also ends its transaction. asyncpg's own pool
-        would first wait for the server, which may be the one that hangs."""
+        """Lends a connection. After any exception the connection is dropped, which also ends its
+        transaction. asyncpg's own pool would first wait for the server, which may be hanging."""
         async with self._room:
             if self._outage is not None:
                 raise UnavailableError(self._outage)
@@ -181,7 +181,8 @@ class PostgresDatabase:
                 await self._watch()
             except (StoreError, *_FAILURES) as error:
                 outage = str(error if isinstance(error, StoreError) else self._store_error(error))
-            # One lost connection is no outage yet.
+            # A single lost connection is not an outage: that begins when polls have failed for a
+            # while.
             if self._outage is None and not self.is_current():
                 log.warning("%s", outage)
                 self._outage = outage

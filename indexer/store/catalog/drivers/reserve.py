@@ -17,13 +17,13 @@ class Reserve:
     path: Path
 
     def refill(self) -> None:
-        """Does nothing where there is no room."""
+        """Grows the reserve to its full size, unless the disk is full."""
         with contextlib.suppress(OSError), self.path.open("ab") as file:
             if (size := file.tell()) < RESERVE_SIZE:
                 os.posix_fallocate(file.fileno(), size, RESERVE_SIZE - size)
 
     def release(self, amount: int = RESERVE_SIZE) -> bool:
-        """False if nothing was left."""
+        """Frees up to `amount` bytes of the reserve. Returns False if it was already empty."""
         try:
             size = self.path.stat().st_size
             os.truncate(self.path, max(size - amount, 0))

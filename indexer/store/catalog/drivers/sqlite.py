@@ -18,9 +18,10 @@ from indexer.store.catalog.schema import MIGRATIONS
 _APPLICATION_ID = int.from_bytes(b"SYMS", "big")
 # Writers queue behind one another. No transaction lasts more than a moment.
 _BUSY_SECONDS = 60
-# The log grows for as long as a reader, such as a backup, is at work. It never shrinks unasked.
+# The write-ahead log grows while a reader, such as a backup, is at work. Without this limit SQLite
+# would never shrink it again.
 _LOG_SIZE_KEPT = 16 << 20
-# The second is a failure to grow the log's index, which even a reader needs.
+# On a full disk even a reader can fail, with SHMSIZE, because the log's index cannot grow.
 _NO_ROOM = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_SHMSIZE)
 
 
@@ -58,7 +59,8 @@ class SqliteDatabase:
         return database
 
     def generation(self) -> int:
-        # On the event loop: it reads shared memory, in far less time than a hop to a thread.
+        # This runs on the event loop: it reads shared memory, which is faster than calling a
+        # thread.
         try:
             return int(self._watcher.execute("PRAGMA data_version").fetchone()[0])
         except sqlite3.Error as error:
@@ -83,7 +85,7 @@ class SqliteDatabase:
         try:
             return self._watcher.execute(query, parameters).fetchall()
         except sqlite3.Error:
-            return None  # `fetch` will tell
+            return None  # the caller falls back on `fetch`, which reports the error
 
     @contextlib.asynccontextmanager
     async def transaction(
@@ -92,7 +94,8 @@ class SqliteDatabase:
         async with self._writing, write_turn(self._path, _BUSY_SECONDS):
             with self._errors():
                 try:
-                    # A deferred one that reads first would fail at once instead of waiting.
+                    # Without IMMEDIATE, a transaction that reads and then writes fails at once if
+                    # another process has written, and does not wait for its turn.
                     await self._writer.execute_fetchall("BEGIN IMMEDIATE")
                     yield SqliteTransaction(self._writer)
                     await self._writer.commit()

@@ -19,9 +19,11 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.001, 0.025
 
 @contextlib.asynccontextmanager
 async def write_turn(catalog: Path, patience: float) -> AsyncIterator[None]:
-    """For a process that has read the catalog in WAL mode, so that its log exists and stays."""
+    """Takes a lock on the write-ahead log. The caller must already have read the catalog in WAL
+    mode, which makes sure that the log exists and is not deleted."""
     try:
-        # Closing a descriptor of the other two files would drop SQLite's own locks on them.
+        # The lock is on the log, because closing a descriptor of the database or of its -shm file
+        # would drop SQLite's own locks on that file.
         log = os.open(f"{os.path.realpath(catalog)}-wal", os.O_RDONLY)
     except OSError as error:
         raise StoreError(f"catalog {catalog}: cannot open its log: {os_cause(error)}") from error
