@@ -27,7 +27,7 @@ def _gzip(head: bytes) -> _Frame:
 
 
 def _deflate(head: bytes) -> _Frame:
-    """Some senders leave out zlib's wrapper, whose first byte names method 8."""
+    """Some senders leave out the zlib header. If it is there, its low four bits are 8."""
     return zlib.decompressobj(zlib.MAX_WBITS if head[0] & 0xF == 8 else -zlib.MAX_WBITS)
 
 
@@ -61,7 +61,8 @@ class BodyWriter:
 
     def write(self, data: bytes) -> None:
         self._received += len(data)
-        self.check_size(self._received)  # endless input may also decode to nothing
+        # The input is limited too, because an endless stream may decompress to nothing.
+        self.check_size(self._received)
         if self._start_frame is None:
             self._put(data)
             return

@@ -1,11 +1,14 @@
-"""Reads a server's answer to `POST /symbolize`, in whichever form it came."""
+"""Reads a server's answers to requests for symbols and for slices."""
 
 import re
+from http.client import HTTPMessage
+from urllib.parse import unquote
 
 from msgspec.structs import replace
 
 from symserver.wire.errors import ServerError
 from symserver.wire.expand import expand
+from symserver.wire.exports import HINT_HEADER, REASONS_HEADER, Slice
 from symserver.wire.provider import decode_answer
 from symserver.wire.response import DETAILED_COMPACT, CompactResponse, ModuleResult, Response
 
@@ -28,3 +31,21 @@ def read_modules(media_type: str, body: bytes) -> list[ModuleResult]:
                 if str(len(addresses)) == listed[1]:
                     module.results[position] = replace(result, symbol_addresses=addresses)
     return modules
+
+
+def read_slice(url: str, headers: HTTPMessage, data: bytes) -> Slice:
+    if headers.get("Content-Encoding") == "zstd":
+        import zstandard  # only slices need it, so other commands start without it
+
+        try:
+            data = zstandard.ZstdDecompressor().decompress(data, allow_extra_data=False)
+        except zstandard.ZstdError as error:
+            raise ServerError(f"{url} sent a damaged slice: {error}") from None
+    if not data.startswith(b"\x7fELF"):
+        raise ServerError(f"{url} did not answer with a slice: is it a symserver?")
+    return Slice(
+        data,
+        revision=headers.get("ETag", "").removeprefix("W/").strip('"'),
+        reasons=tuple(headers.get(REASONS_HEADER, "").replace(",", " ").split()),
+        hint=unquote(headers.get(HINT_HEADER, "")) or None,
+    )

@@ -10,5 +10,5 @@ def cache_directory() -> str:
 
 
 def marker_of(url: str) -> str:
-    """Returns the path of a file that exists once this server has proved a plain debuginfod."""
+    """Returns the path of a file that exists once this server is known as a plain debuginfod."""
     return os.path.join(cache_directory(), "servers", quote(url, safe="")[:255])

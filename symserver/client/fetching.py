@@ -33,9 +33,8 @@ class FetchingSymbolizer(LocalSymbolizer):
         directory = cache_directory()
         marker = Path(marker_of(federation.upstreams[0].url))
         try:
-            os.makedirs(
-                directory, 0o700, exist_ok=True
-            )  # private, since a token may guard the files
+            # Only the user may read the files, since the server may have wanted a token for them.
+            os.makedirs(directory, 0o700, exist_ok=True)
             marker.parent.mkdir(exist_ok=True)
             marker.touch()
         except OSError as error:

@@ -65,7 +65,7 @@ class Server:
 
     @functools.cached_property
     def is_plain_debuginfod(self) -> bool:
-        """Found out by a POST with no body, since elfutils may hang up on one that has a body."""
+        """This sends a POST with no body, since elfutils may hang up on one that has a body."""
         try:
             with contextlib.suppress(RequestError):  # a symserver's answer to the empty body
                 self.fetch("POST", "/symbolize")
@@ -122,9 +122,8 @@ class Server:
                     response = connection.getresponse()
                     break
                 except (ConnectionError, ssl.SSLEOFError):
-                    if (
-                        not was_idle
-                    ):  # a server may close an idle connection, so only that is retried
+                    # A server may close an idle connection at any time, so that is worth a retry.
+                    if not was_idle:
                         raise
                     connection.close()
             yield response

@@ -12,10 +12,11 @@ import msgspec
 
 from indexer.base.errors import Error, MalformedError, UpstreamError
 from indexer.base.limits import Limits
-from symserver.client.answers import read_modules
+from symserver.client.answers import read_modules, read_slice
 from symserver.client.cache import marker_of
 from symserver.client.http import NoAnswerError, NotSymserverError, Server
 from symserver.settings import Federation, Upstream
+from symserver.wire.build_id import parse_build_id
 from symserver.wire.errors import ServerError
 from symserver.wire.exports import Slice
 from symserver.wire.holdings import Holdings
@@ -59,11 +60,13 @@ class RemoteSymbolizer(SymbolProvider):
         self._is_known = False
 
     def slice(self, module: Module) -> Slice:
-        from symserver.client.slices import fetch_slice
-
         if (local := self._local) is None:
             try:
-                return fetch_slice(self._server, module)
+                path = f"/buildid/{_escape(parse_build_id(module.build_id, 'build_id'))}/units"
+                asked, accept = msgspec.json.encode(module), {"Accept-Encoding": "zstd"}
+                return read_slice(
+                    self._server.url, *self._server.exchange("POST", path, asked, accept)
+                )
             except ServerError as error:
                 local = self._fall_back(error)
         return local.slice(module)

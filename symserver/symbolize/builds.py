@@ -34,7 +34,7 @@ _OPEN_BUILDS = 512
 # A job decodes this many bytes of .debug_info. Fewer would not be worth the trip to a worker, and
 # more would keep that worker from other requests for too long.
 _SMALLEST_JOB, _LARGEST_JOB = 256 * 1024, 4 << 20
-# A partial decode is tried for a unit of this many bytes and a request of this few addresses.
+# A unit of at least this many bytes is decoded in part for a request of at most so many addresses.
 _LARGE_UNIT, _LARGEST_STACK = 1 << 20, 256
 _LISTING_SECONDS = 10
 
@@ -114,7 +114,7 @@ class OpenBuilds:
     def tables_for(
         self, build: OpenBuild, batch: Batch, stats: Stats
     ) -> tuple[Tables, dict[asyncio.Task[Tables], list[int]]]:
-        """Returns the tables that are in memory, and tasks with the other units that each loads."""
+        """Returns the tables that are in memory, and the tasks that will load the other units."""
         units = batch.units
         ready = {unit: build.tables[unit] for unit in units if unit in build.tables}
         self.counts.units_in_memory += len(ready)

@@ -62,7 +62,12 @@ def _zeros(size: uint64_t) -> Vector:
 
 
 def _signed(vector: Vector) -> list[int]:
-    return vector.freeze(8).buffer.cast("q").tolist()
+    items: cython.p_longlong = cython.cast(cython.p_longlong, vector.data)
+    return [items[index] for index in range(vector.size)]
+
+
+def _unsigned(vector: Vector) -> list[int]:
+    return [vector.data[index] for index in range(vector.size)]
 
 
 class CompactEncoder:
@@ -157,8 +162,8 @@ class CompactEncoder:
             linkage_names=_signed(linkage_names),
             addresses=addresses,
             symbol_names=_signed(self._symbol_names),
-            symbol_offsets=self._symbol_offsets.freeze(8).buffer.cast("Q").tolist(),
-            symbol_sizes=self._symbol_sizes.freeze(8).buffer.cast("Q").tolist(),
+            symbol_offsets=_unsigned(self._symbol_offsets),
+            symbol_sizes=_unsigned(self._symbol_sizes),
             hints=self._hints,
             ambiguous_symbols=list(batch.ambiguous.values()),
             extras={str(position): frames for position, frames in extras.items()},

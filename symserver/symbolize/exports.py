@@ -92,7 +92,7 @@ class Exporter:
 def explain(
     details: Mapping[int, str], fetch_failure: Error | None = None
 ) -> tuple[list[str], str | None]:
-    """Returns an export's `reasons` and `hint`. `details` has the detail of each reason's bit."""
+    """Returns an export's `reasons` and `hint`. The keys of `details` are `Reason` bits."""
     if fetch_failure is not None:
         return [classify(fetch_failure)[0], *explain(details)[0]], partial_hint(fetch_failure)
     if not details:

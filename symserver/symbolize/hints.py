@@ -28,7 +28,7 @@ _HINTS = {
 
 @lru_cache(maxsize=512)
 def reason_names(reasons: int) -> list[str]:
-    """All callers get the same list, so none may change it."""
+    """Returns the API's names for these bits. The list is cached, so it must not be changed."""
     return [str(reason.name).lower() for reason in Reason(reasons)]
 
 

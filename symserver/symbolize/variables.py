@@ -49,7 +49,8 @@ class VariableAnnotator:
 
         await for_each(list(_split(asked)), run, self._runner.size)
         by_position = {position: found[address] for position, address in addresses.items()}
-        return cast(dict[int, list[FrameExtras]], by_position)  # they merely have no `source`
+        # FrameExtras has the same fields, and an optional `source` besides.
+        return cast(dict[int, list[FrameExtras]], by_position)
 
     async def _run(
         self, build: OpenBuild, job: _Asked, stats: Stats

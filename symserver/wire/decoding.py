@@ -12,7 +12,7 @@ Decoded = TypeVar("Decoded")
 
 
 def decode_body(body: bytes, kind: type[Decoded]) -> Decoded:
-    """A JSON body. It may start with a BOM, as a file that was saved on Windows often does."""
+    """Decodes JSON. It may start with a BOM, as a file that was saved on Windows often does."""
     try:
         return msgspec.json.decode(body.removeprefix(codecs.BOM_UTF8), type=kind)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
@@ -20,7 +20,7 @@ def decode_body(body: bytes, kind: type[Decoded]) -> Decoded:
 
 
 def decode_options(options: Mapping[str, object], kind: type[Decoded]) -> Decoded:
-    """A query's options, whose numbers and booleans come as text."""
+    """Converts a query's options, whose numbers and booleans come as text."""
     try:
         return msgspec.convert(dict(options), kind, strict=False)
     except (msgspec.ValidationError, UnicodeError) as error:

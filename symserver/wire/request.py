@@ -8,8 +8,6 @@ from typing import Annotated, Literal, TypeAlias
 
 import msgspec
 
-from symserver.wire.errors import RequestError
-
 # A number is unsigned and has 64 bits. It is an integer, or a string that starts with "0x".
 Number: TypeAlias = int | str
 Kind: TypeAlias = Literal["virtual", "file_offset", "image_offset", "runtime"]
@@ -71,13 +69,3 @@ class Request(_Strict):
     source_lines: Annotated[int, msgspec.Meta(ge=0, le=MOST_SOURCE_LINES)] = 0
     variables: bool = False
     format: Literal["full", "compact"] = "full"
-
-
-_decoder = msgspec.json.Decoder(Request)
-
-
-def decode_request(body: bytes) -> Request:
-    try:
-        return _decoder.decode(body.removeprefix(b"\xef\xbb\xbf"))
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise RequestError(str(error)) from None

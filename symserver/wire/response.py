@@ -8,7 +8,9 @@ from indexer.dwarf.variables.records import Variable, VariableFields
 DETAILED_COMPACT = "application/vnd.symserver.compact+json"
 
 
-class _Answer(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+# Answers form no reference cycles, and a large request has so many of them that the garbage
+# collector would otherwise spend longer on them than it takes to make them.
+class _Answer(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     pass
 
 

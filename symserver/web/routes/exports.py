@@ -17,6 +17,7 @@ from symserver.web.http.request_bodies import admitted_body, continue_later
 from symserver.web.http.request_size import check_undecoded
 from symserver.web.routes.symbolize import request_from_query
 from symserver.wire.build_id import parse_build_id
+from symserver.wire.decoding import decode_body
 from symserver.wire.errors import RequestError
 from symserver.wire.exports import HINT_HEADER, REASONS_HEADER
 from symserver.wire.request import Module, SliceRequest
@@ -66,10 +67,7 @@ def _check_parameters(request: web.Request, known: set[str]) -> None:
 
 
 def _decode_module(body: bytes, build_id: str) -> Module:
-    try:
-        module = msgspec.json.decode(body.removeprefix(b"\xef\xbb\xbf"), type=SliceRequest)
-    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-        raise RequestError(str(error)) from None
+    module = decode_body(body, SliceRequest)
     module.build_id = module.build_id or build_id
     if parse_build_id(module.build_id, "build_id") != build_id:
         raise RequestError("build_id: the body names another build than the path")

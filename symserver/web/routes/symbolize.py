@@ -16,8 +16,9 @@ from symserver.web.http.bodies import send_chunks
 from symserver.web.http.negotiation import accepts, precondition_status
 from symserver.web.http.request_bodies import admitted_body, continue_later
 from symserver.web.http.request_size import check_decoded, check_undecoded
+from symserver.wire.decoding import decode_body, decode_options
 from symserver.wire.errors import RequestError
-from symserver.wire.request import Module, Request, decode_request
+from symserver.wire.request import Module, Request
 from symserver.wire.response import DETAILED_COMPACT
 
 routes = web.RouteTableDef()
@@ -35,7 +36,7 @@ async def symbolize(request: web.Request) -> web.StreamResponse:
     max_addresses = service.options.limits.max_addresses
     async with admitted_body(request) as body:
         check_undecoded(body, max_addresses)
-        asked = decode_request(body)
+        asked = decode_body(body, Request)
         check_decoded(asked, max_addresses)
         lookups = service.engine.plan(asked)
         accepted = request.headers.get("Accept", "")
@@ -74,11 +75,7 @@ def request_from_query(request: web.Request) -> Request:
         raise RequestError("address: give at least one, as in ?address=0x1234")
     if "modules" in options:
         raise RequestError("modules: not a parameter of this route")
-    try:
-        modules = [msgspec.convert(module, Module, strict=False)]
-        return msgspec.convert({**options, "modules": modules}, Request, strict=False)
-    except (msgspec.ValidationError, UnicodeError) as error:
-        raise RequestError(str(error)) from None
+    return decode_options({**options, "modules": [decode_options(module, Module)]}, Request)
 
 
 async def _stream(

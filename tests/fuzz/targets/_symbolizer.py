@@ -9,9 +9,10 @@ from indexer.tables import call_frames
 from indexer.tables.call_frames import CallFrameInfo, CodeSegment, IndexedSection
 from symserver.symbolize.query import Query
 from symserver.wire.build_id import parse_build_id
+from symserver.wire.decoding import decode_body
 from symserver.wire.named_builds import NamedBuild
 from symserver.wire.provider import SymbolProvider
-from symserver.wire.request import decode_request
+from symserver.wire.request import Request
 from symserver.wire.response import Frame, ModuleResult, Result, Symbol
 
 ODD_NAME = "a;b\x1b[2J\n</text>]]>&\x9b\u202e\uffff"
@@ -43,7 +44,7 @@ class Inventor(SymbolProvider):
         self._unwind_data = unwind_data or call_frames.encode(_frames_of_16_bytes())
 
     def answer(self, request):
-        modules = decode_request(msgspec.json.encode(request)).modules
+        modules = decode_body(msgspec.json.encode(request), Request).modules
         return [self._module(module) for module in modules]
 
     def _module(self, module):
