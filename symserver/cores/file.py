@@ -42,7 +42,10 @@ def open_core(file: io.BufferedReader) -> Iterator[ByteSource]:
 
 
 class _Spooled(ByteSource):
-    """Copies a stream to a temporary file, in compressed pieces that can each be read alone."""
+    """Copies a stream to a temporary file, in compressed pieces that can each be read alone.
+
+    The store's seekable format would do, but it compresses zeros, which most of a large core is.
+    """
 
     def __init__(self, stream: IO[bytes], spool: IO[bytes]) -> None:
         self._spool = spool
