@@ -68,16 +68,19 @@ class FileFacts(msgspec.Struct, frozen=True, omit_defaults=True):
     code_hash: str = ""
     aliases: tuple[str, ...] = ()  # other keys under which the file is found
     needs: tuple[str, ...] = ()  # the keys of the dwz and DWO files that its DWARF refers to
-    has_go_code: bool = False
+    embedded_tables: tuple[str, ...] = ()  # tables of functions besides DWARF, such as "go"
     soname: str | None = None
     needed_libraries: tuple[str, ...] = ()  # from DT_NEEDED, in the order of loading
-    # Version 1 had this flag in place of `format`. It is only read, and only just below.
+    # Version 1 had these flags in place of `format` and `embedded_tables`.
     _is_kallsyms: bool = msgspec.field(default=False, name="is_kallsyms")
+    _has_go_code: bool = msgspec.field(default=False, name="has_go_code")
 
     def __post_init__(self) -> None:
         if self._is_kallsyms:
             force_setattr(self, "format", FileFormat.KALLSYMS)
             force_setattr(self, "machine", None)
+        if self._has_go_code:
+            force_setattr(self, "embedded_tables", ("go",))
 
 
 def read_build_id(elf: ElfFile) -> str | None:

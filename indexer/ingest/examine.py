@@ -17,9 +17,9 @@ from indexer.elf.file import ET_CORE, MAGIC, ElfFile
 from indexer.elf.identity import FACTS_VERSION, LONGEST_BUILD_ID, FileFacts, FileFormat, read_facts
 from indexer.elf.ids import is_slice, read_ids
 from indexer.elf.kallsyms import looks_like_kallsyms, read_kallsyms
-from indexer.elf.pclntab import has_go_code
 from indexer.store.manifest import dwo_key
 from indexer.tables.debug_file import DebugFile
+from indexer.tables.resolvers import RESOLVERS
 
 
 class Recognised(NamedTuple):
@@ -93,12 +93,13 @@ def examine_elf(elf: ElfFile, limits: Limits) -> FileFacts | None:
     # Damaged DWARF can still be downloaded, and lookups will name the damage.
     with contextlib.suppress(MalformedError):
         needs += map(dwo_key, wanted_ids(file.sections))
+    tables = (r.embedded_table for r in RESOLVERS if facts.is_executable and r.is_embedded_in(elf))
     return replace(
         facts,
         build_id=build_id or None,
         aliases=tuple(aliases),
         needs=tuple(needs),
-        has_go_code=facts.is_executable and has_go_code(elf),
+        embedded_tables=tuple(filter(None, tables)),
     )
 
 

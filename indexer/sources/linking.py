@@ -30,6 +30,7 @@ from indexer.store.store import Store
 from indexer.tables import keys
 from indexer.tables.build_reader import BuildReader
 from indexer.tables.jobs import with_reader
+from indexer.tables.resolvers.dwarf import DwarfResolver
 from indexer.tables.runner import JobRunner
 from indexer.tables.source_names import read_source_names, source_key
 
@@ -45,7 +46,7 @@ class Disk(NamedTuple):
 
 
 def _names(reader: BuildReader) -> Names:
-    return read_source_names(reader.open_info(with_unit_map=False))
+    return read_source_names(DwarfResolver(reader).open_info(with_unit_map=False))
 
 
 def load_names(storage: Storage, manifest: Manifest, wanted: Collection[str] | None) -> Names:

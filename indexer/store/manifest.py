@@ -30,8 +30,8 @@ class Manifest(msgspec.Struct, frozen=True):
     symbols: str | None
     companions: dict[str, str | None]  # by the keys that the DWARF file needs
     revision: str
-    has_go_code: bool = False  # in the executable
-    is_kallsyms: bool = False  # the primary file is, and no other is used
+    format: FileFormat = FileFormat.ELF  # of the primary file
+    embedded_tables: tuple[str, ...] = ()  # of the executable
 
 
 class Build(msgspec.Struct, frozen=True):
@@ -76,16 +76,25 @@ async def find_build(catalog: Catalog, build_id: str) -> Build | None:
     kallsyms = best(lambda f: f.facts.format == FileFormat.KALLSYMS, lambda f: 0)
     if kallsyms and not dwarf and level != SymbolLevel.FULL:
         revision = hash_key(FORMAT_VERSION, kallsyms.digest)
-        manifest = Manifest(kallsyms.digest, None, None, None, {}, revision, is_kallsyms=True)
+        manifest = Manifest(kallsyms.digest, None, None, None, {}, revision, FileFormat.KALLSYMS)
         return Build(files, debuginfo, executable, manifest)
     primary = dwarf or symbols or executable or leader
-    chosen = [file.digest if file else None for file in (executable, dwarf, symbols)]
-    revision = hash_key(FORMAT_VERSION, primary.digest, chosen, companions)
-    has_go_code = executable is not None and executable.facts.has_go_code
+    code, debug, names = (file.digest if file else None for file in (executable, dwarf, symbols))
+    tables = executable.facts.embedded_tables if executable else ()
+    inputs = primary.digest, [code, debug, names], companions, *later_tables(tables)
+    revision = hash_key(FORMAT_VERSION, *inputs)
     manifest = Manifest(
-        primary.digest, chosen[0], chosen[1], chosen[2], companions, revision, has_go_code
+        primary.digest, code, debug, names, companions, revision, primary.facts.format, tables
     )
     return Build(files, debuginfo, executable, manifest)
+
+
+def later_tables(embedded_tables: Sequence[str]) -> list[str]:
+    """Those that may be found in a file after it was stored, so that keys have to name them.
+
+    Go's table has been looked for since the first release, whose keys and revisions omit it.
+    """
+    return [name for name in embedded_tables if name != "go"]
 
 
 def _is_same_build(one: FileFacts, other: FileFacts) -> bool:

@@ -1,10 +1,10 @@
 """What a worker process does for a build. Each job takes the storage and the build's manifest."""
 
-from collections import OrderedDict
 from collections.abc import Callable, Mapping, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
 from indexer.base.errors import StoreError, os_cause
+from indexer.base.lru import LruCache
 from indexer.store.blobs.seekable import FrameCache
 from indexer.store.cache.derived import DamagedCacheError
 from indexer.store.manifest import Manifest
@@ -17,7 +17,7 @@ Value = TypeVar("Value")
 # Holds the whole .debug_str of most builds, which every unit reads all over.
 _frames = FrameCache(64 << 20)
 _OPEN_BUILDS = 4
-_readers: OrderedDict[tuple[Storage, str], BuildReader] = OrderedDict()
+_readers = LruCache[tuple[Storage, str], BuildReader](_OPEN_BUILDS, BuildReader.close)
 # Each try removes one damaged file, and a build has about this many.
 _ATTEMPTS = 12
 
@@ -77,7 +77,7 @@ def with_reader(
     key = (storage, manifest.revision)
     attempts = 0
     while True:
-        reader = _readers.pop(key, None) or BuildReader(storage, manifest, _frames)
+        reader = _readers.pop(key) or BuildReader(storage, manifest, _frames)
         before = reader.bytes_decompressed()
         try:
             value = work(reader)
@@ -89,7 +89,5 @@ def with_reader(
                 raise StoreError(f"cannot read the store: {os_cause(error)}") from error
             if not isinstance(error, DamagedCacheError) or attempts == _ATTEMPTS:
                 raise
-    _readers[key] = reader
-    if len(_readers) > _OPEN_BUILDS:
-        _readers.popitem(last=False)[1].close()
+    _readers.put(key, reader)
     return Done(value, reader.bytes_decompressed() - before)

@@ -1,15 +1,17 @@
 """The names of derived files. Each depends on exactly the files that its content depends on."""
 
 from indexer.base.limits import Limits
-from indexer.store.manifest import Manifest, hash_key
+from indexer.store.manifest import Manifest, hash_key, later_tables
 
 
 def unit_map(manifest: Manifest) -> str:
-    return f"{hash_key(manifest.primary, manifest.has_go_code and manifest.executable)}-units"
+    files = manifest.primary, bool(manifest.embedded_tables) and manifest.executable
+    return f"{hash_key(*files, *later_tables(manifest.embedded_tables))}-units"
 
 
 def symbols(manifest: Manifest) -> str:
-    return f"{hash_key(manifest.primary, manifest.executable, manifest.symbols)}-symbols"
+    files = manifest.primary, manifest.executable, manifest.symbols
+    return f"{hash_key(*files, *later_tables(manifest.embedded_tables))}-symbols"
 
 
 def shard(manifest: Manifest, number: int, limits: Limits) -> str:

@@ -1,27 +1,63 @@
-"""Which unit answers for which addresses."""
+"""The table that says which unit answers for each address."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from functools import cached_property
 
+from indexer.base.arrays import Vector
 from indexer.base.source import Bytes
-from indexer.base.spans import SpanMap
-from indexer.tables.pack import unpack
+from indexer.base.spans import SpanBuilder, SpanMap
+from indexer.tables.pack import pack, unpack
 
-# The whole table is built in shards, one for the units that start in each stretch of this many
-# bytes. That spreads the work over the cores and bounds a worker's memory.
+# The frame table is built in shards, each for the units that start in this many bytes of DWARF.
+# That spreads the work over the cores and bounds a worker's memory.
 SHARD_SIZE = 20 << 20
-# The bytes of DWARF that take about as long to decode.
-_GO_UNIT_COST = 256 * 1024
+# A unit that is not DWARF is taken to be as much work as this many bytes of DWARF.
+_OTHER_UNIT_SIZE = 256 * 1024
 
 Range = tuple[int, int]
+Claim = tuple[int, int, int]  # a low and a high address, and a resolver's number for its unit
+
+
+class UnitClaims:
+    """Builds the map from what each resolver claims in turn."""
+
+    def __init__(self) -> None:
+        self.offsets: list[int] = []  # of the units in .debug_info
+        self.info_size = 0
+        self.errors: list[str] = []
+        self.unit_count = 0
+        self._claims: list[Claim] = []
+
+    def add(self, unit_count: int, claims: Iterable[Claim]) -> None:
+        """Takes all the claims of one resolver."""
+        self._claims += [(low, high, self.unit_count + 1 + unit) for low, high, unit in claims]
+        self.unit_count += unit_count
+
+    def spans(self) -> SpanMap:
+        """The first claim to an address wins, as when several units have one inline function."""
+        spans = SpanBuilder()
+        for claim in reversed(self._claims):
+            spans.add(*claim)
+        return spans.build()
+
+    def finish(self) -> bytes:
+        spans = self.spans()
+        columns = {
+            "offsets": Vector(self.offsets).freeze(8),
+            "span_starts": spans.starts,
+            "span_units": spans.owners,
+        }
+        last_unit = max(spans.owners.buffer.cast("I"))
+        return pack((self.info_size, last_unit, next(iter(self.errors), "")), columns)
 
 
 class UnitMap:
-    """Units count from 1: those of `.debug_info` in order, then any of Go's pclntab."""
+    """Numbers the units of all resolvers from 1, in the resolvers' order. DWARF's come first."""
 
     def __init__(self, data: Bytes) -> None:
         self.size = len(data)
-        # `error` is the first reason why some unit's addresses are unknown, or "".
+        # `error` describes the first damage that hid some unit's addresses, or is "".
         facts, columns = unpack(data, tuple[int, int, str])
         self._info_size, self._last_unit, self.error = facts
         self.offsets = columns["offsets"].buffer.cast("Q")
@@ -30,23 +66,25 @@ class UnitMap:
     def __len__(self) -> int:
         return max(len(self.offsets), self._last_unit)
 
-    def go_unit(self, unit: int) -> int | None:
-        """Its number in the pclntab, from 0. None for a DWARF unit."""
-        return unit - 1 - len(self.offsets) if unit > len(self.offsets) else None
+    def is_dwarf(self, unit: int) -> bool:
+        return 0 < unit <= len(self.offsets)
 
     def offset(self, unit: int) -> int:
+        """Where a DWARF unit starts in `.debug_info`."""
         return self.offsets[unit - 1]
 
     def unit_size(self, unit: int) -> int:
-        if unit > len(self.offsets):
-            return _GO_UNIT_COST
+        """Estimates the work of decoding the unit, in bytes of DWARF."""
+        if not self.is_dwarf(unit):
+            return _OTHER_UNIT_SIZE
         end = self.offsets[unit] if unit < len(self.offsets) else self._info_size
-        return end - self.offsets[unit - 1]
+        return end - self.offset(unit)
 
     def shard_of(self, unit: int) -> int:
-        if (number := self.go_unit(unit)) is not None:
-            return 1 + (self._info_size + number * _GO_UNIT_COST) // SHARD_SIZE
-        return self.offsets[unit - 1] // SHARD_SIZE
+        if self.is_dwarf(unit):
+            return self.offset(unit) // SHARD_SIZE
+        others_before = unit - 1 - len(self.offsets)
+        return 1 + (self._info_size + others_before * _OTHER_UNIT_SIZE) // SHARD_SIZE
 
     @cached_property
     def shards(self) -> dict[int, list[int]]:

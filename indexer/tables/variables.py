@@ -7,7 +7,6 @@ from weakref import WeakKeyDictionary
 
 from indexer.base.errors import Error, JobTimeoutError, LimitError, MalformedError
 from indexer.base.source import EMPTY, ByteSource, SliceSource
-from indexer.dwarf.info import DebugInfo
 from indexer.dwarf.scopes import Scopes
 from indexer.dwarf.split import Share
 from indexer.dwarf.variables.describe import INPUT_ERRORS, FrameVariables, UnitVariables
@@ -19,11 +18,12 @@ from indexer.dwarf.variables.records import Location, VariableFields
 from indexer.dwarf.variables.type_units import TypeUnits
 from indexer.elf.file import ET_REL, SHF_ALLOC, ElfFile
 from indexer.elf.layout import section_addresses
-from indexer.store.manifest import Manifest, dwo_key
+from indexer.store.manifest import Manifest
 from indexer.store.storage import Storage
 from indexer.tables.build_reader import BuildReader
 from indexer.tables.debug_file import DebugFile
 from indexer.tables.jobs import Done, with_reader
+from indexer.tables.resolvers.dwarf import DwarfResolver
 
 _REASONS = {
     MalformedError: "malformed",
@@ -99,8 +99,9 @@ class _Sections:
 class _Units:
     def __init__(self, reader: BuildReader) -> None:
         self._reader = reader
-        self._info: DebugInfo = reader.open_info()
-        file = reader.file(reader.manifest.primary)
+        self._dwarf = DwarfResolver(reader)
+        self._info = self._dwarf.open_info()
+        file = reader.primary
         self._sections = _Sections(file, "", {})
         self._type_units = TypeUnits(self._info.sections, self._sections.every)
         elf = file.elf
@@ -119,15 +120,13 @@ class _Units:
         unit = linked = info.open_unit(reader.unit_map.offset(number))
         dwo_id = unit.dwo_id
         if dwo_id is not None:
-            split = reader.open_split_unit(unit)
-            digest = reader.manifest.companions.get(dwo_key(dwo_id))
-            if split is None or digest is None:
+            file = self._dwarf.split_file(unit)
+            if file is None or (split := file.split.open(unit)) is None:
                 return {address: [MISSING_SPLIT_DWARF] * n for address, n in depths.items()}
             info, unit = split
-            file = reader.file(digest)
             sections = _Sections(file, ".dwo", file.split.shares.get(dwo_id, {}))
             type_units = TypeUnits(file.split.sections, sections.every)
-        scopes = reader.read_scopes(linked, unit)
+        scopes = self._dwarf.read_scopes(linked, unit)
         root = Forest(type_units, reader.limits).root(info, unit)
         lists = LocationLists(root, sections.of_unit, dwo_id is not None)
         variables = UnitVariables(root, reader.symbols.code, lists, self._target, self._statics)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from indexer.base.errors import Error
 from indexer.base.tasks import SharedTasks
+from indexer.elf.identity import FileFormat
 from indexer.store.manifest import Manifest
 from indexer.tables.exports import jobs
 from indexer.tables.exports.export import Export, Reasons
@@ -56,9 +57,10 @@ class Exporter:
         build, failure = await self._finder.gather(build_id, by_offset)
         if build is None:
             raise RequestError(f"no file with build-id {build_id} is stored", "missing")
-        if failure and (build.manifest.is_kallsyms or (by_offset and not build.executable)):
+        is_kallsyms = build.manifest.format == FileFormat.KALLSYMS
+        if failure and (is_kallsyms or (by_offset and not build.executable)):
             raise failure
-        if build.manifest.is_kallsyms:  # its addresses hold for one boot only
+        if is_kallsyms:  # its addresses hold for one boot only
             raise RequestError(
                 f"only a copy of /proc/kallsyms is stored for {build_id}: index the vmlinux",
                 "missing",

@@ -39,7 +39,7 @@ class VariableAnnotator:
             if depth := len(frame_places(batch, position)):
                 address = addresses[position] = batch.targets.at(position)
                 unit = build.unit_map.spans.find(address)
-                if batch.has_row and build.unit_map.go_unit(unit) is None:
+                if batch.has_row and build.unit_map.is_dwarf(unit):
                     asked[unit][address] = depth
                 else:
                     found[address] = [_why_undescribed(batch)] * depth

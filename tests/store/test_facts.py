@@ -63,3 +63,9 @@ def test_a_stored_file_that_would_now_be_rejected_keeps_its_facts():
     old = FileFacts("abcd", has_dwarf=True)
     new = examine_again(MemorySource(b"\x7fELF"), old, Limits())
     assert new == FileFacts("abcd", version=FACTS_VERSION, has_dwarf=True)
+
+
+def test_a_go_row_of_the_first_release():
+    row = '{"build_id":"ab","machine":62,"has_go_code":true,"is_kallsyms":false}'
+    facts = msgspec.json.decode(row, type=FileFacts)
+    assert (facts.format, facts.machine, facts.embedded_tables) == (FileFormat.ELF, 62, ("go",))

@@ -13,8 +13,9 @@ from indexer.ingest.examine import examine_elf
 from indexer.tables.debug_file import DebugFile
 from indexer.tables.demangle import Namer
 from indexer.tables.frame_writer import FrameWriter
-from indexer.tables.go_frames import GoFrameBuilder, go_symbols
-from indexer.tables.symbol_sources import gather_symbols
+from indexer.tables.resolvers.elf_symbols import add_elf_symbols
+from indexer.tables.resolvers.go import GoFrameBuilder, go_symbols
+from indexer.tables.symbol_builder import SymbolList
 from tests.packages.go_table import GoFunction, program_of
 from tests.packages.handmade import Section, build_id_note, elf_of, symbol
 from tests.support import tools
@@ -25,6 +26,11 @@ NOTE = build_id_note(b"some id")
 
 def opened(data):
     return ElfFile(MemorySource(data))
+
+
+def gather_symbols(elf, executable):
+    add_elf_symbols(found := SymbolList(), elf, executable)
+    return found
 
 
 def test_sections_that_share_their_bytes():

@@ -12,6 +12,7 @@ from indexer.elf.file import ElfFile
 from indexer.tables.exports.gsym.writer import GsymOptions, write_gsym
 from indexer.tables.exports.slices.writer import SliceOptions, write_slice
 from indexer.tables.frames import FrameCursor, FrameTable
+from indexer.tables.resolvers.dwarf import DwarfResolver
 from indexer.tables.source_names import read_source_names, source_key
 from indexer.tables.variables import describe_variables
 from tests.fuzz.targets import _dwarf
@@ -27,7 +28,7 @@ def _depth(table, unit, address):
 
 def run(data):
     reader = _dwarf.Reader(data)
-    for path in read_source_names(reader.open_info(with_unit_map=False)):
+    for path in read_source_names(DwarfResolver(reader).open_info(with_unit_map=False)):
         assert source_key(path).startswith("/")
     table = FrameTable(reader.decode(reader.unit_map.ranges))
     addresses = _dwarf.addresses_in(table)

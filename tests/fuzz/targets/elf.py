@@ -14,9 +14,9 @@ from indexer.elf.kallsyms import looks_like_kallsyms, read_kallsyms
 from indexer.elf.layout import read_layout
 from indexer.ingest.examine import examine_elf
 from indexer.tables.debug_file import DebugFile
-from indexer.tables.kernel_symbols import build_kallsyms_table
-from indexer.tables.symbol_builder import build_symbol_table
-from indexer.tables.symbol_sources import gather_symbols
+from indexer.tables.resolvers.elf_symbols import add_elf_symbols
+from indexer.tables.resolvers.kallsyms import add_kernel_symbols
+from indexer.tables.symbol_builder import SymbolList, build_symbol_table
 from indexer.tables.symbols import SymbolTable
 from tests.packages.handmade import Section, elf_of
 from tests.support import tools
@@ -62,11 +62,13 @@ def run(data):
         data = elf_of(Section(".gnu_debugdata", lzma.compress(data[len(_MINI) :], preset=0)))
     if not data.startswith(MAGIC):
         looks_like_kallsyms(data[:512])
-        SymbolTable(build_kallsyms_table(read_kallsyms(MemorySource(data))))
+        add_kernel_symbols(found := SymbolList(), read_kallsyms(MemorySource(data)))
+        SymbolTable(build_symbol_table(found))
         return
     elf = ElfFile(MemorySource(data))
     examine_elf(elf, _LIMITS)
-    SymbolTable(build_symbol_table(read_layout(elf, elf), gather_symbols(elf, elf)))
+    add_elf_symbols(found := SymbolList(layout=read_layout(elf, elf)), elf, elf)
+    SymbolTable(build_symbol_table(found))
     file = DebugFile(elf, _LIMITS)
     for section in elf.sections:
         if section.has_content:

@@ -1,18 +1,13 @@
 """Go's table, from finding it to symbols and frames."""
 
+from indexer.base.limits import Limits
 from indexer.base.source import MemorySource
-from indexer.base.spans import SpanBuilder
-from indexer.dwarf.sections import DebugSections
 from indexer.elf.file import ElfFile
-from indexer.elf.layout import read_layout
 from indexer.elf.pclntab import open_pclntab
-from indexer.tables.demangle import Namer
-from indexer.tables.frame_writer import FrameWriter
+from indexer.store.manifest import Manifest
+from indexer.store.storage import Storage
+from indexer.tables.build_reader import BuildReader
 from indexer.tables.frames import FrameTable
-from indexer.tables.go_frames import GoFrameBuilder, go_symbols, go_units
-from indexer.tables.symbol_builder import build_symbol_table
-from indexer.tables.symbol_sources import SymbolList
-from indexer.tables.unit_map_builder import build_unit_map
 from tests.packages.go_table import cut_out, program_of
 from tests.support import tools
 
@@ -37,16 +32,21 @@ def seeds(directory):
     yield program_of(functions).replace(b".gopclntab", b".elsewhere")
 
 
+class _Reader(BuildReader):
+    def __init__(self, data):
+        self._data = MemorySource(data)
+        manifest = Manifest("prog", "prog", None, None, {}, "revision", embedded_tables=("go",))
+        super().__init__(Storage(None, None, None, Limits()), manifest, None)
+
+    def content(self, digest):
+        return self._data
+
+    def derive(self, key, build):
+        return build()
+
+
 def run(data):
-    elf = ElfFile(MemorySource(data))
-    table = open_pclntab(elf)
-    build_unit_map(DebugSections(elf.big_endian), SpanBuilder().build(), lambda: table)
-    found = SymbolList(
-        list(go_symbols(table)), go_code=range(table.entry(0), table.entry(table.count))
-    )
-    build_symbol_table(read_layout(elf, elf), found)
-    writer = FrameWriter()
-    for unit, _ in enumerate(go_units(table)):
-        GoFrameBuilder(writer, table, Namer(), 1024).add_unit(unit)
-        writer.end_unit(unit + 1, None)
-    FrameTable(writer.finish())
+    open_pclntab(ElfFile(MemorySource(data)))  # raises what the resolver would only note
+    reader = _Reader(data)
+    assert reader.symbols.size
+    FrameTable(reader.decode(reader.unit_map.ranges))

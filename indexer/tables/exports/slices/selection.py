@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from indexer.base.errors import MalformedError
-from indexer.base.text import to_text
 from indexer.dwarf import constants as dw
 from indexer.dwarf.info import DebugInfo
 from indexer.dwarf.unit import Unit
@@ -13,6 +12,7 @@ from indexer.tables.exports.slices.codes import AT_IMPORT, TAG_IMPORTED_UNIT
 from indexer.tables.exports.slices.entries import Copy, UnitEntries
 from indexer.tables.exports.slices.output import Output
 from indexer.tables.reasons import Reason
+from indexer.tables.resolvers.dwarf import DwarfResolver, split_unit_name
 from indexer.tables.unit_map import Range
 
 # Blocks and types refer to others too, but no tool follows them to name a frame.
@@ -42,7 +42,8 @@ class Selection:
         """`wanted` has the addresses of each unit, by its offset."""
         self._reader = reader
         self._output = output
-        self._info = reader.open_info()
+        self._dwarf = DwarfResolver(reader)
+        self._info = self._dwarf.open_info()
         self._wanted = wanted
         self._parts: dict[tuple[DebugInfo, int], Part] = {}
         self._pending: list[tuple[Part, int]] = []
@@ -60,11 +61,10 @@ class Selection:
     def _add_wanted(self, unit: Unit) -> None:
         if unit.dwo_id is None:
             self._part(self._info, unit)
-        elif split := self._reader.open_split_unit(unit):
+        elif split := self._dwarf.open_split_unit(unit):
             self._add(*split, unit, self._wanted[unit.offset])
         else:  # its lines alone would put an inlined function's place under its caller's name
-            wanted = f"{to_text(unit.dwo_name())} (DWO id {unit.dwo_id:016x})"
-            self._output.reasons.add(Reason.MISSING_SPLIT_DWARF, wanted)
+            self._output.reasons.add(Reason.MISSING_SPLIT_DWARF, split_unit_name(unit))
 
     def _part(self, info: DebugInfo, unit: Unit) -> Part:
         if part := self._parts.get((info, unit.offset)):

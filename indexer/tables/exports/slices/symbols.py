@@ -9,13 +9,13 @@ from indexer.base.errors import MalformedError
 from indexer.elf.file import ET_REL, SHF_ALLOC, SHT_DYNSYM, SHT_SYMTAB, ElfFile, Section
 from indexer.elf.layout import section_addresses
 from indexer.tables.exports.ranges import merge_ranges
+from indexer.tables.symbol_builder import GLOBAL_FUNCTION
 from indexer.tables.symbols import SymbolTable
 from indexer.tables.unit_map import Range
 
 STT_SECTION = 3
 _STT_FUNC, _STT_FILE, _STT_TLS = 2, 4, 6
 _SHN_LORESERVE, _SHN_ABS = 0xFF00, 0xFFF1
-_GLOBAL_FUNCTION = 0x12
 _OMITTED = b"??"
 _LAYOUTS = ("IIIBBH", "IBBHQQ")
 
@@ -89,7 +89,7 @@ def derived_symbols(
             inside = (n for n, s in enumerate(sections, 1) if 0 <= start - s.address < s.size)
             name = table.strings.text(table.names[symbol]).encode()
             symbols.append(
-                SliceSymbol(name, start, size, _GLOBAL_FUNCTION, 0, next(inside, _SHN_ABS))
+                SliceSymbol(name, start, size, GLOBAL_FUNCTION, 0, next(inside, _SHN_ABS))
             )
     taken.update(symbol.value for symbol in symbols)
     return symbols + [

@@ -42,8 +42,7 @@ from indexer.tables.exports.slices.symbols import (
 )
 from indexer.tables.exports.slices.units import UnitWriter
 from indexer.tables.reasons import Reason
-from indexer.tables.unit_map import Range, UnitMap
-from indexer.tables.unit_map_builder import build_unit_map
+from indexer.tables.unit_map import Range
 
 # The indexer refuses a file with this note, so that a slice never passes for the whole build.
 _NOTE_OWNER, _NOTE_TYPE = b"symserver", 1
@@ -62,7 +61,7 @@ class SliceOptions(NamedTuple):
 
 
 def write_slice(reader: BuildReader, options: SliceOptions) -> Export:
-    elf = reader.file(reader.manifest.primary).elf
+    elf = reader.primary.elf
     reasons = Reasons()
     for reason, detail in options.reasons.items():
         reasons.add(reason, detail)
@@ -91,14 +90,12 @@ def _units_for(
     reader: BuildReader, addresses: Sequence[int], reasons: Reasons
 ) -> dict[int, list[Range]]:
     unit_map, symbols = reader.unit_map, reader.symbols
-    if reader.manifest.has_go_code:  # there the map prefers Go's own table, which is no DWARF
-        unit_map = UnitMap(build_unit_map(reader.open_info().sections, symbols.code))
     numbers = set()
     for address in addresses:
-        if number := unit_map.spans.find(address):
+        if unit_map.is_dwarf(number := unit_map.spans.find(address)):
             numbers.add(number)
             continue
-        if unit_map.error:
+        if unit_map.error and reader.manifest.dwarf:  # damage to other tables does not matter here
             reasons.add(Reason.MALFORMED, unit_map.error)
         reasons.add(Reason.NO_LINE_INFO | (0 if symbols.spans.find(address) else Reason.NO_SYMBOL))
     return {unit_map.offset(number): unit_map.ranges[number] for number in sorted(numbers)}

@@ -1,22 +1,68 @@
-"""Frames from Go's pclntab, for the code that DWARF does not cover.
+"""Functions, inlined calls and lines from Go's pclntab, for the code that DWARF does not cover.
 
 The table has no units of its own, so each run of a few functions stands in for one.
 """
 
+import math
 from bisect import bisect_right
 from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
 
 from indexer.base.errors import LimitError, MalformedError
 from indexer.base.text import to_text
 from indexer.dwarf.files import normalise
-from indexer.elf.pclntab import Call, Function, Pclntab
+from indexer.elf.pclntab import Call, Function, Pclntab, has_go_code, open_pclntab
 from indexer.elf.sharing import SharedBytes
 from indexer.elf.symbols import Symbol
 from indexer.tables.demangle import Namer
 from indexer.tables.frame_writer import FrameWriter
+from indexer.tables.resolvers.protocol import Resolver, UnitDecoder
+from indexer.tables.symbol_builder import GLOBAL_FUNCTION, SymbolList
+from indexer.tables.unit_map import UnitClaims
 
 _FUNCTIONS_PER_UNIT = 32
-_GLOBAL_FUNCTION = 0x12  # as st_info
+
+
+class GoResolver(Resolver):
+    embedded_table = "go"
+    is_embedded_in = staticmethod(has_go_code)
+
+    @cached_property
+    def _table(self) -> Pclntab:
+        return open_pclntab(self.reader.file(self.reader.manifest.executable or "").elf)
+
+    def symbols(self, found: SymbolList) -> None:
+        if not found.go_code:  # the program's own symbols were stripped
+            with suppress(MalformedError):  # `units` reports the damage
+                found.symbols += list(go_symbols(self._table))
+                found.go_code = range(self._table.entry(0), self._table.entry(self._table.count))
+
+    def units(self, claims: UnitClaims) -> None:
+        claimed = claims.spans()
+        ours = []
+        try:
+            for unit, entries in enumerate(go_units(self._table)):
+                if not all(map(claimed.find, entries[:-1])):
+                    ours.append((entries[0], entries[-1], unit))
+        except MalformedError as error:
+            ours = []
+            if not claims.unit_count:  # beside DWARF, this table would have added little
+                claims.errors.append(str(error))
+        claims.add(self.unit_count(), ours)
+
+    def unit_count(self) -> int:
+        with suppress(MalformedError):
+            return _unit_count(self._table)
+        return 0
+
+    def decoder(self, writer: FrameWriter) -> UnitDecoder:
+        namer, max_depth = self.reader.symbols.namer, self.reader.limits.max_inline_depth
+        return lambda unit, _: GoFrameBuilder(writer, self._table, namer, max_depth).add_unit(unit)
+
+
+def _unit_count(table: Pclntab) -> int:
+    return math.ceil(table.count / _FUNCTIONS_PER_UNIT)
 
 
 def _functions_of(table: Pclntab, unit: int) -> range:
@@ -24,8 +70,8 @@ def _functions_of(table: Pclntab, unit: int) -> range:
 
 
 def go_units(table: Pclntab) -> Iterator[list[int]]:
-    """For each unit the entries of its functions, and then where the last one ends."""
-    for unit in range(-(-table.count // _FUNCTIONS_PER_UNIT)):
+    """Yields for each unit the addresses of its functions, and then where the last one ends."""
+    for unit in range(_unit_count(table)):
         functions = _functions_of(table, unit)
         yield [table.entry(index) for index in range(functions.start, functions.stop + 1)]
 
@@ -40,7 +86,7 @@ def go_symbols(table: Pclntab) -> Iterator[Symbol]:
         size = min(ends[-1] if ends else 0, table.entry(index + 1) - function.entry)
         if size > 0 and (name := table.name(function.name)):
             shared.use(len(name))
-            yield name, function.entry, size, _GLOBAL_FUNCTION, function.entry + size
+            yield name, function.entry, size, GLOBAL_FUNCTION, function.entry + size
 
 
 class GoFrameBuilder:
@@ -59,7 +105,7 @@ class GoFrameBuilder:
     def _add_function(self, function: Function, limit: int) -> None:
         tables = (function.file_table, function.line_table, function.inline_table)
         files, lines, calls = map(self._table.values, tables)
-        # For each inlined call, its scope and how many calls deep that is.
+        # The scope and the depth of each inlined call. Call -1 is the function itself.
         scopes = {-1: (self._writer.add_scope(self._function(function.name), 0, 0, 0, 0), 0)}
 
         def position(pc: int) -> tuple[int, int]:

@@ -1,45 +1,33 @@
-"""Gathers a build's symbols from every place in its ELF files that has some."""
+"""Function names from ELF's symbol tables, MiniDebugInfo and PLT stubs."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 
 from indexer.base.errors import MalformedError
 from indexer.elf.descriptors import follow_descriptors
 from indexer.elf.dynamic import read_dynamic_symbols
 from indexer.elf.file import SHT_DYNSYM, SHT_SYMTAB, ElfFile
+from indexer.elf.layout import read_layout
 from indexer.elf.mini_debug_info import read_mini_symbols
 from indexer.elf.plt import read_plt_symbols
 from indexer.elf.symbols import Symbol, read_symbols
-
-_STT_GNU_IFUNC = 10
-# By st_info's halves. Local, global, weak; and label, variable, function, indirect function.
-_BINDING_RANK = {0: 0, 1: 2, 2: 1}
-_TYPE_RANK = {0: 0, 1: 1, 2: 2, _STT_GNU_IFUNC: 2}
+from indexer.tables.resolvers.protocol import Resolver
+from indexer.tables.symbol_builder import STT_GNU_IFUNC, SymbolList, precedence
 
 
-@dataclass
-class SymbolList:
-    symbols: list[Symbol] = field(default_factory=list)
-    # Every function is listed, so that one without a size runs up to the next.
-    is_complete: bool = False
-    go_code: range = range(0)  # the addresses whose names are Go's
-    has_clang: bool = False
-    error: str = ""  # why some are missing
+class ElfSymbolResolver(Resolver):
+    def symbols(self, found: SymbolList) -> None:
+        manifest = self.reader.manifest
+        best, executable = (
+            self.reader.file(digest).elf if digest else None
+            for digest in (manifest.symbols, manifest.executable)
+        )
+        found.layout = read_layout(self.reader.primary.elf, executable)
+        add_elf_symbols(found, best, executable)
 
 
-def precedence(symbol: Symbol) -> tuple[int, ...]:
-    """Of the symbols that cover an address, the greatest by this key names it."""
-    name, address, size, info, _ = symbol
-    underscores = len(name) - len(name.lstrip(b"_"))
-    kind, binding = _TYPE_RANK[info & 15], _BINDING_RANK.get(info >> 4, 2)
-    # Sized before unsized, the innermost, then the alias that a programmer would write.
-    return size > 0, address, -size, kind, binding > 0, -underscores, binding, -len(name)
-
-
-def gather_symbols(elf: ElfFile | None, executable: ElfFile | None) -> SymbolList:
-    """`elf` is the file with the best symbols. A damaged source costs only its own."""
-    found = SymbolList()
+def add_elf_symbols(found: SymbolList, elf: ElfFile | None, executable: ElfFile | None) -> None:
+    """`elf` is the file with the best symbols. Damage to one table leaves the others usable."""
     if elf is not None:
         _add_tables(found, elf)
         with _noting_damage(found):
@@ -50,7 +38,6 @@ def gather_symbols(elf: ElfFile | None, executable: ElfFile | None) -> SymbolLis
         with _noting_damage(found):
             found.symbols += read_plt_symbols(executable, _indirect_functions(found.symbols))
     found.go_code = _go_code(found.symbols)
-    return found
 
 
 @contextmanager
@@ -84,11 +71,11 @@ def _names_clang(elf: ElfFile) -> bool:
 
 
 def _indirect_functions(symbols: list[Symbol]) -> dict[int, bytes]:
-    indirect = sorted((s for s in symbols if s[3] & 15 == _STT_GNU_IFUNC), key=precedence)
+    indirect = sorted((s for s in symbols if s[3] & 15 == STT_GNU_IFUNC), key=precedence)
     return {symbol[1]: symbol[0].partition(b"@")[0] for symbol in indirect}
 
 
 def _go_code(symbols: list[Symbol]) -> range:
-    """The C of a cgo program lies outside these two labels."""
+    """Go's linker puts two labels around Go's code. The C code of a cgo program lies outside."""
     ends = {s[0]: s[1] for s in symbols if s[0] in (b"runtime.text", b"runtime.etext")}
     return range(ends[b"runtime.text"], ends[b"runtime.etext"]) if len(ends) == 2 else range(0)

@@ -11,7 +11,6 @@ from indexer.dwarf.depth import too_deeply_nested
 from indexer.dwarf.lines import LineTable
 from indexer.dwarf.names import Declaration
 from indexer.dwarf.scopes import Scopes
-from indexer.tables.demangle import Namer
 from indexer.tables.frame_writer import FrameWriter
 from indexer.tables.reasons import Reason
 from indexer.tables.symbols import SymbolTable
@@ -23,14 +22,12 @@ _FAR_OFF = cython.declare(uint64_t, 1 << 20)
 class FrameBuilder:
     """Only the scopes, names and files that some row uses are read and kept."""
 
-    def __init__(
-        self, writer: FrameWriter, symbols: SymbolTable, namer: Namer, max_depth: uint64_t
-    ) -> None:
+    def __init__(self, writer: FrameWriter, symbols: SymbolTable, max_depth: uint64_t) -> None:
         self._max_depth = max_depth
         self._over_limit = IntMap()
         self._writer = writer
         self._symbols = symbols
-        self._namer = namer
+        self._namer = symbols.namer
         self._function_ids: dict[tuple[bytes, bytes, bool], int] = {}
         self._symbol_scopes = IntMap()
         self._chain = Vector()
