@@ -17,7 +17,7 @@ cdef class Entry:
 @cython.final
 cdef class Abbreviations:
     cdef Encoding _encoding
-    cdef Vector tags, children, _first_attribute, _attributes, _first_step, _steps
+    cdef Vector tags, children, _first_attribute, _names, _forms, _constants, _first_step, _steps
     cdef IntMap _by_code
     cdef Value _ignored
     cdef Vector fixed_sizes

@@ -20,7 +20,7 @@ class Entry:
         self.values: list[Value] = []
 
     def want(self, names: Iterable[int]) -> Value:
-        """The value that will hold whichever of these attributes an entry has."""
+        """Returns the value that will receive whichever of these attributes an entry has."""
         self.values.append(Value())
         for name in names:
             self.slots.put(name, len(self.values))
@@ -28,7 +28,7 @@ class Entry:
 
 
 class Abbreviations:
-    """One table. An abbreviation is known by its position in it."""
+    """One table of abbreviations. Its methods refer to an abbreviation by its position in it."""
 
     def __init__(self, cursor: Cursor, encoding: Encoding) -> None:
         self._encoding = encoding
@@ -36,12 +36,12 @@ class Abbreviations:
         self.tags = Vector()
         self.children = Vector()
         self._by_code = IntMap()
-        self.numbered: uint64_t = 0  # so many have the codes 1, 2, 3 and so on, as is usual
-        self.fixed_sizes = Vector()  # plus 1; 0 where the size of an entry varies
-        # For reading: triples of name, form code and implicit constant.
-        self._attributes = Vector()
+        self.numbered: uint64_t = 0  # how many at the start have the usual codes 1, 2, 3 and so on
+        self.fixed_sizes = Vector()  # an entry's size plus 1, or 0 if the size varies
+        # The attributes of all abbreviations, each with its name, form code and implicit constant.
+        self._names, self._forms, self._constants = Vector(), Vector(), Vector()
         self._first_attribute = Vector((0,))
-        # For skipping: pairs of a run of fixed bytes and the form after it, 0 for none.
+        # To skip an entry, alternately skip a count of bytes and read a form, unless that is 0.
         self._steps = Vector()
         self._first_step = Vector((0,))
         while cursor.pos < cursor.end:
@@ -64,9 +64,9 @@ class Abbreviations:
             if name == 0 and form == 0:
                 break
             code: uint64_t = self._encoding.code(cursor, form)
-            self._attributes.push(name)
-            self._attributes.push(code)
-            self._attributes.push(cursor.sleb() if form == _DW_FORM_IMPLICIT_CONST else 1)
+            self._names.push(name)
+            self._forms.push(code)
+            self._constants.push(cursor.sleb() if form == _DW_FORM_IMPLICIT_CONST else 1)
             if self._encoding.is_fixed(code):
                 fixed += self._encoding.width(code)
             else:
@@ -78,7 +78,7 @@ class Abbreviations:
         if fixed:
             self._steps.push(fixed)
             self._steps.push(0)
-        self._first_attribute.push(self._attributes.size)
+        self._first_attribute.push(self._names.size)
         self._first_step.push(self._steps.size)
 
     def find(self, cursor: Cursor, code: uint64_t) -> uint64_t:
@@ -102,14 +102,13 @@ class Abbreviations:
         value: Value
         for value in entry.values:
             value.kind = value.number = 0
-        attributes: cython.p_ulonglong = self._attributes.data
         at: uint64_t = self._first_attribute.data[abbreviation]
         while at < self._first_attribute.data[abbreviation + 1]:
-            slot: uint64_t = entry.slots.get(attributes[at])
+            slot: uint64_t = entry.slots.get(self._names.data[at])
             value = entry.values[slot - 1] if slot else self._ignored
-            value.number = attributes[at + 2]
-            self._encoding.read(cursor, attributes[at + 1], value)
-            at += 3
+            value.number = self._constants.data[at]
+            self._encoding.read(cursor, self._forms.data[at], value)
+            at += 1
 
     def having(self, names: Iterable[int]) -> Vector:
         """For each abbreviation, 1 if it has any of these attributes."""
@@ -121,6 +120,6 @@ class Abbreviations:
             at: uint64_t = 0
             for abbreviation in range(flags.size):
                 while at < self._first_attribute.data[abbreviation + 1]:
-                    flags.data[abbreviation] |= self._attributes.data[at] == name
-                    at += 3
+                    flags.data[abbreviation] |= self._names.data[at] == name
+                    at += 1
         return flags

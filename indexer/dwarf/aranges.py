@@ -8,7 +8,10 @@ from indexer.dwarf.sections import DebugSections
 
 
 def read_aranges(sections: DebugSections) -> dict[int, list[tuple[int, int]]]:
-    """Low and high addresses by unit offset. Damage ends the list: units state their own, too."""
+    """Returns the ranges of each unit, by its offset.
+
+    Damage only ends the list early, because the units state their own ranges too.
+    """
     found: dict[int, list[tuple[int, int]]] = defaultdict(list)
     section = Cursor(sections.aranges, ".debug_aranges", sections.big_endian)
     try:
@@ -19,10 +22,10 @@ def read_aranges(sections: DebugSections) -> dict[int, list[tuple[int, int]]]:
             version, unit = table.uint(2), table.uint(offset_size)
             size, segment_size = table.u8(), table.u8()
             if version != 2 or segment_size or size not in (2, 4, 8):
-                continue  # the unit is not listed, rather than listed as without code
+                continue  # leave the unit unlisted, since an empty list would mean "no code"
             ranges = found[unit]
             table.skip((start - table.pos) % (2 * size))
-            # To the end, not to a pair of zeros: discarded empty code leaves one in the middle.
+            # Read past a pair of zeros, because a discarded empty function leaves one mid-table.
             while table.end - table.pos >= 2 * size:
                 low = table.uint(size)
                 high = low + table.uint(size)

@@ -1,4 +1,4 @@
-"""The refusals of chains that are too long. Each names the setting that lifts it."""
+"""The errors for chains that are too long or circular. A limit's error names its setting."""
 
 from indexer.base.errors import LimitError, MalformedError
 

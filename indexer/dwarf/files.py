@@ -15,22 +15,26 @@ _DW_FORM_STRING = cython.declare(uint64_t, 0x08)
 _LNCT_PATH = cython.declare(uint64_t, dw.LNCT_PATH)
 _LNCT_DIRECTORY_INDEX = cython.declare(uint64_t, dw.LNCT_DIRECTORY_INDEX)
 _LNCT_MD5 = cython.declare(uint64_t, 5)
+# The fields of a directory or file. The first two are those of the `Value` that gives its name.
+_KIND = cython.declare(uint64_t, 0)
+_NUMBER = cython.declare(uint64_t, 1)
+_DIRECTORY = cython.declare(uint64_t, 2)
+_FIELDS = cython.declare(uint64_t, 3)
 
 
 def normalise(path: bytes) -> bytes:
     """Collapses `//`, `.` and `..` as text, without looking at any file system."""
     path = posixpath.normpath(path)
-    return path[1:] if path.startswith(b"//") else path  # POSIX reserves a leading pair
+    return path[1:] if path.startswith(b"//") else path  # normpath keeps a leading //
 
 
 class FileTable:
-    """Only notes where each name lies: a kernel unit lists hundreds of headers and uses few."""
+    """Reads a name only on demand, because a kernel unit lists hundreds of headers and uses few."""
 
     def __init__(self, unit: Unit, cursor: Cursor, encoding: Encoding) -> None:
         self._unit = unit
         self._cursor = cursor.fork(0)
         self._value = Value()
-        # Triples: the kind and number of the name's value, and the directory's index.
         self._directories = Vector()
         self._files = Vector()
         self._md5_offsets = IntMap()
@@ -45,8 +49,8 @@ class FileTable:
                 if first.startswith(b"/") or not self._base:
                     self._base = first
         else:  # both lists count from 1
-            self._directories.resize(3)
-            self._files.resize(3)
+            self._directories.resize(_FIELDS)
+            self._files.resize(_FIELDS)
             self._read_terminated(self._directories, False)
             self._read_terminated(self._files, True)
 
@@ -84,30 +88,40 @@ class FileTable:
         count: uint64_t = cursor.uleb()
         if count > cursor.end - cursor.pos:
             raise cursor.error(f"{count} file names cannot fit in the line program")
-        entries.resize(3 * count)
+        entries.resize(_FIELDS * count)
         at: uint64_t = 0
         while at < entries.size:
             for field in range(codes.size):
                 if contents.at(field) == _LNCT_MD5 and entries is self._files:
-                    self._md5_offsets.put(at // 3, cursor.pos)
+                    self._md5_offsets.put(at // _FIELDS, cursor.pos)
                 encoding.read(cursor, codes.at(field), self._value)
                 if contents.at(field) == _LNCT_PATH:
-                    entries.put(at, self._value.kind)
-                    entries.put(at + 1, self._value.number)
+                    entries.put(at + _KIND, self._value.kind)
+                    entries.put(at + _NUMBER, self._value.number)
                 elif contents.at(field) == _LNCT_DIRECTORY_INDEX:
-                    entries.put(at + 2, self._value.number)
-            at += 3
+                    entries.put(at + _DIRECTORY, self._value.number)
+            at += _FIELDS
 
     def _text(self, entries: Vector, index: uint64_t) -> bytes:
-        self._value.kind = entries.at(3 * index)
-        self._value.number = entries.at(3 * index + 1)
+        self._value.kind = entries.at(_FIELDS * index + _KIND)
+        self._value.number = entries.at(_FIELDS * index + _NUMBER)
         return self._unit.pools.string(self._cursor, self._value)
 
     def count(self) -> uint64_t:
-        return self._files.size // 3
+        return self._files.size // _FIELDS
+
+    def as_listed(self) -> tuple[list[bytes], list[tuple[bytes, int]]]:
+        """The names of the directories, and each file's name with the index of its directory."""
+        directory_count: uint64_t = self._directories.size // _FIELDS
+        directories = [self._text(self._directories, index) for index in range(directory_count)]
+        files = [
+            (self._text(self._files, index), self._files.at(_FIELDS * index + _DIRECTORY))
+            for index in range(self.count())
+        ]
+        return directories, files
 
     def md5(self, index: uint64_t) -> bytes:
-        """Empty if the compiler gave none."""
+        """The file's checksum, or b"" if the compiler gave none."""
         offset: uint64_t = self._md5_offsets.get(index)
         digest: bytes = self._cursor.fork(offset).take(16) if offset else b""
         return digest if any(digest) else b""
@@ -117,8 +131,8 @@ class FileTable:
         if index >= self.count():
             return b""
         path: bytes = self._text(self._files, index)
-        directory: uint64_t = self._files.at(3 * index + 2)
-        if not path or (directory and directory >= self._directories.size // 3):
+        directory: uint64_t = self._files.at(_FIELDS * index + _DIRECTORY)
+        if not path or (directory and directory >= self._directories.size // _FIELDS):
             return path
         if path.endswith(b">") and path.startswith(b"<"):  # <built-in>, <artificial>, <stdin>
             return path

@@ -14,7 +14,7 @@ from indexer.base.errors import MalformedError
 from indexer.base.source import EMPTY
 from indexer.dwarf.sections import DebugSections
 
-# Kinds. 0 is an absent attribute.
+# The kinds of value. Kind 0 means that the entry lacks the attribute.
 _PLAIN = cython.declare(uint64_t, 1)
 _ADDRESS = cython.declare(uint64_t, 2)
 _ADDRESS_INDEX = cython.declare(uint64_t, 3)
@@ -29,13 +29,13 @@ _STRING_INDEX = cython.declare(uint64_t, 11)
 _LIST_INDEX = cython.declare(uint64_t, 12)
 _ADDRESS_INDEX_PLUS = cython.declare(uint64_t, 13)  # an index, and in the upper half an offset
 
-# Storage. Up to 16 it is a size in bytes.
+# The ways to store a value. A number up to 16 means a fixed size of that many bytes.
 _ULEB = cython.declare(uint64_t, 17)
 _SLEB = cython.declare(uint64_t, 18)
 _TERMINATED = cython.declare(uint64_t, 19)
 _INDIRECT = cython.declare(uint64_t, 20)
 _ULEB_AND_FOUR = cython.declare(uint64_t, 21)
-_BLOCK = cython.declare(uint64_t, 32)  # plus the size of the length before it; 0 is a ULEB128
+_BLOCK = cython.declare(uint64_t, 32)  # add the width of the block's length, or 0 for a ULEB128
 
 
 def _form_table(version: int, address: int, offset: int) -> dict[int, tuple[int, int]]:
@@ -86,7 +86,7 @@ def _form_table(version: int, address: int, offset: int) -> dict[int, tuple[int,
 
 
 class Value:
-    """One attribute as it is stored. For an inline string, `number` is where that lies."""
+    """One attribute as it is stored. For an inline string, `number` is the string's offset."""
 
     def __init__(self) -> None:
         self.kind: uint64_t = 0
@@ -102,7 +102,10 @@ class Value:
         return self.kind == _SUPPLEMENT_STRING
 
     def reference(self, unit_offset: uint64_t) -> uint64_t:
-        """The entry's section offset times 2, plus 1 in the supplementary file; 0 for none."""
+        """Packs the target's section offset and its file into one number, or returns 0 for none.
+
+        The number is twice the offset, plus 1 if the target is in the supplementary file.
+        """
         if self.kind == _UNIT_REFERENCE:
             return (unit_offset + self.number) << 1
         if self.kind == _FILE_REFERENCE:

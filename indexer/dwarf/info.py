@@ -11,12 +11,12 @@ from indexer.dwarf.forms import Encoding, shared_encoding
 from indexer.dwarf.sections import DebugSections
 from indexer.dwarf.unit import Unit
 
-# An open unit pins a few pages and its abbreviations. LTO refers to hundreds of units at once.
+# An open unit holds a few pages and its abbreviations, and LTO code refers to hundreds of units.
 _OPEN_UNITS = 1024
 
 
 def unit_offsets(sections: DebugSections) -> Iterator[int]:
-    """Hops from header to header. A bad length raises, since nothing after it can be found."""
+    """Yields each unit's offset. A bad length raises, since no later unit can then be found."""
     cursor = Cursor(sections.info, ".debug_info", sections.big_endian)
     while (start := cursor.pos) < cursor.end:
         length = cursor.uint(4)
@@ -26,7 +26,10 @@ def unit_offsets(sections: DebugSections) -> Iterator[int]:
 
 
 def abbreviation_tables(sections: DebugSections) -> Iterator[Abbreviations]:
-    """All that are not empty. Good for their attributes, not for reading entries."""
+    """Yields the tables that are not empty, so that a caller can see which attributes occur.
+
+    They cannot be used to read entries, because only a unit knows the sizes of its forms.
+    """
     cursor = Cursor(sections.abbrev, ".debug_abbrev")
     while (start := cursor.pos) < cursor.end:
         table = Abbreviations(cursor, shared_encoding(5, 8, 4))
@@ -41,7 +44,7 @@ class DebugInfo:
         offsets: Sequence[int] | None = None,
         supplement: "DebugInfo | None" = None,
     ) -> None:
-        """Known `offsets` of the units spare reading the whole section for their headers."""
+        """Without the units' `offsets`, the whole section is read to find them."""
         self.sections = sections
         self.supplement = supplement
         if offsets is not None:
@@ -54,7 +57,7 @@ class DebugInfo:
         return list(unit_offsets(self.sections))
 
     def open_unit(self, offset: int) -> Unit:
-        """The unit that starts at `offset`, for one use."""
+        """Opens the unit that starts at `offset` anew, whereas `unit_containing` caches units."""
         if len(self._tables) >= _OPEN_UNITS // 16:
             self._tables.clear()
         return Unit(self.sections, offset, self._tables)

@@ -36,7 +36,7 @@ class LineTable:
             self._run(self.read_header(unit))
 
     def read_header(self, unit: Unit) -> Cursor:
-        """Fills only `files`, and returns a cursor on the program."""
+        """Reads the header into `files`, and returns a cursor at the start of the program."""
         cursor: Cursor = Cursor(unit.sections.line, ".debug_line", unit.sections.big_endian)
         cursor.seek(unit.line_offset or 0)
         offset_size: uint64_t = cursor.enter_unit()
@@ -124,10 +124,10 @@ class LineTable:
                 while operands:
                     cursor.uleb()
                     operands -= 1
-        self._truncate(self._first_row)  # rows with no end_sequence have no extent
+        self._truncate(self._first_row)  # drop any rows that no end_sequence closed
 
     def _advance(self, operations: uint64_t) -> uint64_t:
-        """The bytes that so many operations take. Only VLIW has several in one instruction."""
+        """Converts operations to bytes. Only VLIW has several operations in one instruction."""
         if self._operations <= 1:
             return self._instruction_size * operations
         operations += self._op_index
@@ -141,7 +141,7 @@ class LineTable:
             if address == last:
                 self._truncate(size - 1)
             elif address < last:
-                # The standard forbids going back. Code left at -1 wraps around, and stays dead.
+                # Addresses must not fall, but those of code that was discarded to -1 wrap around.
                 if not self._code.find(self.addresses.data[self._first_row]):
                     return
                 self._end_sequence(last)

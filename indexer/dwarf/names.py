@@ -45,7 +45,7 @@ class Declaration:
             links += 1
             if links > self._max_depth:
                 raise too_many_references(offset, self._max_depth)
-            if links & (links - 1) == 0:  # Brent's way to find a circle without keeping the chain
+            if links & (links - 1) == 0:  # Brent's algorithm finds a cycle without a list
                 marked = offset
             if reference & 1 or not unit.offset <= offset < unit.end:
                 unit = info.unit_containing(offset)

@@ -12,7 +12,7 @@ from indexer.base.cursor import Cursor
 from indexer.base.source import MemorySource
 from indexer.dwarf.tree import Tree
 
-# The operands of those that have any: a width, negative if signed, or one of these.
+# An operand is described by its width in bytes, which is negative if it is signed, or by these.
 _ULEB, _SLEB, _ADDRESS, _OFFSET, _REFERENCE, _BLOCK, _SHORT_BLOCK = range(10, 17)
 _OPERANDS: dict[str, tuple[int, ...]] = {
     "addr": (_ADDRESS,),
@@ -51,7 +51,7 @@ class Operation(NamedTuple):
 
 
 def parse_operations(expression: bytes, tree: Tree) -> list[Operation]:
-    """Operations that differ only in how they store an operand come out as one."""
+    """Operations that differ only in how they store an operand get the same name."""
     cursor = Cursor(MemorySource(expression), "an expression", tree.unit.sections.big_endian)
     operations = []
     while cursor.pos < cursor.end:

@@ -13,7 +13,7 @@ _ALIGNMENT = cython.declare(uint64_t, 64)  # the most padding that follows a fun
 
 
 class Ranges:
-    """Reads one unit's ranges, less those of code that the linker discarded.
+    """Reads one unit's ranges, and leaves out those of code that the linker discarded.
 
     Linkers leave such code at 0, 1, -1 or -2. So a range counts only if it starts in `code`;
     a dead function at 0 may well end there.
@@ -32,7 +32,7 @@ class Ranges:
             self._lists = Cursor(sections.ranges, ".debug_ranges", sections.big_endian)
 
     def of(self, low_pc: Value, high_pc: Value, ranges: Value) -> Vector:
-        """Low and high addresses, alternating. The next call reuses the vector."""
+        """Returns alternating low and high addresses, in a vector that the next call reuses."""
         unit: Unit = self._unit
         self.found.size = 0
         if ranges.kind and unit.encoding.version < 5:
@@ -55,7 +55,7 @@ class Ranges:
         return self.of(self._unit.low_pc, self._unit.high_pc, self._unit.ranges)
 
     def doubtful_below(self) -> uint64_t:
-        """After `of_unit`: below this address, a range may be dead although it starts in code.
+        """Below this address, a range may be dead although it starts in code. Call `of_unit` first.
 
         gold leaves each function of a discarded section at its offset in that section. And where
         real code lies at 0, as in firmware, every linker's dead code lies on top of it.

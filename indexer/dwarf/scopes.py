@@ -16,7 +16,7 @@ _TAG_INLINED_SUBROUTINE = cython.declare(uint64_t, dw.TAG_INLINED_SUBROUTINE)
 
 
 class Scopes:
-    """A forest in parallel vectors. Scopes count from 1, and a function's parent is 0.
+    """The functions and inlined calls, in parallel vectors from 1. A function's parent is 0.
 
     `spans` gives the innermost scope at each address. `offsets` are the scopes' own entries;
     `origins` are references (see `Value.reference`) to the entries that their names start from.
@@ -90,7 +90,7 @@ class Scopes:
         low: uint64_t = ranges.data[0]
         if low >= self._doubtful_below:
             return True
-        # Dead code that lies on top of real code cuts across its symbols.
+        # Discarded code may lie on top of live code, but then it does not match the symbols there.
         high: uint64_t = ranges.data[1]
         at: uint64_t = self._symbols.position(low)
         if not self._symbols.owner(at):
@@ -101,7 +101,7 @@ class Scopes:
         ranges: Vector = self._ranges.of(self._low_pc, self._high_pc, self._range_list)
         if parent == 0 and not self._is_live(ranges):
             self.has_discarded = True
-            return 0  # discarded, and so are the calls inside, wherever their ranges point
+            return 0  # the calls inside it are discarded too, wherever their ranges point
         scope: uint64_t = self.parents.size
         origin: uint64_t = self._origin.reference(self._unit.offset) if parent else 0
         self.parents.push(parent)

@@ -34,7 +34,7 @@ def wanted_ids(sections: DebugSections) -> list[int]:
 
 
 def _has_skeletons(sections: DebugSections) -> bool:
-    # The abbreviations tell, at a fraction of the size of .debug_info.
+    # The abbreviations show whether there are any, and are far smaller than .debug_info.
     names = (dw.AT_DWO_NAME, dw.AT_GNU_DWO_NAME)
     return any(any(table.having(names).freeze(4).buffer) for table in abbreviation_tables(sections))
 
@@ -97,7 +97,7 @@ class SplitFile:
         if skeleton.dwo_id is None or skeleton.dwo_id not in self._units:
             return None
         part, offset = self._units[skeleton.dwo_id]
-        # Whatever needs relocating stays in the linked file.
+        # Addresses need relocating, so the sections that hold them stay in the linked file.
         linked = skeleton.sections
         info = DebugInfo(replace(part, addr=linked.addr, ranges=linked.ranges))
         unit = info.open_unit(offset)

@@ -12,7 +12,7 @@ from indexer.dwarf.abbrev import Abbreviations
 from indexer.dwarf.forms import Encoding, Value
 from indexer.dwarf.unit import Unit
 
-# block2, block4, block and exprloc, block1: the width of their length, where 0 is a ULEB128.
+# The width of the length of block2, block4, block (or exprloc) and block1. 0 means a ULEB128.
 _BLOCK_FORMS = {0x03: 2, 0x04: 4, 0x09: 0, 0x0A: 1}
 _FORM_SDATA, _FORM_INDIRECT = 0x0D, 0x16
 
@@ -47,12 +47,12 @@ class Tree:
             raise cursor.error(f"a reference to {offset:#x} points into a unit's header")
         cursor.seek(offset)
         abbreviation: uint64_t = table.find(cursor, cursor.uleb())
-        triples: Vector = table._attributes
         attributes = {}
         at: uint64_t = table._first_attribute.at(abbreviation)
         while at < table._first_attribute.at(abbreviation + 1):
-            attributes[triples.at(at)] = self._attribute(triples.at(at + 1), triples.at(at + 2))
-            at += 3
+            name: uint64_t = table._names.at(at)
+            attributes[name] = self._attribute(table._forms.at(at), table._constants.at(at))
+            at += 1
         return table.tags.at(abbreviation), attributes
 
     def _attribute(self, code: uint64_t, implicit: uint64_t) -> Attribute:
@@ -75,7 +75,7 @@ class Tree:
         return Attribute(value, value.number, None, reference, value.is_list_index())
 
     def string(self, value: Value) -> bytes | None:
-        """None if it lies in a supplementary file that is not at hand."""
+        """Returns None if the string lies in a supplementary file that is not stored."""
         if value.is_in_supplement() and self.unit.sections.supplementary_str is None:
             return None
         return self.unit.string(value)
@@ -140,7 +140,7 @@ class Tree:
         return self._starts.at(holder)
 
     def _outline(self) -> None:
-        """Notes where each entry with children starts and ends. They count from 1."""
+        """Notes where each entry with children starts and ends, in vectors that count from 1."""
         cursor: Cursor = self._cursor
         table: Abbreviations = self.unit.abbreviations
         starts: Vector = Vector((0,))

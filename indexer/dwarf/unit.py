@@ -51,7 +51,7 @@ class Unit:
                 self.dwo_id = cursor.uint(8)
             elif unit_type in (dw.UT_TYPE, dw.UT_SPLIT_TYPE):
                 cursor.skip(8 + offset_size)
-            elif unit_type not in (dw.UT_COMPILE, dw.UT_PARTIAL):  # its header may be any length
+            elif unit_type not in (dw.UT_COMPILE, dw.UT_PARTIAL):  # its header's length is unknown
                 raise cursor.error(f"unit type {unit_type:#x} is not supported")
         else:
             table_offset = cursor.uint(offset_size)
@@ -93,7 +93,7 @@ class Unit:
         self.base_address: uint64_t = self.pools.address(self.low_pc)
 
     def adopt(self, skeleton: Unit) -> None:
-        """Makes this split unit read addresses as its skeleton says."""
+        """Gives this split unit the base addresses and offsets that its skeleton states."""
         self.pools.address_base = skeleton.pools.address_base
         self.base_address = skeleton.base_address
         if self.encoding.version < 5:

@@ -22,7 +22,7 @@ _PAGE_SIZE = 4096
 class KernelSymbol(NamedTuple):
     name: str
     address: int
-    size: int  # up to the next symbol; 0 for what is no function
+    size: int  # up to the next symbol, or 0 if the symbol is not a function
     module: str  # "" for the kernel itself
 
 
@@ -57,7 +57,7 @@ class Kallsyms:
         self.symbols = []
         for address, kind, name, module in rows:
             following = bisect_right(starts, address)
-            end = (address | (_PAGE_SIZE - 1)) + 1  # all that is known of a module's last function
+            end = (address | (_PAGE_SIZE - 1)) + 1  # a module's last function ends with its page
             if following < len(rows):
                 is_same_module = rows[following][3] == module
                 end = starts[following] if is_same_module else min(end, starts[following])
@@ -76,5 +76,5 @@ class Kallsyms:
         return None
 
     def address_of(self, name: str) -> int | None:
-        """Of one of the kernel's own symbols."""
+        """The address of a symbol of the kernel itself. Those of modules are ignored."""
         return next((s.address for s in self.symbols if s.name == name and not s.module), None)

@@ -23,10 +23,10 @@ _GO_VERSIONS = {0xFFFFFFFA: 16, 0xFFFFFFF0: 18, 0xFFFFFFF1: 20}
 _SECTIONS = (".gopclntab", ".data.rel.ro.gopclntab")
 _PCDATA_INLINE_INDEX, _FUNCDATA_INLINE_TREE = 2, 3
 _NO_OFFSET = 0xFFFFFFFF
-# Words of moduledata. The base of the inline trees moves from release to release.
+# Indexes of words in moduledata. The one with the base of the inline trees varies between releases.
 _TEXT_WORD, _TREE_BASE_WORDS = 22, range(36, 48)
 _FUNCTIONS_SAMPLED = 200
-# Each costs a search for its moduledata. A program may embed a few other programs.
+# A program may embed a few others. Each candidate table costs a search for its moduledata.
 _MOST_CANDIDATES = 64
 
 
@@ -42,7 +42,7 @@ class Function(NamedTuple):
 
 class Call(NamedTuple):
     name: int
-    # From the function's entry: an instruction whose file, line and inlined call are the caller's.
+    # The offset in the function of an instruction with the caller's file, line and inlined call.
     parent_pc: int
 
 
@@ -91,10 +91,10 @@ class Pclntab:
         self._moduledata = self._find_moduledata()
         self._text = self._word(_TEXT_WORD) if self._version >= 18 else 0
         self._tree_base: int | None = None
-        self.size: int = header.end  # at most: the table does not state where it ends
+        self.size: int = header.end  # an upper bound, since the table does not state its size
 
     def entry(self, index: int) -> int:
-        """Of a function. That of number `count` is where the last one ends."""
+        """The address of a function. For the index `count`, it is where the last one ends."""
         at = self._functions + 2 * index * self._field_size
         if self._version == 16:
             return self._image.pointer(self._address + at)
@@ -131,7 +131,7 @@ class Pclntab:
         return b"" if offset == _NO_OFFSET else self._at(self._files + offset).string()
 
     def values(self, table: int) -> tuple[list[int], list[int]]:
-        """A pc table: where each run ends, counted from the entry, and its value."""
+        """Decodes a pc table into each run's end, as an offset in the function, and its value."""
         ends: list[int] = []
         values: list[int] = []
         cursor = self._at(self._pc_tables + table)
@@ -164,7 +164,7 @@ class Pclntab:
         return self._image.pointer(self._moduledata + number * self._image.word_size)
 
     def _find_moduledata(self) -> int:
-        """It starts with pointers to the header and to the names."""
+        """Recognises moduledata by its first two words, which point to the header and the names."""
         for address in self._image.pointers_to(self._address):
             if self._image.pointer(address + self._image.word_size) == self._address + self._names:
                 return address

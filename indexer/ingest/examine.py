@@ -90,7 +90,7 @@ def examine_elf(elf: ElfFile, limits: Limits) -> FileFacts | None:
         (aliases if link.is_supplement else needs).append(f"sup:{_as_key(link.checksum)}")
     if not build_id and not aliases:
         return None
-    # Damaged DWARF can still be downloaded, and lookups will name the damage.
+    # A file with damaged DWARF is kept: it can be downloaded, and lookups will report the damage.
     with contextlib.suppress(MalformedError):
         needs += map(dwo_key, wanted_ids(file.sections))
     tables = (r.embedded_table for r in RESOLVERS if facts.is_executable and r.is_embedded_in(elf))

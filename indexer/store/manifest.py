@@ -24,24 +24,24 @@ class Manifest(msgspec.Struct, frozen=True):
     answers without anything being invalidated.
     """
 
-    primary: str  # the best of them, whose headers say where the code lies
+    primary: str  # the most informative of the files, whose headers say where the code lies
     executable: str | None
     dwarf: str | None
     symbols: str | None
-    companions: dict[str, str | None]  # by the keys that the DWARF file needs
+    companions: dict[str, str | None]  # the dwz and DWO files, by the keys in `needs`
     revision: str
     format: FileFormat = FileFormat.ELF  # of the primary file
     embedded_tables: tuple[str, ...] = ()  # of the executable
 
 
 class Build(msgspec.Struct, frozen=True):
-    files: Sequence[StoredFile]  # all of them, the losers too
+    files: Sequence[StoredFile]  # every file with this build-id, including those not chosen
     debuginfo: StoredFile | None
     executable: StoredFile | None
     manifest: Manifest
 
     def chosen_files(self) -> list[StoredFile]:
-        """Those with a role, the debug file first."""
+        """The files that were chosen for a role, with the debug file first."""
         symbols = next((f for f in self.files if f.digest == self.manifest.symbols), None)
         return list(dict.fromkeys(filter(None, (self.debuginfo, self.executable, symbols))))
 
@@ -63,7 +63,7 @@ async def find_build(catalog: Catalog, build_id: str) -> Build | None:
 
     dwarf = best(lambda f: f.facts.has_dwarf, lambda f: 0)
     executable = best(lambda f: f.facts.is_executable, lambda f: bool(f.facts.layout_hash))
-    # A less trusted file may add what the others lack: a full table beside a dynamic one.
+    # A fuller symbol table wins even if its file is less trusted, since it adds what others lack.
     level = max(file.facts.symbol_level for file in fitting)
     symbols = best(
         lambda f: f.facts.symbol_level == level != SymbolLevel.NONE, lambda f: f.facts.symbol_count
@@ -90,7 +90,7 @@ async def find_build(catalog: Catalog, build_id: str) -> Build | None:
 
 
 def later_tables(embedded_tables: Sequence[str]) -> list[str]:
-    """Those that may be found in a file after it was stored, so that keys have to name them.
+    """The tables that refreshing a stored file's facts may discover, and that keys must name.
 
     Go's table has been looked for since the first release, whose keys and revisions omit it.
     """

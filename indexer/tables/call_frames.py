@@ -1,6 +1,6 @@
 """All that unwinding needs of one build, as a blob that can be sent to where the stack is.
 
-The blob is MessagePack. Its reader trusts nothing in it.
+The blob is MessagePack. It may come from another machine, so its reader checks everything in it.
 """
 
 import struct
@@ -35,11 +35,11 @@ class CallFrameInfo(msgspec.Struct, kw_only=True):
     version: int = VERSION
     machine: int = 0
     word_size: Literal[4, 8] = 8
-    # Only the executable says which file offset is which address.
+    # File offsets can be turned into addresses only with the executable's segments.
     has_executable: bool = False
     segments: list[CodeSegment] = []
     sections: list[IndexedSection] = []
-    is_damaged: bool = False  # so an address without an FDE may have had one
+    is_damaged: bool = False  # if so, an address may have lost its FDE
 
 
 class _Versioned(msgspec.Struct):
@@ -73,7 +73,7 @@ class CallFrameTable:
         ]
 
     def address_of(self, file_offset: int) -> int | None:
-        """None outside the code."""
+        """Returns None for an offset that is in no segment of code."""
         for segment in self.info.segments:
             if 0 <= file_offset - segment.offset < segment.size:
                 return segment.address + file_offset - segment.offset
@@ -91,7 +91,10 @@ class CallFrameTable:
 
 
 def _candidates(index: bytes, address: int) -> Iterable[int]:
-    """The FDEs that start last before `address`. An empty function shares its neighbour's start."""
+    """Yields the FDEs with the nearest start at or below `address`.
+
+    There can be several, because an empty function starts where the next one does.
+    """
 
     def entry(position: int) -> tuple[int, ...]:
         return _INDEX_ENTRY.unpack_from(index, position)

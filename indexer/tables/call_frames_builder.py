@@ -22,7 +22,7 @@ def cache_key(manifest: Manifest) -> str:
 
 
 def derive(storage: Storage, manifest: Manifest) -> bytes:
-    """The worker's job."""
+    """The job that a worker runs. It returns the encoded blob, and also keeps it in the cache."""
 
     def work(reader: BuildReader) -> bytes:
         digests = dict.fromkeys(filter(None, (manifest.executable, manifest.primary)))
@@ -44,7 +44,7 @@ def collect(executable: DebugFile, *debug_files: DebugFile) -> CallFrameInfo:
         has_executable=True,
         segments=[CodeSegment(s.offset, s.address, s.file_size) for s in code],
     )
-    if elf.big_endian:  # no architecture that can be unwound is
+    if elf.big_endian:  # only little-endian processors can be unwound
         return info
     try:
         _add_eh_frame(info, elf)
@@ -63,7 +63,7 @@ def _add_eh_frame(info: CallFrameInfo, elf: ElfFile) -> None:
     section = elf.section(".eh_frame")
     header = next((s for s in elf.segments if s.type == _PT_GNU_EH_FRAME and s.file_size), None)
     if header is not None:
-        # With a section to scan, a damaged table costs nothing.
+        # A damaged search table does no harm if .eh_frame can be scanned instead.
         with contextlib.suppress(*[MalformedError] if section else []):
             image = Image(elf)
             cursor = image.cursor(header.address, ".eh_frame_hdr")

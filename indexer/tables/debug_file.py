@@ -19,9 +19,9 @@ _WORTH_CACHING = 256 * 1024
 
 
 class DebugFile:
-    """A section that is compressed or needs relocating is prepared whole, on its first read.
+    """A section that is compressed or needs relocating is prepared as a whole when first read.
 
-    With a `cache`, and the file's `digest` to key it, that happens once for all processes.
+    Given a `cache` and the file's `digest`, the result is kept there for all other processes.
     """
 
     def __init__(
@@ -39,16 +39,17 @@ class DebugFile:
 
     @cached_property
     def split(self) -> SplitFile:
-        infos = [
-            self.content(section)
-            for section in self.elf.sections
-            if section.name in (".debug_info.dwo", ".zdebug_info.dwo") and section.has_content
-        ]
+        infos = self.all_named(".debug_info.dwo")
         return SplitFile(self._read_sections(".dwo"), infos, self.named(".debug_cu_index"))
 
     def named(self, name: str) -> ByteSource:
         section = debug_section(self.elf, name)
         return self.content(section) if section else EMPTY
+
+    def all_named(self, name: str) -> list[ByteSource]:
+        """A file that has not been linked may have several sections of one name."""
+        names = (name, name.replace(".debug_", ".zdebug_"))
+        return [self.content(s) for s in self.elf.sections if s.name in names and s.has_content]
 
     def content(self, section: Section) -> ByteSource:
         compressed = compression_of(self.elf, section)
@@ -63,13 +64,13 @@ class DebugFile:
         return isinstance(self.sections.info, LazySource)
 
     def prepare_all(self) -> None:
-        """Inflates the sections side by side, rather than each when a parser gets to it."""
+        """Inflates the large sections in parallel, before a parser asks for them one by one."""
         sources = (getattr(self.sections, field) for field in SECTION_FIELDS)
         large = [s for s in sources if isinstance(s, LazySource) and s.size >= _WORTH_CACHING]
-        with ThreadPoolExecutor(2) as threads:  # .debug_info outweighs all the others together
+        with ThreadPoolExecutor(2) as threads:  # .debug_info takes longer than all the rest
             for task in [threads.submit(source.force) for source in large]:
                 error = task.exception()
-                if error and not isinstance(error, MalformedError):  # its reader will report that
+                if error and not isinstance(error, MalformedError):  # a parser will report damage
                     raise error
 
     def _read_sections(self, suffix: str) -> DebugSections:

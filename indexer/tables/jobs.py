@@ -14,11 +14,11 @@ from indexer.tables.build_reader import BuildReader
 
 Value = TypeVar("Value")
 
-# Holds the whole .debug_str of most builds, which every unit reads all over.
+# This is large enough for the whole .debug_str of most builds, which every unit reads at random.
 _frames = FrameCache(64 << 20)
 _OPEN_BUILDS = 4
 _readers = LruCache[tuple[Storage, str], BuildReader](_OPEN_BUILDS, BuildReader.close)
-# Each try removes one damaged file, and a build has about this many.
+# Each failed attempt removes one damaged cache file, and a build has about this many cache files.
 _ATTEMPTS = 12
 
 
@@ -42,7 +42,7 @@ def decode_units(storage: Storage, manifest: Manifest, units: Sequence[int]) -> 
 def decode_addresses(
     storage: Storage, manifest: Manifest, addresses: Mapping[int, Sequence[int]]
 ) -> Done[bytes]:
-    """A table that is right only at these addresses, which are keyed by their units."""
+    """Returns a partial frame table, which is valid only at the addresses given for each unit."""
     only = {unit: [(at, at + 1) for at in sorted(set(some))] for unit, some in addresses.items()}
     return with_reader(storage, manifest, lambda reader: reader.decode(only, only))
 

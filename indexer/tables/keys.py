@@ -1,4 +1,4 @@
-"""The names of derived files. Each depends on exactly the files that its content depends on."""
+"""The names of derived files. A name changes exactly when a file that it is made from does."""
 
 from indexer.base.limits import Limits
 from indexer.store.manifest import Manifest, hash_key, later_tables
@@ -19,7 +19,7 @@ def shard(manifest: Manifest, number: int, limits: Limits) -> str:
 
 
 def of_limits(limits: Limits) -> str:
-    """A frame table holds the refusals that these settings caused."""
+    """These settings are part of a name, because a frame table records where they were exceeded."""
     return f"{limits.max_inline_depth}-{limits.max_reference_depth}-{limits.max_file_size}"
 
 

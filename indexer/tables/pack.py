@@ -1,4 +1,4 @@
-"""The container of every table: a small header, then arrays that are used where they lie.
+"""The container of every table: a small header, then arrays that are read without copying.
 
     4 bytes: header size; header, as MessagePack: (facts, {name: (offset, size, width)}); arrays
 

@@ -9,8 +9,8 @@ from indexer.tables.runner import JobRunner
 
 
 async def prepare(runner: JobRunner, manifest: Manifest) -> bool:
-    """Whether there was anything left to build."""
-    if not runner.storage.derived.has(keys.symbols(manifest)):  # beside the unit map, not after it
+    """Returns whether there was anything left to build."""
+    if not runner.storage.derived.has(keys.symbols(manifest)):  # build these two in parallel
         first = (jobs.load_symbols, jobs.load_unit_map)
         await _all(runner.run(job, manifest) for job in first)
     missing, _ = await runner.run(jobs.outline, manifest, False)
@@ -19,7 +19,7 @@ async def prepare(runner: JobRunner, manifest: Manifest) -> bool:
 
 
 async def _all(work: Iterable[Awaitable[object]]) -> None:
-    """Raises the first error only when no job is left running."""
+    """Waits for every job to end, and only then raises the first error."""
     for outcome in await asyncio.gather(*work, return_exceptions=True):
         if isinstance(outcome, BaseException):
             raise outcome

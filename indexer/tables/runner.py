@@ -1,4 +1,4 @@
-"""Runs a build's jobs in workers, and sets aside a build that keeps ending them."""
+"""Runs a build's jobs in workers, and quarantines a build that keeps killing them."""
 
 import asyncio
 import contextlib
@@ -23,7 +23,7 @@ class JobRunner:
         self.storage = store.storage
         self._pool = pool
         self._database = store.catalog.database
-        # Jobs queue here and not in the pool, so that each learns how those before it ended.
+        # Jobs wait here and not in the pool, so that each sees a quarantine that began meanwhile.
         self._turns = asyncio.Semaphore(pool.size)
 
     async def run(
@@ -34,23 +34,23 @@ class JobRunner:
     ) -> Result:
         limits = self.storage.limits
         async with self._turns:
-            await self._refuse_if_set_aside(manifest)
+            await self._check_quarantine(manifest)
             started = time.time()
             try:
                 return await self._pool.run(
                     job, self.storage, manifest, *arguments, timeout=limits.decode_timeout
                 )
             except WorkerLostError as error:
-                with contextlib.suppress(StoreError):  # the job's own error says more
+                with contextlib.suppress(StoreError):  # the job's error is the more useful one
                     await quarantine.note_death(
                         self._database, manifest, limits, started, str(error)
                     )
                 raise
 
-    async def _refuse_if_set_aside(self, manifest: Manifest) -> None:
+    async def _check_quarantine(self, manifest: Manifest) -> None:
         limits = self.storage.limits
         aside = None
-        with contextlib.suppress(StoreError):  # the job itself needs no catalog
+        with contextlib.suppress(StoreError):  # the job can run without the catalog
             if limits.set_aside_time:
                 aside = await quarantine.find(self._database, manifest, limits)
         if aside is not None:

@@ -11,12 +11,12 @@ from indexer.dwarf.lines import LineTable
 
 
 def source_key(path: bytes) -> str:
-    """The one spelling under which a source is stored and asked for: absolute and normalised."""
+    """Makes a source's path absolute and normalised, as it is when stored and when looked up."""
     return to_text(normalise(b"/" + path))
 
 
 def read_source_names(info: DebugInfo) -> dict[bytes, bytes]:
-    """Each path, which may be relative, with its MD5 or else b"". Damaged units are passed over."""
+    """Maps each path, which may be relative, to its MD5 or to b"". Damaged units are skipped."""
     names: dict[bytes, bytes] = {}
     with contextlib.suppress(MalformedError):
         for offset in info.offsets:

@@ -1,6 +1,6 @@
 """A table's strings, stored as JSON literals so that answering only has to copy them.
 
-String 0 is the absent one.
+String 0 is empty, and stands for a name or file that is unknown.
 """
 
 from __future__ import annotations

@@ -85,7 +85,7 @@ def _names(
 ) -> dict[str, Column]:
     strings = StringPool()
     names, functions, linkage_names = Vector([0]), Vector([0]), Vector([0])
-    visible = set(spans.owners.buffer.cast("I"))  # the others need no demangling
+    visible = set(spans.owners.buffer.cast("I"))  # only these can name an address
     for number, symbol in enumerate(symbols, 1):
         name = to_text(symbol[0])
         names.push(strings.add(name))

@@ -11,7 +11,7 @@ from indexer.tables.strings import Strings
 
 
 def name_hash(name: bytes) -> int:
-    """The same for every version of a name, as in `memcpy@@GLIBC_2.14`."""
+    """Ignores a version suffix, so that `memcpy@@GLIBC_2.14` is found as `memcpy`."""
     return crc32(name.partition(b"@")[0])
 
 
@@ -46,7 +46,7 @@ class SymbolTable:
         return function, self.strings.text(self.linkage_names.at(symbol))
 
     def named(self, name: str) -> list[int]:
-        """One symbol for each address that has this name: `static` functions may share one."""
+        """Returns one symbol for each address with this name. Static functions may share a name."""
         wanted = name_hash(name.encode("utf-8", "replace"))
         position = self._name_hashes.rank(wanted, 0, self._name_hashes.size)
         exact: dict[int, int] = {}

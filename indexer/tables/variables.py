@@ -1,4 +1,4 @@
-"""The worker job that reads variables. They are too many and too seldom asked for to tabulate."""
+"""The worker job that reads variables. No table holds them: they are many, and seldom wanted."""
 
 from collections.abc import Mapping, Sequence
 from functools import cache, partial
@@ -31,7 +31,7 @@ _REASONS = {
     MissingSupplementError: "missing_dwz",
     JobTimeoutError: "timeout",
 }
-# Finding them walks every partition, so they are kept for as long as the build is open.
+# Finding LTO's static variables reads many units, so the result is kept while the build is open.
 _lto_statics: WeakKeyDictionary[BuildReader, dict[int, list[int]]] = WeakKeyDictionary()
 
 
@@ -55,7 +55,7 @@ MISSING_SPLIT_DWARF = _unknown(
 def read_variables(
     storage: Storage, manifest: Manifest, asked: Mapping[int, Mapping[int, int]]
 ) -> Done[dict[int, list[VariableFields]]]:
-    """`asked` has, by unit and address, the number of frames. Gives the fields for each frame."""
+    """Returns the fields of each frame. `asked` gives the count of frames by unit and address."""
     return with_reader(storage, manifest, partial(describe_variables, asked=asked))
 
 
@@ -73,7 +73,7 @@ def describe_variables(
 
 
 class _Sections:
-    """Those that only variables need, and that are therefore not opened until now."""
+    """Opens, on first use, the DWARF sections that only variables need."""
 
     def __init__(self, file: DebugFile, suffix: str, share: Share) -> None:
         self._file = file
@@ -83,12 +83,8 @@ class _Sections:
 
     def every(self, name: str) -> Sequence[ByteSource]:
         if name not in self._found:
-            tail = f"debug_{name}{'' if name == 'tu_index' else self._suffix}"
-            self._found[name] = [
-                self._file.content(section)
-                for section in self._file.elf.sections
-                if section.name in (f".{tail}", f".z{tail}") and section.has_content
-            ]
+            suffix = "" if name == "tu_index" else self._suffix
+            self._found[name] = self._file.all_named(f".debug_{name}{suffix}")
         return self._found[name]
 
     def of_unit(self, name: str) -> ByteSource:
@@ -135,7 +131,7 @@ class _Units:
             chain = _chain(scopes, address)
             if len(chain) == depth:
                 answers[address] = list(map(_fields, variables.at(address, chain)))
-            else:  # the frames do not come from a function's entries
+            else:  # these frames came from a symbol, and not from DWARF's functions
                 answers[address] = [NOT_DESCRIBED] * depth
         return answers
 
@@ -167,5 +163,5 @@ def _static_location(elf: ElfFile, starts: Sequence[int], address: int) -> Locat
                 return Location(kind="static", section=section.name, offset=offset)
             return Location(kind="static", address=hex(address))
     if elf.type != ET_REL and address in (0, (1 << (64 if elf.is_64 else 32)) - 1):
-        return OPTIMIZED_OUT  # what linkers leave for data that they discard
+        return OPTIMIZED_OUT  # linkers give discarded data the address 0 or -1
     return Location(kind="unknown", hint="its address is in no section of this file")

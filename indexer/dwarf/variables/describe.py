@@ -16,7 +16,7 @@ from indexer.dwarf.variables.records import Location, Variable
 from indexer.dwarf.variables.type_names import spell_type
 from indexer.dwarf.variables.visible import Visibility
 
-# The errors that lie in the input, and so cost only the part that was being read.
+# These errors are caused by the input, so only the part that was being read is given up.
 INPUT_ERRORS = (MalformedError, LimitError, MissingSupplementError)
 
 _TYPED = (dw.TAG_SUBPROGRAM, dw.TAG_FORMAL_PARAMETER, dw.TAG_VARIABLE)
@@ -93,7 +93,7 @@ class UnitVariables:
         return FrameVariables(variables, errors[0] if errors else None)
 
     def _tells_variables(self, function: Node) -> bool:
-        """False for assembly and for -g1, where listing none does not mean that there are none."""
+        """Whether the unit lists variables at all. Assembly and code built with -g1 do not."""
         tree = function.tree
         if function.root.number(dw.AT_LANGUAGE) == dw.LANG_MIPS_ASSEMBLER:
             return False
@@ -158,7 +158,7 @@ class UnitVariables:
 
 
 def _name(node: Node, report: Callable[[Error], None]) -> str | None:
-    """Empty if the variable has none, and None if it cannot be read."""
+    """Returns "" if the variable has no name, and None if its name cannot be read."""
     try:
         if holder := node.holder(dw.AT_NAME):
             return holder.name()
@@ -174,7 +174,7 @@ def _shape(node: Node) -> Shape:
     holder = node.holder(dw.AT_TYPE)
     try:
         return shape_of(holder and holder.follow(dw.AT_TYPE))
-    except LimitError as error:  # which matters only to a constant
+    except LimitError as error:  # raised later, if the variable is a constant
         return Shape(error=error)
-    except INPUT_ERRORS:  # which spelling the type reports
+    except INPUT_ERRORS:  # these are reported when the type is spelled
         return Shape()

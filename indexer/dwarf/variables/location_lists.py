@@ -9,13 +9,13 @@ from indexer.dwarf import constants as dw
 from indexer.dwarf.tree import Attribute, Tree
 from indexer.dwarf.variables.nodes import Node
 
-# Low and high address, and the expression for those between.
+# A low and a high address, and the expression that applies between them.
 _Item = tuple[int, int, bytes]
 _DEFAULT = -1  # the low address of the item that applies where no other does
 
 
 class LocationLists:
-    """Those of one unit."""
+    """Reads the location lists of one unit."""
 
     def __init__(self, root: Node, section: Callable[[str], ByteSource], is_split: bool) -> None:
         """`section` gives the unit's `.debug_<name>`."""
@@ -25,7 +25,7 @@ class LocationLists:
         self._lists: dict[Attribute, list[_Item]] = {}
 
     def expression(self, node: Node, name: int, address: int) -> bytes:
-        """What the attribute says for this address; empty if nothing."""
+        """The attribute's expression at this address, or b"" if it has none there."""
         attribute = node.attributes[name]
         if attribute.block is not None:
             return attribute.block
@@ -73,7 +73,7 @@ def _paired_items(cursor: Cursor, tree: Tree) -> Iterator[_Item]:
 
 
 def _tagged_items(cursor: Cursor, tree: Tree) -> Iterator[_Item]:
-    """GNU's split DWARF 4 has the first kinds of DWARF 5, with lengths of a fixed width."""
+    """Reads DWARF 5's lists, and GNU's split DWARF 4, which has kinds 1 to 3 and fixed lengths."""
     size, base = tree.unit.encoding.address_size, tree.base_address
     is_gnu = tree.unit.encoding.version < 5
     while kind := cursor.u8():

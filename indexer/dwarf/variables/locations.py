@@ -20,11 +20,11 @@ _WIDEST_NUMBER = 16
 
 
 class Shape(NamedTuple):
-    """As much of a type as it takes to read a constant. `signed` is None unless an integer."""
+    """As much of a type as it takes to read a constant. Only an integer has `signed`."""
 
     size: int | None = None
     signed: bool | None = None
-    error: LimitError | None = None  # why neither is known
+    error: LimitError | None = None  # the limit that kept the type from being read
 
 
 def shape_of(node: Node | None) -> Shape:
@@ -60,7 +60,7 @@ class Target(NamedTuple):
 
 
 class Locator:
-    """For the variables of one function at one address."""
+    """Locates the variables of one function at one address."""
 
     def __init__(self, target: Target, frame_base: Callable[[], list[Operation]]) -> None:
         self._target = target
@@ -136,7 +136,7 @@ class Locator:
             case [("implicit_value", _, block)] | [("const_type", _, block), ("stack_value", _, _)]:
                 return self.constant(block, shape)
         if self._target.is_relocatable and any(step.name == "addr" for step in operations):
-            return Location(kind="computed")  # the address is one that only we use
+            return Location(kind="computed")  # its addresses are ones that we made up
         return Location(kind="computed", expression=self._spell(operations, tree))
 
     def _at_register(

@@ -1,7 +1,7 @@
 """Static locals after gcc's link-time optimisation.
 
-Their declarations say nothing of a location. That is in an entry of whichever partition the data
-went to, which refers to the declaration; nothing refers back.
+A declaration has no location. The location is in another entry, in whichever partition the data
+went to. That entry refers to the declaration, but nothing refers to it, so it has to be searched.
 """
 
 from collections import defaultdict
@@ -22,7 +22,7 @@ def find_statics(info: DebugInfo) -> dict[int, list[int]]:
     statics = defaultdict(list)
     for unit in filter(is_partition, map(info.open_unit, info.offsets)):
         tree = Tree(unit)
-        # Most variables have location lists, which gcc marks with views.
+        # Skip the many variables that have views: those have location lists, and so are not static.
         for offset in tree.having((dw.AT_LOCATION,), (dw.TAG_VARIABLE,), (dw.AT_GNU_LOCVIEWS,)):
             attributes = tree.read(offset)[1]
             origin, block = attributes.get(dw.AT_ABSTRACT_ORIGIN), attributes[dw.AT_LOCATION].block

@@ -20,7 +20,7 @@ class MissingSupplementError(Error):
 
 
 class Forest:
-    """The entries read so far. Each is one object, so that they compare by identity."""
+    """The entries read so far. An entry has only one `Node`, so nodes compare by identity."""
 
     def __init__(self, type_units: TypeUnits, limits: Limits) -> None:
         self.limits = limits
@@ -64,7 +64,7 @@ class Node:
         self._children: dict[Container[int], list[Node]] = {}
 
     def at(self, offset: int) -> "Node":
-        """Another entry of the same section."""
+        """The entry at that offset in the same section."""
         return self._forest.node(self._info, offset, self.tree)
 
     def reference_from(self, other: "Node") -> int:
@@ -112,17 +112,17 @@ class Node:
         return self._forest.node(self._info.supplement, attribute.reference >> 1)
 
     def check_depth(self, depth: int) -> None:
-        """Refuses this entry as the `depth`th of a chain of references, if that is too many."""
+        """Raises LimitError if `depth` references, which led to this entry, are too many."""
         if depth > self.limits.max_reference_depth:
             raise too_many_references(self.offset, self.limits.max_reference_depth)
 
     @cached_property
     def lineage(self) -> tuple[list["Node"], Error | None]:
-        """This entry, its abstract origin, and so on; and what cut the chain short, if anything."""
+        """The chain of abstract origins from this entry on, and any error that cut it short."""
         chain, seen = [self], {self}
         try:
             while origin := chain[-1].follow(dw.AT_ABSTRACT_ORIGIN):
-                if origin is self:  # gcc has some blocks name themselves
+                if origin is self:  # gcc makes some blocks their own origin
                     break
                 if origin in seen:
                     raise circular_references(origin.offset)

@@ -41,7 +41,7 @@ _GCC_BASE_TYPES = {
     "long long unsigned int": "unsigned long long",
     "__int128 unsigned": "unsigned __int128",
 }
-# Nested parameter lists multiply, so a whole type may have only so many chains of the longest kind.
+# Nested parameter lists multiply the work, so a whole type gets this many times the depth limit.
 _MOST_CHAINS = 16
 
 
@@ -62,7 +62,7 @@ def spell_type(node: Node, language: int | None) -> str | None:
 
 
 class _Speller:
-    """Each `depth` is the number of entries that led to the one that is given."""
+    """In each method, `depth` counts the entries that were followed to reach the given one."""
 
     def __init__(self, language: int | None) -> None:
         self._is_cxx = language in dw.LANGS_C_PLUS_PLUS
@@ -83,7 +83,7 @@ class _Speller:
 
     def declare(self, node: Node | None, depth: int) -> str:
         inner = ""
-        is_pointer = False  # whether `inner` starts with one, which binds looser than a suffix
+        is_pointer = False  # if `inner` starts with a pointer, a suffix needs parentheses
         qualifiers: set[int] = set()
         while node is not None and _is_declarator(node):
             depth = self._step(node, depth)
@@ -95,11 +95,11 @@ class _Speller:
             else:
                 inner = f"({inner})" if is_pointer else inner
                 is_pointer = False
-                if node.tag == dw.TAG_ARRAY_TYPE:  # whose qualifiers are those of its elements
+                if node.tag == dw.TAG_ARRAY_TYPE:  # its qualifiers apply to its elements
                     inner += "".join(f"[{length}]" for length in _lengths(node))
                 else:
                     inner += self._parameters(node, depth)
-                    qualifiers = set()  # gcc's way to note the attributes const and noreturn
+                    qualifiers = set()  # on a function, gcc uses them for const and noreturn
             node = node.follow(dw.AT_TYPE)
         name = "void" if node is None else self._named(node, depth)
         return " ".join(filter(None, [*self._words(qualifiers), name, inner]))
@@ -196,7 +196,7 @@ def _is_declarator(node: Node) -> bool:
 
 
 def _lengths(array: Node) -> list[str]:
-    """Of each dimension: a number, `*` if it is only known at run time, or nothing."""
+    """The length of each dimension: a number, `*` if only known at run time, or "" if unstated."""
     lengths = []
     for subrange in array.children((dw.TAG_SUBRANGE_TYPE,)):
         count, last = subrange.number(dw.AT_COUNT), subrange.number(dw.AT_UPPER_BOUND)

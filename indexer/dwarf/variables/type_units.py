@@ -17,7 +17,7 @@ class TypeUnits:
     def __init__(
         self, sections: DebugSections, named: Callable[[str], Sequence[ByteSource]]
     ) -> None:
-        """`named` gives every `.debug_<name>` section: unlinked, each type unit has its own."""
+        """`named` gives all sections `.debug_<name>`. A .dwo file has one for each type unit."""
         self._sections = sections
         self._named = named
 

@@ -20,17 +20,17 @@ _VARIABLES = (dw.TAG_FORMAL_PARAMETER, dw.TAG_VARIABLE, dw.TAG_CONSTANT)
 _BLOCKS = (dw.TAG_LEXICAL_BLOCK, dw.TAG_TRY_BLOCK, dw.TAG_CATCH_BLOCK)
 _MEMBERS = (*_VARIABLES, *_BLOCKS, dw.TAG_GNU_FORMAL_PARAMETER_PACK)
 _EXTENT = (dw.AT_LOW_PC, dw.AT_HIGH_PC, dw.AT_RANGES)
-# A block, and those inside it that are still to be looked at.
+# A block, and the blocks inside it that have yet to be visited.
 _Visit = tuple[Node, Iterator[Node]]
 
 
 class Visible(NamedTuple):
-    depth: int  # of its block; the function's own is 0
+    depth: int  # how deep its block is nested; the function's body has depth 0
     node: Node
 
 
 class Visibility:
-    """For the functions of one unit."""
+    """Finds the visible variables in the functions of one unit."""
 
     def __init__(self, root: Node, code: SpanMap) -> None:
         self._ranges = Ranges(root.tree.unit, code)
@@ -43,7 +43,7 @@ class Visibility:
         address: int,
         report: Callable[[Error], None],
     ) -> list[Visible]:
-        """Outermost block first. `callee` is the call inlined at this address, if there is one."""
+        """Outer blocks come first. `callee` is the call that is inlined at the address, if any."""
         around_callee = set()
         while callee is not None and callee is not function:
             around_callee.add(callee)
@@ -61,7 +61,7 @@ class Visibility:
                 return None
             return block, (child for child in block.children(_MEMBERS) if child.tag in _BLOCKS)
 
-        # Without recursion: Rust opens a block for every `let`.
+        # This avoids recursion, because Rust opens a nested block for every `let`.
         path = list(filter(None, [visit(function, 0)]))
         while path:
             block, children = path[-1]
@@ -72,7 +72,7 @@ class Visibility:
             if block in opened:
                 blocks[block] = len(path)
                 opened.update(outer for outer, _ in path[-1:])
-            else:  # a block without code is nowhere, but may hold instances of outer variables
+            else:  # a block without code covers no address, but may locate an outer variable
                 strays.extend(_own_variables(block))
         return _merge(dict(sorted(blocks.items(), key=lambda item: item[1])), strays, report)
 
@@ -96,7 +96,7 @@ def _models(block: Node) -> list[Node]:
     """The abstract entries of which the block is an instance."""
     if block.tag not in _BLOCKS or dw.AT_ABSTRACT_ORIGIN in block.attributes:
         return block.lineage[0][1:]
-    # Older compilers link only the variables.
+    # Older compilers give only the variables an origin, so find the block through them.
     parents = (origin.parent for node in _own_variables(block) for origin in node.lineage[0][1:])
     return list(dict.fromkeys(node for node in parents if node and node.tag in _BLOCKS))
 
@@ -104,7 +104,7 @@ def _models(block: Node) -> list[Node]:
 def _merge(
     blocks: dict[Node, int], strays: list[Node], report: Callable[[Error], None]
 ) -> list[Visible]:
-    # Each variable goes by the last entry of its lineage, which is its declaration.
+    # A variable is identified by its declaration, which is the last entry of its lineage.
     found: dict[Node, Visible] = {}
     for block, depth in blocks.items():
         if error := block.lineage[1]:

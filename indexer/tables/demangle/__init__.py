@@ -1,4 +1,4 @@
-"""From the name that a linker sees to the one in the source."""
+"""Turns the name that a linker sees into the name in the source."""
 
 from indexer.tables.demangle.namer import Dialect, FunctionName, Namer, find_dialect
 

@@ -1,4 +1,4 @@
-"""The process in which a name may do its worst: one line in, one line out.
+"""A process with tight limits that demangles risky names. It answers each line with a line.
 
 It is run as a script, and imports nothing of ours, so that it starts quickly.
 """
@@ -12,7 +12,7 @@ import pycxxfilt
 READY, INVALID, TOO_LONG = b"ready\n", b"\n", b"\0\n"
 _LONGEST_RESULT = 1 << 18
 _MEMORY = 64 << 20
-# Of processor time, so that a busy machine gives the same answers.
+# This is processor time, so that a busy machine gives the same answers as an idle one.
 _SECONDS_PER_NAME = 1
 
 
@@ -35,7 +35,7 @@ def _serve() -> None:
     output.write(READY)
     output.flush()
     for line in sys.stdin.buffer:
-        signal.setitimer(signal.ITIMER_PROF, _SECONDS_PER_NAME)  # whose signal ends the process
+        signal.setitimer(signal.ITIMER_PROF, _SECONDS_PER_NAME)  # SIGPROF ends the process
         output.write(answer(line[:-1].decode()))
         output.flush()
 

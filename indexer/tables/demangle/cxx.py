@@ -14,20 +14,20 @@ Demangler: TypeAlias = Callable[[str], str | None]
 
 _SCOPE = re.compile(r"sr(?=[NST1-9])")
 _CAST_CODE, _CAST = "dc", "dynamic_cast<"
-# Numbers that are not the length of an identifier: substitutions, parameters, array bounds,
-# literals, constructors and unnamed types.
+# This also matches numbers that are no identifier's length: substitutions, parameters,
+# array bounds, literals, constructors and unnamed types.
 _TOKEN = re.compile(
     r"(?P<scope>sr(?=[NST1-9]))|(?P<length>[1-9][0-9]{0,4})|[ST][0-9A-Z]{0,3}_|S[a-z]|A[0-9]+_"
     r"|L[a-z]n?[0-9a-f]+E|LS[0-9A-Z]{0,3}_n?[0-9]+E|[CD][0-5]|(?:fp|Ut)[0-9]*_"
     r"|(?<=E)[0-9]{1,2}(?:_(?![_a-zA-Z]{2}[a-z])|E(?=[EL]))"
 )
 _BRACKET = re.compile(r"[<>()]")
-# Casts times the length of the text, which is searched once for each.
+# The text is searched once for each cast, so this limits its length times the number of casts.
 _MOST_WORK = 1 << 22
 
 
 def shows_clang(names: Iterable[bytes]) -> bool:
-    """Where gcc writes `srSt`, clang spells the namespace out."""
+    """Whether clang mangled any of these names. It writes `sr3std` where gcc writes `srSt`."""
     return any(b"Xsr3std" in name for name in names)
 
 
@@ -46,7 +46,7 @@ def _demangle_as_gcc(name: str, llvm: Demangler) -> str | None:
         return None
     if re.search(rf"{_CAST_CODE}[NST1-9]", text):  # an identifier was changed by mistake
         return None
-    if re.search(rf"[XTE_]{_CAST_CODE}[PR]", name):  # a true cast, which would be spelled back too
+    if re.search(rf"[XTE_]{_CAST_CODE}[PR]", name):  # a real cast would be taken for a scope
         return None
     return _casts_to_scopes(text)
 

@@ -16,12 +16,12 @@ from indexer.base.errors import WorkerError
 from indexer.tables.demangle import child
 
 _LONGEST_SIMPLE_NAME = 1024
-# Of a simple name's length, doubled for each reference.
+# A name is simple if its length, doubled once for each back-reference, stays within this.
 _LARGEST_EXPANSION = 1 << 24
 _CXX_REFERENCE = re.compile(r"[ST][0-9A-Z]*_")
 _RUST_REFERENCE = re.compile(r"B[0-9A-Za-z]*_")
 _PACK_EXPANSION = re.compile(r"Dp|s[pZ]|f[lrLR]")
-# A build with more names than this that broke a limit was made to waste time.
+# Once this many names of a build have exceeded a limit, we take it to be made to waste time.
 _MOST_OVER_LIMIT = 8
 _HARMLESS = 64
 
@@ -42,14 +42,14 @@ def _is_simple(name: str) -> bool:
 
 
 class _Child:
-    """Started on first use. It ends by itself when this process does, and its input with it."""
+    """Starts on first use. It exits when this process does, because its input is then closed."""
 
     def __init__(self) -> None:
         self._process: subprocess.Popen[bytes] | None = None
         self._lock = threading.Lock()
 
     def ask(self, name: bytes) -> bytes:
-        """The child's line; empty if the name killed it."""
+        """Returns the line that the child answers with, or b"" if the name killed the child."""
         with self._lock:
             if self._process is not None and self._process.poll() is not None:
                 self._stop(self._process)
@@ -87,13 +87,13 @@ _CHILD = _Child()
 
 
 class GuardedDemangler:
-    """For the C++ and Rust v0 names of one build."""
+    """Demangles the C++ and Rust v0 names of one build."""
 
     def __init__(self) -> None:
         self._over_limit = 0
 
     def demangle(self, name: str) -> str | None:
-        # Once a build has wasted time, only names too short to do so are worth a try.
+        # After too many costly names, try only those that are too short to be costly.
         if self._over_limit >= _MOST_OVER_LIMIT and (len(name) > _HARMLESS or not _is_simple(name)):
             return None
         if not name.isprintable():

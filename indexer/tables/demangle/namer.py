@@ -18,17 +18,17 @@ _CLONE_SUFFIX = re.compile(
     r"\.(?:(?:cold|localalias)(?:\.\d+)?"
     r"|(?:constprop|isra|part|lto_priv|llvm|__uniq|specialized|__part)\.\d+)"
 )
-# Not NASM's local labels, such as ..@5.loop.
+# This matches a symbol's version, but not the @ in NASM's local labels, such as ..@5.loop.
 _VERSION = re.compile(r"(?<=[^.@])@@?[^@]*$")
 
 
 class FunctionName(NamedTuple):
     function: str
-    linkage_name: str  # "" where it is the same
+    linkage_name: str  # "" if it is the same as `function`
 
 
 class Dialect(msgspec.Struct, frozen=True):
-    """What one name cannot tell about how it is to be read."""
+    """Facts about a build's compilers that demangling needs and that a single name cannot tell."""
 
     ocaml_separator: str = ""  # "" where the build does not show it
     has_go: bool = False
@@ -46,7 +46,7 @@ class Namer:
     def __init__(self, dialect: Dialect | None = None) -> None:
         self.dialect = dialect or Dialect()
         self._llvm = GuardedDemangler()
-        # Units share most of their templates.
+        # Results are remembered, because the same template functions appear in many units.
         self._known: dict[bytes, FunctionName] = {}
         self._known_size = 0
 
@@ -81,7 +81,7 @@ class Namer:
         return _pair(function, name)
 
     def from_go(self, name: str) -> FunctionName:
-        """For a name known to be Go's, where `main.cold` is a function like any other."""
+        """Keeps suffixes, because in Go `main.cold` is a function of its own."""
         return _pair(go.as_printed(name), name)
 
     def _demangle(self, name: str) -> str | None:

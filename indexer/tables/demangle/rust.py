@@ -9,7 +9,7 @@ _PUNCTUATION = dict(zip(("SP", "BP", "RF", "LT", "GT", "LP", "RP", "C"), "@*&<>(
 
 
 def without_suffix(name: str) -> str:
-    """A v0 name without what the code generator appended, which the format says to ignore."""
+    """Drops the suffix that a code generator may add to a v0 name, as the format prescribes."""
     return name.partition(".")[0].partition("$")[0]
 
 

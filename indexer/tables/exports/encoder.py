@@ -61,7 +61,7 @@ class Encoder:
         self.patch(offset, self.size() - offset - 4, 4)
 
     def take(self) -> bytes:
-        """Everything written so far, which the encoder then forgets."""
+        """Returns everything written so far, and empties the encoder."""
         data: bytes = bytes(self.data)
         self.data = bytearray()
         return data

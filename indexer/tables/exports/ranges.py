@@ -1,4 +1,4 @@
-"""Sets of addresses, as lists of low and high."""
+"""Sets of addresses, as lists of ranges from a low address up to a high one."""
 
 from collections.abc import Iterable
 
@@ -6,7 +6,7 @@ from indexer.tables.unit_map import Range
 
 
 def merge_ranges(ranges: Iterable[Range]) -> list[Range]:
-    """The same addresses, in order, in ranges that do not touch."""
+    """Sorts the ranges, and joins those that overlap or touch."""
     merged: list[Range] = []
     for low, high in sorted(ranges):
         if merged and low <= merged[-1][1]:

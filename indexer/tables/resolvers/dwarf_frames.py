@@ -20,7 +20,7 @@ _FAR_OFF = cython.declare(uint64_t, 1 << 20)
 
 
 class FrameBuilder:
-    """Only the scopes, names and files that some row uses are read and kept."""
+    """Reads and writes only those scopes, names and files that some row uses."""
 
     def __init__(self, writer: FrameWriter, symbols: SymbolTable, max_depth: uint64_t) -> None:
         self._max_depth = max_depth
@@ -47,7 +47,7 @@ class FrameBuilder:
         self._scope_ids.resize(scopes.parents.size)
         self._depths = Vector()
         self._depths.resize(scopes.parents.size)
-        self._file_ids = Vector()  # each plus 1, so that 0 is "not yet looked up"
+        self._file_ids = Vector()  # these are stored plus 1, so that 0 means "not looked up yet"
         self._file_ids.resize(lines.file_count())
         self._sequences = self._map_sequences()
         for low, high in ranges:
@@ -66,13 +66,13 @@ class FrameBuilder:
                 if self._misfit(order.at(at)) < self._misfit(best):
                     best = order.at(at)
                 at += 1
-            # Where code really lies at 0, so does all that was discarded.
+            # Linkers leave discarded code at 0 too, so a sequence there may belong to no function.
             if start or self._source.spans.find(0) or not self._source.has_discarded:
                 claims.add(start, lines.ends.at(best), best + 1)
         return claims.build()
 
     def _misfit(self, sequence: uint64_t) -> uint64_t:
-        """How far a sequence's first rows lie below the declarations of the functions there.
+        """Scores how far a sequence's first lines are from where its functions are declared.
 
         Functions that the linker folded into one each keep their sequence. The names and the
         lines must come from the same one.
@@ -87,7 +87,7 @@ class FrameBuilder:
             if scope and lines.lines.at(row):
                 try:
                     self._declaration.read(self._source.origins.at(scope))
-                except LimitError:  # which that scope's own addresses report
+                except LimitError:  # this is reported when the scope itself is added
                     continue
                 # A line above the declaration wraps around, and so counts as far off.
                 total += min(lines.lines.at(row) - self._declaration.line, _FAR_OFF)
@@ -104,7 +104,7 @@ class FrameBuilder:
             scope: uint64_t = scopes.owner(scope_at)
             if scope:
                 scope = self._scope(scope)
-            else:  # assembly; or padding, which keeps the line before it but gets no name
+            else:  # this is assembly, or padding, which keeps the line before it but gets no name
                 symbol_at: uint64_t = symbols.position(low)
                 end = min(end, symbols.end(symbol_at))
                 scope = self._symbol_scope(symbols.owner(symbol_at))
@@ -142,7 +142,7 @@ class FrameBuilder:
         return self._file_ids.at(number) - 1
 
     def _scope(self, source: uint64_t) -> uint64_t:
-        """The table's number for one of the unit's scopes, adding it and its callers."""
+        """Adds one of the unit's scopes and its callers to the table, and returns its number."""
         scopes: Scopes = self._source
         chain: Vector = self._chain
         chain.size = 0
@@ -205,7 +205,7 @@ class FrameBuilder:
         return function
 
     def _outermost_function(self, source: uint64_t) -> uint64_t:
-        """Takes from the function's symbol what its DWARF leaves out."""
+        """Adds a function that is not inlined, taking any name that DWARF lacks from its symbol."""
         function: uint64_t = self._declared_function(self._source.origins.at(source))
         symbol: uint64_t = self._symbols.spans.find(self._source.entry_points.at(source))
         if not symbol or self._writer.linkage_names.at(function):
@@ -218,6 +218,6 @@ class FrameBuilder:
         if is_named:
             self._declaration.read(self._source.origins.at(source))
             if to_text(self._declaration.name).partition("<")[0] not in name:
-                return function  # the symbol is of other code that the linker folded into this
+                return function  # the symbol names another function, folded into this one
         reasons: uint64_t = self._writer.reasons.at(function) & ~int(Reason.NO_SYMBOL)
         return self._writer.add_function(name, linkage_name, reasons)

@@ -1,7 +1,7 @@
 """Turns rows of a frame table into GSYM's functions.
 
-One is its size and name, then typed chunks: a line table, a tree of inlined calls, and the end.
-GSYM's functions have no holes, so each stretch of a function that has some becomes one.
+A function is its size and name, then a line table, a tree of inlined calls, and an end marker.
+GSYM allows no holes in a function, so each contiguous part of ours becomes a function there.
 """
 
 import cython
@@ -21,13 +21,13 @@ _SET_FILE = cython.declare(uint64_t, 1)
 _ADVANCE_PC = cython.declare(uint64_t, 2)
 _ADVANCE_LINE = cython.declare(uint64_t, 3)
 _FIRST_SPECIAL = cython.declare(uint64_t, 4)
-# The steps of the line that one byte can hold, together with a step of the address.
+# A special opcode advances both address and line in one byte, if the line's step is in this range.
 _LEAST_STEP = cython.declare(int64_t, -4)
 _STEPS = cython.declare(int64_t, 14)
 
 _TOO_LARGE = cython.declare(uint64_t, Reason.TOO_LARGE)
 
-# The fields of a node in `_tree`. A node is known by the place of its first; 0 is none.
+# The fields of a node in `_tree`. A node's number is the index of its first field, or 0 for none.
 _NAME = cython.declare(uint64_t, 0)
 _CALL_FILE = cython.declare(uint64_t, 1)
 _CALL_LINE = cython.declare(uint64_t, 2)
@@ -39,25 +39,31 @@ _LAST_RANGE = cython.declare(uint64_t, 7)
 _RANGE_COUNT = cython.declare(uint64_t, 8)
 _FIELDS = cython.declare(uint64_t, 9)
 _ROOT = cython.declare(uint64_t, 1)
+# A link in `_chain` has a node's first three fields, and then its scope.
+_SCOPE = cython.declare(uint64_t, 3)
+_LINK_FIELDS = cython.declare(uint64_t, 4)
+# A range in `_ranges` is its low address, then these two fields.
+_HIGH = cython.declare(uint64_t, 1)
+_NEXT_RANGE = cython.declare(uint64_t, 2)
 
 
 class FunctionEncoder:
-    """The function at `addresses[n]` lies at `offsets[n]` of `output`. They are in no order."""
+    """The function at `addresses[n]` lies at `offsets[n]` of `output`. They are not sorted."""
 
     def __init__(self, names: GsymNames, demangle: cython.bint) -> None:
         self.output = Encoder()
         self.addresses = Vector()
         self.offsets = Vector()
         self.reasons: uint64_t = 0
-        self.limit_detail = ""  # the reason for the first chain that was past a limit
+        self.limit_detail = ""  # the message of the first chain that exceeded a limit
         self._names = names
         self._demangle = demangle
         self._is_open = False
         self._frame = FrameCursor()
         self._lines = Encoder()
-        self._chain = Vector()  # scope, name, call's file and call's line; innermost first
+        self._chain = Vector()  # the links of the current row, innermost first
         self._tree = Vector()
-        self._ranges = Vector()  # low, high, and the place of the node's next range
+        self._ranges = Vector()
 
     def add_symbol(self, low: uint64_t, high: uint64_t, name: uint64_t) -> None:
         self._begin(low, high, name)
@@ -93,11 +99,12 @@ class FunctionEncoder:
         chain.size = 0
         is_inlined: cython.bint = True
         while is_inlined:
-            chain.push(frame.scope)
+            scope: uint64_t = frame.scope
             chain.push(self._name())
             is_inlined = frame.to_caller()
             chain.push(self._file_number(frame.file) if is_inlined else 0)
             chain.push(frame.line if is_inlined else 0)
+            chain.push(scope)
         if not self._is_open or frame.scope != self._scope:
             self._close()
             self._open(frame.scope, low)
@@ -106,8 +113,8 @@ class FunctionEncoder:
         link: uint64_t = chain.size
         node: uint64_t = 0
         while link:
-            link -= 4
-            node = self._nodes.get(chain.data[link]) or self._new_node(link, node)
+            link -= _LINK_FIELDS
+            node = self._nodes.get(chain.data[link + _SCOPE]) or self._new_node(link, node)
             self._cover(node, low, high)
 
     def _name(self) -> uint64_t:
@@ -163,25 +170,25 @@ class FunctionEncoder:
         node: uint64_t = tree.size
         while tree.size < node + _FIELDS:
             tree.push(0)
-        tree.put(node + _NAME, self._chain.at(link + 1))
-        tree.put(node + _CALL_FILE, self._chain.at(link + 2))
-        tree.put(node + _CALL_LINE, self._chain.at(link + 3))
+        tree.put(node + _NAME, self._chain.at(link + _NAME))
+        tree.put(node + _CALL_FILE, self._chain.at(link + _CALL_FILE))
+        tree.put(node + _CALL_LINE, self._chain.at(link + _CALL_LINE))
         tree.put(node + _PARENT, parent)
         if parent:
             tree.put(node + _SIBLING, tree.at(parent + _CHILD))
             tree.put(parent + _CHILD, node)
-        self._nodes.put(self._chain.at(link), node)
+        self._nodes.put(self._chain.at(link + _SCOPE), node)
         return node
 
     def _cover(self, node: uint64_t, low: uint64_t, high: uint64_t) -> None:
         tree: Vector = self._tree
         ranges: Vector = self._ranges
         last: uint64_t = tree.at(node + _LAST_RANGE)
-        if last and ranges.at(last + 1) == low:
-            ranges.put(last + 1, high)
+        if last and ranges.at(last + _HIGH) == low:
+            ranges.put(last + _HIGH, high)
             return
         if last:
-            ranges.put(last + 2, ranges.size)
+            ranges.put(last + _NEXT_RANGE, ranges.size)
         else:
             tree.put(node + _FIRST_RANGE, ranges.size)
         tree.put(node + _LAST_RANGE, ranges.size)
@@ -218,7 +225,7 @@ class FunctionEncoder:
         output.uint(0, 8)
 
     def _write_tree(self) -> None:
-        # Without recursion: the input decides how deep the tree is.
+        # This avoids recursion, because the input decides how deep the tree is.
         tree: Vector = self._tree
         node: uint64_t = _ROOT
         while node:
@@ -227,7 +234,7 @@ class FunctionEncoder:
                 node = tree.at(node + _CHILD)
                 continue
             while node != _ROOT and not tree.at(node + _SIBLING):
-                self.output.u8(0)  # no ranges: the end of the parent's children
+                self.output.u8(0)  # a count of 0 ranges ends the parent's children
                 node = tree.at(node + _PARENT)
             node = tree.at(node + _SIBLING)
 
@@ -240,8 +247,8 @@ class FunctionEncoder:
         at: uint64_t = tree.at(node + _FIRST_RANGE)
         while at:
             self.output.uleb(ranges.at(at) - base)
-            self.output.uleb(ranges.at(at + 1) - ranges.at(at))
-            at = ranges.at(at + 2)
+            self.output.uleb(ranges.at(at + _HIGH) - ranges.at(at))
+            at = ranges.at(at + _NEXT_RANGE)
         self.output.u8(tree.at(node + _CHILD) != 0)
         self.output.uint(tree.at(node + _NAME), 4)
         self.output.uleb(tree.at(node + _CALL_FILE))

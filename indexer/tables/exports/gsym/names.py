@@ -8,7 +8,7 @@ gets an empty string and an empty file of its own.
 class GsymNames:
     def __init__(self) -> None:
         self.strings = bytearray(1)
-        self.files = [(0, 0)]  # the strings of the directory and of the base name
+        self.files = [(0, 0)]  # the offsets in `strings` of a directory and a base name
         self._offsets: dict[str, int] = {}
         self._numbers: dict[str, int] = {}
 

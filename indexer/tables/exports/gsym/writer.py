@@ -1,6 +1,6 @@
 """Gathers a build's functions, and lays out the file. It is little-endian for every target.
 
-header, sorted addresses, the offset of each one's function, files, strings, functions
+Its parts are the header, sorted addresses, their functions' offsets, files, strings and functions.
 """
 
 import struct
@@ -22,14 +22,14 @@ from indexer.tables.unit_map import Range, UnitMap
 _HEADER = struct.Struct("<IHBBQIII20s")
 _MAGIC = 0x4753594D
 _LONGEST_UUID = 20
-# Every build has padding and code without lines. These are what more or better files would mend.
+# Every build has some code without lines, so report only what more or better files would mend.
 _REPORTED = Reason.MALFORMED | Reason.MISSING_DWZ | Reason.MISSING_SPLIT_DWARF
 
 
 class GsymOptions(NamedTuple):
     uuid: bytes
     demangle: bool
-    code: Sequence[Range]  # what to include
+    code: Sequence[Range]  # the addresses to include
     origin: int  # the address in the tables that becomes 0
 
 

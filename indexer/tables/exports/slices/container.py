@@ -18,7 +18,7 @@ class NewSection(NamedTuple):
     content: Bytes = b""
     flags: int = 0
     address: int = 0
-    absent_size: int = 0  # of a section without content
+    absent_size: int = 0  # the size to state for a section without content
     link: int = 0
     info: int = 0
     alignment: int = 1
@@ -57,7 +57,7 @@ def write_elf(model: ElfFile, sections: Sequence[NewSection]) -> bytes:
         place = (section.address, len(file), size)
         rest = (section.link, section.info, section.alignment, section.entry_size)
         rows.append(section_row.pack(name_at, section.type, section.flags, *place, *rest))
-        if section.type == SHT_NOTE and has_segments:  # LLVM seeks the build-id only in these
+        if section.type == SHT_NOTE and has_segments:  # LLVM finds a build-id only in segments
             where = (len(file), section.address, size, size, section.alignment)
             segments.append(Segment(PT_NOTE, _PF_R, *where))
         file += section.content

@@ -9,7 +9,7 @@ from indexer.base.errors import MalformedError
 from indexer.base.spans import SpanMap
 from indexer.dwarf import constants as dw
 from indexer.dwarf.abbrev import Abbreviations, Entry
-from indexer.dwarf.forms import Encoding, Value
+from indexer.dwarf.forms import Value
 from indexer.dwarf.ranges import Ranges
 from indexer.dwarf.unit import Unit
 from indexer.tables.exports.encoder import Encoder
@@ -23,10 +23,10 @@ _TAG_IMPORTED_UNIT = cython.declare(uint64_t, codes.TAG_IMPORTED_UNIT)
 
 
 class Copy:
-    """An entry that no longer depends on its file. It is written in the order of its fields.
+    """An entry, encoded anew. Its `references` are written first, then `low_pc`, then `values`.
 
-    `references` are attribute names and what `Value.reference` gives. `attributes` are the
-    abbreviation's names and forms for `values`.
+    A reference is an attribute's name and the result of `Value.reference`. `attributes` has the
+    name and form of each of the `values`, as the abbreviation will list them.
     """
 
     def __init__(self, tag: uint64_t, parent: uint64_t) -> None:
@@ -39,10 +39,10 @@ class Copy:
 
 
 class UnitEntries:
-    """Entries are known by position, in the order of the file. The root is 0.
+    """Numbers the entries of a unit by their position in the file. The root has position 0.
 
-    `seeds` are those to keep in any case: the imports, and `with_code` all live functions and
-    inlined calls. Without it no entry keeps its addresses, since the unit only lends names.
+    `seeds` are the entries to keep in any case: the imports and, if `with_code`, all live functions
+    and inlined calls. Otherwise the unit only supplies names, and no entry keeps its addresses.
     """
 
     def __init__(self, unit: Unit, code: SpanMap, with_code: cython.bint, output: Output) -> None:
@@ -114,7 +114,7 @@ class UnitEntries:
                     in_function = has_code
 
     def position(self, offset: uint64_t) -> uint64_t:
-        """Of the function, or the root, at that offset in the section."""
+        """The position of the function, or of the root, that lies at this offset in the section."""
         first: uint64_t = 0
         count: uint64_t = self._offsets.size
         while count > 1:
@@ -126,7 +126,7 @@ class UnitEntries:
         return first
 
     def copy(self, position: uint64_t) -> Copy:
-        """Adds the entry to `kept`."""
+        """Encodes the entry anew, and adds it to `kept`."""
         tag: uint64_t = self._unit.read(self._offsets.at(position), self._entry)
         copy: Copy = Copy(tag, self._parents.at(position))
         name: uint64_t
@@ -179,23 +179,3 @@ class UnitEntries:
             return
         self._declare(name, codes.FORM_STRP)
         self._values.uint(self._output.string(text), 4)
-
-
-def described_paths(unit: Unit, cursor: Cursor, encoding: Encoding) -> list[tuple[bytes, uint64_t]]:
-    """Reads a DWARF 5 line header's list of directories or files: name and directory of each."""
-    fields = [(cursor.uleb(), encoding.code(cursor, cursor.uleb())) for _ in range(cursor.u8())]
-    count: uint64_t = cursor.uleb()
-    if count > cursor.end - cursor.pos:
-        raise cursor.error(f"{count} file names cannot fit in the line program")
-    value: Value = Value()
-    paths = []
-    for _ in range(count):
-        name, directory = b"", 0
-        for content, code in fields:
-            encoding.read(cursor, code, value)
-            if content == dw.LNCT_PATH:
-                name = unit.pools.string(cursor, value)
-            elif content == dw.LNCT_DIRECTORY_INDEX:
-                directory = value.number
-        paths.append((name, directory))
-    return paths

@@ -7,11 +7,11 @@ from indexer.base.cursor import Cursor
 from indexer.base.source import MemorySource
 from indexer.base.spans import SpanMap
 from indexer.dwarf import constants as dw
+from indexer.dwarf.files import FileTable
 from indexer.dwarf.forms import shared_encoding
 from indexer.dwarf.unit import Unit
 from indexer.tables.exports.encoder import Encoder
 from indexer.tables.exports.slices.codes import FORM_STRING, FORM_UDATA
-from indexer.tables.exports.slices.entries import described_paths
 
 _EXTENDED, _FIXED_ADVANCE_PC = 0, 9
 _END_SEQUENCE, _SET_ADDRESS = 1, 2
@@ -25,9 +25,9 @@ class _Sequence(NamedTuple):
 
 
 def copy_lines(unit: Unit, offset: int, code: SpanMap | None, output: Encoder) -> int:
-    """Returns the copy's offset. It has the sequences that start in `code`; with None, no rows.
+    """Copies the header and the sequences that start in `code`, and returns the copy's offset.
 
-    Those of discarded code are left out, since tools would take them for the code near 0.
+    Sequences of discarded code are left out, since tools would take them for the code near 0.
     """
     cursor = Cursor(unit.sections.line, ".debug_line", output.big_endian)
     cursor.seek(offset)
@@ -65,12 +65,11 @@ def copy_lines(unit: Unit, offset: int, code: SpanMap | None, output: Encoder) -
 
 def _inline_paths(unit: Unit, header: Cursor, offset_size: int) -> bytes:
     encoding = shared_encoding(5, unit.encoding.address_size, offset_size)
-    directories = described_paths(unit, header, encoding)
-    files = described_paths(unit, header, encoding)
+    directories, files = FileTable(unit, header, encoding).as_listed()
     tables = Encoder()
     tables.write(bytes((1, dw.LNCT_PATH, FORM_STRING)))
     tables.uleb(len(directories))
-    for name, _ in directories:
+    for name in directories:
         tables.write(name + b"\0")
     tables.write(bytes((2, dw.LNCT_PATH, FORM_STRING, dw.LNCT_DIRECTORY_INDEX, FORM_UDATA)))
     tables.uleb(len(files))

@@ -31,7 +31,7 @@ class Output:
         return offset
 
     def abbreviation(self, tag: int, has_children: bool, attributes: bytes) -> int:
-        """Its code in the one table that all units share."""
+        """Returns the abbreviation's code in the table that all units share, adding it if new."""
         key = (tag, has_children, attributes)
         code = self._codes.get(key)
         if code is None:
@@ -42,7 +42,7 @@ class Output:
         return code
 
     def range_list(self, bounds: Vector, version: int, address_size: int) -> int:
-        """The offset of a list of these alternating low and high addresses, for a base of 0."""
+        """Writes a list of these alternating low and high addresses, and returns its offset."""
         if version < 5:
             offset = self._ranges.size()
             for at in range(len(bounds)):
@@ -63,7 +63,7 @@ class Output:
         return offset
 
     def add_aranges(self, unit: int, ranges: Sequence[tuple[int, int]], address_size: int) -> None:
-        """elfutils finds a unit by these alone."""
+        """elfutils finds the unit for an address only through `.debug_aranges`."""
         table = self._aranges
         start = table.open_length()
         table.uint(2, 2)

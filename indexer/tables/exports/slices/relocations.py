@@ -17,7 +17,10 @@ def relocation_section_type(elf: ElfFile) -> int:
 
 
 def take_relocations(elf: ElfFile, content: Encoder, starts: Sequence[int]) -> bytes:
-    """The table for `content`, which it patches. Symbol n + 1 is the section at `starts[n]`."""
+    """Makes the addresses in `content` relative to their sections, and returns the relocations.
+
+    Symbol n + 1 stands for the section at `starts[n]`.
+    """
     has_addend = relocation_section_type(elf) == SHT_RELA
     word = 8 if elf.is_64 else 4
     table = Encoder(elf.big_endian)
@@ -28,7 +31,7 @@ def take_relocations(elf: ElfFile, content: Encoder, starts: Sequence[int]) -> b
         if not symbol:
             continue
         addend = address - starts[symbol - 1]
-        # Even where the table has it too: LLVM reads .debug_aranges without relocating it.
+        # The addend is always written in place, because LLVM does not relocate .debug_aranges.
         content.patch(offset, addend, width)
         kind = _absolute_type(elf, width)
         table.uint(offset, word)

@@ -15,7 +15,7 @@ from indexer.tables.reasons import Reason
 from indexer.tables.resolvers.dwarf import DwarfResolver, split_unit_name
 from indexer.tables.unit_map import Range
 
-# Blocks and types refer to others too, but no tool follows them to name a frame.
+# Blocks and types also refer to other entries, but no tool follows those to name a frame.
 _NAMED_BY_REFERENCE = (dw.TAG_SUBPROGRAM, dw.TAG_INLINED_SUBROUTINE, TAG_IMPORTED_UNIT)
 
 
@@ -28,13 +28,13 @@ class Part:
     entries: UnitEntries
     # The unit in the linked file that has the line program. None for a split unit without one.
     skeleton: Unit | None
-    ranges: Sequence[Range]  # empty where the unit only lends names
-    # By an entry's position: each attribute that refers to another entry, and where that is.
+    ranges: Sequence[Range]  # empty if the unit only supplies names to other units
+    # For an entry's position, its references: the attribute, and the target's part and position.
     links: dict[int, list[tuple[int, "Part", int]]] = field(default_factory=dict)
 
 
 class Selection:
-    """A damaged unit or an absent companion costs only its own entries, and is reported."""
+    """If a unit is damaged or its companion is absent, that is reported and the rest is kept."""
 
     def __init__(
         self, reader: BuildReader, wanted: Mapping[int, Sequence[Range]], output: Output
@@ -52,7 +52,7 @@ class Selection:
                 self._add_wanted(self._info.open_unit(offset))
             except MalformedError as error:
                 output.reasons.add(Reason.MALFORMED, str(error))
-            # Now, because the reader keeps only a few .dwo files open.
+            # Copy the entries before the next unit, because only a few .dwo files stay open.
             while self._pending:
                 self._keep(*self._pending.pop())
         # Tools take the first unit that claims an address, and so does the unit map.
@@ -63,7 +63,7 @@ class Selection:
             self._part(self._info, unit)
         elif split := self._dwarf.open_split_unit(unit):
             self._add(*split, unit, self._wanted[unit.offset])
-        else:  # its lines alone would put an inlined function's place under its caller's name
+        else:  # with only the lines, an inlined function's line would get its caller's name
             self._output.reasons.add(Reason.MISSING_SPLIT_DWARF, split_unit_name(unit))
 
     def _part(self, info: DebugInfo, unit: Unit) -> Part:
@@ -82,7 +82,7 @@ class Selection:
         return part
 
     def _keep(self, part: Part, position: int) -> None:
-        # With the entries around it, which are its scope.
+        # The entries that enclose it are kept too, since they are its scope.
         while position not in part.entries.kept:
             copy = part.entries.copy(position)
             if copy.references and copy.tag in _NAMED_BY_REFERENCE:

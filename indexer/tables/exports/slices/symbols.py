@@ -40,7 +40,7 @@ class SliceSymbol(NamedTuple):
 def choose_symbols(
     elf: ElfFile, ranges: Iterable[Range], numbers: Mapping[int, int]
 ) -> list[SliceSymbol]:
-    """Those in `ranges`, in the order of the file. `numbers` gives each section's new number.
+    """Returns the symbols in `ranges`, in file order. `numbers` gives each section's new number.
 
     Tools let a symbol run on to the next one, so `??` marks where the omitted ones begin.
     """
@@ -78,7 +78,7 @@ def derived_symbols(
     sections: Sequence[Section],
     chosen: Sequence[SliceSymbol],
 ) -> list[SliceSymbol]:
-    """Those for `addresses` that no symbol table lists: MiniDebugInfo's, Go's, PLT stubs."""
+    """Adds symbols for `addresses` whose names come from MiniDebugInfo, Go's table or the PLT."""
     if elf.type == ET_REL:
         return []
     taken = {symbol.value & ~int(elf.architecture.has_thumb_bit) for symbol in chosen}
@@ -100,7 +100,7 @@ def derived_symbols(
 
 
 def encode_symbols(elf: ElfFile, symbols: Sequence[SliceSymbol]) -> tuple[bytes, bytes]:
-    """The table, which starts with the null symbol, and its strings."""
+    """Returns the content of `.symtab`, which starts with the null symbol, and of `.strtab`."""
     layout = elf.layout(*_LAYOUTS)
     table = bytearray(layout.size)
     strings = bytearray(1)
@@ -114,7 +114,7 @@ def encode_symbols(elf: ElfFile, symbols: Sequence[SliceSymbol]) -> tuple[bytes,
 def _placed(
     elf: ElfFile, rows: Sequence[tuple[int, ...]], numbers: Mapping[int, int]
 ) -> Iterator[tuple[int, int]]:
-    """The address, as our tables have it, and the index of each symbol that has one."""
+    """Yields the address, as our tables have it, and the index of each symbol that is loaded."""
     bases = section_addresses(elf) if elf.type == ET_REL else [0] * len(elf.sections)
     for index, (_, value, _, info, _, section) in enumerate(rows):
         kind = info & 15
@@ -132,7 +132,7 @@ def _named(
         strings.seek(offset)
         return strings.string()
 
-    file = None  # tools take it as the source of the local symbols after it
+    file = None  # tools take a file symbol for the source of the local symbols that follow it
     for index, (name, value, size, info, other, section) in enumerate(rows):
         if info & 15 == _STT_FILE:
             file = name

@@ -20,7 +20,7 @@ class UnitWriter:
         self._output = output
         self._code = code
         self._programs: dict[tuple[int, int, bool], int] = {}
-        # Where each reference lies, the entry that it means, and the offset that it counts from.
+        # For each reference: where it lies, its target, and the offset that it is relative to.
         self._references: list[tuple[int, Copy, int]] = []
 
     def write(self, parts: Sequence[Part]) -> None:
@@ -33,7 +33,7 @@ class UnitWriter:
         info = self._output.info
         kept = part.entries.kept
         address_size = part.unit.encoding.address_size
-        # The forms need version 4. Version 5 must stay, since it numbers files from 0.
+        # The forms that we write need version 4. Version 5 is kept, since it numbers files from 0.
         version = max(part.unit.encoding.version, 4)
         start = info.open_length()
         info.uint(version, 2)
@@ -80,7 +80,7 @@ class UnitWriter:
         info.write(copy.values)
 
     def _complete_root(self, part: Part, version: int) -> None:
-        """Adds what points into other sections, and what a split unit leaves to its skeleton."""
+        """Gives the root its ranges, directory and lines, which a split unit's skeleton holds."""
         root = part.entries.kept[0]
 
         def add(name: int, form: int, value: int, width: int = 4) -> None:
@@ -108,7 +108,7 @@ class UnitWriter:
             self._output.reasons.add(Reason.MALFORMED, str(error))
 
     def _program(self, unit: Unit, offset: int, with_rows: bool) -> int:
-        key = (id(unit.sections), offset, with_rows)  # dwz lets many units share one
+        key = (id(unit.sections), offset, with_rows)  # after dwz, units may share a program
         if key not in self._programs:
             code = self._code if with_rows else None
             self._programs[key] = copy_lines(unit, offset, code, self._output.line)

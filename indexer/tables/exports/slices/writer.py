@@ -49,15 +49,15 @@ _NOTE_OWNER, _NOTE_TYPE = b"symserver", 1
 _BUILD_ID_SECTION = ".note.gnu.build-id"
 _NT_GNU_BUILD_ID = 3
 _LARGEST_NOTES = 4096
-# Write, alloc, execute and thread-local. The others speak of content, or of other sections.
+# Write, alloc, execute and thread-local. Other flags describe content or links that a slice lacks.
 _KEPT_FLAGS = 0x407
 _SHF_INFO_LINK = 0x40
 
 
 class SliceOptions(NamedTuple):
     addresses: Sequence[int]  # as the tables have them
-    landmarks: Sequence[int]  # where further symbols to include lie
-    reasons: Mapping[int, str]  # why other addresses that were asked for are not among these
+    landmarks: Sequence[int]  # further addresses whose symbols are to be included
+    reasons: Mapping[int, str]  # why some requested addresses are missing from `addresses`
 
 
 def write_slice(reader: BuildReader, options: SliceOptions) -> Export:
@@ -71,7 +71,7 @@ def write_slice(reader: BuildReader, options: SliceOptions) -> Export:
         UnitWriter(output, reader.symbols.code).write(Selection(reader, wanted, output).parts)
 
     originals = [s for s in elf.sections if s.flags & SHF_ALLOC or s.name == _BUILD_ID_SECTION]
-    check_section_count(len(originals))  # before a symbol has to hold the number of one
+    check_section_count(len(originals))  # a symbol has only 16 bits for its section's number
     sections = [_stand_in(elf, section) for section in originals]
     ranges = [pair for pairs in wanted.values() for pair in pairs]
     ranges += [(address, address + 1) for address in (*options.addresses, *options.landmarks)]
@@ -102,7 +102,7 @@ def _units_for(
 
 
 def _stand_in(elf: ElfFile, section: Section) -> NewSection:
-    """A section's header without its content, as in a debug file. Notes, the ids, stay whole."""
+    """Keeps only a section's header, as a debug file does. Notes stay whole, for their ids."""
     flags = section.flags & _KEPT_FLAGS
     new = NewSection(section.name, SHT_NOBITS, b"", flags, section.address, section.size)
     if section.type == SHT_NOTE and section.size <= _LARGEST_NOTES:
@@ -119,7 +119,7 @@ def _symbols_for(
     table = reader.symbols
     covering = {table.spans.find(low) for low, _ in ranges} - {0}
     starts = [(table.addresses[symbol], table.addresses[symbol] + 1) for symbol in covering]
-    # The symbols may be those of another file of the build, which numbers its sections otherwise.
+    # The symbols may come from another file of the build, whose sections have other numbers.
     elf = reader.file(reader.manifest.symbols).elf
     by_name = defaultdict(list)
     for number, section in enumerate(originals, 1):
@@ -135,7 +135,7 @@ def _add_tables(
     symbols: Sequence[SliceSymbol],
     dwarf: Mapping[str, Encoder],
 ) -> None:
-    placed = []  # each section that relocations refer to: our address for it, and its number
+    placed = []  # the address and the number of each section that relocations may refer to
     if elf.type == ET_REL:
         addresses = section_addresses(elf)
         placed = sorted(
@@ -143,7 +143,7 @@ def _add_tables(
             for number, section in enumerate(originals, 1)
             if section.flags & SHF_EXECINSTR and section.size
         )
-    # ELF wants the local ones first. Markers go before any file that would claim them.
+    # ELF wants local symbols first. Markers precede all file symbols, so as to belong to no file.
     symbols = [SliceSymbol(b"", 0, 0, STT_SECTION, 0, number) for _, number in placed] + sorted(
         symbols, key=lambda symbol: (not symbol.is_local, not symbol.is_marker)
     )
