@@ -12,7 +12,7 @@ from typing import Any
 
 from indexer.base.limits import Budgets, Limits
 from indexer.base.settings import (
-    Declaration,
+    SettingDeclaration,
     address,
     boolean,
     duration,
@@ -120,7 +120,7 @@ class Settings:
         return replace(self, **values)
 
 
-DECLARATIONS: dict[str, Declaration] = {
+DECLARATIONS: dict[str, SettingDeclaration] = {
     each.name: each.metadata["setting"]
     for group in filter(is_dataclass, [Settings, *vars(Settings()).values()])
     for each in fields(group)

@@ -23,7 +23,7 @@ _BOOLEANS = {"true": True, "yes": True, "on": True, "1": True}
 _BOOLEANS |= {"false": False, "no": False, "off": False, "0": False}
 
 
-class Declaration(NamedTuple):
+class SettingDeclaration(NamedTuple):
     parse: Callable[[object], Any]
     default: object  # as a user would write it, such as "20GiB"; None if there is no default
     help: str
@@ -37,7 +37,7 @@ def setting(
     field: object = dataclasses.field(
         default=None if default is None else parse(default),
         repr=not is_secret,
-        metadata={"setting": Declaration(parse, default, help, is_secret)},
+        metadata={"setting": SettingDeclaration(parse, default, help, is_secret)},
     )
     return cast(Value, field)
 

@@ -3,6 +3,9 @@
 pyelftools can read them too, but takes 50 times as long: 0.4 seconds for the symbols of libc.
 """
 
+from collections.abc import Iterator
+from itertools import takewhile
+
 from indexer.base.cursor import Cursor
 from indexer.base.source import ByteSource, SliceSource
 from indexer.elf.file import ElfFile
@@ -16,17 +19,18 @@ _STT_FUNC, _STT_GNU_IFUNC = 2, 10
 _SHN_LORESERVE = 0xFF00
 
 
-def read_tags(elf: ElfFile) -> dict[int, int]:
-    tags: dict[int, int] = {}
-    entry = elf.layout("II", "QQ")
+def read_entries(elf: ElfFile, most: int = 1 << 64) -> Iterator[tuple[int, int]]:
+    """Lists the tags and their values, up to the tag 0 that ends them."""
     segment = next((s for s in elf.segments if s.type == _PT_DYNAMIC), None)
-    if segment is not None:
-        data = elf.source.read(segment.offset, segment.file_size // entry.size * entry.size)
-        for tag, value in entry.iter_unpack(data):
-            if not tag:
-                break
-            tags[tag] = value
-    return tags
+    if segment is None:
+        return iter(())
+    entry = elf.layout("II", "QQ")
+    data = elf.source.read(segment.offset, min(segment.file_size // entry.size, most) * entry.size)
+    return takewhile(lambda pair: pair[0], entry.iter_unpack(data))
+
+
+def read_tags(elf: ElfFile) -> dict[int, int]:
+    return dict(read_entries(elf))
 
 
 def read_word(elf: ElfFile, address: int) -> int:

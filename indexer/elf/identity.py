@@ -4,7 +4,6 @@ import hashlib
 from collections import defaultdict
 from contextlib import suppress
 from enum import IntEnum, StrEnum
-from itertools import takewhile
 
 import msgspec
 from isal import isal_zlib
@@ -14,7 +13,7 @@ from indexer.base.errors import MalformedError
 from indexer.base.text import to_text
 from indexer.elf import mini_debug_info
 from indexer.elf.compression import debug_section
-from indexer.elf.dynamic import count_dynamic_symbols
+from indexer.elf.dynamic import count_dynamic_symbols, read_entries
 from indexer.elf.file import (
     PT_LOAD,
     SHF_ALLOC,
@@ -32,7 +31,6 @@ FACTS_VERSION = 2
 LONGEST_BUILD_ID = 128  # bytes
 
 _NT_GNU_BUILD_ID = 3
-_PT_DYNAMIC = 2
 _DT_NEEDED, _DT_STRTAB, _DT_SONAME = 1, 5, 14
 # These keep a damaged dynamic section from making a huge row in the catalog.
 _MOST_DYNAMIC_ENTRIES, _LONGEST_LIBRARY_NAME = 1024, 512
@@ -123,11 +121,6 @@ def read_facts(elf: ElfFile) -> FileFacts:
 
 def _library_names(elf: ElfFile) -> tuple[str | None, tuple[str, ...]]:
     """Returns the SONAME and the DT_NEEDED names, or neither if the dynamic section is damaged."""
-    segment = next((s for s in elf.segments if s.type == _PT_DYNAMIC), None)
-    if segment is None:
-        return None, ()
-    entry = elf.layout("II", "QQ")
-    size = min(segment.file_size // entry.size, _MOST_DYNAMIC_ENTRIES) * entry.size
     values: dict[int, list[int]] = defaultdict(list)
 
     def name_at(offset: int) -> str:
@@ -135,8 +128,7 @@ def _library_names(elf: ElfFile) -> tuple[str | None, tuple[str, ...]]:
         return to_text(rest.read(0, min(rest.size, _LONGEST_LIBRARY_NAME)).partition(b"\0")[0])
 
     with suppress(MalformedError):
-        entries = entry.iter_unpack(elf.source.read(segment.offset, size))
-        for tag, value in takewhile(lambda entry: entry[0], entries):
+        for tag, value in read_entries(elf, _MOST_DYNAMIC_ENTRIES):
             values[tag].append(value)
         if values[_DT_STRTAB]:
             soname = next(map(name_at, values[_DT_SONAME]), None)

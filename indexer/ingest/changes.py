@@ -2,9 +2,10 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Sequence
 
 from indexer.base.errors import os_cause
+from indexer.base.groups import in_groups
 from indexer.ingest.summary import ScanSummary
 from indexer.inputs.options import ScanOptions
 from indexer.inputs.protocol import Candidate, Input, Listing, UnreadableError
@@ -29,9 +30,9 @@ class Changes:
     async def of(self, source: Input) -> AsyncIterator[list[Candidate]]:
         database, root = self._database, source.root
         unseen = await visits.directories_under(database, root)
-        listings = source.listings()
+        batches = in_groups(source.listings(), lambda item: len(item.files) + 1, _FILES_PER_QUERY)
         try:
-            while batch := await asyncio.to_thread(_take, listings):
+            while batch := await asyncio.to_thread(lambda: next(batches, None)):
                 unseen.difference_update(listing.directory for listing in batch)
                 if skipped := tuple(f"{item.directory}/" for item in batch if not item.is_whole):
                     unseen = {path for path in unseen if not path.startswith(skipped)}
@@ -70,14 +71,3 @@ class Changes:
                 self._summary.note_failure(file.path, visit.error, new=False)
         self._summary.files_unchanged += sum(len(item.files) for item in listings) - len(changed)
         return changed
-
-
-def _take(listings: Iterator[Listing]) -> list[Listing]:
-    batch = []
-    count = 0
-    for listing in listings:
-        batch.append(listing)
-        count += len(listing.files) + 1
-        if count >= _FILES_PER_QUERY:
-            break
-    return batch

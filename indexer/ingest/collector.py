@@ -32,7 +32,7 @@ from indexer.store.storage import Storage
 from indexer.tables.source_names import source_key
 
 _BLOBS_PER_JOB = 2000
-_PROBLEMS_NAMED = 5
+_ERRORS_NAMED = 5
 
 
 class Ingested(msgspec.Struct):
@@ -104,7 +104,7 @@ class _Collector:
         self._pool = pool if threads > 1 else None
         self._staged: list[_Staged] = []
         self._paths: set[Path] = set()
-        self._problems: list[tuple[tuple[str, ...], Error]] = []
+        self._errors: list[tuple[tuple[str, ...], Error]] = []
         self._releases: dict[tuple[str, ...], Release] = {}
         self._without_id = 0
 
@@ -142,7 +142,7 @@ class _Collector:
             self._staged.append(_Staged(member.path, member.mtime, blob, facts))
 
     def discard(self, path: tuple[str, ...], error: Error) -> None:
-        self._problems.append((path, error))
+        self._errors.append((path, error))
 
     def _unpack(self, opened: OpenedFile) -> None:
         self._origin, file = opened.origin, opened.content
@@ -160,7 +160,7 @@ class _Collector:
             threads=self._threads,
             on_progress=report_progress if self._pool else None,
         )
-        broken = {members for members, _ in self._problems}
+        broken = {members for members, _ in self._errors}
 
         def is_sound(members: tuple[str, ...]) -> bool:
             return not any(members[: depth + 1] in broken for depth in range(len(members)))
@@ -206,8 +206,8 @@ class _Collector:
                 source = StoredSource(digest, size, stored_size, trust, origin, name)
                 offers.append(Offer(source, has_builds and not name.startswith("/usr/")))
         # The user may raise the limit before the next scan.
-        retry = any(isinstance(error, LimitError) for _, error in self._problems)
-        visit = Visit(candidate.path, candidate.fingerprint, self._describe_problems(), retry)
+        retry = any(isinstance(error, LimitError) for _, error in self._errors)
+        visit = Visit(candidate.path, candidate.fingerprint, self._describe_errors(), retry)
         return Ingested(visit, files, offers, self._without_id)
 
     def _origin_of(self, members: tuple[str, ...], mtime: int | None) -> FileOrigin:
@@ -219,8 +219,8 @@ class _Collector:
         mtime = outer.mtime if mtime is None else mtime
         return replace(outer, members=members, mtime=mtime, release=release or outer.release)
 
-    def _describe_problems(self) -> str | None:
-        named = [f"{path_text(spell_members(path))}: {error}" for path, error in self._problems]
-        if len(named) > _PROBLEMS_NAMED:
-            named[_PROBLEMS_NAMED:] = [f"and {len(named) - _PROBLEMS_NAMED} more"]
+    def _describe_errors(self) -> str | None:
+        named = [f"{path_text(spell_members(path))}: {error}" for path, error in self._errors]
+        if len(named) > _ERRORS_NAMED:
+            named[_ERRORS_NAMED:] = [f"and {len(named) - _ERRORS_NAMED} more"]
         return "; ".join(named) or None

@@ -1,6 +1,5 @@
 """Examines stored files again whose facts were written by an older version of symserver."""
 
-import contextlib
 import time
 from collections.abc import Sequence
 
@@ -79,8 +78,7 @@ def _examine(storage: Storage, files: Sequence[OutdatedFile]) -> list[FileFacts]
     for file in files:
         old = facts.decode_facts(file.digest, file.encoded_facts)
         try:
-            content = open_content(blobs, file.digest)
-            with contextlib.closing(content.reader):
+            with open_content(blobs, file.digest) as content:
                 examined.append(examine_again(content, old, storage.limits))
         except OSError as error:
             raise StoreError(f"cannot read stored file {file.digest}: {os_cause(error)}") from error

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from indexer.base.errors import Error, MalformedError, StoreError, UnavailableError
+from indexer.base.groups import in_groups
 from indexer.base.pool import WorkerPool
 from indexer.ingest.changes import Changes
 from indexer.ingest.collector import Ingested
@@ -235,13 +236,5 @@ class _Scan:
 
 def _jobs(candidates: Sequence[Candidate]) -> Iterator[list[Candidate]]:
     """Groups the files into jobs, largest first, so that the longest job does not start last."""
-    job: list[Candidate] = []
-    size = 0
-    for candidate in sorted(candidates, key=lambda file: -file.size):
-        job.append(candidate)
-        size += candidate.size
-        if size >= LARGE_FILE or len(job) == _FILES_PER_JOB:
-            yield job
-            job, size = [], 0
-    if job:
-        yield job
+    largest_first = sorted(candidates, key=lambda file: -file.size)
+    return in_groups(largest_first, lambda file: file.size, LARGE_FILE, _FILES_PER_JOB)

@@ -23,7 +23,7 @@ _CLOCK_TICK_NS = 20_000_000
 
 
 @dataclass(frozen=True)
-class Tree:
+class FileTree:
     root: str
     options: ScanOptions
     store_directory: str  # if the store lies inside the tree, its own files are passed over
@@ -65,11 +65,11 @@ class _TreeFile(io.FileIO):
             raise UnreadableError(os_cause(error)) from error
 
 
-def trees_at(paths: Sequence[str], options: ScanOptions, store_directory: Path) -> list[Tree]:
+def trees_at(paths: Sequence[str], options: ScanOptions, store_directory: Path) -> list[FileTree]:
     """Resolves links, and leaves out each path that lies inside another."""
     roots = dict.fromkeys(os.path.realpath(path) for path in paths)
     return [
-        Tree(root, options, str(store_directory))
+        FileTree(root, options, str(store_directory))
         for root in roots
         if not os.path.exists(root)
         or not any(str(parent) in roots for parent in Path(root).parents)

@@ -1,24 +1,16 @@
 """Recognises a compressed stream by its first bytes, and picks its decoder."""
 
 import re
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager
-from enum import Enum, auto
+from typing import TypeAlias
 
 from indexer.packages import decoders, xz, zstd
 from indexer.packages.budget import Budget
 from indexer.packages.stream import HEAD_SIZE, Chunk, Stream
 
-
-class Compression(Enum):
-    """A way to compress one stream."""
-
-    GZIP = auto()
-    BZIP2 = auto()
-    LZMA = auto()
-    XZ = auto()
-    ZSTD = auto()
-
+# A compression is known by its decoder.
+Compression: TypeAlias = Callable[[Stream, Budget], decoders.Decoded]
 
 _BZIP2_MAGIC = re.compile(rb"BZh[1-9]")
 # The format has no magic. These are the properties that every preset writes, a dictionary of whole
@@ -29,15 +21,15 @@ _LZMA_HEADER = re.compile(rb"\x5d\0\0(?!\0\0)..(\xff{8}|.{5}\0\0\0)", re.DOTALL)
 def find_compression(head: bytes) -> Compression | None:
     """The compression of the stream that starts with `head`, if it has any."""
     if head.startswith(b"\x1f\x8b\x08"):
-        return Compression.GZIP
+        return lambda source, _: decoders.decode_gzip(source)
     if head.startswith(xz.MAGIC):
-        return Compression.XZ
+        return lambda source, budget: xz.decode_xz(source, budget.threads, budget.memory)
     if head.startswith(zstd.MAGIC) or zstd.SKIPPABLE_MAGIC.match(head):
-        return Compression.ZSTD
+        return lambda source, budget: zstd.decode_zstd(source, budget.memory)
     if _BZIP2_MAGIC.match(head):
-        return Compression.BZIP2
+        return lambda source, _: decoders.decode_bzip2(source)
     if _LZMA_HEADER.match(head):
-        return Compression.LZMA
+        return lambda source, budget: decoders.decode_lzma(source, budget.memory)
     return None
 
 
@@ -45,22 +37,8 @@ def decode(
     source: Stream, compression: Compression, budget: Budget
 ) -> Generator[Chunk, None, None]:
     """The content of `source`. Closing the result stops any threads that it started."""
-    with closing(_decoder(source, compression, budget)) as chunks:
+    with closing(compression(source, budget)) as chunks:
         yield from budget.charged(chunks)
-
-
-def _decoder(source: Stream, compression: Compression, budget: Budget) -> decoders.Decoded:
-    match compression:
-        case Compression.GZIP:
-            return decoders.decode_gzip(source)
-        case Compression.BZIP2:
-            return decoders.decode_bzip2(source)
-        case Compression.LZMA:
-            return decoders.decode_lzma(source, budget.memory)
-        case Compression.XZ:
-            return xz.decode_xz(source, budget.threads, budget.memory)
-        case Compression.ZSTD:
-            return zstd.decode_zstd(source, budget.memory)
 
 
 @contextmanager

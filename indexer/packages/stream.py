@@ -22,7 +22,7 @@ class Stream:
     """Reads from an iterator of chunks. Each `what` names the format, for when bytes run out.
 
     A stream that has failed keeps failing. So an error survives a reader that swallows it, and
-    `failure` tells a fault of the stream from a fault in what the stream carries.
+    `failure` tells an error of the stream from an error in what the stream carries.
     """
 
     def __init__(self, chunks: Iterable[Chunk]) -> None:

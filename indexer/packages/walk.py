@@ -2,7 +2,7 @@
 
 An error belongs to the outermost layer that is broken. So before a member is blamed, the stream
 that carries it is checked, and the blame is held back until every container around it has ended
-well. A container that fails takes the place of all the faults found inside it.
+well. A container that fails takes the place of all the errors found inside it.
 """
 
 import os
@@ -27,7 +27,7 @@ from indexer.packages.stream import HEAD_SIZE, Chunk, InputFile, Stream
 from indexer.packages.visitor import Member, Visitor
 from indexer.packages.zip import read_zip
 
-_Faults: TypeAlias = list[tuple[tuple[str, ...], Error]]
+_Errors: TypeAlias = list[tuple[tuple[str, ...], Error]]
 
 # PATH_MAX. Names are kept in memory and in the catalog, and are sent in headers.
 _LONGEST_NAME = 4096
@@ -85,8 +85,8 @@ class _Walker:
     budget: Budget
     releases: dict[tuple[str, ...], Release]
 
-    def walk(self, source: Stream, node: _Node) -> _Faults:
-        """Visit the leaves in `source`. Returns its members' faults, and raises its own."""
+    def walk(self, source: Stream, node: _Node) -> _Errors:
+        """Visit the leaves in `source`. Returns its members' errors, and raises its own."""
         head = source.peek(HEAD_SIZE)
         # Archives first: a tar starts with a file name, which may look like any magic.
         if archive := formats.find_archive(head, node.name):
@@ -98,7 +98,7 @@ class _Walker:
         self._visit(source, head, node)
         return []
 
-    def _walk_compressed(self, source: Stream, compression: Compression, node: _Node) -> _Faults:
+    def _walk_compressed(self, source: Stream, compression: Compression, node: _Node) -> _Errors:
         node = replace(self._deeper(node), size=None, is_decompressed=True, seekable=None)
         with closing(decode(source, compression, self.budget)) as chunks:
             content = Stream(chunks)
@@ -112,17 +112,17 @@ class _Walker:
                 return []
             return self.walk(content, node)
 
-    def _walk_archive(self, source: Stream, archive: Archive, node: _Node) -> _Faults:
+    def _walk_archive(self, source: Stream, archive: Archive, node: _Node) -> _Errors:
         if not node.is_decompressed:
             node = self._deeper(node)
-        faults: _Faults = []
+        errors: _Errors = []
         with closing(self._entries(source, archive, node)) as entries:
             for entry in entries:
                 if isinstance(entry, Release):
                     self.releases[node.path] = entry
                 else:
-                    faults += self._walk_entry(entry, node)
-        return faults
+                    errors += self._walk_entry(entry, node)
+        return errors
 
     def _entries(
         self, source: Stream, archive: Archive, node: _Node
@@ -142,10 +142,10 @@ class _Walker:
                     spool.writelines(self._bounded(source, node))
                     yield from read_zip(InputFile(spool), self.budget)
 
-    def _walk_entry(self, entry: ArchiveEntry | UnreadableEntry, parent: _Node) -> _Faults:
+    def _walk_entry(self, entry: ArchiveEntry | UnreadableEntry, parent: _Node) -> _Errors:
         if len(entry.name) > _LONGEST_NAME:
-            fault = MalformedError(f"its name is longer than {_LONGEST_NAME} characters")
-            return [((*parent.path, f"{entry.name[:64]}..."), fault)]
+            error = MalformedError(f"its name is longer than {_LONGEST_NAME} characters")
+            return [((*parent.path, f"{entry.name[:64]}..."), error)]
         path = (*parent.path, entry.name)
         if isinstance(entry, UnreadableEntry):
             return [(path, entry.error)]

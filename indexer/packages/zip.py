@@ -52,7 +52,7 @@ _LZMA_END_MARKER_FLAG = 2
 
 
 @dataclass(frozen=True)
-class _Record:
+class _DirectoryRecord:
     """A member, as the directory describes it."""
 
     name: bytes
@@ -128,7 +128,7 @@ def _read_at(file: InputFile, start: int, size: int) -> bytes:
     return Stream(file.span(start, start + size)).read(size, _WHAT)
 
 
-def _read_record(directory: Stream) -> _Record:
+def _read_record(directory: Stream) -> _DirectoryRecord:
     magic, host, flags, method, time, date, crc, stored_size, size, *lengths, attributes, offset = (
         _DIRECTORY.unpack(directory.read(_DIRECTORY.size, _WHAT))
     )
@@ -144,7 +144,7 @@ def _read_record(directory: Stream) -> _Record:
     mode = attributes >> 16 if host in _UNIX_HOSTS else 0
     is_regular = stat.S_IFMT(mode) in (0, stat.S_IFREG) and not name.endswith(b"/")
     mtime = _mtime(fields.get(_TIMESTAMP_FIELD, b""), date, time)
-    return _Record(name, is_regular, flags, method, mtime, crc, size, stored_size, offset)
+    return _DirectoryRecord(name, is_regular, flags, method, mtime, crc, size, stored_size, offset)
 
 
 def _extra_fields(extra: bytes) -> Iterator[tuple[int, bytes]]:
@@ -163,7 +163,7 @@ def _mtime(timestamp: bytes, date: int, time: int) -> int:
     return calendar.timegm((year, month, day, time >> 11, time >> 5 & 63, (time & 31) * 2))
 
 
-def _content(file: InputFile, record: _Record, budget: Budget) -> Iterator[Chunk]:
+def _content(file: InputFile, record: _DirectoryRecord, budget: Budget) -> Iterator[Chunk]:
     header = _read_at(file, record.offset, _LOCAL.size)
     magic, name_size, extra_size = _LOCAL.unpack(header)
     if magic != _LOCAL_MAGIC:
@@ -182,7 +182,7 @@ def _content(file: InputFile, record: _Record, budget: Budget) -> Iterator[Chunk
         raise _damaged(f"{normalize_name(record.name)!r} fails its checksum")
 
 
-def _decode_lzma(stored: Stream, record: _Record, memory: int) -> Iterable[Chunk]:
+def _decode_lzma(stored: Stream, record: _DirectoryRecord, memory: int) -> Iterable[Chunk]:
     """Turn zip's header (version:2 length:2 properties:5) into an .lzma file's."""
     properties = stored.read(9, _WHAT)[4:]
     size = b"\xff" * 8 if record.flags & _LZMA_END_MARKER_FLAG else struct.pack("<Q", record.size)
@@ -190,7 +190,7 @@ def _decode_lzma(stored: Stream, record: _Record, memory: int) -> Iterable[Chunk
     return decoders.decode_lzma(stored, memory)
 
 
-_METHODS: dict[int, Callable[[Stream, _Record, int], Iterable[Chunk]]] = {
+_METHODS: dict[int, Callable[[Stream, _DirectoryRecord, int], Iterable[Chunk]]] = {
     0: lambda stored, *_: stored,
     8: lambda stored, *_: decoders.decode_deflate(stored),
     12: lambda stored, *_: decoders.decode_bzip2(stored),

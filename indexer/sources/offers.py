@@ -1,6 +1,5 @@
 """Which members of a package are sources, and which of several offered ones a build means."""
 
-import contextlib
 import os
 import re
 from collections.abc import Sequence
@@ -59,6 +58,5 @@ def _version_in_name(origin: FileOrigin) -> bytes | str:
 
 
 def read_source(blobs: Blobs, source: StoredSource) -> bytes:
-    content = open_content(blobs, source.digest)
-    with contextlib.closing(content.reader):
+    with open_content(blobs, source.digest) as content:
         return content.read(0, content.size)

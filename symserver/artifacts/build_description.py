@@ -1,7 +1,5 @@
 """Describes what the store holds for a build."""
 
-from elftools.elf.enums import ENUM_E_MACHINE
-
 from indexer.base.text import path_text
 from indexer.elf.identity import SymbolLevel
 from indexer.store.catalog.files import Catalog
@@ -10,8 +8,6 @@ from indexer.store.catalog.records import StoredFile
 from indexer.store.catalog.sources import SourceCatalog
 from indexer.store.manifest import DWO_PREFIX, Build
 from symserver.wire.holdings import Companion, HeldFile, Holdings, Origin
-
-_MACHINES = {number: name.removeprefix("EM_").lower() for name, number in ENUM_E_MACHINE.items()}
 
 
 async def describe(catalog: Catalog, build_id: str, build: Build) -> Holdings:
@@ -46,7 +42,7 @@ async def _describe_file(catalog: Catalog, build: Build, file: StoredFile) -> He
         sha256=file.digest,
         size=file.size,
         stored_size=file.stored_size,
-        machine=_MACHINES.get(file.facts.machine or 0, str(file.facts.machine)),
+        machine=_machine_name(file.facts.machine),
         trust=Trust(file.trust).name.lower(),
         roles=[role for role, digest in chosen.items() if digest == file.digest],
         origins=[
@@ -54,3 +50,10 @@ async def _describe_file(catalog: Catalog, build: Build, file: StoredFile) -> He
             for origin in await catalog.origins(file.digest)
         ],
     )
+
+
+def _machine_name(machine: int | None) -> str:
+    from elftools.elf.enums import ENUM_E_MACHINE  # takes 14 ms, which a lookup need not pay
+
+    names = {number: name for name, number in ENUM_E_MACHINE.items()}
+    return names.get(machine or 0, str(machine)).removeprefix("EM_").lower()

@@ -1,6 +1,5 @@
 """The bytes that the debuginfod routes serve: whole files and single sections."""
 
-import contextlib
 from typing import NamedTuple
 
 from indexer.base.errors import LimitError, UpstreamError
@@ -11,7 +10,7 @@ from indexer.store.blobs.protocol import Blobs, open_content
 from indexer.store.catalog.records import StoredFile, StoredSource
 from indexer.store.manifest import Build
 from indexer.store.storage import Storage
-from symserver.artifacts.finder import BuildFinder
+from symserver.artifacts.finder import StoredBuildFinder
 from symserver.artifacts.roles import Role, file_in_role
 from symserver.artifacts.verified_blobs import VerifiedBlobs, check_size
 
@@ -31,7 +30,7 @@ class Artifact(NamedTuple):
 
 
 class Artifacts:
-    def __init__(self, finder: BuildFinder, storage: Storage, pool: WorkerPool) -> None:
+    def __init__(self, finder: StoredBuildFinder, storage: Storage, pool: WorkerPool) -> None:
         self.verified_blobs = VerifiedBlobs()
         self._finder = finder
         self._storage = storage
@@ -94,8 +93,7 @@ def _whole(file: StoredFile | None) -> Artifact | None:
 
 
 def _read_sections(blobs: Blobs, digest: str, size: int) -> dict[str, tuple[int, int]]:
-    content = open_content(blobs, digest)
-    with contextlib.closing(content.reader):
+    with open_content(blobs, digest) as content:
         check_size(digest, content, size)
         elf = ElfFile(content)
     named = (elf.section(section.name) for section in elf.sections)

@@ -25,7 +25,7 @@ class Gathered(NamedTuple):
     failure: Error | None  # why the build may lack a file that an upstream has
 
 
-class BuildFinder:
+class StoredBuildFinder:
     """Remembers hits and misses alike, until any process writes to the catalog.
 
     While the catalog cannot be reached, a file that it last listed is still served. A remembered
@@ -109,7 +109,7 @@ class BuildFinder:
         if not self._catalog.database.is_current():
             raise KeyError(build_id)
         generation, build = self._known.get(build_id) or (None, None)
-        if generation is not None and generation == self._catalog.generation():
+        if generation is not None and generation == self._catalog.database.generation():
             return self._used(build, build_id)
         if self._catalog.surely_lacks(catalog_key(build_id)):
             return None
@@ -119,7 +119,7 @@ class BuildFinder:
         with contextlib.suppress(KeyError):
             return self.recall(build_id)
         # Noted before the query, so that a write during it outdates the answer.
-        generation = self._catalog.generation()
+        generation = self._catalog.database.generation()
         build = await find_build(self._catalog, catalog_key(build_id))
         self._known.put(build_id, (generation, build))
         return self._used(build, build_id)

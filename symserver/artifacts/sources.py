@@ -11,14 +11,14 @@ from indexer.sources.offers import read_source
 from indexer.store.catalog.records import StoredSource
 from indexer.store.catalog.removal import SweptError
 from indexer.store.store import Store
-from symserver.artifacts.finder import BuildFinder
+from symserver.artifacts.finder import StoredBuildFinder
 from symserver.artifacts.upstreams import Upstreams
 
 
 class Sources:
     def __init__(
         self,
-        finder: BuildFinder,
+        finder: StoredBuildFinder,
         store: Store,
         pool: WorkerPool,
         options: ScanOptions,

@@ -93,9 +93,8 @@ def _from_environment() -> dict[str, Any]:
     for variable, value in os.environ.items():
         if variable in names and value:
             name = names[variable]
-            parts = [
-                part for part in value.split(os.pathsep) if part
-            ]  # "$UNSET:/srv" has an empty one
+            # A list such as "$UNSET:/srv" has an empty part.
+            parts = [part for part in value.split(os.pathsep) if part]
             found[name] = parse_setting(
                 name, parts if DECLARATIONS[name].parse is paths else value, variable
             )

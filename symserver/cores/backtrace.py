@@ -13,6 +13,7 @@ from symserver.cores.modules import CoreModules
 from symserver.process.coverage import Coverage
 from symserver.process.identification import BuildFinder
 from symserver.process.model import VDSO, Observation, ProcessMapping, ProcessModule
+from symserver.process.vdso import vdso_symbol
 from symserver.unwind import Unwinder, UnwoundStack
 from symserver.unwind.results import symbolize_stacks
 from symserver.wire.provider import SymbolProvider
@@ -105,7 +106,12 @@ class CoreUnwinder:
             coverage.add(result.module or "(no module)", self._why_unresolved(result))
 
     def _name_in_vdso(self, result: StackResult) -> StackResult:
-        symbol = self._modules.vdso_symbol(int(result.address or "0", 16) - result.return_address)
+        """Uses the core's own copy of the vDSO, which hardly any store holds."""
+        offset = int(result.address or "0", 16) - (self._core.vdso_address or 0)
+        try:
+            symbol = vdso_symbol(self._modules.vdso, offset - result.return_address)
+        except MalformedError:
+            return result
         if symbol is None:
             return result
         return msgspec.structs.replace(

@@ -1,17 +1,11 @@
 """Finds the executable mappings of a core's process, and the build-ids of their files."""
 
-import contextlib
 from collections.abc import Iterator
 
-from indexer.base.errors import MalformedError
-from indexer.base.source import MemorySource
-from indexer.base.text import to_text
 from indexer.elf.core import Core
 from indexer.elf.core_memory import LoadedHeader, header_at
-from indexer.elf.dynamic import read_dynamic_symbols
-from indexer.elf.file import PF_X, PT_LOAD, ElfFile
+from indexer.elf.file import PF_X, PT_LOAD
 from symserver.process.model import VDSO, MemoryMap, ProcessMapping, listed_mapping
-from symserver.wire.response import Symbol
 
 _LARGEST_VDSO = 1 << 20
 
@@ -35,16 +29,6 @@ class CoreModules:
                 is_anonymous = bool(core.files or segment.file_size)
                 mappings.append(listed_mapping(start, end, 0, None, "" if is_anonymous else "??"))
         self.memory_map = MemoryMap(mappings)
-
-    def vdso_symbol(self, address: int) -> Symbol | None:
-        """Names an address from the core's own copy of the vDSO, which hardly any store holds."""
-        offset = address - (self._core.vdso_address or 0)
-        with contextlib.suppress(MalformedError):
-            symbols = read_dynamic_symbols(ElfFile(MemorySource(self.vdso)))
-            for name, start, size, _, _ in sorted(symbols):
-                if 0 <= offset - start < size:
-                    return Symbol(name=to_text(name), offset=offset - start, size=size)
-        return None
 
     def _read_vdso(self, start: int, end: int) -> ProcessMapping:
         saved = self._core.memory.saved_from(start, _LARGEST_VDSO)

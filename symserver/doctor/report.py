@@ -3,16 +3,16 @@
 import msgspec
 
 
-class _Record(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+class _ReportPart(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     pass
 
 
-class Finding(_Record, frozen=True):
+class Finding(_ReportPart, frozen=True):
     code: str
     hint: str
 
 
-class ModuleReport(_Record, frozen=True, kw_only=True):
+class ModuleReport(_ReportPart, frozen=True, kw_only=True):
     path: str
     build_id: str | None = None
     contains: list[str] | None = None
@@ -22,6 +22,6 @@ class ModuleReport(_Record, frozen=True, kw_only=True):
     hint: str | None = None
 
 
-class DoctorReport(_Record, frozen=True):
+class DoctorReport(_ReportPart, frozen=True):
     modules: list[ModuleReport]
     findings: list[Finding]

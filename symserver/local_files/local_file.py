@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from indexer.base.errors import MalformedError
+from indexer.elf.compression import debug_section
 from indexer.elf.file import ET_CORE, SHT_SYMTAB, ElfFile
 from indexer.elf.ids import read_ids
 from indexer.elf.local import open_elf
@@ -59,7 +60,7 @@ def read_local_file(path: str, root: str = "", name: str | None = None) -> Local
 
 
 def _has_dwarf(elf: ElfFile) -> bool:
-    return bool(elf.section(".debug_info") or elf.section(".zdebug_info"))
+    return debug_section(elf, ".debug_info") is not None
 
 
 def _linked_name(elf: ElfFile, section_name: str) -> str:

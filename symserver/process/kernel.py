@@ -17,7 +17,7 @@ class KernelSymbolizer(SymbolProvider):
     Addresses must be integers. A module whose build-id is empty is answered from kallsyms alone.
     """
 
-    def __init__(self, kallsyms: Kallsyms, builds: SymbolProvider | None) -> None:
+    def __init__(self, kallsyms: Kallsyms, builds: SymbolProvider) -> None:
         self._kallsyms = kallsyms
         self._builds = builds
         self._namer = Namer()
@@ -32,7 +32,7 @@ class KernelSymbolizer(SymbolProvider):
     def _answer_module(self, request: Request, module: Module) -> ModuleResult:
         step = int(module.return_addresses)
         named = [self._name(a, step) for a in module.addresses if isinstance(a, int)]
-        if self._builds is None or self._anchor is None or not module.build_id:
+        if self._anchor is None or not module.build_id:
             return ModuleResult(build_id=module.build_id, status="found", results=named)
         placed = replace(module, kind="runtime", anchor=Anchor(_ANCHOR, self._anchor))
         [answer] = self._builds.answer(replace(request, modules=[placed]))

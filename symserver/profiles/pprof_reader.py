@@ -39,12 +39,12 @@ def read_pprof(data: bytes, event: str | None) -> Profile | None:
     if not message.sample_type or message.string_table[:1] != [b""]:
         return None
     try:
-        return _Reader(message).read(event)
+        return _PprofReader(message).read(event)
     except KeyError:
         raise MalformedError("the pprof profile refers to an entry that it lacks") from None
 
 
-class _Reader:
+class _PprofReader:
     def __init__(self, message: Any) -> None:
         self._message = message
         self._strings = dict(enumerate(map(to_text, message.string_table)))

@@ -13,8 +13,8 @@ from symserver.process.evidence import is_another_build
 from symserver.process.identification import BuildFinder, Identification
 from symserver.process.kernel import KernelSymbolizer
 from symserver.process.model import VDSO, Observation, ProcessModule
+from symserver.process.vdso import own_vdso, vdso_symbol
 from symserver.profiles.model import ChoiceError, Line, Profile, ProfileSite
-from symserver.profiles.vdso import own_vdso
 from symserver.wire.provider import SymbolProvider
 
 _GIVE_KALLSYMS = "Give --kallsyms with a copy of that boot's /proc/kallsyms."
@@ -101,7 +101,8 @@ class ProfileResolver:
             return [_Naming(reason=build.note)] * len(addresses)
         if module.path == VDSO and (vdso := own_vdso()) and vdso.build_id == build.build_id:
             reason = "the vDSO names only the functions that it exports."
-            return [_named(vdso.function_at(address), reason) for address in addresses]
+            symbols = (vdso_symbol(vdso.image, address) for address in addresses)
+            return [_named(symbol.name if symbol else None, reason) for symbol in symbols]
         if module.kind == "file":
             return _ask(self.symbolizer, AddressBasis(build.build_id, "file_offset"), addresses)
         # Without its mapping, only code that runs at the addresses in its file can be named.

@@ -11,6 +11,7 @@ from collections.abc import Callable, Collection, Coroutine, Iterator, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 from indexer.base.errors import Error
+from indexer.base.groups import in_groups
 from indexer.base.limits import Budgets
 from indexer.base.lru import LruCache
 from indexer.base.source import Bytes
@@ -261,14 +262,4 @@ def _by_unit(data: Bytes) -> Tables:
 
 def _split_evenly(unit_map: UnitMap, units: Sequence[int], workers: int) -> Iterator[list[int]]:
     share = sum(map(unit_map.unit_size, units)) // (2 * workers)
-    target = min(max(share, _SMALLEST_JOB), _LARGEST_JOB)
-    job: list[int] = []
-    size = 0
-    for unit in units:
-        job.append(unit)
-        size += unit_map.unit_size(unit)
-        if size >= target:
-            yield job
-            job, size = [], 0
-    if job:
-        yield job
+    return in_groups(units, unit_map.unit_size, min(max(share, _SMALLEST_JOB), _LARGEST_JOB))

@@ -8,7 +8,7 @@ import msgspec
 
 from indexer.base.tasks import for_each
 from indexer.tables.runner import JobRunner
-from symserver.artifacts.finder import BuildFinder
+from symserver.artifacts.finder import StoredBuildFinder
 from symserver.artifacts.sources import Sources
 from symserver.symbolize.builds import OpenBuilds
 from symserver.symbolize.compact import CompactEncoder
@@ -28,7 +28,7 @@ _ITEMS_PER_CHUNK = 8192
 
 class Engine:
     def __init__(
-        self, finder: BuildFinder, builds: OpenBuilds, runner: JobRunner, sources: Sources
+        self, finder: StoredBuildFinder, builds: OpenBuilds, runner: JobRunner, sources: Sources
     ) -> None:
         self.counts = builds.counts
         self._finder = finder

@@ -15,13 +15,13 @@ from indexer.tables.exports.slices.writer import SliceOptions
 from indexer.tables.prepare import prepare
 from indexer.tables.reasons import Explanation, Reason
 from indexer.tables.runner import JobRunner
-from symserver.artifacts.finder import BuildFinder
+from symserver.artifacts.finder import StoredBuildFinder
 from symserver.symbolize import hints, translate
 from symserver.symbolize.batch import Batch
 from symserver.symbolize.builds import OpenBuild, OpenBuilds
 from symserver.symbolize.lookup import classify, needs_executable, partial_hint
 from symserver.symbolize.query import Query, check_address_count
-from symserver.wire.errors import RequestError
+from symserver.wire.errors import RequestError, not_stored
 from symserver.wire.request import Module
 from symserver.wire.response import Stats
 
@@ -33,7 +33,11 @@ class ExportedBuild(NamedTuple):
 
 class Exporter:
     def __init__(
-        self, finder: BuildFinder, builds: OpenBuilds, runner: JobRunner, background: JobRunner
+        self,
+        finder: StoredBuildFinder,
+        builds: OpenBuilds,
+        runner: JobRunner,
+        background: JobRunner,
     ) -> None:
         self._finder = finder
         self._builds = builds
@@ -56,7 +60,7 @@ class Exporter:
         by_offset = module is not None and needs_executable(module)
         build, failure = await self._finder.gather(build_id, by_offset)
         if build is None:
-            raise RequestError(f"no file with build-id {build_id} is stored", "missing")
+            raise not_stored(build_id)
         is_kallsyms = build.manifest.format == FileFormat.KALLSYMS
         if failure and (is_kallsyms or (by_offset and not build.executable)):
             raise failure

@@ -7,7 +7,7 @@ from typing import Protocol
 
 from indexer.base.errors import Error, JobTimeoutError, LimitError, MalformedError, UpstreamError
 from indexer.store.manifest import DWO_PREFIX, Manifest
-from symserver.artifacts.finder import BuildFinder
+from symserver.artifacts.finder import StoredBuildFinder
 from symserver.symbolize.batch import Batch
 from symserver.symbolize.builds import OpenBuild, OpenBuilds, Tables
 from symserver.symbolize.query import Query
@@ -33,7 +33,7 @@ class Lookup:
     def __init__(
         self,
         query: Query,
-        finder: BuildFinder,
+        finder: StoredBuildFinder,
         builds: OpenBuilds,
         annotators: Collection[Annotator] = (),
     ) -> None:

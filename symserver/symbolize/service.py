@@ -9,7 +9,7 @@ from indexer.store.catalog.tokens import Tokens
 from indexer.store.store import Store
 from indexer.tables.runner import JobRunner
 from symserver.artifacts.files import Artifacts
-from symserver.artifacts.finder import BuildFinder
+from symserver.artifacts.finder import StoredBuildFinder
 from symserver.artifacts.sources import Sources
 from symserver.artifacts.upstreams import Upstreams
 from symserver.artifacts.usage import Usage
@@ -34,7 +34,7 @@ class Service:
     # This pool parses users' traces and profiles. Its jobs wait for lookups, so they would deadlock
     # if they could fill one of the other two pools.
     input_pool: WorkerPool
-    finder: BuildFinder
+    finder: StoredBuildFinder
     artifacts: Artifacts
     engine: Engine
     exporter: Exporter
@@ -61,7 +61,7 @@ async def open_service(options: Settings, *, create: bool) -> AsyncIterator[Serv
         upstreams = Upstreams(options.federation, store, background, options.scan)
         stack.push_async_callback(usage.close)
         stack.push_async_callback(upstreams.close)
-        finder = BuildFinder(store.catalog, usage, upstreams)
+        finder = StoredBuildFinder(store.catalog, usage, upstreams)
         sources = Sources(finder, store, pool, options.scan, upstreams)
         artifacts = Artifacts(finder, store.storage, pool)
         engine = Engine(finder, builds, runner, sources)

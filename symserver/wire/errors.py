@@ -13,6 +13,10 @@ class RequestError(Error):
         self.code = code
 
 
+def not_stored(build_id: str) -> RequestError:
+    return RequestError(f"no file with build-id {build_id} is stored", "missing")
+
+
 class ServerError(Error):
     """The server could not be reached, or did not answer as a symserver does."""
 

@@ -13,7 +13,7 @@ from indexer.ingest import collector
 from indexer.ingest.collector import ingest_files
 from indexer.inputs.options import ScanOptions
 from indexer.inputs.protocol import Candidate
-from indexer.inputs.tree import Tree
+from indexer.inputs.tree import FileTree
 from indexer.store.catalog.visits import failures
 from tests.support import archives, tools
 
@@ -98,7 +98,7 @@ def test_a_file_that_is_written_while_it_is_read_is_left(indexer, sample, tree, 
         return real_stage(*arguments)
 
     async def ingest(store):
-        source = Tree(str(tree), ScanOptions(), str(store.directory))
+        source = FileTree(str(tree), ScanOptions(), str(store.directory))
         return ingest_files(store.storage, source, [Candidate(path, 0, "")], ScanOptions(), 1)
 
     monkeypatch.setattr(collector, "stage", stage_beside_a_writer)

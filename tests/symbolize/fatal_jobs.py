@@ -1,4 +1,4 @@
-"""Jobs for test_set_aside.py, in a module that a worker can import quickly."""
+"""Jobs for test_quarantine.py, in a module that a worker can import quickly."""
 
 import os
 import signal

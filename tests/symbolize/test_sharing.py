@@ -11,7 +11,7 @@ from indexer.base.errors import JobTimeoutError
 from indexer.base.limits import Budgets, Limits
 from indexer.inputs.options import ScanOptions
 from indexer.store.store import open_store
-from symserver.artifacts.finder import BuildFinder
+from symserver.artifacts.finder import StoredBuildFinder
 from symserver.artifacts.upstreams import Upstreams
 from symserver.artifacts.usage import Usage
 from symserver.settings import Federation
@@ -147,7 +147,7 @@ def play(workers, program, tmp_path):
             usage = Usage(store.catalog.database, 0)
             stack.push_async_callback(usage.close)
             upstreams = Upstreams(Federation(), store, None, ScanOptions())
-            finder = BuildFinder(store.catalog, usage, upstreams)
+            finder = StoredBuildFinder(store.catalog, usage, upstreams)
             rig = Rig(program, store, finder, budgets)
             stack.push_async_callback(rig.builds.close)
             await finder.find(build_id(program))  # from now on it answers without waiting

@@ -23,7 +23,7 @@ _MOST_PARTS = 9000  # S3 takes 10,000
 _PARTS_AT_ONCE = 4
 _SECONDS_BETWEEN_TRIES = 0.5
 _PAST_THE_END = "416 Range Not Satisfiable"
-_REFUSALS = (exceptions.PermissionDeniedError, exceptions.UnauthenticatedError)
+_ACCESS_ERRORS = (exceptions.PermissionDeniedError, exceptions.UnauthenticatedError)
 
 # For each bucket that has just failed: when it may be tried again, and the error. Until then calls
 # fail at once. Otherwise calls to a bucket that hangs would occupy every thread, and block even the
@@ -114,7 +114,7 @@ class Bucket:
             _outages[self.url] = time.monotonic() + _SECONDS_BETWEEN_TRIES, outage[1]
         try:
             yield _connect(self.url, is_slow)
-        except _REFUSALS as error:
+        except _ACCESS_ERRORS as error:
             raise UnavailableError(f"bucket {self.url} refuses access: {_cause(error)}") from error
         except (exceptions.BaseError, OSError) as error:
             if "NoSuchBucket" in str(error):

@@ -41,7 +41,7 @@ class BucketBlobs:
             list(threads.map(self.bucket.write, paths, paths.values()))
 
     def open(self, digest: str) -> RangeReader:
-        return _Reader(self.bucket, self.cache, digest)
+        return _BucketReader(self.bucket, self.cache, digest)
 
     def uncached(self) -> Self:
         return replace(self, cache=None)
@@ -74,7 +74,7 @@ def _name(digest: str) -> str:
     return f"blobs/{digest[:2]}/{digest}.zst"
 
 
-class _Reader:
+class _BucketReader:
     """Reads one version of a blob. Missing blocks that lie together come in one request, and while
     reading goes straight on, each request brings twice as many as the last."""
 
@@ -85,10 +85,8 @@ class _Reader:
         self._end, self.size, self.version = self._read_end()
         self._end_start = self.size - len(self._end)
         self._stem = f"{digest[:32]}-{hashlib.sha256(self.version.encode()).hexdigest()[:12]}"
-        self._in_memory: dict[
-            int, Bytes
-            # The block that was read last, and any fetched with it that the cache could not take.
-        ] = {}
+        # The block that was read last, and any fetched with it that the cache could not take.
+        self._in_memory: dict[int, Bytes] = {}
         self._last_fetched = range(0)
         self._blocks_in_a_row = 0
         self._lock = threading.Lock()

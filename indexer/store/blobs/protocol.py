@@ -82,7 +82,7 @@ def stage(chunks: Iterable[Bytes], path: Path, level: int, threads: Executor | N
 
 
 def open_content(blobs: Blobs, digest: str, cache: FrameCache | None = None) -> SeekableSource:
-    """The original bytes of a blob. Close its `reader` when done."""
+    """The original bytes of a blob. Use it in a `with` block, or close its `reader`."""
     reader = blobs.open(digest)
     try:
         return SeekableSource(reader, digest, cache)

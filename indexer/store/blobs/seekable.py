@@ -16,7 +16,7 @@ from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Executor, Future
 from itertools import accumulate
-from typing import BinaryIO
+from typing import BinaryIO, Self
 
 import zstandard
 from isal import isal_zlib
@@ -128,6 +128,12 @@ class SeekableSource(ByteSource):
         self._stored_starts = [0, *accumulate(stored_sizes)]
         self._starts = [0, *accumulate(sizes)]
         self.size = self._starts[-1]
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.reader.close()
 
     def page(self, offset: int) -> tuple[int, memoryview]:
         index = bisect_right(self._starts, offset) - 1

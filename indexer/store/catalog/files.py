@@ -50,9 +50,6 @@ class Catalog:
         self._blobs = blobs
         self.database = database
 
-    def generation(self) -> int:
-        return self.database.generation()
-
     def surely_lacks(self, key: str) -> bool:
         query = (
             "SELECT 1 FROM files WHERE build_id = ? UNION ALL SELECT 1 FROM aliases WHERE alias = ?"

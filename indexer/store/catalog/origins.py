@@ -12,7 +12,7 @@ import msgspec
 from indexer.base.errors import StoreError
 from indexer.base.release import Release, infer_release
 
-_UPLOAD_PREFIX = "upload:"
+UPLOAD_PREFIX = "upload:"
 # `path` and `member` have the spelling that users see and search for. The last three columns are
 # NULL in rows of schema 1.
 ORIGIN_COLUMNS = "path, member, mtime, kind, members, package_release"
@@ -57,7 +57,7 @@ class FileOrigin(msgspec.Struct, frozen=True):
     @property
     def path(self) -> str:
         """The location as users see it, such as `/srv/a.deb` or `upload:a.deb`."""
-        return _UPLOAD_PREFIX + self.location if self.kind is OriginKind.UPLOAD else self.location
+        return UPLOAD_PREFIX + self.location if self.kind is OriginKind.UPLOAD else self.location
 
     @property
     def member(self) -> str:
@@ -97,7 +97,7 @@ def origin_of_row(row: Sequence[Any]) -> FileOrigin:
     path, member, mtime, kind, members, release = row
     if kind is None:
         return _origin_of_schema_1(os.fsdecode(path), os.fsdecode(member), mtime)
-    location = os.fsdecode(path).removeprefix(_UPLOAD_PREFIX)
+    location = os.fsdecode(path).removeprefix(UPLOAD_PREFIX)
     names = tuple(os.fsdecode(members).split("\0")) if members else ()
     try:
         return FileOrigin(
@@ -109,7 +109,7 @@ def origin_of_row(row: Sequence[Any]) -> FileOrigin:
 
 def _origin_of_schema_1(path: str, member: str, mtime: int) -> FileOrigin:
     """Such rows are interpreted as they are read, so that an upgrade need not rewrite them."""
-    location = path.removeprefix(_UPLOAD_PREFIX)
+    location = path.removeprefix(UPLOAD_PREFIX)
     if location != path:
         kind = OriginKind.UPLOAD
     else:

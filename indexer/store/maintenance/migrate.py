@@ -123,11 +123,11 @@ class _Copier:
 
     def _copy_blob(self, digest: str) -> int:
         try:
-            content = open_content(self._blobs, digest)
             with (
-                contextlib.closing(content.reader) as reader,
+                open_content(self._blobs, digest) as content,
                 scratch_directory(self._target.storage.scratch) as directory,
             ):
+                reader = content.reader
                 with (path := directory / digest).open("wb") as file:
                     file.writelines(reader.read(at, _CHUNK) for at in range(0, reader.size, _CHUNK))
                 staged = StagedBlob(path, digest, content.size, reader.size)

@@ -1,7 +1,6 @@
 """Checks the catalog, and reads every stored file back to compare it with its digest."""
 
 import asyncio
-import contextlib
 import hashlib
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -139,8 +138,7 @@ def check_blob(blobs: Blobs, digest: str) -> StoreError | None:
     """Reads the whole blob, and returns what is wrong with it, or None."""
     actual = hashlib.sha256()
     try:
-        content = open_content(blobs, digest)
-        with contextlib.closing(content.reader):
+        with open_content(blobs, digest) as content:
             content.check_stored()
             for chunk in content.stream(0, content.size):
                 actual.update(chunk)

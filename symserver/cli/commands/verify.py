@@ -7,6 +7,7 @@ import contextlib
 
 from indexer.base.errors import StoreError
 from indexer.ingest.summary import Progress
+from indexer.store.catalog.origins import UPLOAD_PREFIX
 from indexer.store.maintenance.verify import Verification, verify
 from symserver.cli.console import say, say_json
 from symserver.cli.progress import show_progress
@@ -30,7 +31,7 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
         for damage in result.damaged:
             say(f"{damage.build_id or 'companion'}: {damage.error}")
             for origin in damage.origins[:1]:
-                name = origin.removeprefix("upload:")
+                name = origin.removeprefix(UPLOAD_PREFIX)
                 say(f"  to heal it, {'index' if name == origin else 'upload'} again: {name}")
         for error in result.catalog_problems:
             say(error)

@@ -24,14 +24,10 @@ from symserver.client.upload.bundle import SUFFIX, Bundle
 from symserver.client.upload.survey import Survey, survey
 from symserver.client.upload.transport import Transport
 from symserver.wire.errors import RequestError, ServerError
+from symserver.wire.status import FailedFile
 
 _AT_A_TIME = 4
 _READING, _SENDING = "Reading", "Sending"
-
-
-class UploadFailure(msgspec.Struct):
-    path: str
-    error: str
 
 
 class UploadSummary(msgspec.Struct):
@@ -42,7 +38,7 @@ class UploadSummary(msgspec.Struct):
     sources_sent: int = 0
     build_ids: list[str] = []  # in the files that were sent
     conflicts: list[str] = []
-    failed: list[UploadFailure] = []
+    failed: list[FailedFile] = []
     seconds: float = 0.0
 
 
@@ -115,7 +111,7 @@ class UploadBatch:
             threads.starmap(attempt, jobs, chunksize=1)
 
     def _fail(self, path: str, cause: str) -> None:
-        self._summary.failed.append(UploadFailure(path_text(path), path_text(cause)))
+        self._summary.failed.append(FailedFile(path_text(path), path_text(cause)))
 
     def _read(self, path: str, size: int, was_named: bool) -> None:
         try:

@@ -114,7 +114,7 @@ class Transport:
             else:
                 if status == 200:
                     return _decode(server, content, kind)
-                failure = _refusal(server, status, content)
+                failure = _error_for(server, status, content)
                 if status not in _PASSING_STATUSES:
                     raise failure
             if (pause := next(pauses, None)) is None:
@@ -149,7 +149,7 @@ def _decode(server: Server, content: bytes, kind: type[Answer]) -> Answer:
         raise ServerError(f"{server.url} did not answer as a symserver does") from None
 
 
-def _refusal(server: Server, status: int, content: bytes) -> Error:
+def _error_for(server: Server, status: int, content: bytes) -> Error:
     try:
         detail = msgspec.json.decode(content, type=ErrorBody).error
     except (msgspec.DecodeError, UnicodeDecodeError):

@@ -37,14 +37,14 @@ def read_perf_data(
         file = PerfFile(stream, max_file_size)
         sideband = Sideband(file)  # in a piped recording, this pass also finds the machine
         unwinder = SampleUnwinder(file.machine, symbolizer, finder)
-        return _Reader(file, sideband, unwinder).read(event)
+        return _PerfDataReader(file, sideband, unwinder).read(event)
     except (struct.error, OverflowError):
         raise MalformedError("the recording is damaged: a record lacks some fields") from None
     except zstandard.ZstdError as error:
         raise MalformedError(f"the recording is damaged: {error}") from None
 
 
-class _Reader:
+class _PerfDataReader:
     def __init__(self, file: PerfFile, sideband: Sideband, unwinder: SampleUnwinder) -> None:
         self._file = file
         self._sideband = sideband

@@ -25,7 +25,7 @@ _NAMELESS = ProcessModule("opaque", "[unknown]", reason="the text names no modul
 
 
 def read_perf_script(lines: Iterable[str], event: str | None) -> Profile:
-    return _Reader(event).read(lines)
+    return _PerfScriptReader(event).read(lines)
 
 
 def _parse_line(line: str) -> SampleHeader | PerfFrame | None:
@@ -33,7 +33,7 @@ def _parse_line(line: str) -> SampleHeader | PerfFrame | None:
     return perf_lines.parse_header(line) or perf_lines.parse_frame(line)
 
 
-class _Reader:
+class _PerfScriptReader:
     def __init__(self, wanted: str | None) -> None:
         self._wanted = wanted
         self._profile = Profile()

@@ -13,11 +13,11 @@ from symserver.process.model import (
     names_a_file,
 )
 from symserver.process.perf_lines import PERF_KERNEL
+from symserver.process.vdso import vdso_id_of_kernel
 from symserver.profiles.mappings import kernel_mapping, user_mapping
 from symserver.profiles.perf.events import Event, word_at
 from symserver.profiles.perf.file import SAMPLE, PerfFile, c_string
 from symserver.profiles.perf.timeline import Timeline
-from symserver.profiles.vdso import vdso_id_of_kernel
 
 MODE_MASK, KERNEL_MODE, USER_MODE = 7, 1, 2
 _MMAP, _LOST, _COMM, _FORK, _MMAP2, _LOST_SAMPLES, _KSYMBOL = 1, 2, 3, 7, 10, 13, 17

@@ -8,8 +8,8 @@ from indexer import arch
 from indexer.arch.model import UnwindableArchitecture
 from symserver.process.identification import BuildFinder
 from symserver.process.model import VDSO, MemoryMap, ProcessModule
+from symserver.process.vdso import own_vdso
 from symserver.profiles.perf.events import UserState
-from symserver.profiles.vdso import own_vdso
 from symserver.unwind import HINTS, Unwinder
 from symserver.wire.provider import SymbolProvider
 

@@ -92,8 +92,7 @@ class FastPath:
         """The response from after its Date header to its end, and the size of its body."""
         key = file.digest, file.origin, as_stored
         if (answer := self._answers.get(key)) is None:
-            content = open_content(self.service.store.storage.blobs, file.digest)
-            with contextlib.closing(content.reader):
+            with open_content(self.service.store.storage.blobs, file.digest) as content:
                 content.check_stored()
                 whole = content.reader if as_stored else content
                 body = whole.read(0, whole.size)

@@ -26,7 +26,7 @@ class StoreFigures:
     async def refresh(self, catalog: Catalog) -> Totals:
         async with self._turn:
             self.last_scan = await catalog.last_scan()
-            generation, started = catalog.generation(), time.monotonic()
+            generation, started = catalog.database.generation(), time.monotonic()
             is_stale = generation != self._generation and started >= self._fresh_until
             if self.totals is None or is_stale:
                 self.totals, self._generation = await catalog.totals(), generation

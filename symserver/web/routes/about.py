@@ -15,7 +15,7 @@ from symserver.web.http.admission import admitted
 from symserver.web.http.errors import json_response
 from symserver.web.metrics.activity import ACTIVITY
 from symserver.web.metrics.figures import FIGURES
-from symserver.wire.errors import RequestError
+from symserver.wire.errors import RequestError, not_stored
 from symserver.wire.search import LONGEST_QUERY
 from symserver.wire.status import Status
 
@@ -74,5 +74,5 @@ async def search(request: web.Request) -> web.Response:
 async def holdings(request: web.Request) -> web.Response:
     build_id = build_id_of(request)
     if (answer := await questions.holdings(request.app[SERVICE], build_id)) is None:
-        raise RequestError(f"no file with build-id {build_id} is stored", "missing")
+        raise not_stored(build_id)
     return json_response(answer)

@@ -7,7 +7,7 @@ from symserver.web.context import SERVICE, build_id_of
 from symserver.web.http.admission import admitted
 from symserver.web.http.bodies import coding_for, compress
 from symserver.web.http.errors import json_response
-from symserver.wire.errors import RequestError
+from symserver.wire.errors import RequestError, not_stored
 from symserver.wire.named_builds import NamedBuilds
 
 routes = web.RouteTableDef()
@@ -27,7 +27,7 @@ async def cfi(request: web.Request) -> web.Response:
     with admitted(request):
         answer = await questions.cfi(request.app[SERVICE], build_id)
     if answer is None:
-        raise RequestError(f"no file with build-id {build_id} is stored", "missing")
+        raise not_stored(build_id)
     headers = {"Content-Type": "application/octet-stream", "Vary": "Accept-Encoding"}
     if coding := coding_for(request):
         headers["Content-Encoding"] = coding

@@ -8,7 +8,7 @@ from indexer.retention.deletion import KeptError, delete_build
 from symserver.web.context import SERVICE, build_id_of
 from symserver.web.http.errors import error_response
 from symserver.wire.build_id import catalog_key
-from symserver.wire.errors import RequestError
+from symserver.wire.errors import not_stored
 
 routes = web.RouteTableDef()
 
@@ -23,6 +23,6 @@ async def delete(request: web.Request) -> web.Response:
     except KeptError as error:
         return error_response(409, "kept", str(error))
     if not was_stored:
-        raise RequestError(f"no file with build-id {build_id} is stored", "missing")
+        raise not_stored(build_id)
     log.info("deleted build %s on request", build_id)
     return web.Response(status=204)

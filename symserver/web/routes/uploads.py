@@ -2,7 +2,6 @@
 
 import logging
 
-import msgspec
 from aiohttp import web
 
 from indexer.base.errors import LimitError, MalformedError
@@ -16,6 +15,7 @@ from symserver.web.context import OPTIONS, SERVICE
 from symserver.web.http.admission import admitted
 from symserver.web.http.errors import error_response, json_response
 from symserver.web.http.request_bodies import admitted_body, continue_later, spooled_body
+from symserver.wire.decoding import decode_body
 from symserver.wire.errors import RequestError
 from symserver.wire.uploads import LONGEST_NAME, Missing, MissingQuery, Uploaded
 
@@ -33,10 +33,7 @@ log = logging.getLogger(__name__)
 async def missing(request: web.Request) -> web.Response:
     service = request.app[SERVICE]
     async with admitted_body(request) as body:
-        try:
-            query = msgspec.json.decode(body, type=MissingQuery)
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-            raise RequestError(str(error)) from None
+        query = decode_body(body, MissingQuery)
         digests = await missing_digests(service.store.catalog.database, query.sha256)
     return json_response(Missing(digests, request.app[OPTIONS].max_upload_size))
 

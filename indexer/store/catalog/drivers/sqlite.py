@@ -105,12 +105,12 @@ class SqliteDatabase:
 
     async def find_damage(self) -> list[str]:
         try:
-            problems = [text for (text,) in await self.fetch("PRAGMA integrity_check(10)")]
+            errors = [text for (text,) in await self.fetch("PRAGMA integrity_check(10)")]
             orphans = await self.fetch('SELECT DISTINCT "table" FROM pragma_foreign_key_check')
         except StoreError as error:  # some damage stops the check itself
             return [str(error)]
-        problems += [f"rows of {table} belong to no file" for (table,) in orphans]
-        return [f"catalog {self._path}: {text}" for text in problems if text != "ok"]
+        errors += [f"rows of {table} belong to no file" for (table,) in orphans]
+        return [f"catalog {self._path}: {text}" for text in errors if text != "ok"]
 
     async def close(self) -> None:
         await self._exits.aclose()

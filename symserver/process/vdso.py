@@ -1,4 +1,7 @@
-"""Reads this process's own vDSO. No package holds it, but it fits any profile of this kernel."""
+"""Names addresses in the vDSO, which no package holds.
+
+A core has its own copy. For a profile of the running kernel, this process's copy will do.
+"""
 
 import functools
 import re
@@ -11,14 +14,13 @@ from indexer.base.text import to_text
 from indexer.elf.dynamic import read_dynamic_symbols
 from indexer.elf.file import ElfFile
 from indexer.elf.ids import read_ids
+from indexer.elf.symbols import Symbol as ElfSymbol
+from symserver.wire.response import Symbol
 
 
 class Vdso(NamedTuple):
     build_id: str
     image: bytes
-
-    def function_at(self, offset: int) -> str | None:
-        return next((name for name, span in _functions(self.image) if offset in span), None)
 
 
 @functools.cache
@@ -47,8 +49,14 @@ def vdso_id_of_kernel(kernel_id: str) -> str | None:
     return vdso.build_id if vdso and b"GNU\0" + bytes.fromhex(kernel_id) in notes else None
 
 
-@functools.cache
-def _functions(image: bytes) -> list[tuple[str, range]]:
+def vdso_symbol(image: bytes, offset: int) -> Symbol | None:
+    for name, start, size, _, _ in _symbols(image):
+        if start <= offset < start + size:
+            return Symbol(to_text(name), offset - start, size)
+    return None
+
+
+@functools.lru_cache(1)
+def _symbols(image: bytes) -> list[ElfSymbol]:
     # Sorting puts __vdso_clock_gettime before its alias clock_gettime, which libc has as well.
-    symbols = sorted(read_dynamic_symbols(ElfFile(MemorySource(image))))
-    return [(to_text(name), range(start, start + size)) for name, start, size, _, _ in symbols]
+    return sorted(read_dynamic_symbols(ElfFile(MemorySource(image))))
