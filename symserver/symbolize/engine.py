@@ -16,7 +16,6 @@ from symserver.symbolize.full import FullEncoder
 from symserver.symbolize.lookup import Annotator, Lookup
 from symserver.symbolize.query import Query, check_address_count
 from symserver.symbolize.source_lines import SourceLines
-from symserver.symbolize.variables import VariableAnnotator
 from symserver.wire.errors import RequestError
 from symserver.wire.request import Request
 from symserver.wire.response import CompactDetails, CompactModuleResult
@@ -43,6 +42,9 @@ class Engine:
         check_address_count(count, limits.max_addresses)
         annotators: dict[str, Annotator] = {}  # by the option that asks for each
         if request.variables:
+            # This loads pyelftools, which would add 14 ms to every command that reads a store.
+            from symserver.symbolize.variables import VariableAnnotator
+
             annotators["variables"] = VariableAnnotator(self._runner)
         if request.source_lines:
             annotators["source_lines"] = SourceLines(self._sources, request.source_lines)
