@@ -10,33 +10,29 @@ import contextlib
 import logging
 import time
 from collections.abc import AsyncIterator, Iterable, Sequence
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
-import asyncpg
-
-from indexer.base.errors import StoreError, UnavailableError, os_cause
-from indexer.store.backends import without_secrets
-from indexer.store.catalog.database import NoRoomError, check_version
+from indexer.base.errors import StoreError, UnavailableError
+from indexer.store.catalog.database import check_version
 from indexer.store.catalog.drivers import dialect
+from indexer.store.catalog.drivers.postgres_connector import (
+    FAILURES,
+    SILENCE_SECONDS,
+    Connection,
+    PostgresConnector,
+)
 from indexer.store.catalog.schema import MIGRATIONS
-
-Connection: TypeAlias = "asyncpg.Connection[asyncpg.Record]"
 
 _CONNECTIONS = 8  # and one that polls
 _POLL_SECONDS = 0.25
 _CURRENT_SECONDS = 1.5
-_SILENCE_SECONDS = 5
 _IDLE_SECONDS = 60  # firewalls silently drop connections that stay idle for long
-_LONGEST_QUERY_SECONDS = 1800
 _CREATION_LOCK = int.from_bytes(b"SYMS", "big")
 # A writer whose machine dies must not keep the others out for long.
 _BEGIN = (
     "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = '120s';"
     " SET LOCAL idle_in_transaction_session_timeout = '30s'"
 )
-_FAILURES = (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError, OSError)
-# The classes of SQLSTATE for errors that may pass, such as a lost connection or a shutdown.
-_PASSING = ("08", "25", "53", "55", "57")
 
 log = logging.getLogger(__name__)
 
@@ -58,8 +54,8 @@ class PostgresDatabase:
     is_shared = True
 
     def __init__(self, url: str, version: int) -> None:
-        self._url = url
-        self._name = f"catalog {without_secrets(url)}"
+        self._connector = PostgresConnector(url)
+        self._name = self._connector.name
         self._version = version
         self._room = asyncio.Semaphore(_CONNECTIONS)
         self._writing = asyncio.Lock()
@@ -126,7 +122,7 @@ class PostgresDatabase:
             await asyncio.wait([self._poller])
         idle, self._idle = self._idle, []
         for connection, _ in idle:
-            with contextlib.suppress(*_FAILURES):
+            with contextlib.suppress(*FAILURES):
                 await connection.close(timeout=1)
 
     @contextlib.asynccontextmanager
@@ -136,14 +132,14 @@ class PostgresDatabase:
         async with self._room:
             if self._outage is not None:
                 raise UnavailableError(self._outage)
-            connection = self._take_idle() or await self._connect()
+            connection = self._take_idle() or await self._connector.connect()
             self._busy.add(connection)
             try:
                 yield connection
             except BaseException as error:
                 connection.terminate()
-                if isinstance(error, _FAILURES):
-                    raise self._store_error(error) from error
+                if isinstance(error, FAILURES):
+                    raise self._connector.store_error(error) from error
                 raise
             finally:
                 self._busy.discard(connection)
@@ -157,30 +153,14 @@ class PostgresDatabase:
             connection.terminate()
         return None
 
-    async def _connect(self) -> Connection:
-        try:
-            return await asyncpg.connect(
-                self._url, timeout=_SILENCE_SECONDS, command_timeout=_LONGEST_QUERY_SECONDS
-            )
-        except ValueError:  # its message may quote the password
-            raise StoreError(f"{self._name}: the URL is not valid") from None
-        except _FAILURES as error:
-            raise self._store_error(error) from error
-
-    def _store_error(self, error: BaseException) -> StoreError:
-        if isinstance(error, asyncpg.DiskFullError):
-            return NoRoomError(f"{self._name}: No space left on device")
-        if isinstance(error, asyncpg.PostgresError) and error.sqlstate[:2] not in _PASSING:
-            return StoreError(f"{self._name}: {error}")
-        cause = os_cause(error) if isinstance(error, OSError) else str(error)
-        return UnavailableError(f"{self._name} is unavailable: {cause or 'no answer in time'}")
-
     async def _poll(self) -> None:
         while True:
             try:
                 await self._watch()
-            except (StoreError, *_FAILURES) as error:
-                outage = str(error if isinstance(error, StoreError) else self._store_error(error))
+            except (StoreError, *FAILURES) as error:
+                outage = str(
+                    error if isinstance(error, StoreError) else self._connector.store_error(error)
+                )
             # A single lost connection is not an outage: that begins when polls have failed for a
             # while.
             if self._outage is None and not self.is_current():
@@ -192,13 +172,13 @@ class PostgresDatabase:
             await asyncio.sleep(_POLL_SECONDS)
 
     async def _watch(self) -> None:
-        connection = await self._connect()
+        connection = await self._connector.connect()
         known = None
         try:
             while True:
                 asked_at = time.monotonic()
                 query = "SELECT writes FROM symserver_state"
-                writes = await connection.fetchval(query, timeout=_SILENCE_SECONDS)
+                writes = await connection.fetchval(query, timeout=SILENCE_SECONDS)
                 self._generation += writes != known
                 if self._outage is not None:
                     log.info("%s is back", self._name)

@@ -12,6 +12,7 @@ import aiosqlite
 
 from indexer.base.errors import StoreError
 from indexer.store.catalog.database import NoRoomError, check_version
+from indexer.store.catalog.drivers.sqlite_files import prepare_files
 from indexer.store.catalog.drivers.write_turns import write_turn
 from indexer.store.catalog.schema import MIGRATIONS
 
@@ -48,6 +49,7 @@ class SqliteDatabase:
 
     @classmethod
     async def open(cls, path: Path, migrations: Sequence[Sequence[str]] = MIGRATIONS) -> Self:
+        prepare_files(path)
         database = cls(path)
         try:
             with database._errors():
