@@ -1,6 +1,6 @@
 """The tables of the builds in use, and the worker jobs that make them.
 
-Requests that need the same table share one job, and a request that goes away does not cancel it.
+Requests that need the same table share one job, which is dropped if they all go before it begins.
 """
 
 import asyncio
@@ -84,8 +84,10 @@ class OpenBuilds:
         # Both are keyed by revision. The first limits the builds' size, the second their number.
         self._open: LruCache[str, OpenBuild] = LruCache(budgets.memory_size)
         self._recent: LruCache[str, str] = LruCache(_OPEN_BUILDS, on_evict=self._open.pop)
-        # The key is a revision for opening, (build, unit) for decoding and a build for preparing.
+        # The key is a revision for opening, a cache key for loading one table, (build, unit) for
+        # decoding and a build for preparing.
         self._tasks = SharedTasks()
+        self.waiting_for = self._tasks.waiting_for
 
     async def close(self) -> None:
         await self._tasks.close()
@@ -95,7 +97,7 @@ class OpenBuilds:
         if build := self._touch(revision):
             return build
         opening = self._tasks.share(revision, lambda: self._load(manifest, stats))
-        return await asyncio.shield(opening)
+        return await self._tasks.result_of(opening)
 
     async def look_for_shared(self, build: OpenBuild, batch: Batch) -> None:
         """Before units are decoded here, finds out whether another node has done that."""
@@ -159,7 +161,7 @@ class OpenBuilds:
             if build.unit_map.unit_size(unit) < _LARGE_UNIT:
                 break
             addresses = {batch.targets.at(position) for position in batch.positions_in([unit])}
-            if unit not in build.partial_decodes:
+            if unit not in build.partial_decodes or build.partial_decodes[unit][1].cancelling():
                 work = self._run(jobs.decode_addresses, build, {unit: list(addresses)}, stats)
                 build.partial_decodes[unit] = addresses, self._tasks.start(work)
             known, task = build.partial_decodes[unit]
@@ -191,10 +193,13 @@ class OpenBuilds:
                 stats.bytes_read += read
             return data
 
-        unit_map, symbols = await asyncio.gather(
-            self._tasks.start(load(keys.unit_map(manifest), jobs.load_unit_map)),
-            self._tasks.start(load(keys.symbols(manifest), jobs.load_symbols)),
+        map_key, symbols_key = keys.unit_map(manifest), keys.symbols(manifest)
+        parts = (
+            self._tasks.share(map_key, lambda: load(map_key, jobs.load_unit_map)),
+            self._tasks.share(symbols_key, lambda: load(symbols_key, jobs.load_symbols)),
         )
+        with self._tasks.waiting_for(parts):
+            unit_map, symbols = await asyncio.gather(*map(asyncio.shield, parts))
         build = OpenBuild(manifest, SymbolTable(symbols), UnitMap(unit_map))
         self._open.put(manifest.revision, build, build.size)
         self._recent.put(manifest.revision, manifest.revision)

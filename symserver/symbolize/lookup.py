@@ -72,20 +72,21 @@ class Lookup:
         batch.locate(build.symbols, build.unit_map, _supplement(build.manifest))
         await self._builds.look_for_shared(build, batch)
         ready, pending = self._builds.tables_for(build, batch, self._stats)
-        self._supply(list(ready), ready)
-        await self._annotate(build, [0, *ready])
-        yield [0, *ready]
-        while pending:
-            done, _ = await asyncio.wait(pending, return_when=asyncio.FIRST_COMPLETED)
-            for task in done:
-                units = pending.pop(task)
-                try:
-                    self._supply(units, task.result())
-                except Error as error:
-                    self._fail(error)
-                    batch.give_up(units)
-                await self._annotate(build, units)
-                yield units
+        with self._builds.waiting_for(pending):
+            self._supply(list(ready), ready)
+            await self._annotate(build, [0, *ready])
+            yield [0, *ready]
+            while pending:
+                done, _ = await asyncio.wait(pending, return_when=asyncio.FIRST_COMPLETED)
+                for task in done:
+                    units = pending.pop(task)
+                    try:
+                        self._supply(units, task.result())
+                    except Error as error:
+                        self._fail(error)
+                        batch.give_up(units)
+                    await self._annotate(build, units)
+                    yield units
         self._builds.note_use(build, self._stats)
 
     def header(self) -> ModuleHeader:
