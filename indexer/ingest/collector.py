@@ -132,7 +132,8 @@ class _Collector:
         if recognised is None:
             self._stage_source(member)
             return
-        blob = stage(member.chunks, self._new_path(), self._options.compression_level, self._pool)
+        chunks = recognised.as_stored(member.chunks)
+        blob = stage(chunks, self._new_path(), self._options.compression_level, self._pool)
         with contextlib.closing(FileReader(blob.path)) as reader:
             facts = examine(SeekableSource(reader, blob.digest), recognised, self._limits)
         if facts is None:

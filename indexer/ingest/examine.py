@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -27,6 +28,20 @@ class Recognised(NamedTuple):
 
     format: FileFormat
     build_id: str | None = None  # for a format whose content holds no id
+
+    def as_stored(self, chunks: Iterable[bytes | memoryview]) -> Iterator[bytes | memoryview]:
+        """The content that is stored for the file.
+
+        Equal content is stored once and belongs to one build, but two kernels can have the same
+        kallsyms. So a copy gets a last line with its build-id. The line has the form of a module's
+        symbol, which every release reads and leaves out.
+        """
+        is_empty = True
+        for chunk in chunks:
+            is_empty = is_empty and not chunk
+            yield chunk
+        if self.format is FileFormat.KALLSYMS and not is_empty:
+            yield f"\n{0:016x} a build_id_{self.build_id}\t[symserver]\n".encode()
 
 
 def recognise(path: str, head: bytes) -> Recognised | None:

@@ -39,21 +39,21 @@ class Build(msgspec.Struct, frozen=True):
     debuginfo: StoredFile | None
     executable: StoredFile | None
     manifest: Manifest
+    fitting: Sequence[StoredFile]  # those of `files` that are not another build with a copied id
 
     def chosen_files(self) -> list[StoredFile]:
-        """The files that were chosen for a role, with the debug file first."""
+        """The files that were chosen for a role: the most trusted first, then the debug file."""
         symbols = next((f for f in self.files if f.digest == self.manifest.symbols), None)
-        return list(dict.fromkeys(filter(None, (self.debuginfo, self.executable, symbols))))
+        chosen = dict.fromkeys(filter(None, (self.debuginfo, self.executable, symbols)))
+        return sorted(chosen, key=lambda file: -file.trust)
 
 
 async def find_build(catalog: Catalog, build_id: str) -> Build | None:
     files = (await catalog.files_for([build_id])).get(build_id)
     if not files:
         return None
-    leader = max(
-        files, key=lambda f: (f.facts.format == FileFormat.ELF, f.trust, f.facts.has_dwarf)
-    )
-    fitting = [file for file in files if _is_same_build(file.facts, leader.facts)]
+    fitting = _fitting(files)
+    leader = fitting[0]
 
     def best(
         has_role: Callable[[StoredFile], bool], richness: Callable[[StoredFile], int]
@@ -73,20 +73,26 @@ async def find_build(catalog: Catalog, build_id: str) -> Build | None:
     needs = dwarf.facts.needs if dwarf else ()
     offers = await catalog.files_for(needs)
     companions = {key: _best_companion(key, offers.get(key, [])) for key in needs}
-    kallsyms = best(lambda f: f.facts.format == FileFormat.KALLSYMS, lambda f: 0)
-    if kallsyms and not dwarf and level != SymbolLevel.FULL:
-        revision = hash_key(FORMAT_VERSION, kallsyms.digest)
-        manifest = Manifest(kallsyms.digest, None, None, None, {}, revision, FileFormat.KALLSYMS)
-        return Build(files, debuginfo, executable, manifest)
-    primary = dwarf or symbols or executable or leader
     code, debug, names = (file.digest if file else None for file in (executable, dwarf, symbols))
+    kallsyms = best(lambda f: f.facts.format == FileFormat.KALLSYMS, lambda f: 0)
+    if kallsyms and not any(_outranks_kallsyms(file, kallsyms) for file in fitting):
+        # A more trusted executable that names no function still says how to unwind.
+        kept = [executable.digest] if executable and executable.trust > kallsyms.trust else []
+        revision = hash_key(FORMAT_VERSION, kallsyms.digest, *kept)
+        manifest = Manifest(
+            kallsyms.digest, code if kept else None, None, None, {}, revision, FileFormat.KALLSYMS
+        )
+        return Build(files, debuginfo, executable, manifest, fitting)
+    primary = dwarf or symbols or executable or leader
+    if primary.trust < leader.trust and leader.facts.layout_hash and not primary.facts.layout_hash:
+        primary = leader  # a file with no section headers may place the code differently
     tables = executable.facts.embedded_tables if executable else ()
     inputs = primary.digest, [code, debug, names], companions, *later_tables(tables)
     revision = hash_key(FORMAT_VERSION, *inputs)
     manifest = Manifest(
         primary.digest, code, debug, names, companions, revision, primary.facts.format, tables
     )
-    return Build(files, debuginfo, executable, manifest)
+    return Build(files, debuginfo, executable, manifest, fitting)
 
 
 def later_tables(embedded_tables: Sequence[str]) -> list[str]:
@@ -97,10 +103,39 @@ def later_tables(embedded_tables: Sequence[str]) -> list[str]:
     return [name for name in embedded_tables if name != "go"]
 
 
+def _fitting(files: Sequence[StoredFile]) -> list[StoredFile]:
+    """Leaves out each file that disagrees with a better one. The best ELF file comes first.
+
+    A comparison with the best alone would not do, since a debug file has no code to compare.
+    """
+    fitting: list[StoredFile] = []
+    for file in sorted(
+        files, key=lambda f: (f.facts.format != FileFormat.ELF, -f.trust, not f.facts.has_dwarf)
+    ):
+        if all(_is_same_build(file.facts, better.facts) for better in fitting):
+            fitting.append(file)
+    return fitting
+
+
 def _is_same_build(one: FileFacts, other: FileFacts) -> bool:
     """A file whose code differs, or lies elsewhere, is another build with a copied id."""
-    pairs = ((one.layout_hash, other.layout_hash), (one.code_hash, other.code_hash))
+    pairs = (
+        (one.machine, other.machine),
+        (one.layout_hash, other.layout_hash),
+        (one.code_hash, other.code_hash),
+    )
     return all(mine == theirs for mine, theirs in pairs if mine and theirs)
+
+
+def _outranks_kallsyms(file: StoredFile, kallsyms: StoredFile) -> bool:
+    """Nothing shows whether an ELF file and a copy of kallsyms are of one build, so they are never
+    combined. The more trusted answers if it names any function, and among equals the richer."""
+    facts = file.facts
+    if facts.format != FileFormat.ELF or file.trust < kallsyms.trust:
+        return False
+    if facts.has_dwarf or facts.symbol_level == SymbolLevel.FULL:
+        return True
+    return file.trust > kallsyms.trust and bool(facts.symbol_level or facts.embedded_tables)
 
 
 def _best_companion(key: str, files: Sequence[StoredFile]) -> str | None:

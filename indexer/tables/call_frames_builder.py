@@ -5,6 +5,7 @@ import contextlib
 from indexer.base.errors import MalformedError
 from indexer.dwarf.cfi.entries import FrameSection, read_search_table
 from indexer.elf.file import PF_X, PT_LOAD, ElfFile
+from indexer.elf.identity import FileFormat
 from indexer.elf.image import Image
 from indexer.store.manifest import Manifest
 from indexer.store.storage import Storage
@@ -25,7 +26,8 @@ def derive(storage: Storage, manifest: Manifest) -> bytes:
     """The job that a worker runs. It returns the encoded blob, and also keeps it in the cache."""
 
     def work(reader: BuildReader) -> bytes:
-        digests = dict.fromkeys(filter(None, (manifest.executable, manifest.primary)))
+        debug_file = manifest.primary if manifest.format == FileFormat.ELF else None
+        digests = dict.fromkeys(filter(None, (manifest.executable, debug_file)))
         if manifest.executable is None:
             return call_frames.encode(CallFrameInfo())
         return call_frames.encode(collect(*map(reader.file, digests)))

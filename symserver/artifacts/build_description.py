@@ -11,7 +11,7 @@ from symserver.wire.holdings import Companion, HeldFile, Holdings, Origin
 
 
 async def describe(catalog: Catalog, build_id: str, build: Build) -> Holdings:
-    own_id = build.files[0].facts.build_id or build_id
+    own_id = build.fitting[0].facts.build_id or build_id
     manifest = build.manifest
     return Holdings(
         build_id=build_id,

@@ -10,9 +10,9 @@ from pathlib import Path
 from indexer.base.errors import Error, MalformedError
 from indexer.base.limits import Limits
 from indexer.elf.file import MAGIC
-from indexer.elf.identity import FileFacts
+from indexer.elf.identity import FileFacts, FileFormat
 from indexer.elf.local import open_elf
-from indexer.ingest.examine import examine_elf, has_identity, kallsyms_id
+from indexer.ingest.examine import Recognised, examine_elf, has_identity, kallsyms_id
 from indexer.packages import Member, unpack
 from indexer.sources.offers import is_source
 
@@ -74,8 +74,8 @@ class _Members:
                 with open_elf(copy.fileno()) as elf:
                     if has_identity(elf):
                         self._found.digests.append(digest.hexdigest())
-        elif kallsyms_id(name):
-            for chunk in member.chunks:
+        elif kernel_id := kallsyms_id(name):
+            for chunk in Recognised(FileFormat.KALLSYMS, kernel_id).as_stored(member.chunks):
                 digest.update(chunk)
             self._found.digests.append(digest.hexdigest())
         elif name.startswith(_SOURCE_PLACE):
