@@ -77,7 +77,7 @@ class FileFacts(msgspec.Struct, frozen=True, omit_defaults=True):
         if self._is_kallsyms:
             force_setattr(self, "format", FileFormat.KALLSYMS)
             force_setattr(self, "machine", None)
-        if self._has_go_code:
+        if self._has_go_code and not self.embedded_tables:
             force_setattr(self, "embedded_tables", ("go",))
 
 

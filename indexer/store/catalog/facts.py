@@ -41,6 +41,8 @@ def as_row(facts: FileFacts) -> tuple[object, ...]:
     fields = _REQUIRED_FIELDS | msgspec.to_builtins(facts)
     if facts.format is FileFormat.KALLSYMS:
         fields["is_kallsyms"] = True
+    if "go" in facts.embedded_tables:
+        fields["has_go_code"] = True
     return (
         *(msgspec.json.encode(fields).decode(), facts.version, facts.build_id),
         *(int(facts.has_dwarf), facts.layout_hash or None, facts.code_hash or None),

@@ -19,7 +19,12 @@ from tests.profiles.support import Recording, record
 from tests.support import tools
 
 _SHOW_MODULES, _GZIP, _ZSTD = 4, 8, 16
-_SPIN = "#include <time.h>\nint main(void) { while (clock() < CLOCKS_PER_SEC / 100) {} }"
+# Only user code is sampled, so the loop must not spend its time in clock()'s system call.
+_SPIN = """#include <time.h>
+int main(void) {
+    while (clock() < CLOCKS_PER_SEC / 100)
+        for (volatile int i = 0; i < 100000; i++) {}
+}"""
 
 
 def seeds(directory):
