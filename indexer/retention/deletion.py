@@ -1,6 +1,6 @@
 """Deletes builds, beside running scans and downloads.
 
-Rows go first, each checked again under the catalog's lock. Blobs go once that has committed, if
+Rows go first, each checked again under its locks. Blobs go once that has committed, if
 no row names them by then. A crash in between leaves only stray blobs.
 """
 
@@ -16,7 +16,7 @@ from indexer.base.errors import Error
 from indexer.inputs.options import Retention
 from indexer.retention.plan import Plan, plan_retention
 from indexer.store.catalog import retention as queries
-from indexer.store.catalog.database import NoRoomError, Transaction, in_batches
+from indexer.store.catalog.database import NoRoomError, Transaction, in_batches, retry_on_deadlock
 from indexer.store.catalog.properties import read_time, write_time
 from indexer.store.catalog.removal import remove_unused
 from indexer.store.catalog.retention import RetentionUnit, UnusedOffer
@@ -127,10 +127,12 @@ async def _with_room(store: Store, write: Callable[[], Awaitable[Value]]) -> Val
                 raise
 
 
+@retry_on_deadlock
 async def _delete_all_rows(
     store: Store, steps: Sequence[RetentionUnit | UnusedOffer]
 ) -> list[dict[str, int]]:
-    async with store.catalog.database.transaction() as transaction:
+    locks = [lock for step in steps for lock in queries.locks_to_delete(step)]
+    async with store.catalog.database.transaction(locks) as transaction:
         return [await _delete_rows(transaction, step) for step in steps]
 
 
@@ -145,6 +147,8 @@ async def _delete_rows(
         return {}
     if current.used_at > step.used_at or current.files.keys() != step.files.keys():
         return {}
+    if current.keys != step.keys:
+        return {}  # its new alias is not locked
     return await queries.delete_unit(transaction, current)
 
 

@@ -1,13 +1,13 @@
 """Chooses, among the files that claim a build-id, the ones that answer for it."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from typing import Protocol
 
 import msgspec
 
 from indexer.elf.identity import FileFacts, FileFormat, SymbolLevel
 from indexer.store.cache.derived import FORMAT_VERSION
-from indexer.store.catalog.files import Catalog
 from indexer.store.catalog.records import StoredFile
 
 DWO_PREFIX = "dwo:"
@@ -48,7 +48,14 @@ class Build(msgspec.Struct, frozen=True):
         return sorted(chosen, key=lambda file: -file.trust)
 
 
-async def find_build(catalog: Catalog, build_id: str) -> Build | None:
+class FileIndex(Protocol):
+    """All that is read to choose a build's files. Servers remember a build until the change log
+    names its key or a companion's, so the choice must depend on nothing else in the catalog."""
+
+    async def files_for(self, keys: Collection[str]) -> dict[str, list[StoredFile]]: ...
+
+
+async def find_build(catalog: FileIndex, build_id: str) -> Build | None:
     files = (await catalog.files_for([build_id])).get(build_id)
     if not files:
         return None

@@ -4,19 +4,24 @@ import asyncio
 import contextlib
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from indexer.base.errors import Error, UnavailableError
 from indexer.base.lru import LruCache
 from indexer.store.catalog.files import Catalog
 from indexer.store.manifest import Build, find_build
+from symserver.artifacts.batched_files import BatchedFiles
 from symserver.artifacts.misses import Misses
 from symserver.artifacts.roles import Role, file_in_role
 from symserver.artifacts.upstreams import Upstreams
 from symserver.artifacts.usage import Usage
 from symserver.wire.build_id import catalog_key
 
-_REMEMBERED = 20_000
+# Each is twice the number of modules in the largest requests that we know of. They are counted
+# apart, so that a flood of unknown ids cannot push the builds out.
+_BUILDS_REMEMBERED = 40_000
+_MISSES_REMEMBERED = 40_000
 _POLL_SECONDS = 0.1
 
 
@@ -25,8 +30,15 @@ class Gathered(NamedTuple):
     failure: Error | None  # why the build may lack a file that an upstream has
 
 
+@dataclass(slots=True)
+class _Answer:
+    build: Build | None
+    keys: tuple[str, ...]  # those that were looked up: the build's own, and its companions'
+    generation: int  # the latest in which the answer is known to have been right
+
+
 class StoredBuildFinder:
-    """Remembers hits and misses alike, until any process writes to the catalog.
+    """Remembers hits and misses alike, until any process changes that build or a file it needs.
 
     While the catalog cannot be reached, a file that it last listed is still served. A remembered
     miss is not used then, because the file may have arrived since.
@@ -37,8 +49,9 @@ class StoredBuildFinder:
         self._upstreams = upstreams
         self._usage = usage
         self._catalog = catalog
-        # Each answer is kept with the generation that the catalog had when it gave it.
-        self._known: LruCache[str, tuple[int, Build | None]] = LruCache(_REMEMBERED)
+        self._files = BatchedFiles(catalog)
+        self._found = LruCache[str, _Answer](_BUILDS_REMEMBERED)
+        self._not_found = LruCache[str, _Answer](_MISSES_REMEMBERED)
         self._patient_until = 0.0
 
     def hold_misses(self, seconds: float) -> None:
@@ -106,11 +119,14 @@ class StoredBuildFinder:
 
     def recall(self, build_id: str) -> Build | None:
         """Answers as `find_now` does, but raises KeyError if that needs a catalog query."""
-        if not self._catalog.database.is_current():
+        database = self._catalog.database
+        if not database.is_current():
             raise KeyError(build_id)
-        generation, build = self._known.get(build_id) or (None, None)
-        if generation is not None and generation == self._catalog.database.generation():
-            return self._used(build, build_id)
+        if answer := self._found.get(build_id) or self._not_found.get(build_id):
+            now = database.generation()
+            if answer.generation == now or not database.has_changed(answer.keys, answer.generation):
+                answer.generation = now
+                return self._used(answer.build, build_id)
         if self._catalog.surely_lacks(catalog_key(build_id)):
             return None
         raise KeyError(build_id)
@@ -120,14 +136,21 @@ class StoredBuildFinder:
             return self.recall(build_id)
         # Noted before the query, so that a write during it outdates the answer.
         generation = self._catalog.database.generation()
-        build = await find_build(self._catalog, catalog_key(build_id))
-        self._known.put(build_id, (generation, build))
+        key = catalog_key(build_id)
+        build = await find_build(self._files, key)
+        if build is None:
+            self._found.pop(build_id)
+            self._not_found.put(build_id, _Answer(None, (key,), generation))
+        else:
+            self._not_found.pop(build_id)
+            self._found.put(build_id, _Answer(build, (key, *build.manifest.companions), generation))
         return self._used(build, build_id)
 
     async def _find_or_last_known(
         self, build_id: str, is_enough: Callable[[Build], object]
     ) -> Build | None:
-        _, last = self._known.get(build_id) or (None, None)
+        answer = self._found.get(build_id)
+        last = answer.build if answer else None
         will_do = last is not None and is_enough(last)
         if will_do and not self._catalog.database.is_current():
             return last

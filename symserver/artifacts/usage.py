@@ -10,8 +10,7 @@ from indexer.store.catalog.database import Database
 from indexer.store.catalog.retention import note_uses
 
 _SECONDS_BEFORE_WRITING = 1
-# In SQLite any write makes the servers drop what they have cached from the catalog, so the use of a
-# build is recorded at most this often.
+# Retention counts in days, so the use of a build is recorded at most this often.
 _SECONDS_BETWEEN_NOTES = 600
 
 log = logging.getLogger(__name__)

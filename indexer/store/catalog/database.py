@@ -1,21 +1,30 @@
 """All that the catalog's queries need of a database. Parameters are marked with `?`."""
 
+import contextlib
+import functools
 import os
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractAsyncContextManager
-from typing import Any, Protocol, TypeVar
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Sequence
+from typing import Any, ParamSpec, Protocol, TypeVar
 
-from indexer.base.errors import StoreError
+from indexer.base.errors import StoreError, UnavailableError
+from indexer.store.catalog.locks import Lock
 
 Key = TypeVar("Key")
+Result = TypeVar("Result")
+Arguments = ParamSpec("Arguments")
 
 _KEYS_PER_QUERY = 500
+_DEADLOCK_RETRIES = 5
 # An entry of PostgreSQL's indexes holds 2,704 bytes, and some hold two paths.
 LONGEST_PATH = 1280
 
 
 class NoRoomError(StoreError):
     """The database's disk is full. Nothing was changed, so the work can be tried again."""
+
+
+class DeadlockError(UnavailableError):
+    """The database undid this transaction, because it and another waited for each other's rows."""
 
 
 class Reader(Protocol):
@@ -33,7 +42,12 @@ class Database(Reader, Protocol):
     is_shared: bool  # by several machines
 
     def generation(self) -> int:
-        """A number that changes with any process's write. Cheap enough for every request."""
+        """A number that rises when any process changes a build or a token. Cheap enough for
+        every request."""
+
+    def has_changed(self, keys: Iterable[str], since: int) -> bool:
+        """Whether the files under one of these build-ids or aliases may have changed between the
+        generation `since` and the one that `generation` last returned."""
 
     def is_current(self) -> bool:
         """Returns False while `generation` may not reflect the latest writes, as in an outage."""
@@ -49,18 +63,33 @@ class Database(Reader, Protocol):
         cannot answer without waiting."""
 
     def transaction(
-        self, *, changes_answers: bool = True
-    ) -> AbstractAsyncContextManager[Transaction]:
-        """Only one transaction is open at a time, among all processes.
+        self, locks: Iterable[Lock] | None = None
+    ) -> contextlib.AbstractAsyncContextManager[Transaction]:
+        """Without `locks`, no other transaction is open meanwhile, in any process.
 
-        Pass `changes_answers=False` for bookkeeping that no client can see. Such a write need not
-        change the generation, so servers may keep what they have cached.
+        With them, even with none, others may commit between its statements unless their locks
+        conflict. One that writes several rows then needs `retry_on_deadlock`.
         """
 
     async def find_damage(self) -> list[str]:
         """Reads the whole database, and returns what is wrong with its structure."""
 
     async def close(self) -> None: ...
+
+
+def retry_on_deadlock(
+    write: Callable[Arguments, Coroutine[Any, Any, Result]],
+) -> Callable[Arguments, Coroutine[Any, Any, Result]]:
+    """Decorates a function that can safely run again after its transaction was undone."""
+
+    @functools.wraps(write)
+    async def retrying(*arguments: Arguments.args, **options: Arguments.kwargs) -> Result:
+        for _ in range(_DEADLOCK_RETRIES):
+            with contextlib.suppress(DeadlockError):
+                return await write(*arguments, **options)
+        return await write(*arguments, **options)
+
+    return retrying
 
 
 def check_version(catalog: str, version: int, newest: int) -> None:

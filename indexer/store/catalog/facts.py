@@ -1,6 +1,6 @@
 """The catalog's copy of each file's `FileFacts`, and which of them are out of date."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -8,7 +8,8 @@ import msgspec
 from indexer.base.errors import StoreError
 from indexer.elf.identity import FACTS_VERSION, FileFacts, FileFormat
 from indexer.store.catalog import properties
-from indexer.store.catalog.database import Database, Transaction, fetch_in
+from indexer.store.catalog.database import Database, Transaction, fetch_in, retry_on_deadlock
+from indexer.store.catalog.locks import Lock, keeping
 
 # `facts` has all of them as JSON. The other columns repeat what queries need.
 COLUMNS = "facts, facts_version, build_id, has_dwarf, layout_hash, code_hash"
@@ -56,6 +57,16 @@ def decode_facts(digest: str, text: str) -> FileFacts:
         raise StoreError(f"the catalog's row for {digest} is damaged: {error}") from error
 
 
+def locks_to_write(files: Iterable[tuple[str, FileFacts]]) -> set[Lock]:
+    """Keeps `gc` from these files, from the builds that they join and from those that they need."""
+    return keeping(
+        name
+        for digest, facts in files
+        for name in (digest, facts.build_id, *facts.aliases, *facts.needs)
+        if name
+    )
+
+
 async def insert_keys(transaction: Transaction, files: Sequence[tuple[str, FileFacts]]) -> None:
     """Records the aliases of these files, which are given by digest, and the keys they need."""
     for table, column in (("aliases", "alias"), ("needs", "companion")):
@@ -66,9 +77,10 @@ async def insert_keys(transaction: Transaction, files: Sequence[tuple[str, FileF
         )
 
 
+@retry_on_deadlock
 async def update(database: Database, files: Sequence[tuple[str, FileFacts]]) -> None:
     """Replaces older facts. A file that `gc` has deleted meanwhile stays deleted."""
-    async with database.transaction() as transaction:
+    async with database.transaction(locks_to_write(files)) as transaction:
         query = "SELECT digest, id FROM files WHERE facts_version < ? AND digest IN ({})"
         ids = dict(await fetch_in(transaction, query, dict(files), FACTS_VERSION))
         files = [file for file in files if file[0] in ids]

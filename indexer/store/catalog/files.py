@@ -3,7 +3,7 @@
 import os
 import time
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Any
 
@@ -18,7 +18,9 @@ from indexer.store.catalog.database import (
     bounds_of,
     fetch_in,
     in_batches,
+    retry_on_deadlock,
 )
+from indexer.store.catalog.locks import Lock, Subject, exclusive
 from indexer.store.catalog.origins import (
     ORIGIN_COLUMNS,
     FileOrigin,
@@ -109,10 +111,13 @@ class Catalog:
         )
         return {build_id for (build_id,) in rows}
 
-    def referring_to(self, digests: Collection[str]) -> AbstractAsyncContextManager[Transaction]:
+    def referring_to(
+        self, digests: Collection[str], locks: Iterable[Lock] | None = None
+    ) -> AbstractAsyncContextManager[Transaction]:
         """A transaction in which these published blobs are sure to exist. Raises SweptError."""
-        return removal.referring_to(self.database, self._blobs, digests)
+        return removal.referring_to(self.database, self._blobs, digests, locks)
 
+    @retry_on_deadlock
     async def record(
         self,
         files: Sequence[StoredFile],
@@ -121,12 +126,12 @@ class Catalog:
     ) -> set[str]:
         """Commits all or nothing. Returns the digests of the files that are new."""
         digests = {file.digest for file in files} | {offer.source.digest for offer in offers}
-        async with self.referring_to(digests) as transaction:
-            new = {file.digest for file in files}
-            query = "SELECT digest FROM files WHERE digest IN ({})"
-            new -= {digest for (digest,) in await fetch_in(transaction, query, new)}
+        locks = facts.locks_to_write((file.digest, file.facts) for file in files)
+        locks |= exclusive(Subject.PACKAGE, {os.fsencode(o.source.origin.path) for o in offers})
+        new = set()
+        async with self.referring_to(digests, locks) as transaction:
             if files:
-                await _insert_files(transaction, files)
+                new = await _insert_files(transaction, files)
                 await stop_wanting(transaction, {file.digest for file in files})
             if offers:
                 await _insert_offers(transaction, offers)
@@ -162,7 +167,8 @@ async def has_any_file(database: Database) -> bool:
     return bool(await database.fetch("SELECT 1 FROM files LIMIT 1"))
 
 
-async def _insert_files(transaction: Transaction, files: Sequence[StoredFile]) -> None:
+async def _insert_files(transaction: Transaction, files: Sequence[StoredFile]) -> set[str]:
+    """Returns the digests of the files that are new."""
     now = int(time.time())
     await transaction.execute_many(
         "INSERT INTO files (digest, size, stored_size, trust, added_at, awaits_sources,"
@@ -180,6 +186,14 @@ async def _insert_files(transaction: Transaction, files: Sequence[StoredFile]) -
             for f in files
         ],
     )
+    # A new file is one without an origin. This is asked once the rows are locked, so that of two
+    # writers of the same file only one calls it new.
+    new = await fetch_in(
+        transaction,
+        "SELECT digest FROM files f WHERE digest IN ({})"
+        " AND NOT EXISTS (SELECT 1 FROM origins WHERE file = f.id)",
+        {file.digest for file in files},
+    )
     await facts.insert_keys(transaction, [(file.digest, file.facts) for file in files])
     await transaction.execute_many(
         f"INSERT INTO origins (file, {ORIGIN_COLUMNS}, name, package, family)"
@@ -190,6 +204,7 @@ async def _insert_files(transaction: Transaction, files: Sequence[StoredFile]) -
         " package_release = excluded.package_release",
         [(*f.origin.as_row(), *_search_keys(f.origin), f.digest) for f in files],
     )
+    return {digest for (digest,) in new}
 
 
 def _search_keys(origin: FileOrigin) -> tuple[bytes | None, ...]:

@@ -11,7 +11,7 @@ async def read(reader: Reader, name: str) -> str | None:
 async def write(database: Database, name: str, value: str, *, replace: bool = True) -> None:
     """With `replace=False`, a value that is already there stays."""
     action = "UPDATE SET value = excluded.value" if replace else "NOTHING"
-    async with database.transaction(changes_answers=False) as transaction:
+    async with database.transaction(locks=()) as transaction:
         await transaction.fetch(
             f"INSERT INTO properties (name, value) VALUES (?, ?) ON CONFLICT (name) DO {action}",
             *(name, value),

@@ -5,7 +5,8 @@ import time
 import msgspec
 
 from indexer.base.limits import Limits
-from indexer.store.catalog.database import Database, Reader
+from indexer.store.catalog.database import Database, Reader, retry_on_deadlock
+from indexer.store.catalog.locks import Subject, exclusive, keeping
 from indexer.store.manifest import Manifest, hash_key
 
 _SELECT = (
@@ -37,11 +38,13 @@ async def list_all(reader: Reader) -> list[QuarantinedBuild]:
     return [QuarantinedBuild(*row) for row in rows]
 
 
+@retry_on_deadlock
 async def note_death(
     database: Database, manifest: Manifest, limits: Limits, job_started: float, cause: str
 ) -> None:
     key, now = _key(manifest, limits), time.time()
-    async with database.transaction() as transaction:
+    locks = exclusive(Subject.QUARANTINE, [key]) | keeping([manifest.primary])
+    async with database.transaction(locks) as transaction:
         await transaction.fetch(
             "DELETE FROM worker_deaths WHERE died_at < ? AND aside_until <= ?",
             *(now - limits.set_aside_time, int(now)),

@@ -1,22 +1,30 @@
 """Keeps `gc` from removing a blob for which another process is about to add a row.
 
 On one machine, both look at the blobs only while they hold the catalog's lock. That does not work
-across machines: a process can lose the lock while its request to the bucket is still on its way,
-and thousands of requests would hold the lock for too long.
+across machines: a process can lose its locks while its request to the bucket is still on its way,
+and thousands of requests would hold them for too long.
 
 There, `gc` first commits a notice for each blob, which lasts until the removal is over. A writer
 checks that its blobs exist, and then, in its transaction, that none had a notice during that check.
+The locks on the digests make `gc` see either the writer's rows, or the writer see the notice.
 """
 
 import asyncio
 import contextlib
 import time
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
 
 from indexer.base.errors import StoreError
 from indexer.store.blobs.protocol import Blobs
-from indexer.store.catalog.database import Database, Reader, Transaction, fetch_in
+from indexer.store.catalog.database import (
+    Database,
+    Reader,
+    Transaction,
+    fetch_in,
+    retry_on_deadlock,
+)
+from indexer.store.catalog.locks import Lock, Subject, exclusive, keeping
 from indexer.store.catalog.retention import count_references
 
 # The notice of a `gc` that dies expires after _NOTICE_SECONDS. A removal must start within
@@ -36,11 +44,14 @@ class SweptError(StoreError):
 
 @contextlib.asynccontextmanager
 async def referring_to(
-    database: Database, blobs: Blobs, digests: Collection[str]
+    database: Database, blobs: Blobs, digests: Collection[str], locks: Iterable[Lock] | None = None
 ) -> AsyncIterator[Transaction]:
-    """A transaction in which these published blobs are sure to exist, and to stay until it ends."""
+    """A transaction in which these published blobs are sure to exist, and to stay until it ends.
+    `locks` are as for `Database.transaction`, and need not cover the blobs."""
+    if locks is not None:
+        locks = keeping(digests).union(locks)
     if not digests or not _needs_notices(database, blobs):
-        async with database.transaction() as transaction:
+        async with database.transaction(locks) as transaction:
             if digests and not await asyncio.to_thread(blobs.has_all, digests):
                 raise SweptError
             yield transaction
@@ -49,7 +60,7 @@ async def referring_to(
         await asyncio.sleep(_POLL_SECONDS)
     if not await asyncio.to_thread(blobs.has_all, digests):
         raise SweptError
-    async with database.transaction() as transaction:
+    async with database.transaction(locks) as transaction:
         if await _noticed(transaction, digests, checked_at):
             raise SweptError
         yield transaction
@@ -76,11 +87,7 @@ async def _remove_with_notice(
     database: Database, blobs: Blobs, digests: Collection[str]
 ) -> set[str]:
     started, now = time.time(), await database.now()
-    async with database.transaction(changes_answers=False) as transaction:
-        await transaction.fetch("DELETE FROM removals WHERE ends_at < ?", now - _SECONDS_KEPT)
-        unused = set(digests) - (await count_references(transaction, digests)).keys()
-        unused -= await _noticed(transaction, unused, now)  # another `gc` is removing these
-        await _give_notice(transaction, unused, now + _NOTICE_SECONDS)
+    unused = await _start_notices(database, digests, now)
 
     def remove() -> None:
         if time.time() - started > _SECONDS_TO_START:
@@ -88,10 +95,26 @@ async def _remove_with_notice(
         blobs.remove(unused)
 
     await asyncio.to_thread(remove)
-    now = await database.now()
-    async with database.transaction(changes_answers=False) as transaction:
-        await _give_notice(transaction, unused, now)
+    await _end_notices(database, unused)
     return unused
+
+
+@retry_on_deadlock
+async def _start_notices(database: Database, digests: Collection[str], now: float) -> set[str]:
+    """Gives notice for the blobs that no row refers to, and returns their digests."""
+    async with database.transaction(exclusive(Subject.FILE, digests)) as transaction:
+        await transaction.fetch("DELETE FROM removals WHERE ends_at < ?", now - _SECONDS_KEPT)
+        unused = set(digests) - (await count_references(transaction, digests)).keys()
+        unused -= await _noticed(transaction, unused, now)  # another `gc` is removing these
+        await _give_notice(transaction, unused, now + _NOTICE_SECONDS)
+    return unused
+
+
+async def _end_notices(database: Database, digests: Collection[str]) -> None:
+    now = await database.now()
+    # While a notice lasts, nobody else writes its row.
+    async with database.transaction(locks=()) as transaction:
+        await _give_notice(transaction, digests, now)
 
 
 async def _give_notice(transaction: Transaction, digests: Collection[str], ends_at: float) -> None:

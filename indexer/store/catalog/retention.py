@@ -5,8 +5,15 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from indexer.store.catalog.database import Database, Reader, Transaction, fetch_in
+from indexer.store.catalog.database import (
+    Database,
+    Reader,
+    Transaction,
+    fetch_in,
+    retry_on_deadlock,
+)
 from indexer.store.catalog.facts import decode_facts
+from indexer.store.catalog.locks import Lock, Subject, exclusive, keeping
 from indexer.store.catalog.uploads import stop_wanting
 
 _BLOB_TABLES = ("files", "sources", "offered_sources")
@@ -140,6 +147,13 @@ async def stored_size(reader: Reader) -> int:
     return int(size)
 
 
+def locks_to_delete(step: RetentionUnit | UnusedOffer) -> set[Lock]:
+    """Keeps out the writers that would add to it, use it, pin it or come to need it."""
+    if isinstance(step, UnusedOffer):
+        return exclusive(Subject.PACKAGE, [step.path])
+    return exclusive(Subject.FILE, [*step.keys, *step.files])
+
+
 async def delete_unit(transaction: Transaction, unit: RetentionUnit) -> dict[str, int]:
     """Deletes rows only. Returns the stored size of each blob that they named."""
     sources = await linked_sources(transaction, unit)
@@ -158,12 +172,13 @@ async def delete_offers(transaction: Transaction, packages: Collection[bytes]) -
     return blobs
 
 
+@retry_on_deadlock
 async def note_uses(database: Database, build_ids: Collection[str]) -> None:
-    async with database.transaction(changes_answers=False) as transaction:
+    async with database.transaction(keeping(build_ids)) as transaction:
         await transaction.execute_many(
             "INSERT INTO uses (build_id, used_at) VALUES (?, ?)"
             " ON CONFLICT (build_id) DO UPDATE SET used_at = excluded.used_at",
-            [(build_id, int(time.time())) for build_id in build_ids],
+            [(build_id, int(time.time())) for build_id in sorted(build_ids)],
         )
 
 
@@ -171,8 +186,9 @@ async def pins(reader: Reader) -> list[str]:
     return [key for (key,) in await reader.fetch("SELECT build_id FROM pins ORDER BY build_id")]
 
 
+@retry_on_deadlock
 async def set_pinned(database: Database, keys: Collection[str], is_pinned: bool) -> None:
-    async with database.transaction() as transaction:
+    async with database.transaction(keeping(keys)) as transaction:
         await transaction.execute_many(
             "INSERT INTO pins (build_id) VALUES (?) ON CONFLICT DO NOTHING"
             if is_pinned

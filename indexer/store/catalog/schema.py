@@ -2,8 +2,24 @@
 
 A catalog's version is the number of migrations applied to it. A released migration is never
 edited: append another. Paths are bytes, since file names need not be UTF-8. The statements are
-SQLite's, and `drivers/dialect.py` translates them for PostgreSQL.
+SQLite's, and `drivers/dialect.py` translates them for PostgreSQL, but for those that are marked as
+meant for one database.
 """
+
+from collections.abc import Iterator
+
+from indexer.store.catalog.change_log import TOKENS_KEY
+
+CHANGES_KEPT = 10_000  # part of a trigger, so only a migration can change it
+
+
+class SqliteOnly(str):
+    """A statement that PostgreSQL skips."""
+
+
+class PostgresOnly(str):
+    """A statement that SQLite skips."""
+
 
 _SOURCE_COLUMNS = """name TEXT NOT NULL,
     digest TEXT NOT NULL,
@@ -13,6 +29,40 @@ _SOURCE_COLUMNS = """name TEXT NOT NULL,
     path BLOB NOT NULL,
     member BLOB NOT NULL,
     mtime BIGINT NOT NULL"""
+
+# For each table whose rows a server remembers: the columns that matter, if not all do, and a query
+# for the keys that a change of ROW touches. A file without a build-id is logged by its digest.
+_LOGGED = {
+    "files": (
+        "OF build_id, size, stored_size, trust, facts, has_dwarf",
+        "SELECT coalesce(ROW.build_id, ROW.digest)"
+        " UNION ALL SELECT alias FROM aliases WHERE file = ROW.id",
+    ),
+    "aliases": ("", "SELECT ROW.alias"),
+    "origins": (
+        "",
+        "SELECT build_id FROM files WHERE id = ROW.file AND build_id IS NOT NULL"
+        " UNION ALL SELECT alias FROM aliases WHERE file = ROW.file",
+    ),
+    "pins": ("", "SELECT ROW.build_id"),
+    "tokens": ("", f"SELECT '{TOKENS_KEY}'"),
+}
+
+
+def _logging_triggers() -> Iterator[str]:
+    for table, (columns, keys) in _LOGGED.items():
+        old, new = keys.replace("ROW", "OLD"), keys.replace("ROW", "NEW")
+        for event, query in (("insert", new), ("update", f"{old} UNION {new}"), ("delete", old)):
+            name = f"log_{event}_{table}"
+            when = f"AFTER {event} {columns if event == 'update' else ''} ON {table} FOR EACH ROW"
+            log = f"INSERT INTO changes (key) {query};"
+            yield SqliteOnly(f"CREATE TRIGGER {name} {when} BEGIN {log} END")
+            yield PostgresOnly(
+                f"CREATE FUNCTION {name}() RETURNS trigger LANGUAGE plpgsql"
+                f" AS $$ BEGIN {log} RETURN NULL; END $$"
+            )
+            yield PostgresOnly(f"CREATE TRIGGER {name} {when} EXECUTE FUNCTION {name}()")
+
 
 MIGRATIONS: tuple[tuple[str, ...], ...] = (
     (
@@ -123,5 +173,21 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             # `members` has a NUL between names, and `package_release` is a Release as JSON.
             for column in ("kind TEXT", "members BLOB", "package_release TEXT")
         ),
+    ),
+    # The change log, which `change_log.py` describes.
+    (
+        "CREATE TABLE changes (id INTEGER PRIMARY KEY, key TEXT NOT NULL)",
+        *_logging_triggers(),
+        SqliteOnly(
+            "CREATE TRIGGER prune_changes AFTER INSERT ON changes"
+            f" BEGIN DELETE FROM changes WHERE id <= NEW.id - {CHANGES_KEPT}; END"
+        ),
+        PostgresOnly("ALTER TABLE changes ADD COLUMN txid BIGINT NOT NULL DEFAULT txid_current()"),
+        PostgresOnly("CREATE INDEX changes_by_txid ON changes (txid)"),
+        PostgresOnly("ALTER TABLE symserver_state ADD pruned_txid BIGINT NOT NULL DEFAULT 0"),
+        # A node of the first release keeps its answers until `writes` differs from what it last
+        # read, and no writer counts there any more. NaN differs even from itself, so such a node
+        # now drops its answers at every poll, and is never stale.
+        PostgresOnly("ALTER TABLE symserver_state ALTER writes TYPE DOUBLE PRECISION USING 'NaN'"),
     ),
 )

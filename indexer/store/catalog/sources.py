@@ -9,8 +9,15 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from indexer.store.catalog.database import at_or_below, bounds_of, fetch_in, placeholders
+from indexer.store.catalog.database import (
+    at_or_below,
+    bounds_of,
+    fetch_in,
+    placeholders,
+    retry_on_deadlock,
+)
 from indexer.store.catalog.files import Catalog
+from indexer.store.catalog.locks import keeping
 from indexer.store.catalog.origins import ORIGIN_COLUMNS, FileOrigin, origin_of_row
 from indexer.store.catalog.records import SOURCE_COLUMNS, Offer, StoredSource
 
@@ -58,6 +65,7 @@ class SourceCatalog:
     async def link(self, dwarf_digest: str, sources: Sequence[StoredSource]) -> None:
         await self.link_all({dwarf_digest: sources})
 
+    @retry_on_deadlock
     async def link_all(self, found: Mapping[str, Sequence[StoredSource]]) -> None:
         """Links sources to DWARF files, which are given by digest. A source that is already linked
         is replaced only by a more trusted one."""
@@ -66,7 +74,7 @@ class SourceCatalog:
         if not links:
             return
         async with self._catalog.referring_to(
-            {source.digest for source, _ in links}
+            {source.digest for source, _ in links}, keeping(found)
         ) as transaction:
             await transaction.execute_many(
                 f"INSERT INTO sources (file, {SOURCE_COLUMNS})"
@@ -86,9 +94,10 @@ class SourceCatalog:
         )
         return [Awaiting(build_id, digest, origin_of_row(row)) for build_id, digest, *row in rows]
 
+    @retry_on_deadlock
     async def stop_waiting(self, digests: Collection[str]) -> None:
         if digests:
-            async with self._database.transaction() as transaction:
+            async with self._database.transaction(locks=()) as transaction:
                 await transaction.execute_many(
                     "UPDATE files SET awaits_sources = 0 WHERE digest = ?", [(d,) for d in digests]
                 )

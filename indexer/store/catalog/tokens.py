@@ -9,7 +9,9 @@ from enum import StrEnum
 import msgspec
 
 from indexer.base.errors import UnavailableError
+from indexer.store.catalog.change_log import TOKENS_KEY
 from indexer.store.catalog.database import Database
+from indexer.store.catalog.locks import Subject, exclusive
 
 # The prefix lets secret scanners, and people, recognise a token that has leaked.
 _PREFIX = "sym_"
@@ -40,7 +42,7 @@ class Tokens:
         """The new secret, or None if the name is taken."""
         secret = _PREFIX + secrets.token_hex(32)
         listed = " ".join(scope for scope in Scope if scope in scopes)
-        async with self._database.transaction() as transaction:
+        async with self._database.transaction(exclusive(Subject.TOKEN, [name])) as transaction:
             if await transaction.fetch("SELECT 1 FROM tokens WHERE name = ?", name):
                 return None
             await transaction.fetch(
@@ -51,7 +53,7 @@ class Tokens:
 
     async def revoke(self, name: str) -> bool:
         """False if there is no such token."""
-        async with self._database.transaction() as transaction:
+        async with self._database.transaction(exclusive(Subject.TOKEN, [name])) as transaction:
             found = await transaction.fetch("SELECT 1 FROM tokens WHERE name = ?", name)
             await transaction.fetch("DELETE FROM tokens WHERE name = ?", name)
         return bool(found)
@@ -75,7 +77,11 @@ class Tokens:
     async def _refresh(self) -> None:
         # Noted before the query, so that a revocation during it is seen by the next call.
         generation = self._database.generation()
-        if generation != self._generation or not self._database.is_current():
+        if (
+            self._generation is None
+            or not self._database.is_current()
+            or self._database.has_changed([TOKENS_KEY], self._generation)
+        ):
             rows = await self._database.fetch(
                 "SELECT hash, name, scopes, created_at FROM tokens ORDER BY name"
             )
@@ -83,7 +89,7 @@ class Tokens:
                 hashed: Token(name, tuple(scopes.split()), created_at)
                 for hashed, name, scopes, created_at in rows
             }
-            self._generation = generation
+        self._generation = generation
 
 
 async def differing_tokens(one: Database, other: Database) -> list[str]:

@@ -3,7 +3,8 @@
 import time
 from collections.abc import Collection, Sequence
 
-from indexer.store.catalog.database import Database, Transaction, in_batches
+from indexer.store.catalog.database import Database, Transaction, in_batches, retry_on_deadlock
+from indexer.store.catalog.locks import keeping
 from indexer.store.catalog.origins import Trust
 
 # A row of `properties` with this prefix and a digest marks a damaged file that should be sent
@@ -11,6 +12,7 @@ from indexer.store.catalog.origins import Trust
 _WANTED = "wanted_again:"
 
 
+@retry_on_deadlock
 async def missing_digests(database: Database, digests: Sequence[str]) -> list[str]:
     """Returns the digests that the uploader should send.
 
@@ -23,7 +25,7 @@ async def missing_digests(database: Database, digests: Sequence[str]) -> list[st
             f"trust >= {int(Trust.UPLOADED)} AND digest IN ({marks})"
             f" AND NOT EXISTS (SELECT 1 FROM properties WHERE name = '{_WANTED}' || digest)"
         )
-        async with database.transaction() as transaction:
+        async with database.transaction(keeping(batch)) as transaction:
             rows = await transaction.fetch(f"SELECT digest FROM files WHERE {condition}", *batch)
             await transaction.fetch(
                 f"UPDATE files SET added_at = ? WHERE {condition}", int(time.time()), *batch
@@ -32,9 +34,10 @@ async def missing_digests(database: Database, digests: Sequence[str]) -> list[st
     return [digest for digest in digests if digest not in stored]
 
 
+@retry_on_deadlock
 async def want_again(database: Database, digests: Collection[str]) -> None:
     """These files count as missing until they are next stored."""
-    async with database.transaction() as transaction:
+    async with database.transaction(keeping(digests)) as transaction:
         await transaction.execute_many(
             "INSERT INTO properties (name, value) VALUES (?, '') ON CONFLICT DO NOTHING",
             [(_WANTED + digest,) for digest in digests],

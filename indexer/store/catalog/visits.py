@@ -4,7 +4,14 @@ import os
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from indexer.store.catalog.database import Database, Transaction, at_or_below, bounds_of, fetch_in
+from indexer.store.catalog.database import (
+    Database,
+    Transaction,
+    at_or_below,
+    bounds_of,
+    fetch_in,
+    retry_on_deadlock,
+)
 from indexer.store.catalog.records import Visit
 
 _COLUMNS = "directory, name, fingerprint, error, retry"
@@ -47,10 +54,11 @@ async def directories_under(database: Database, root: str) -> set[str]:
     return {os.fsdecode(directory) for (directory,) in rows}
 
 
+@retry_on_deadlock
 async def forget(database: Database, paths: Collection[str]) -> None:
     """Makes the next scan read these paths again. The files that came from them stay stored."""
     if paths:
-        async with database.transaction() as transaction:
+        async with database.transaction(locks=()) as transaction:
             await transaction.execute_many(
                 "DELETE FROM visits WHERE directory = ? AND name = ?", map(_split, paths)
             )

@@ -14,11 +14,14 @@ from typing import TypeVar
 
 from indexer.base.errors import StoreError
 from indexer.store.catalog.database import Database, fetch_in
+from indexer.store.catalog.locks import Subject, exclusive
 
 Piece = TypeVar("Piece")
 
 _POLL_SECONDS = 0.5
 _SECONDS_KEPT = 86400
+# Changes of leases take turns, since each is a statement or two. No writer of builds waits for one.
+_LOCKS = exclusive(Subject.LEASES)
 
 
 class WorkQueue:
@@ -73,7 +76,7 @@ class _LeasedQueue(WorkQueue):
         finished."""
         now = await self._database.now()
         leased, finished = [], []
-        async with self._database.transaction(changes_answers=False) as transaction:
+        async with self._database.transaction(_LOCKS) as transaction:
             query = "SELECT name, ends_at, is_finished FROM leases WHERE name IN ({})"
             for name, ends_at, is_finished in await fetch_in(transaction, query, names):
                 if is_finished and ends_at >= self._since:
@@ -92,7 +95,7 @@ class _LeasedQueue(WorkQueue):
 
     async def _finish(self, names: Collection[str]) -> None:
         now = await self._database.now()
-        async with self._database.transaction(changes_answers=False) as transaction:
+        async with self._database.transaction(_LOCKS) as transaction:
             await transaction.execute_many(
                 "UPDATE leases SET is_finished = 1, ends_at = ? WHERE name = ?",
                 [(now, name) for name in names],
@@ -100,7 +103,7 @@ class _LeasedQueue(WorkQueue):
 
     async def _hold_for(self, seconds: float) -> None:
         now = await self._database.now()
-        async with self._database.transaction(changes_answers=False) as transaction:
+        async with self._database.transaction(_LOCKS) as transaction:
             await transaction.fetch(
                 "UPDATE leases SET ends_at = ? WHERE holder = ? AND is_finished = 0",
                 *(now + seconds, self._holder),
@@ -116,7 +119,7 @@ async def open_queue(
         yield WorkQueue()
         return
     now = await database.now()
-    async with database.transaction(changes_answers=False) as transaction:
+    async with database.transaction(_LOCKS) as transaction:
         await transaction.fetch("DELETE FROM leases WHERE ends_at < ?", now - _SECONDS_KEPT)
     queue = _LeasedQueue(database, lease_time, at_once, now)
     renewal = asyncio.create_task(queue.keep_renewed())

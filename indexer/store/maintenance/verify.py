@@ -13,6 +13,7 @@ from indexer.base.text import path_text
 from indexer.store.blobs.protocol import Blobs, MissingBlobError, open_content
 from indexer.store.cache.derived import DamagedCacheError
 from indexer.store.catalog import visits
+from indexer.store.catalog.locks import keeping
 from indexer.store.catalog.records import StoredFile, StoredSource
 from indexer.store.catalog.retention import count_references
 from indexer.store.catalog.uploads import want_again
@@ -102,7 +103,7 @@ async def _confirm(store: Store, digest: str, error: StoreError | None) -> Store
     for _ in range(_SECOND_LOOKS):
         if not isinstance(error, MissingBlobError | DamagedCacheError):
             break
-        async with store.catalog.database.transaction(changes_answers=False) as transaction:
+        async with store.catalog.database.transaction(keeping([digest])) as transaction:
             if not await count_references(transaction, [digest]):
                 return None
             if not await asyncio.to_thread(blobs.has_all, [digest]):

@@ -14,7 +14,7 @@ _REST_PER_SECOND_OF_WORK = 60
 
 class StoreFigures:
     """Caches the totals, since adding them up reads a whole table. They are added up again only
-    after a write and, where that is slow, only after a rest of 60 times what it last took."""
+    after a logged change and, where that is slow, only after resting 60 times what it last took."""
 
     def __init__(self) -> None:
         self.totals: Totals | None = None

@@ -1,8 +1,9 @@
 """A catalog in PostgreSQL, shared by any number of machines.
 
-The one row of `symserver_state` has the schema's version and a count of writes. Each transaction
-starts by locking it, so writers take turns as they do in SQLite. Each process polls the count,
-which tells it both of changes and of an outage.
+Each transaction starts by taking its advisory locks. One of them stands for the whole catalog: most
+writers share it, and a migration takes it alone. No lock or setting outlives its transaction, so a
+pooler may give each one another connection. Each process polls the change log, which tells it both
+of changes and of an outage.
 """
 
 import asyncio
@@ -13,21 +14,25 @@ from collections.abc import AsyncIterator, Iterable, Sequence
 from typing import Any, Self
 
 from indexer.base.errors import StoreError, UnavailableError
+from indexer.store.catalog.change_log import HeardChanges
 from indexer.store.catalog.database import check_version
 from indexer.store.catalog.drivers import dialect
+from indexer.store.catalog.drivers.postgres_changes import ChangeReader, own_changes
 from indexer.store.catalog.drivers.postgres_connector import (
     FAILURES,
     SILENCE_SECONDS,
     Connection,
     PostgresConnector,
 )
-from indexer.store.catalog.schema import MIGRATIONS
+from indexer.store.catalog.locks import Lock, in_order
+from indexer.store.catalog.schema import MIGRATIONS, SqliteOnly
 
 _CONNECTIONS = 8  # and one that polls
+_WRITERS = 6  # so that writers that wait for locks leave some connections to lookups
 _POLL_SECONDS = 0.25
 _CURRENT_SECONDS = 1.5
 _IDLE_SECONDS = 60  # firewalls silently drop connections that stay idle for long
-_CREATION_LOCK = int.from_bytes(b"SYMS", "big")
+_CATALOG_LOCK = int.from_bytes(b"SYMS", "big")
 # A writer whose machine dies must not keep the others out for long.
 _BEGIN = (
     "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = '120s';"
@@ -35,6 +40,17 @@ _BEGIN = (
 )
 
 log = logging.getLogger(__name__)
+
+
+def _begin(locks: Iterable[Lock] | None) -> str:
+    """The statements that start a transaction and take its locks, in one round trip."""
+    if locks is None:
+        return f"{_BEGIN}; SELECT pg_advisory_xact_lock({_CATALOG_LOCK})"
+    statements = [_BEGIN, f"SELECT pg_advisory_xact_lock_shared({_CATALOG_LOCK})"]
+    for subject, number, is_exclusive in in_order(locks):
+        function = "pg_advisory_xact_lock" if is_exclusive else "pg_advisory_xact_lock_shared"
+        statements.append(f"SELECT {function}({_CATALOG_LOCK + subject}, {number})")
+    return "; ".join(statements)
 
 
 class PostgresTransaction:
@@ -58,10 +74,10 @@ class PostgresDatabase:
         self._name = self._connector.name
         self._version = version
         self._room = asyncio.Semaphore(_CONNECTIONS)
-        self._writing = asyncio.Lock()
+        self._writing = asyncio.Semaphore(_WRITERS)
         self._idle: list[tuple[Connection, float]] = []
         self._busy: set[Connection] = set()
-        self._generation = 0
+        self._heard = HeardChanges()
         self._polled_at = 0.0
         self._outage: str | None = None
         self._poller: asyncio.Task[None] | None = None
@@ -80,7 +96,10 @@ class PostgresDatabase:
         return database
 
     def generation(self) -> int:
-        return self._generation
+        return self._heard.generation
+
+    def has_changed(self, keys: Iterable[str], since: int) -> bool:
+        return self._heard.has_changed(keys, since)
 
     def is_current(self) -> bool:
         return time.monotonic() - self._polled_at < _CURRENT_SECONDS
@@ -100,18 +119,17 @@ class PostgresDatabase:
 
     @contextlib.asynccontextmanager
     async def transaction(
-        self, *, changes_answers: bool = True
+        self, locks: Iterable[Lock] | None = None
     ) -> AsyncIterator[PostgresTransaction]:
         async with self._writing, self._connection() as connection:
-            await connection.execute(_BEGIN)
-            version = await connection.fetchval(
-                "UPDATE symserver_state SET writes = writes + $1 RETURNING version",
-                int(changes_answers),
-            )
+            await connection.execute(_begin(locks))
+            version = await connection.fetchval("SELECT version FROM symserver_state")
             check_version(self._name, version, self._version)  # another node may have migrated
-            yield PostgresTransaction(connection)
+            transaction = PostgresTransaction(connection)
+            yield transaction
+            changed = await own_changes(transaction)
             await connection.execute("COMMIT")
-            self._generation += changes_answers
+            self._heard.note(changed)  # this process must not wait for a poll to see its own write
 
     async def find_damage(self) -> list[str]:
         return []  # PostgreSQL enforces references itself, and checks pages if so configured
@@ -173,16 +191,15 @@ class PostgresDatabase:
 
     async def _watch(self) -> None:
         connection = await self._connector.connect()
-        known = None
+        changes = ChangeReader(self._heard)
         try:
             while True:
                 asked_at = time.monotonic()
-                query = "SELECT writes FROM symserver_state"
-                writes = await connection.fetchval(query, timeout=SILENCE_SECONDS)
-                self._generation += writes != known
+                async with asyncio.timeout(SILENCE_SECONDS):
+                    await changes.catch_up(PostgresTransaction(connection))
                 if self._outage is not None:
                     log.info("%s is back", self._name)
-                known, self._polled_at, self._outage = writes, asked_at, None
+                self._polled_at, self._outage = asked_at, None
                 await asyncio.sleep(_POLL_SECONDS)
         finally:
             connection.terminate()
@@ -194,16 +211,19 @@ class PostgresDatabase:
                 return
             if not version and not create:
                 raise StoreError(f"there is no store in {self._name}: `symserver index` makes one")
-            await connection.execute(f"{_BEGIN}; SELECT pg_advisory_xact_lock({_CREATION_LOCK})")
+            await connection.execute(_begin(None))
             # Asked again under the lock: another process may have migrated meanwhile.
             if not (version := await self._stored_version(connection)):
                 await connection.execute(
                     "CREATE TABLE symserver_state AS SELECT 0 AS version, 0::BIGINT AS writes"
                 )
+            # Writers of the first release take no advisory lock. They queue on this table's row.
+            await connection.execute("LOCK TABLE symserver_state IN EXCLUSIVE MODE")
             await connection.execute("UPDATE symserver_state SET version = $1", len(migrations))
             for migration in migrations[version:]:
                 for statement in migration:
-                    await connection.execute(dialect.schema_statement(statement))
+                    if not isinstance(statement, SqliteOnly):
+                        await connection.execute(dialect.schema_statement(statement))
             await connection.execute("COMMIT")
 
     async def _stored_version(self, connection: Connection) -> int:

@@ -6,7 +6,7 @@ import asyncpg
 
 from indexer.base.errors import StoreError, UnavailableError, os_cause
 from indexer.store.backends import without_secrets
-from indexer.store.catalog.database import NoRoomError
+from indexer.store.catalog.database import DeadlockError, NoRoomError
 
 Connection: TypeAlias = "asyncpg.Connection[asyncpg.Record]"
 
@@ -35,6 +35,8 @@ class PostgresConnector:
     def store_error(self, error: BaseException) -> StoreError:
         if isinstance(error, asyncpg.DiskFullError):
             return NoRoomError(f"{self.name}: No space left on device")
+        if isinstance(error, asyncpg.DeadlockDetectedError):
+            return DeadlockError(f"{self.name} is busy: writers were waiting for each other")
         if isinstance(error, asyncpg.PostgresError) and error.sqlstate[:2] not in _PASSING:
             return StoreError(f"{self.name}: {error}")
         cause = os_cause(error) if isinstance(error, OSError) else str(error)

@@ -11,10 +11,12 @@ from typing import Any, Self
 import aiosqlite
 
 from indexer.base.errors import StoreError
+from indexer.store.catalog.change_log import HeardChanges
 from indexer.store.catalog.database import NoRoomError, check_version
 from indexer.store.catalog.drivers.sqlite_files import prepare_files
 from indexer.store.catalog.drivers.write_turns import write_turn
-from indexer.store.catalog.schema import MIGRATIONS
+from indexer.store.catalog.locks import Lock
+from indexer.store.catalog.schema import MIGRATIONS, PostgresOnly
 
 _APPLICATION_ID = int.from_bytes(b"SYMS", "big")
 # Writers queue behind one another. No transaction lasts more than a moment.
@@ -46,6 +48,9 @@ class SqliteDatabase:
         self._path = path
         self._exits = contextlib.AsyncExitStack()
         self._writing = asyncio.Lock()
+        self._heard = HeardChanges()
+        self._data_version: int | None = None
+        self._last_change: tuple[int, str] | None = None
 
     @classmethod
     async def open(cls, path: Path, migrations: Sequence[Sequence[str]] = MIGRATIONS) -> Self:
@@ -64,9 +69,16 @@ class SqliteDatabase:
         # This runs on the event loop: it reads shared memory, which is faster than calling a
         # thread.
         try:
-            return int(self._watcher.execute("PRAGMA data_version").fetchone()[0])
+            (data_version,) = self._watcher.execute("PRAGMA data_version").fetchone()
+            if data_version != self._data_version:
+                self._read_changes()
+                self._data_version = data_version
         except sqlite3.Error as error:
             raise self._store_error(error) from error
+        return self._heard.generation
+
+    def has_changed(self, keys: Iterable[str], since: int) -> bool:
+        return self._heard.has_changed(keys, since)
 
     def is_current(self) -> bool:
         return True
@@ -91,7 +103,7 @@ class SqliteDatabase:
 
     @contextlib.asynccontextmanager
     async def transaction(
-        self, *, changes_answers: bool = True
+        self, locks: Iterable[Lock] | None = None
     ) -> AsyncIterator[SqliteTransaction]:
         async with self._writing, write_turn(self._path, _BUSY_SECONDS):
             with self._errors():
@@ -116,6 +128,20 @@ class SqliteDatabase:
 
     async def close(self) -> None:
         await self._exits.aclose()
+
+    def _read_changes(self) -> None:
+        """The row that was read last is read again. If it is gone, then the log has been pruned
+        past it or the catalog has been restored from a backup."""
+        last = self._last_change
+        query = "SELECT id, key FROM changes WHERE id >= ? ORDER BY id"
+        rows = self._watcher.execute(query, last[:1]).fetchall() if last else []
+        if rows and rows[0] == last:
+            self._heard.note([key for _, key in rows[1:]])
+            self._last_change = rows[-1]
+        else:
+            query = "SELECT id, key FROM changes ORDER BY id DESC LIMIT 1"
+            self._last_change = self._watcher.execute(query).fetchone()
+            self._heard.note_gap()
 
     @contextlib.contextmanager
     def _errors(self) -> Iterator[None]:
@@ -165,7 +191,8 @@ class SqliteDatabase:
             # Asked again under the lock: another process may have migrated meanwhile.
             for migration in migrations[await self._version(transaction, len(migrations)) :]:
                 for statement in migration:
-                    await transaction.fetch(statement)
+                    if not isinstance(statement, PostgresOnly):
+                        await transaction.fetch(statement)
             await transaction.fetch(f"PRAGMA application_id = {_APPLICATION_ID}")
             await transaction.fetch(f"PRAGMA user_version = {len(migrations)}")
 
