@@ -111,7 +111,7 @@ def test_indexers_share_a_scan_and_take_over_from_a_dead_one(shared, postgres, m
 
     async def start_and_kill(store):
         # No file can be recorded meanwhile, though leases can be taken.
-        blocker = await store.catalog.database._connect()
+        blocker = await store.catalog.database._connector.connect()
         await blocker.execute("BEGIN; LOCK TABLE removals")
         with start("doomed", "2s") as doomed:
             wait_until(lambda: len(leases()) == 2)
