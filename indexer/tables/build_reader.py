@@ -25,11 +25,14 @@ _MOST_SHORT_LIVED_FILES = 4
 
 
 class BuildReader:
-    def __init__(self, storage: Storage, manifest: Manifest, frames: FrameCache) -> None:
+    def __init__(
+        self, storage: Storage, manifest: Manifest, frames: FrameCache, keeps_tables: bool = True
+    ) -> None:
         self.manifest = manifest
         self.limits = storage.limits
         self._storage = storage
         self._frames = frames
+        self._keeps_tables = keeps_tables
         self._contents: dict[str, SeekableSource] = {}
         self._files: dict[str, DebugFile] = {}
         self._short_lived = LruCache[str, str](_MOST_SHORT_LIVED_FILES, self._close_file)
@@ -114,7 +117,8 @@ class BuildReader:
         data: Bytes | None = self._storage.derived.read(key)
         if data is None:
             data = build()
-            self._storage.derived.keep(key, data)
+            if self._keeps_tables:
+                self._storage.derived.keep(key, data)
         return data
 
     def _owner(self, unit: int) -> tuple[Resolver, int]:

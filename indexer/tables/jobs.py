@@ -1,9 +1,11 @@
 """What a worker process does for a build. Each job takes the storage and the build's manifest."""
 
+import contextlib
+import time
 from collections.abc import Callable, Mapping, Sequence
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
-from indexer.base.errors import StoreError, os_cause
+from indexer.base.errors import Error, StoreError, os_cause
 from indexer.base.lru import LruCache
 from indexer.store.blobs.seekable import FrameCache
 from indexer.store.cache.derived import DamagedCacheError
@@ -16,15 +18,73 @@ Value = TypeVar("Value")
 
 # This is large enough for the whole .debug_str of most builds, which every unit reads at random.
 _frames = FrameCache(64 << 20)
+_passing_frames = FrameCache(8 << 20)
 _OPEN_BUILDS = 4
 _readers = LruCache[tuple[Storage, str], BuildReader](_OPEN_BUILDS, BuildReader.close)
 # Each failed attempt removes one damaged cache file, and a build has about this many cache files.
 _ATTEMPTS = 12
+# Decoding this many bytes of .debug_info takes no longer than a second job for a part of them.
+_DECODED_WHOLE = 32 * 1024
+# A batch starts no job after this time, because other requests may be waiting for the worker.
+_BATCH_SECONDS = 0.05
 
 
 class Done(NamedTuple, Generic[Value]):
     value: Value
     bytes_decompressed: int
+
+
+class SmallBuild(NamedTuple):
+    symbols: bytes
+    unit_map: bytes
+    frames: bytes | None  # of all the units, unless there is too much to decode unasked
+    units_decoded: int
+
+
+class Call(NamedTuple):
+    job: Callable[..., Any]
+    manifest: Manifest
+    arguments: tuple[Any, ...]
+
+
+def run_in_turn(storage: Storage, calls: Sequence[Call]) -> list[object]:
+    """Returns the result or the error of each of the first calls, as far as the time allows."""
+    deadline = time.monotonic() + _BATCH_SECONDS
+    outcomes: list[object] = []
+    for job, manifest, arguments in calls:
+        try:
+            outcomes.append(job(storage, manifest, *arguments))
+        except Error as error:
+            outcomes.append(error)
+        if time.monotonic() > deadline:
+            break
+    return outcomes
+
+
+def load_small_build(storage: Storage, manifest: Manifest) -> Done[SmallBuild]:
+    """Tables that need no further job stay out of the cache: a file costs more than they do."""
+
+    def work(reader: BuildReader) -> SmallBuild:
+        symbols, unit_map = bytes(reader.symbol_data), bytes(reader.unit_map_data)
+        units, derived = sorted(reader.unit_map.ranges), storage.derived
+        if sum(map(reader.unit_map.unit_size, units)) > _DECODED_WHOLE:
+            tables = {keys.symbols(manifest): symbols, keys.unit_map(manifest): unit_map}
+            for key, table in tables.items():
+                if not derived.has(key):
+                    derived.keep(key, table)
+        elif units:
+            if prepared := derived.read(keys.shard(manifest, 0, storage.limits)):
+                return SmallBuild(symbols, unit_map, bytes(prepared), 0)
+            # Symbols answer in spite of a failure here, which the job for some units will report.
+            with contextlib.suppress(Error):
+                return SmallBuild(symbols, unit_map, reader.decode(units), len(units))
+        return SmallBuild(symbols, unit_map, None, 0)
+
+    return with_reader(storage, manifest, work, is_passing=True)
+
+
+def decode_small_units(storage: Storage, manifest: Manifest, units: Sequence[int]) -> Done[bytes]:
+    return with_reader(storage, manifest, lambda reader: reader.decode(units), is_passing=True)
 
 
 def load_symbols(storage: Storage, manifest: Manifest) -> Done[bytes]:
@@ -71,13 +131,23 @@ def build_shard(storage: Storage, manifest: Manifest, number: int) -> Done[None]
 
 
 def with_reader(
-    storage: Storage, manifest: Manifest, work: Callable[[BuildReader], Value]
+    storage: Storage,
+    manifest: Manifest,
+    work: Callable[[BuildReader], Value],
+    is_passing: bool = False,
 ) -> Done[Value]:
-    """Runs `work` on the build's files, which stay open for the next job unless it fails."""
+    """Runs `work` on the build's files, which stay open for the next job unless it fails.
+
+    A passing job keeps no table and no reader. A run of small builds would otherwise
+    push out the readers and frames of the large ones, which are costly to get back.
+    """
     key = (storage, manifest.revision)
     attempts = 0
     while True:
-        reader = _readers.pop(key) or BuildReader(storage, manifest, _frames)
+        if is_passing:
+            reader = BuildReader(storage, manifest, _passing_frames, keeps_tables=False)
+        else:
+            reader = _readers.pop(key) or BuildReader(storage, manifest, _frames)
         before = reader.bytes_decompressed()
         try:
             value = work(reader)
@@ -89,5 +159,9 @@ def with_reader(
                 raise StoreError(f"cannot read the store: {os_cause(error)}") from error
             if not isinstance(error, DamagedCacheError) or attempts == _ATTEMPTS:
                 raise
-    _readers.put(key, reader)
-    return Done(value, reader.bytes_decompressed() - before)
+    done = Done(value, reader.bytes_decompressed() - before)
+    if is_passing:
+        reader.close()
+    else:
+        _readers.put(key, reader)
+    return done

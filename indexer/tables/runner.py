@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar, TypeVarTuple
 
 from indexer.base.errors import StoreError, WorkerError, WorkerLostError
@@ -12,9 +12,13 @@ from indexer.store.catalog import quarantine
 from indexer.store.manifest import Manifest
 from indexer.store.storage import Storage
 from indexer.store.store import Store
+from indexer.tables.jobs import Call, run_in_turn
 
 Result = TypeVar("Result")
 Arguments = TypeVarTuple("Arguments")
+
+# A batch that takes this many seconds is stuck on one build, for which the others must not wait.
+_BATCH_TIMEOUT = 10
 
 
 class JobRunner:
@@ -59,3 +63,14 @@ class JobRunner:
                 f" (set_aside_time), since it has ended {aside.deaths} workers"
                 f" (max_worker_deaths); the last: {aside.cause}"
             )
+
+    async def suspects(self, manifests: Iterable[Manifest]) -> set[str]:
+        """The revisions, among these, whose jobs have lately ended a worker."""
+        with contextlib.suppress(StoreError):
+            return await quarantine.suspects(self._database, manifests, self.storage.limits)
+        return set()
+
+    async def run_batch(self, calls: Sequence[Call]) -> list[object]:
+        """Runs `run_in_turn`. No build is blamed for a death, so leave the `suspects` out."""
+        timeout = min(self.storage.limits.decode_timeout, _BATCH_TIMEOUT)
+        return await self._pool.run(run_in_turn, self.storage, calls, timeout=timeout)

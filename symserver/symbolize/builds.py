@@ -4,11 +4,12 @@ Requests that need the same table share one job, which is dropped if they all go
 """
 
 import asyncio
+import functools
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Callable, Collection, Coroutine, Iterator, Sequence
-from typing import Any, TypeAlias, TypeVar
+from collections.abc import Callable, Coroutine, Iterator, Sequence
+from typing import Any
 
 from indexer.base.errors import Error
 from indexer.base.groups import in_groups
@@ -16,28 +17,28 @@ from indexer.base.limits import Budgets
 from indexer.base.lru import LruCache
 from indexer.base.source import Bytes
 from indexer.base.tasks import SharedTasks
+from indexer.base.working_set import WorkingSet
 from indexer.store.manifest import Manifest
 from indexer.store.storage import Storage
 from indexer.tables import jobs, keys
-from indexer.tables.frames import FrameTable
 from indexer.tables.prepare import prepare
 from indexer.tables.runner import JobRunner
+from indexer.tables.small_jobs import SmallJobs
 from indexer.tables.symbols import SymbolTable
 from indexer.tables.unit_map import UnitMap
 from symserver.symbolize.batch import Batch
+from symserver.symbolize.open_build import OpenBuild, PartialDecode, Tables, by_unit, read_table
 from symserver.wire.response import Stats
 
-Units = TypeVar("Units", bound=Collection[int])
-Tables: TypeAlias = dict[int, FrameTable]  # by unit
-
-# Each open build keeps a few file descriptors for its mapped files, so their number is limited.
-_OPEN_BUILDS = 512
 # A job decodes this many bytes of .debug_info. Fewer would not be worth the trip to a worker, and
 # more would keep that worker from other requests for too long.
 _SMALLEST_JOB, _LARGEST_JOB = 256 * 1024, 4 << 20
 # A unit of at least this many bytes is decoded in part for a request of at most so many addresses.
 _LARGE_UNIT, _LARGEST_STACK = 1 << 20, 256
 _LISTING_SECONDS = 10
+# A build that needs preparing again has failed, or has lost its table for want of room in the
+# cache. Either is likely to happen again, so the next attempt waits this long.
+_PREPARE_PAUSE_SECONDS, _PAUSES_REMEMBERED = 3600, 50_000
 
 log = logging.getLogger(__name__)
 
@@ -52,28 +53,6 @@ class Counts:
         self.units_decoded = 0
 
 
-class OpenBuild:
-    def __init__(self, manifest: Manifest, symbols: SymbolTable, unit_map: UnitMap) -> None:
-        self.manifest = manifest
-        self.symbols = symbols
-        self.unit_map = unit_map
-        self.tables: Tables = {}
-        # By unit: the addresses that its one partial decode covers, and the task that makes it.
-        self.partial_decodes: dict[int, tuple[set[int], asyncio.Task[Tables]]] = {}
-        self.size = symbols.size + unit_map.size
-        # The keys of the shards that other nodes have built.
-        self.shared: set[str] = set()
-        # When the shared store was last asked for those keys, and the task that asked.
-        self.listing: tuple[float, asyncio.Task[set[str]]] | None = None
-        # The requests answered plus the units decoded since the last attempt to prepare the build.
-        self.use = 0
-        self.has_decoded = False
-
-    def drop_tables(self) -> None:
-        self.tables = {}
-        self.size = self.symbols.size + self.unit_map.size
-
-
 class OpenBuilds:
     def __init__(self, runner: JobRunner, background: JobRunner, budgets: Budgets) -> None:
         self.counts = Counts()
@@ -81,9 +60,9 @@ class OpenBuilds:
         self._runner = runner
         self._background = background
         self._prepare_after = budgets.prepare_after
-        # Both are keyed by revision. The first limits the builds' size, the second their number.
-        self._open: LruCache[str, OpenBuild] = LruCache(budgets.memory_size)
-        self._recent: LruCache[str, str] = LruCache(_OPEN_BUILDS, on_evict=self._open.pop)
+        # Both are keyed by revision.
+        self._open = WorkingSet[str, OpenBuild](budgets.memory_size)
+        self._next_prepare_at = LruCache[str, float](_PAUSES_REMEMBERED)
         # The key is a revision for opening, a cache key for loading one table, (build, unit) for
         # decoding and a build for preparing.
         self._tasks = SharedTasks()
@@ -92,11 +71,22 @@ class OpenBuilds:
     async def close(self) -> None:
         await self._tasks.close()
 
-    async def open(self, manifest: Manifest, stats: Stats) -> OpenBuild:
+    def new_small_jobs(self) -> SmallJobs:
+        return SmallJobs(self._runner, self._tasks)
+
+    async def open(
+        self, manifest: Manifest, stats: Stats, small_jobs: SmallJobs | None = None
+    ) -> OpenBuild:
+        """Give `small_jobs`, here and to `tables_for`, if the build is small and one of many."""
         revision = manifest.revision
-        if build := self._touch(revision):
+        if build := self._open.get(revision):
             return build
-        opening = self._tasks.share(revision, lambda: self._load(manifest, stats))
+        # A prepared build needs no worker at all.
+        if small_jobs is None or self._is_on_disk(manifest, 0):
+            opening = self._tasks.share(revision, lambda: self._load(manifest, stats))
+        else:
+            load = functools.partial(self._load_small, manifest, stats, small_jobs)
+            opening = self._tasks.share(revision, load)
         return await self._tasks.result_of(opening)
 
     async def look_for_shared(self, build: OpenBuild, batch: Batch) -> None:
@@ -106,21 +96,23 @@ class OpenBuilds:
             return
         shards = {build.unit_map.shard_of(unit) for unit in batch.units if unit not in build.tables}
         needed = {keys.shard(build.manifest, shard, limits) for shard in shards}
-        if all(map(derived.has, needed - build.shared)):
+        if all(map(derived.has, needed.difference(build.shared))):
             return
         if build.listing is None or time.monotonic() > build.listing[0] + _LISTING_SECONDS:
-            every = [keys.shard(build.manifest, shard, limits) for shard in build.unit_map.shards]
+            last = build.unit_map.shard_of(len(build.unit_map))
+            every = [keys.shard(build.manifest, shard, limits) for shard in range(last + 1)]
             listing = self._tasks.start(asyncio.to_thread(derived.kept_among, every))
             build.listing = time.monotonic(), listing
         build.shared = await asyncio.shield(build.listing[1])
 
     def tables_for(
-        self, build: OpenBuild, batch: Batch, stats: Stats
+        self, build: OpenBuild, batch: Batch, stats: Stats, small_jobs: SmallJobs | None
     ) -> tuple[Tables, dict[asyncio.Task[Tables], list[int]]]:
         """Returns the tables that are in memory, and the tasks that will load the other units."""
         units = batch.units
         ready = {unit: build.tables[unit] for unit in units if unit in build.tables}
-        self.counts.units_in_memory += len(ready)
+        if not stats.units_decoded:  # otherwise they were decoded just now, to open the build
+            self.counts.units_in_memory += len(ready)
         if len(ready) == len(units):
             return ready, {}
         by_shard = defaultdict(list)
@@ -137,7 +129,7 @@ class OpenBuilds:
         partial = self._decode_partially(build, batch, cold, stats)
         cold = [unit for unit in cold if unit not in partial]
         for members in _split_evenly(build.unit_map, cold, self._runner.size):
-            self._start(build, members, self._decode(build, members, stats))
+            self._start(build, members, self._decode(build, members, stats, small_jobs))
         pending = defaultdict(list)
         for unit in units:
             if unit not in ready:
@@ -161,24 +153,25 @@ class OpenBuilds:
             if build.unit_map.unit_size(unit) < _LARGE_UNIT:
                 break
             addresses = {batch.targets.at(position) for position in batch.positions_in([unit])}
-            if unit not in build.partial_decodes or build.partial_decodes[unit][1].cancelling():
-                work = self._run(jobs.decode_addresses, build, {unit: list(addresses)}, stats)
-                build.partial_decodes[unit] = addresses, self._tasks.start(work)
-            known, task = build.partial_decodes[unit]
-            if addresses <= known and not (task.done() and task.exception()):
-                tasks[unit] = task
+            known = build.partial_decodes.get(unit)
+            if known is None or known.task.cancelling():
+                task = self._tasks.start(self._decode_addresses(build, unit, addresses, stats))
+                known = build.partial_decodes[unit] = PartialDecode(addresses, task)
+            if addresses <= known.addresses and not known.has_failed():
+                tasks[unit] = known.task
         return tasks
 
     def note_use(self, build: OpenBuild, stats: Stats) -> None:
         """Starts to prepare the build's whole table once the build proves to be in demand."""
         build.use += 1 + stats.units_decoded
         if 0 < self._prepare_after <= build.use and build.has_decoded:
-            self._tasks.share(build, lambda: self._prepare(build))
+            revision, now = build.manifest.revision, time.monotonic()
+            if now >= (self._next_prepare_at.get(revision) or now):
+                self._next_prepare_at.put(revision, now + _PREPARE_PAUSE_SECONDS)
+                self._tasks.share(build, lambda: self._prepare(build))
 
-    def _touch(self, revision: str) -> OpenBuild | None:
-        """Returns the build if it is open, and marks it as the most recently used."""
-        self._recent.get(revision)
-        return self._open.get(revision)
+    def _is_on_disk(self, manifest: Manifest, shard: int) -> bool:
+        return self._storage.derived.has(keys.shard(manifest, shard, self._storage.limits))
 
     def _start(
         self, build: OpenBuild, units: Sequence[int], work: Coroutine[Any, Any, Tables]
@@ -187,7 +180,7 @@ class OpenBuilds:
 
     async def _load(self, manifest: Manifest, stats: Stats) -> OpenBuild:
         async def load(key: str, job: Callable[[Storage, Manifest], jobs.Done[bytes]]) -> Bytes:
-            data: Bytes | None = await asyncio.to_thread(self._storage.derived.read, key)
+            data = await asyncio.to_thread(read_table, self._storage.derived, key)
             if data is None:
                 data, read = await self._runner.run(job, manifest)
                 stats.bytes_read += read
@@ -201,68 +194,81 @@ class OpenBuilds:
         with self._tasks.waiting_for(parts):
             unit_map, symbols = await asyncio.gather(*map(asyncio.shield, parts))
         build = OpenBuild(manifest, SymbolTable(symbols), UnitMap(unit_map))
-        self._open.put(manifest.revision, build, build.size)
-        self._recent.put(manifest.revision, manifest.revision)
+        self._open.add(manifest.revision, build, build.size)
+        return build
+
+    async def _load_small(
+        self, manifest: Manifest, stats: Stats, small_jobs: SmallJobs
+    ) -> OpenBuild:
+        small, read = await small_jobs.run(jobs.load_small_build, manifest)
+        self._count(stats, small.units_decoded, read)
+        build = OpenBuild(manifest, SymbolTable(small.symbols), UnitMap(small.unit_map))
+        if small.frames is not None:
+            build.keep(by_unit(small.frames))
+        self._open.add(manifest.revision, build, build.size)
         return build
 
     async def _read_shard(
         self, build: OpenBuild, shard: int, units: Sequence[int], stats: Stats
     ) -> Tables:
         key = keys.shard(build.manifest, shard, self._storage.limits)
-        data = await asyncio.to_thread(self._storage.derived.read, key)
+        data = await asyncio.to_thread(read_table, self._storage.derived, key)
         if data is None:  # the file is damaged, or the cache has just evicted it
-            build.shared.discard(key)
-            return await self._decode(build, units, stats)
+            build.shared = {other for other in build.shared if other != key}
+            return await self._decode(build, units, stats, None)
         self.counts.units_on_disk += len(units)
-        return self._keep(build, _by_unit(data))
+        return self._keep(build, by_unit(data))
 
-    async def _decode(self, build: OpenBuild, units: Sequence[int], stats: Stats) -> Tables:
-        return self._keep(build, await self._run(jobs.decode_units, build, units, stats))
-
-    async def _run(
-        self,
-        job: Callable[[Storage, Manifest, Units], jobs.Done[bytes]],
-        build: OpenBuild,
-        units: Units,
-        stats: Stats,
+    async def _decode(
+        self, build: OpenBuild, units: Sequence[int], stats: Stats, small_jobs: SmallJobs | None
     ) -> Tables:
-        data, read = await self._runner.run(job, build.manifest, units)
-        stats.units_decoded += len(units)
-        self.counts.units_decoded += len(units)
-        stats.bytes_read += read
+        if small_jobs is None:
+            data, read = await self._runner.run(jobs.decode_units, build.manifest, units)
+        else:
+            data, read = await small_jobs.run(jobs.decode_small_units, build.manifest, units)
+        self._count(stats, len(units), read)
         build.has_decoded = True
-        return _by_unit(data)
+        return self._keep(build, by_unit(data))
+
+    async def _decode_addresses(
+        self, build: OpenBuild, unit: int, addresses: set[int], stats: Stats
+    ) -> Tables:
+        asked = {unit: list(addresses)}
+        data, read = await self._runner.run(jobs.decode_addresses, build.manifest, asked)
+        self._count(stats, 1, read)
+        build.has_decoded = True
+        tables = by_unit(data)
+        build.keep_partial(unit, tables[unit])
+        self._reweigh(build)
+        return tables
+
+    def _count(self, stats: Stats, units_decoded: int, bytes_read: int) -> None:
+        stats.units_decoded += units_decoded
+        stats.bytes_read += bytes_read
+        self.counts.units_decoded += units_decoded
 
     def _keep(self, build: OpenBuild, tables: Tables) -> Tables:
-        if tables.keys() - build.tables.keys():
-            build.tables |= tables
-            build.size += next(iter(tables.values())).size
-            if build.size > self._open.capacity:
-                build.drop_tables()
-            self._reweigh(build)
+        build.keep(tables)
+        self._reweigh(build)
         return tables
 
     def _reweigh(self, build: OpenBuild) -> None:
-        """A build that was evicted while a job ran for it stays evicted."""
-        revision = build.manifest.revision
-        if self._touch(revision) is build:
-            self._open.put(revision, build, build.size)
+        build.shrink_to(self._open.capacity)
+        self._open.reweigh(build.manifest.revision, build, build.size)
 
     async def _prepare(self, build: OpenBuild) -> None:
         try:
             await prepare(self._background, build.manifest)
+        except Error as error:
+            log.warning("cannot prepare revision %s: %s", build.manifest.revision, error)
+            return
+        finally:
+            build.use = 0
+        shards = set(map(build.unit_map.shard_of, [*build.tables, *build.partial_decodes]))
+        if all(self._is_on_disk(build.manifest, shard) for shard in shards):
             build.drop_tables()
             self._reweigh(build)
             build.has_decoded = False
-        except Error as error:
-            log.warning("cannot prepare revision %s: %s", build.manifest.revision, error)
-        finally:
-            build.use = 0
-
-
-def _by_unit(data: Bytes) -> Tables:
-    table = FrameTable(data)
-    return dict.fromkeys(table.units, table)
 
 
 def _split_evenly(unit_map: UnitMap, units: Sequence[int], workers: int) -> Iterator[list[int]]:

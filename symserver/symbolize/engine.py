@@ -13,15 +13,15 @@ from symserver.artifacts.sources import Sources
 from symserver.symbolize.builds import OpenBuilds
 from symserver.symbolize.compact import CompactEncoder
 from symserver.symbolize.full import FullEncoder
-from symserver.symbolize.lookup import Annotator, Lookup
+from symserver.symbolize.lookup import COSTLY_MODULES_AT_ONCE, Annotator, Crowd, Lookup
 from symserver.symbolize.query import Query, check_address_count
 from symserver.symbolize.source_lines import SourceLines
 from symserver.wire.errors import RequestError
 from symserver.wire.request import Request
 from symserver.wire.response import CompactDetails, CompactModuleResult
 
-# Only this many modules of one request are worked on at once, to leave room for other requests.
-_MODULES_AT_ONCE = 16
+# This many modules of one request are under way, so that the small ones can fill batches.
+_MODULES_AT_ONCE = 256
 _ITEMS_PER_CHUNK = 8192
 
 
@@ -58,7 +58,11 @@ class Engine:
             )
         queries = [Query(module, f"modules[{i}]") for i, module in enumerate(request.modules)]
         self.counts.addresses += sum(len(module.addresses) for module in request.modules)
-        return [Lookup(query, self._finder, self._builds, annotators.values()) for query in queries]
+        crowd = Crowd(self._builds) if len(queries) > COSTLY_MODULES_AT_ONCE else None
+        return [
+            Lookup(query, self._finder, self._builds, annotators.values(), crowd)
+            for query in queries
+        ]
 
 
 async def run_all(lookups: Sequence[Lookup]) -> None:

@@ -18,8 +18,9 @@ from indexer.tables.runner import JobRunner
 from symserver.artifacts.finder import StoredBuildFinder
 from symserver.symbolize import hints, translate
 from symserver.symbolize.batch import Batch
-from symserver.symbolize.builds import OpenBuild, OpenBuilds
+from symserver.symbolize.builds import OpenBuilds
 from symserver.symbolize.lookup import classify, needs_executable, partial_hint
+from symserver.symbolize.open_build import OpenBuild
 from symserver.symbolize.query import Query, check_address_count
 from symserver.wire.errors import RequestError, not_stored
 from symserver.wire.request import Module

@@ -6,13 +6,20 @@ from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from typing import Protocol
 
 from indexer.base.errors import Error, JobTimeoutError, LimitError, MalformedError, UpstreamError
-from indexer.store.manifest import DWO_PREFIX, Manifest
+from indexer.store.manifest import DWO_PREFIX, Build, Manifest
+from indexer.tables.small_jobs import SmallJobs
 from symserver.artifacts.finder import StoredBuildFinder
 from symserver.symbolize.batch import Batch
-from symserver.symbolize.builds import OpenBuild, OpenBuilds, Tables
+from symserver.symbolize.builds import OpenBuilds
+from symserver.symbolize.open_build import OpenBuild, Tables
 from symserver.symbolize.query import Query
 from symserver.wire.request import Module
 from symserver.wire.response import FrameExtras, ModuleHeader, Stats
+
+# Only this many modules of one request do costly work at once, to leave room for other requests.
+COSTLY_MODULES_AT_ONCE = 16
+# A build whose files add up to no more than this is opened in a few milliseconds.
+_SMALL_BUILD = 1 << 20
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +36,14 @@ class Annotator(Protocol):
         """
 
 
+class Crowd:
+    """What the lookups of a request share, if there are too many to do costly work at once."""
+
+    def __init__(self, builds: OpenBuilds) -> None:
+        self.turns = asyncio.Semaphore(COSTLY_MODULES_AT_ONCE)
+        self.small_jobs = builds.new_small_jobs()
+
+
 class Lookup:
     def __init__(
         self,
@@ -36,6 +51,7 @@ class Lookup:
         finder: StoredBuildFinder,
         builds: OpenBuilds,
         annotators: Collection[Annotator] = (),
+        crowd: Crowd | None = None,
     ) -> None:
         self.batch = Batch(query)
         self.extras: dict[int, list[FrameExtras]] = {}  # by position, one for each frame
@@ -44,6 +60,8 @@ class Lookup:
         self._build_id = query.build_id
         self._finder = finder
         self._builds = builds
+        self._crowd = crowd
+        self._turns_held: asyncio.Semaphore | None = None
         self._stats = Stats(0, 0, 0)
         self._error: Error | None = None
         self._fetch_failure: Error | None = None
@@ -55,23 +73,24 @@ class Lookup:
     async def steps(self) -> AsyncIterator[list[int]]:
         """Yields the units whose addresses can now be answered; unit 0 stands for no unit."""
         batch = self.batch
-        build = None
+        build = small_jobs = None
         try:
-            found, self._fetch_failure = await self._finder.gather(
-                self._build_id, needs_executable(batch.query.module)
-            )
-            if found is not None:
+            if self._crowd is not None:
+                await asyncio.sleep(0)  # thousands of warm modules would hold up the event loop
+            if (found := await self._find()) is not None:
                 self.manifest = found.manifest
-                build = await self._builds.open(found.manifest, self._stats)
+                small_jobs = await self._join_crowd(found)
+                build = await self._builds.open(found.manifest, self._stats, small_jobs)
         except Error as error:
             self._fail(error)
         if build is None:
+            self._end_turn()
             yield [0]
             return
         self._stats.units_total = len(build.unit_map)
         batch.locate(build.symbols, build.unit_map, _supplement(build.manifest))
         await self._builds.look_for_shared(build, batch)
-        ready, pending = self._builds.tables_for(build, batch, self._stats)
+        ready, pending = self._builds.tables_for(build, batch, self._stats, small_jobs)
         with self._builds.waiting_for(pending):
             self._supply(list(ready), ready)
             await self._annotate(build, [0, *ready])
@@ -87,6 +106,7 @@ class Lookup:
                         batch.give_up(units)
                     await self._annotate(build, units)
                     yield units
+        self._end_turn()
         self._builds.note_use(build, self._stats)
 
     def header(self) -> ModuleHeader:
@@ -109,6 +129,34 @@ class Lookup:
             hint=hint,
             stats=self._stats if self.manifest else None,
         )
+
+    async def _find(self) -> Build | None:
+        if self._crowd is not None and self._finder.may_yet_find():
+            await self._take_turn(self._crowd)  # finding the build may take a download
+        found, self._fetch_failure = await self._finder.gather(
+            self._build_id, needs_executable(self.batch.query.module)
+        )
+        self._end_turn()
+        return found
+
+    async def _join_crowd(self, found: Build) -> SmallJobs | None:
+        """Waits for a turn if the module is costly. Returns where a small build's jobs go."""
+        if self._crowd is None:
+            return None
+        is_small = _size_of(found) <= _SMALL_BUILD
+        if self._annotators or not is_small:
+            await self._take_turn(self._crowd)
+        return self._crowd.small_jobs if is_small else None
+
+    async def _take_turn(self, crowd: Crowd) -> None:
+        await crowd.turns.acquire()
+        self._turns_held = crowd.turns
+
+    def _end_turn(self) -> None:
+        """An exception may skip this, because it ends all the other lookups of the request too."""
+        if self._turns_held is not None:
+            self._turns_held.release()
+            self._turns_held = None
 
     async def _annotate(self, build: OpenBuild, units: list[int]) -> None:
         for annotator in self._annotators:
@@ -145,6 +193,12 @@ def classify(error: Error) -> tuple[str, bool]:
     if isinstance(error, LimitError):
         return "too_large", False
     return "timeout" if isinstance(error, JobTimeoutError) else "internal_error", True
+
+
+def _size_of(build: Build) -> int:
+    manifest = build.manifest
+    digests = manifest.primary, manifest.executable, manifest.symbols
+    return sum([file.size for file in build.files if file.digest in digests])
 
 
 def _supplement(manifest: Manifest) -> str:

@@ -10,8 +10,8 @@ from indexer.base.text import to_text
 from indexer.tables.source_names import source_key
 from symserver.artifacts.sources import Sources
 from symserver.symbolize.batch import Batch
-from symserver.symbolize.builds import OpenBuild
 from symserver.symbolize.full import frame_places
+from symserver.symbolize.open_build import OpenBuild
 from symserver.wire.response import FrameExtras, Source, Stats
 
 # Generated code can be one line of megabytes.

@@ -12,8 +12,8 @@ from indexer.tables import variables
 from indexer.tables.reasons import Reason
 from indexer.tables.runner import JobRunner
 from symserver.symbolize.batch import Batch
-from symserver.symbolize.builds import OpenBuild
 from symserver.symbolize.full import frame_places
+from symserver.symbolize.open_build import OpenBuild
 from symserver.wire.response import FrameExtras, Stats
 
 # The number of frames at each address, by unit and then by address.

@@ -310,6 +310,45 @@ async def test_a_build_in_demand_is_prepared_once(rig):
 
 
 @scenario(prepare_after=2)
+async def test_a_failed_prepare_is_not_repeated_and_costs_no_table(rig):
+    rig.background.holds = {"outline"}
+    before = asyncio.all_tasks()
+    await rig.ask("left")
+    (await rig.background.held.get()).fail()
+    await asyncio.wait(asyncio.all_tasks() - before)
+    for _ in range(10):
+        assert_found(await rig.ask("left"), "left")
+    assert asyncio.all_tasks() <= before
+    assert rig.runner.started == OPENING | {"decode_units": 1}
+
+
+@scenario()
+async def test_a_partial_decode_counts_against_the_budget_until_it_is_replaced(rig):
+    lookup = rig.lookup("first")
+    await finish(lookup)
+    build = await rig.builds.open(lookup.manifest, None)
+    with_partial = build.size
+    await rig.ask("second")
+    with_whole = build.size
+    assert not build.partial_decodes
+    build.drop_tables()
+    assert with_partial > build.size
+    await rig.ask(*["first"] * 1000)  # too many addresses for a partial decode
+    assert build.size == with_whole
+
+
+@scenario()
+async def test_a_build_that_outgrows_the_budget_keeps_some_of_its_tables(rig):
+    lookup = rig.lookup("left", "right")
+    await finish(lookup)
+    build = await rig.builds.open(lookup.manifest, None)
+    build.shrink_to(build.size - 1)
+    again = await rig.ask("left", "right")
+    assert_found(again, "left", "right")
+    assert again.stats.units_decoded == 1
+
+
+@scenario(prepare_after=2)
 async def test_closing_leaves_no_task(rig):
     before = asyncio.all_tasks()
     rig.background.holds = {"outline"}

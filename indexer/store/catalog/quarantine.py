@@ -1,6 +1,7 @@
 """The quarantine: builds whose jobs keep killing workers are refused for a while."""
 
 import time
+from collections.abc import Iterable
 
 import msgspec
 
@@ -31,6 +32,17 @@ def _key(manifest: Manifest, limits: Limits) -> str:
 async def find(reader: Reader, manifest: Manifest, limits: Limits) -> QuarantinedBuild | None:
     rows = await reader.fetch(f"{_SELECT} AND d.key = ?", int(time.time()), _key(manifest, limits))
     return QuarantinedBuild(*rows[0]) if rows else None
+
+
+async def suspects(reader: Reader, manifests: Iterable[Manifest], limits: Limits) -> set[str]:
+    """The revisions, among these, that are set aside or have deaths that count towards that."""
+    now = time.time()
+    rows = await reader.fetch(
+        "SELECT key FROM worker_deaths WHERE died_at >= ? OR aside_until > ?",
+        *(now - limits.set_aside_time, int(now)),
+    )
+    keys = {key for (key,) in rows}
+    return {each.revision for each in manifests if keys and _key(each, limits) in keys}
 
 
 async def list_all(reader: Reader) -> list[QuarantinedBuild]:
