@@ -3,15 +3,18 @@
 import asyncio
 import contextlib
 import importlib
+import math
 import os
 import pickle
 import signal
 import socket
 import sys
+from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from typing import Any, Self, TypeVar, TypeVarTuple
 
 from indexer.base.errors import Error, JobTimeoutError, WorkerError, WorkerLostError
+from indexer.base.turns import Turns
 from indexer.base.worker import HEADER_SIZE
 
 Result = TypeVar("Result")
@@ -94,15 +97,19 @@ class _Worker:
 
 
 class WorkerPool:
-    """Runs module-level functions in up to `size` processes, started as they are needed."""
+    """Runs module-level functions in up to `size` processes, started as they are needed.
+
+    While all of those are busy, a few spare ones may run other requesters' smaller jobs.
+    """
 
     def __init__(self, size: int, memory_limit: int, niceness: int = 0) -> None:
         self.size = size
         self._memory_limit = memory_limit
         self._niceness = niceness
-        self._slots = asyncio.Semaphore(size)
+        self._turns = Turns(size)
         self._workers: set[_Worker] = set()
-        self._idle: list[_Worker] = []
+        # By lane, so that a spare worker never grows to the size that a large job leaves behind.
+        self._idle: dict[float, list[_Worker]] = defaultdict(list)
         self._is_closed = False
 
     async def run(
@@ -111,16 +118,20 @@ class WorkerPool:
         *arguments: *Arguments,
         timeout: float,
         setting: str = "decode_timeout",
+        input_size: float = math.inf,
+        during_turn: contextlib.AbstractAsyncContextManager[None] | None = None,
         on_progress: Callable[[int], None] | None = None,
         on_question: Callable[[Any], Awaitable[object]] | None = None,
     ) -> Result:
         """Calls the function in a worker, and returns its result or raises its Error.
 
         `timeout` does not count the wait for a free worker. `setting` is the name of the setting
-        that it came from, for the error message.
+        that it came from, for the error message. A job may use a spare worker only if it gives its
+        `input_size`, in bytes. `during_turn` is entered when the wait is over, and left before the
+        next job gets the worker. Cancelling a job that has begun kills its worker.
         """
-        async with self._slots:
-            worker = await self._acquire()
+        async with self._turns.take(input_size) as lane, during_turn or contextlib.nullcontext():
+            worker = await self._acquire(self._idle[lane])
             try:
                 async with asyncio.timeout(timeout):
                     kind, value = await worker.call((function, arguments), on_progress, on_question)
@@ -136,7 +147,7 @@ class WorkerPool:
             except BaseException:
                 await self._retire(worker)
                 raise
-            self._idle.append(worker)
+            self._idle[lane].append(worker)
         if kind == "error":
             raise value
         result: Result = value
@@ -148,7 +159,8 @@ class WorkerPool:
 
     async def release_idle(self) -> None:
         """Gives the memory of idle workers back. New ones start when they are needed."""
-        idle, self._idle = self._idle, []
+        idle = [worker for lane in self._idle.values() for worker in lane]
+        self._idle.clear()
         await asyncio.gather(*map(self._retire, idle))
 
     async def close(self) -> None:
@@ -156,9 +168,9 @@ class WorkerPool:
         self._idle.clear()
         await asyncio.gather(*map(self._retire, list(self._workers)))
 
-    async def _acquire(self) -> _Worker:
-        while self._idle:
-            worker = self._idle.pop()  # the most recent one has the warmest caches
+    async def _acquire(self, idle: list[_Worker]) -> _Worker:
+        while idle:
+            worker = idle.pop()  # the most recent one has the warmest caches
             if worker.process.returncode is None:
                 return worker
             await self._retire(worker)

@@ -39,6 +39,20 @@ def ask_parent(question: object) -> Any:
     return value
 
 
+def memory_refusal() -> str:
+    """Says which limit an allocation in this process has run into."""
+    private, ceiling = resource.getrlimit(resource.RLIMIT_DATA)
+    address_space, _ = resource.getrlimit(resource.RLIMIT_AS)
+    limit = "max_worker_memory"
+    if private == ceiling != resource.RLIM_INFINITY:
+        limit = f"the limit on data (ulimit -d {ceiling >> 10})"
+    if address_space != resource.RLIM_INFINITY:
+        outer = f"the limit on address space (ulimit -v {address_space >> 10})"
+        # Mapped files count towards it too, so it may be the cause even when it is the larger one.
+        limit = f"{limit} or {outer}" if 0 <= private < address_space else outer
+    return f"needs more memory than {limit} allows"
+
+
 def _receive(channel: socket.socket) -> bytearray:
     def read(size: int) -> bytearray:
         data = bytearray(size)
@@ -65,7 +79,7 @@ def _run(payload: bytearray) -> tuple[str, object]:
     except Error as error:
         return "error", error
     except MemoryError:
-        return "error", LimitError("needs more memory than max_worker_memory allows")
+        return "error", LimitError(memory_refusal())
     except Exception as error:
         place = traceback.extract_tb(error.__traceback__)[-1]
         where = f"{os.path.basename(place.filename)}:{place.lineno}"

@@ -69,6 +69,7 @@ class Pipeline:
                     *(storage, source, candidates, self._options, self._threads if is_large else 1),
                     timeout=storage.limits.index_timeout,
                     setting="index_timeout",
+                    input_size=sum(file.size for file in candidates),
                     on_progress=on_progress,
                 )
         except UnavailableError:

@@ -8,6 +8,7 @@ from typing import Protocol, TypeAlias, cast
 from isal import igzip_lib
 
 from indexer.base.errors import LimitError, MalformedError
+from indexer.base.worker import memory_refusal
 from indexer.packages.stream import CHUNK_SIZE, HEAD_SIZE, Stream, cut_short
 
 Decoded: TypeAlias = Generator[bytes, None, None]
@@ -38,7 +39,7 @@ def decompress_some(decompressor: Decompressor, data: bytes, most: int, what: st
             raise out_of_memory(what) from error
         raise MalformedError(f"{what} is damaged: {error}") from error
     except MemoryError as error:
-        raise out_of_memory(what) from error
+        raise LimitError(f"{what} {memory_refusal()}") from error
 
 
 def out_of_memory(what: str) -> LimitError:

@@ -32,6 +32,7 @@ class Manifest(msgspec.Struct, frozen=True):
     revision: str
     format: FileFormat = FileFormat.ELF  # of the primary file
     embedded_tables: tuple[str, ...] = ()  # of the executable
+    size: int = 0  # the bytes in all the build's files, which tell roughly how long its jobs take
 
 
 class Build(msgspec.Struct, frozen=True):
@@ -81,13 +82,16 @@ async def find_build(catalog: FileIndex, build_id: str) -> Build | None:
     offers = await catalog.files_for(needs)
     companions = {key: _best_companion(key, offers.get(key, [])) for key in needs}
     code, debug, names = (file.digest if file else None for file in (executable, dwarf, symbols))
+    size = sum(file.size for group in (fitting, *offers.values()) for file in group)
     kallsyms = best(lambda f: f.facts.format == FileFormat.KALLSYMS, lambda f: 0)
     if kallsyms and not any(_outranks_kallsyms(file, kallsyms) for file in fitting):
         # A more trusted executable that names no function still says how to unwind.
         kept = [executable.digest] if executable and executable.trust > kallsyms.trust else []
         revision = hash_key(FORMAT_VERSION, kallsyms.digest, *kept)
         manifest = Manifest(
-            kallsyms.digest, code if kept else None, None, None, {}, revision, FileFormat.KALLSYMS
+            *(kallsyms.digest, code if kept else None, None, None, {}, revision),
+            format=FileFormat.KALLSYMS,
+            size=size,
         )
         return Build(files, debuginfo, executable, manifest, fitting)
     primary = dwarf or symbols or executable or leader
@@ -97,7 +101,7 @@ async def find_build(catalog: FileIndex, build_id: str) -> Build | None:
     inputs = primary.digest, [code, debug, names], companions, *later_tables(tables)
     revision = hash_key(FORMAT_VERSION, *inputs)
     manifest = Manifest(
-        primary.digest, code, debug, names, companions, revision, primary.facts.format, tables
+        primary.digest, code, debug, names, companions, revision, primary.facts.format, tables, size
     )
     return Build(files, debuginfo, executable, manifest, fitting)
 

@@ -1,9 +1,8 @@
 """Runs a build's jobs in workers, and quarantines a build that keeps killing them."""
 
-import asyncio
 import contextlib
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from typing import TypeVar, TypeVarTuple
 
 from indexer.base.errors import StoreError, WorkerError, WorkerLostError
@@ -27,8 +26,6 @@ class JobRunner:
         self.storage = store.storage
         self._pool = pool
         self._database = store.catalog.database
-        # Jobs wait here and not in the pool, so that each sees a quarantine that began meanwhile.
-        self._turns = asyncio.Semaphore(pool.size)
 
     async def run(
         self,
@@ -36,20 +33,26 @@ class JobRunner:
         manifest: Manifest,
         *arguments: *Arguments,
     ) -> Result:
-        limits = self.storage.limits
-        async with self._turns:
-            await self._check_quarantine(manifest)
-            started = time.time()
-            try:
-                return await self._pool.run(
-                    job, self.storage, manifest, *arguments, timeout=limits.decode_timeout
-                )
-            except WorkerLostError as error:
-                with contextlib.suppress(StoreError):  # the job's error is the more useful one
-                    await quarantine.note_death(
-                        self._database, manifest, limits, started, str(error)
-                    )
-                raise
+        return await self._pool.run(
+            job,
+            *(self.storage, manifest, *arguments),
+            timeout=self.storage.limits.decode_timeout,
+            input_size=manifest.size,
+            during_turn=self._watching_for_deaths(manifest),
+        )
+
+    @contextlib.asynccontextmanager
+    async def _watching_for_deaths(self, manifest: Manifest) -> AsyncIterator[None]:
+        """Runs within the job's turn, so that each job knows of the deaths of those before it."""
+        await self._check_quarantine(manifest)
+        started = time.time()
+        try:
+            yield
+        except WorkerLostError as error:
+            limits = self.storage.limits
+            with contextlib.suppress(StoreError):  # the job's error is the more useful one
+                await quarantine.note_death(self._database, manifest, limits, started, str(error))
+            raise
 
     async def _check_quarantine(self, manifest: Manifest) -> None:
         limits = self.storage.limits
@@ -73,4 +76,7 @@ class JobRunner:
     async def run_batch(self, calls: Sequence[Call]) -> list[object]:
         """Runs `run_in_turn`. No build is blamed for a death, so leave the `suspects` out."""
         timeout = min(self.storage.limits.decode_timeout, _BATCH_TIMEOUT)
-        return await self._pool.run(run_in_turn, self.storage, calls, timeout=timeout)
+        size = sum(call.manifest.size for call in calls)
+        return await self._pool.run(
+            run_in_turn, self.storage, calls, timeout=timeout, input_size=size
+        )

@@ -73,7 +73,7 @@ class Artifacts:
             timeout = self._storage.limits.decode_timeout
             blobs = self._storage.blobs
             sections = await self._pool.run(
-                _read_sections, blobs, file.digest, file.size, timeout=timeout
+                _read_sections, blobs, file.digest, file.size, timeout=timeout, input_size=file.size
             )
             self._sections.put(file.digest, sections)
         return sections

@@ -73,8 +73,8 @@ class Upstreams:
             with self._scratch_file() as file:
                 if not await _download(downloader, path, file, bounds):
                     return False
-                timeout = store.storage.limits.decode_timeout
-                await self._pool.run(check_role, file, role, timeout=timeout)
+                timeout, size = store.storage.limits.decode_timeout, file.stat().st_size
+                await self._pool.run(check_role, file, role, timeout=timeout, input_size=size)
                 spooled = SpooledFile(file, OriginKind.UPSTREAM, downloader.url + path, key)
                 await receive(store, self._pool, spooled, self._scan)
             return True

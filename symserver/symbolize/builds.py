@@ -192,7 +192,8 @@ class OpenBuilds:
             self._tasks.share(symbols_key, lambda: load(symbols_key, jobs.load_symbols)),
         )
         with self._tasks.waiting_for(parts):
-            unit_map, symbols = await asyncio.gather(*map(asyncio.shield, parts))
+            await asyncio.wait(parts)  # for both, so that a retry cannot join one that is failing
+        unit_map, symbols = (part.result() for part in parts)
         build = OpenBuild(manifest, SymbolTable(symbols), UnitMap(unit_map))
         self._open.add(manifest.revision, build, build.size)
         return build

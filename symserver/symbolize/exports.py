@@ -81,7 +81,7 @@ class Exporter:
         """Requests for the same file share the work of writing it."""
         key = jobs.gsym_key(manifest, _uuid(build_id), demangle, self._storage.limits)
         writing = self._writing.share(key, lambda: self._gsym(key, manifest, build_id, demangle))
-        return await asyncio.shield(writing)
+        return await self._writing.result_of(writing)
 
     async def _gsym(self, key: str, manifest: Manifest, build_id: str, demangle: bool) -> Export:
         if cached := await asyncio.to_thread(jobs.cached_gsym, self._storage, key):

@@ -8,6 +8,7 @@ from collections.abc import Coroutine
 from typing import Any, TypeVar
 
 from indexer.base.errors import Error
+from indexer.base.requesters import begin_request
 from symserver.settings import Settings
 from symserver.symbolize import questions
 from symserver.symbolize.exports import explain
@@ -74,4 +75,8 @@ class LocalSymbolizer(SymbolProvider):
         return self._run(questions.builds_named(self._service, path))
 
     def _run(self, work: Coroutine[Any, Any, Value]) -> Value:
-        return asyncio.run_coroutine_threadsafe(work, self._loop).result()
+        async def as_request() -> Value:
+            begin_request()
+            return await work
+
+        return asyncio.run_coroutine_threadsafe(as_request(), self._loop).result()

@@ -7,6 +7,7 @@ from aiohttp import web
 
 from symserver.symbolize import questions
 from symserver.web.context import SERVICE
+from symserver.web.http.departure import stopped_if_client_goes
 from symserver.web.http.request_size import check_decoded
 from symserver.wire.request import Request
 
@@ -15,9 +16,9 @@ Arguments = TypeVarTuple("Arguments")
 
 
 async def run_on_input(
-    request: web.Request, job: Callable[[*Arguments], Result], *arguments: *Arguments
+    request: web.Request, job: Callable[[*Arguments], Result], *arguments: *Arguments, size: int
 ) -> Result:
-    """`job` gets its symbols from a `client.in_worker.ParentSymbolizer`."""
+    """`job` gets its symbols from a `client.in_worker.ParentSymbolizer`. `size` is the body's."""
     service = request.app[SERVICE]
 
     async def answer(call: tuple[str, Any]) -> object:
@@ -27,4 +28,7 @@ async def run_on_input(
         return await getattr(questions, name)(service, argument)
 
     timeout = service.store.storage.limits.decode_timeout
-    return await service.input_pool.run(job, *arguments, timeout=timeout, on_question=answer)
+    with stopped_if_client_goes(request):
+        return await service.input_pool.run(
+            job, *arguments, timeout=timeout, input_size=size, on_question=answer
+        )

@@ -60,4 +60,5 @@ def workers_stopped(server):
         yield
     finally:
         for pid in workers:
-            os.kill(pid, signal.SIGCONT)
+            with contextlib.suppress(ProcessLookupError):  # the server may have ended it
+                os.kill(pid, signal.SIGCONT)

@@ -8,10 +8,11 @@ from aiohttp import web
 from aiohttp.abc import AbstractAccessLogger
 from aiohttp.http import HttpProcessingError
 
+from symserver.web.http.departure import DepartureAwareHandler
 from symserver.web.http.errors import error_response
 
 
-class _Handler(web.RequestHandler):
+class _Handler(DepartureAwareHandler):
     def handle_error(
         self,
         request: web.BaseRequest,

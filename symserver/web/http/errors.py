@@ -7,6 +7,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from indexer.base.errors import Error, LimitError, MalformedError, UpstreamError
+from indexer.base.requesters import begin_request
 from symserver.artifacts.decoding import CODINGS
 from symserver.web.http.idle import IDLE_WATCH
 from symserver.web.http.skippable import skippable
@@ -46,7 +47,9 @@ def error_response(status: int, code: str, message: str) -> web.Response:
 @skippable  # the fast path tells the idle watch itself, and hands errors over to aiohttp
 @web.middleware
 async def answer_errors(request: web.Request, handler: Handler) -> web.StreamResponse:
-    # The idle watch is told here, since a middleware of its own would slow every request.
+    # The workers' queues and the idle watch are told here, since a middleware for each would slow
+    # every request.
+    begin_request()
     busy, transport = request.app[IDLE_WATCH].busy, request.transport
     busy.add(transport)
     try:

@@ -11,6 +11,7 @@ from symserver.symbolize.exports import ExportedBuild, explain
 from symserver.web.context import SERVICE, build_id_of
 from symserver.web.http.admission import admitted
 from symserver.web.http.bodies import coding_for, compress
+from symserver.web.http.departure import stopped_if_client_goes
 from symserver.web.http.errors import error_response
 from symserver.web.http.negotiation import precondition_status
 from symserver.web.http.request_bodies import admitted_body, continue_later
@@ -98,7 +99,8 @@ async def _send(
         return web.Response(status=304, headers=headers)
     if status:
         return error_response(412, "precondition_failed", f"the revision is {manifest.revision}")
-    data, details = await make()
+    with stopped_if_client_goes(request):
+        data, details = await make()
     headers["Content-Type"] = "application/octet-stream"
     reasons, hint = explain(details, found.fetch_failure)
     if hint:

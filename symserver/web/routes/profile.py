@@ -49,7 +49,9 @@ async def profile(request: web.Request) -> web.Response:
     async with spooled_body(request) as body:
         with admitted(request):
             try:
-                output, summary = await run_on_input(request, _convert, body, given, options)
+                output, summary = await run_on_input(
+                    request, _convert, body, given, options, size=body.stat().st_size
+                )
             except (MalformedError, ChoiceError) as error:
                 raise RequestError(f"the body: {error}") from None
     headers = {

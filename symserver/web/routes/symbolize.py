@@ -13,6 +13,7 @@ from symserver.symbolize.lookup import Lookup
 from symserver.web.context import SERVICE, build_id_of
 from symserver.web.http.admission import admitted
 from symserver.web.http.bodies import send_chunks
+from symserver.web.http.departure import stopped_if_client_goes
 from symserver.web.http.negotiation import accepts, precondition_status
 from symserver.web.http.request_bodies import admitted_body, continue_later
 from symserver.web.http.request_size import check_decoded, check_undecoded
@@ -41,8 +42,10 @@ async def symbolize(request: web.Request) -> web.StreamResponse:
         lookups = service.engine.plan(asked)
         accepted = request.headers.get("Accept", "")
         if accepts(accepted, _NDJSON):
-            return await _stream(request, lookups, asked)
-        await run_all(lookups)
+            with stopped_if_client_goes(request):
+                return await _stream(request, lookups, asked)
+        with stopped_if_client_goes(request):
+            await run_all(lookups)
         with_details = accepts(accepted, DETAILED_COMPACT)
         headers = {"Content-Type": DETAILED_COMPACT} if with_details else _JSON
         return await send_chunks(request, encode_response(lookups, asked, with_details), headers)
@@ -54,7 +57,8 @@ async def symbolize_one(request: web.Request) -> web.StreamResponse:
         asked = request_from_query(request)
         check_decoded(asked, request.app[SERVICE].options.limits.max_addresses)
         [lookup] = request.app[SERVICE].engine.plan(asked)
-        await lookup.run()
+        with stopped_if_client_goes(request):
+            await lookup.run()
         headers = dict(_JSON)
         header = lookup.header()
         if header.status == "found":

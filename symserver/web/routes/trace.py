@@ -28,7 +28,9 @@ async def trace(request: web.Request) -> web.Response:
     options = decode_options(request.query, TraceOptions)
     decode = _from_json if request.content_type == _JSON else _from_text
     async with admitted_body(request) as body:
-        answer, summary = await run_on_input(request, _rewrite, decode, body, options, wants_json)
+        answer, summary = await run_on_input(
+            request, _rewrite, decode, body, options, wants_json, size=len(body)
+        )
     if wants_json:
         return web.Response(body=answer, content_type=_JSON)
     hint = quote(summary[:_LONGEST_HINT], safe=" /:,()")

@@ -14,5 +14,7 @@ routes = web.RouteTableDef()
 async def unwind(request: web.Request) -> web.Response:
     limits = request.app[SERVICE].store.storage.limits
     async with admitted_body(request) as body:
-        answer = await run_on_input(request, unwind_in_worker, body, limits.max_addresses)
+        answer = await run_on_input(
+            request, unwind_in_worker, body, limits.max_addresses, size=len(body)
+        )
         return web.Response(body=answer, content_type="application/json")
