@@ -39,7 +39,7 @@ def describe_scan(summary: ScanSummary) -> str:
     if summary.files_added:
         parts.append(
             f"added {count(summary.files_added, 'ELF file')}"
-            f" of {count(len(summary.build_ids), 'build')},"
+            f" of {count(summary.builds_added, 'build')},"
             f" {format_size(summary.bytes_added)} stored as {format_size(summary.bytes_stored)}"
         )
     else:

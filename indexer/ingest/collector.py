@@ -1,8 +1,10 @@
 """The worker's side of the pipeline: unpacks files, and writes what is worth keeping as blobs."""
 
 import contextlib
+import itertools
 import os
-from collections.abc import Sequence
+import pickle
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
@@ -11,14 +13,16 @@ import msgspec
 from msgspec.structs import replace
 
 from indexer.base.errors import Error, LimitError, MalformedError, store_write_error
+from indexer.base.groups import in_groups
 from indexer.base.release import Release, infer_release
 from indexer.base.source import FileReader
 from indexer.base.text import path_text
-from indexer.base.worker import report_progress
+from indexer.base.worker import ask_parent, report_progress
 from indexer.elf.file import MAGIC
 from indexer.elf.identity import FileFacts
 from indexer.elf.local import open_elf
 from indexer.ingest.examine import examine, has_identity, recognise
+from indexer.ingest.spool import Spool
 from indexer.inputs.options import ScanOptions
 from indexer.inputs.protocol import Candidate, ChangedError, Input, OpenedFile, UnreadableError
 from indexer.packages import Member, unpack
@@ -31,7 +35,9 @@ from indexer.store.scratch import scratch_directory
 from indexer.store.storage import Storage
 from indexer.tables.source_names import source_key
 
-_BLOBS_PER_JOB = 2000
+# A job ends once it has this many blobs, and a package with more is committed in pieces of this
+# size. So no transaction has twice as many files.
+_BLOBS_PER_PIECE = 500
 _ERRORS_NAMED = 5
 
 
@@ -44,6 +50,9 @@ class Ingested(msgspec.Struct):
     without_id: int = 0  # how many ELF files were left out for lack of an id
     error: Error | None = None  # why the whole file failed; `visit.error` also names bad members
     new: set[str] = set()  # the digests of the files that the catalog did not have yet
+    # For a package with many members, the file that has them in place of `files` and `offers`.
+    pieces: Path | None = None
+    files_in_pieces: int = 0
 
 
 def failure(candidate: Candidate, error: Error) -> Ingested:
@@ -65,7 +74,8 @@ def ingest_files(
     """Runs in a worker. When it returns the blobs are durable, but the catalog has no rows yet.
 
     A few small packages can hold a great many files, so it may stop before the last candidate.
-    There is one result for each that it has read, in order.
+    There is one result for each that it has read, in order. The parent is asked to open each
+    file of pieces: see `pieces.py`.
     """
     results = []
     blobs: list[StagedBlob] = []
@@ -75,7 +85,7 @@ def ingest_files(
                 collector = _Collector(storage, directory, options, threads, pool)
                 results.append(collector.read(source, candidate))
                 blobs += collector.kept
-                if len(blobs) >= _BLOBS_PER_JOB:
+                if len(blobs) >= _BLOBS_PER_PIECE:
                     break
             storage.blobs.publish(blobs)
     except OSError as error:
@@ -97,13 +107,15 @@ class _Collector:
         self, storage: Storage, directory: Path, options: ScanOptions, threads: int, pool: Executor
     ) -> None:
         self.kept: list[StagedBlob] = []
+        self._blobs = storage.blobs
         self._limits = storage.limits
         self._directory = directory
         self._options = options
         self._threads = threads
         self._pool = pool if threads > 1 else None
-        self._staged: list[_Staged] = []
-        self._paths: set[Path] = set()
+        self._prefix = os.urandom(8).hex()
+        self._path_count = 0
+        self._staged = Spool[_Staged](self._new_path())
         self._errors: list[tuple[tuple[str, ...], Error]] = []
         self._releases: dict[tuple[str, ...], Release] = {}
         self._without_id = 0
@@ -124,8 +136,10 @@ class _Collector:
             return failure(candidate, store_write_error(error))
         finally:
             # A job reads many files, and what it does not keep must not add up on the disk.
-            for path in self._paths.difference(blob.path for blob in self.kept):
-                path.unlink(missing_ok=True)
+            kept = {blob.path for blob in self.kept}
+            for path in map(self._path, range(self._path_count)):
+                if path not in kept:
+                    path.unlink(missing_ok=True)
 
     def visit(self, member: Member) -> None:
         recognised = recognise(member.path[-1] if member.path else self._origin.path, member.head)
@@ -161,12 +175,12 @@ class _Collector:
             threads=self._threads,
             on_progress=report_progress if self._pool else None,
         )
+
+    def _sound_entries(self) -> Iterator[_Staged]:
         broken = {members for members, _ in self._errors}
-
-        def is_sound(members: tuple[str, ...]) -> bool:
-            return not any(members[: depth + 1] in broken for depth in range(len(members)))
-
-        self._staged = [entry for entry in self._staged if is_sound(entry.members)]
+        for entry in self._staged:
+            if not any(entry.members[: depth + 1] in broken for depth in range(len(entry.members))):
+                yield entry
 
     def _stage_source(self, member: Member) -> None:
         if not member.path or not self._options.index_sources:
@@ -182,23 +196,51 @@ class _Collector:
         self._staged.append(_Staged(member.path, member.mtime, blob, None))
 
     def _new_path(self) -> Path:
-        """The name is random, because a member's own name could lead out of the directory."""
-        path = self._directory / os.urandom(8).hex()
-        self._paths.add(path)
-        return path
+        self._path_count += 1
+        return self._path(self._path_count - 1)
+
+    def _path(self, number: int) -> Path:
+        """A member's own name is not used, because it could lead out of the directory."""
+        return self._directory / f"{self._prefix}-{number}"
 
     def _is_one_file_with(self, key: str) -> bool:
-        match self._staged:
+        match list(itertools.islice(self._sound_entries(), 2)):
             case [_Staged(members=(), facts=FileFacts() as facts)]:
                 return key in (facts.build_id, *facts.aliases)
         return False
 
     def _keep(self, candidate: Candidate) -> Ingested:
-        self.kept = [entry.blob for entry in self._staged]
+        has_builds = any(entry.facts and entry.facts.has_dwarf for entry in self._sound_entries())
+        if len(self._staged) > _BLOBS_PER_PIECE:
+            result = self._publish_in_pieces(has_builds)
+        else:
+            entries = list(self._sound_entries())
+            self.kept = [entry.blob for entry in entries]
+            result = self._rows_of(entries, has_builds)
+        # The user may raise the limit before the next scan.
+        retry = any(isinstance(error, LimitError) for _, error in self._errors)
+        visit = Visit(candidate.path, candidate.fingerprint, self._describe_errors(), retry)
+        return replace(result, visit=visit, without_id=self._without_id)
+
+    def _publish_in_pieces(self, has_builds: bool) -> Ingested:
+        """Each piece has either offers or files, and those with offers come first."""
+        path, file_count = self._new_path(), 0
+        sources = (entry for entry in self._sound_entries() if entry.facts is None)
+        files = (entry for entry in self._sound_entries() if entry.facts is not None)
+        with path.open("wb") as pieces:
+            for kind in (sources, files):
+                for entries in in_groups(kind, lambda entry: 1, _BLOBS_PER_PIECE):
+                    self._blobs.publish([entry.blob for entry in entries])
+                    piece = self._rows_of(entries, has_builds)
+                    file_count += len(piece.files)
+                    pickle.dump(piece, pieces)
+        ask_parent(path)
+        return Ingested(None, pieces=path, files_in_pieces=file_count)
+
+    def _rows_of(self, entries: Sequence[_Staged], has_builds: bool) -> Ingested:
         trust = int(self._origin.kind.trust)
-        has_builds = any(entry.facts and entry.facts.has_dwarf for entry in self._staged)
         files, offers = [], []
-        for members, mtime, (_, digest, size, stored_size), facts in self._staged:
+        for members, mtime, (_, digest, size, stored_size), facts in entries:
             origin = self._origin_of(members, mtime)
             if facts is not None:
                 files.append(StoredFile(digest, size, stored_size, trust, facts, origin))
@@ -206,10 +248,7 @@ class _Collector:
                 name = source_key(os.fsencode(members[-1]))
                 source = StoredSource(digest, size, stored_size, trust, origin, name)
                 offers.append(Offer(source, has_builds and not name.startswith("/usr/")))
-        # The user may raise the limit before the next scan.
-        retry = any(isinstance(error, LimitError) for _, error in self._errors)
-        visit = Visit(candidate.path, candidate.fingerprint, self._describe_errors(), retry)
-        return Ingested(visit, files, offers, self._without_id)
+        return Ingested(None, files, offers)
 
     def _origin_of(self, members: tuple[str, ...], mtime: int | None) -> FileOrigin:
         outer, release = self._origin, None

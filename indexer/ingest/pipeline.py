@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from indexer.base.errors import Error, UnavailableError
 from indexer.base.pool import WorkerPool
 from indexer.ingest.collector import Ingested, failure, ingest_files
+from indexer.ingest.pieces import OnPiece, PieceFiles
 from indexer.inputs.options import ScanOptions
 from indexer.inputs.protocol import Candidate, Input
 from indexer.inputs.spooled import SpooledFile
@@ -33,12 +34,19 @@ class Pipeline:
         self,
         source: Input,
         candidates: Sequence[Candidate],
+        on_piece: OnPiece,
         on_progress: Callable[[int], None] | None = None,
     ) -> AsyncIterator[Ingested]:
         """Yields each candidate's result once it is committed. A bad file is a result too: only
         an error of the catalog, or an outage, is raised."""
         while candidates:
-            results = await self._read(source, candidates, on_progress)
+            with PieceFiles() as pieces:
+                results = await self._read(source, candidates, pieces, on_progress)
+                try:
+                    for result in results:
+                        await pieces.record(self._store.catalog, result, on_piece)
+                except SweptError:
+                    continue
             files = [file for result in results for file in result.files]
             offers = [offer for result in results for offer in result.offers]
             visits = [r.visit for r in results if r.visit is not None and r.visit.fingerprint]
@@ -58,6 +66,7 @@ class Pipeline:
         self,
         source: Input,
         candidates: Sequence[Candidate],
+        pieces: PieceFiles,
         on_progress: Callable[[int], None] | None,
     ) -> list[Ingested]:
         storage = self._store.storage
@@ -71,6 +80,7 @@ class Pipeline:
                     setting="index_timeout",
                     input_size=sum(file.size for file in candidates),
                     on_progress=on_progress,
+                    on_question=pieces.adopt,
                 )
         except UnavailableError:
             raise
@@ -78,7 +88,9 @@ class Pipeline:
             if len(candidates) == 1:
                 return [failure(candidates[0], error)]
             # Each is tried alone, so that one bad file does not fail the others in its job.
-            return [(await self._read(source, [file], on_progress))[0] for file in candidates]
+            return [
+                (await self._read(source, [file], pieces, on_progress))[0] for file in candidates
+            ]
 
 
 async def receive(
@@ -90,8 +102,15 @@ async def receive(
     """
     pipeline = Pipeline(store, pool, options, _THREADS_PER_UPLOAD)
     [listing] = file.listings()
+    pieces: list[tuple[Ingested, Ingested]] = []
     while True:
-        [result] = [each async for each in pipeline.ingest(file, listing.files)]
+        ingesting = pipeline.ingest(file, listing.files, lambda *pair: pieces.append(pair))
+        [result] = [each async for each in ingesting]
+        for package, piece in pieces:
+            result.new |= piece.new
+            if package is result:  # the others are from a reading that `gc` interrupted
+                result.files += piece.files
+                result.offers += piece.offers
         if result.error is not None:
             raise result.error
         with contextlib.suppress(SweptError):  # `gc` took a source's blob, so it is read again

@@ -1,19 +1,22 @@
 """One pass over inputs: reads what has changed, finds its sources, and prepares its tables."""
 
 import asyncio
+import contextlib
 import os
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any, TypeVar
 
 from indexer.base.errors import Error, MalformedError, StoreError, UnavailableError
 from indexer.base.groups import in_groups
 from indexer.base.pool import WorkerPool
+from indexer.base.progress import Progress
 from indexer.ingest.changes import Changes
 from indexer.ingest.collector import Ingested
 from indexer.ingest.pipeline import LARGE_FILE, Pipeline
-from indexer.ingest.summary import Progress, ScanSummary
+from indexer.ingest.summary import ScanSummary
 from indexer.inputs.options import ScanOptions
 from indexer.inputs.protocol import Candidate, Input
 from indexer.inputs.tree import trees_at
@@ -24,6 +27,7 @@ from indexer.store.catalog.sources import Awaiting
 from indexer.store.catalog.work_queue import WorkQueue, open_queue
 from indexer.store.manifest import Build, find_build, hash_key
 from indexer.store.scratch import sweep
+from indexer.store.spilled_set import SpilledSet
 from indexer.store.store import Store
 from indexer.tables import jobs
 from indexer.tables.prepare import prepare
@@ -31,7 +35,7 @@ from indexer.tables.runner import JobRunner
 
 Piece = TypeVar("Piece")
 
-READING, LINKING, PREPARING = "Reading", "Sources", "Preparing"
+READING, RECORDING, LINKING, PREPARING = "Reading", "Recording", "Sources", "Preparing"
 
 # Small files are sent to a worker in groups. A large file is a job of its own.
 _FILES_PER_JOB = 256
@@ -47,10 +51,11 @@ async def scan(
     paths: Sequence[str],
     options: ScanOptions,
     progress: Progress | None = None,
+    added: SpilledSet | None = None,
 ) -> ScanSummary:
     """Scans files and directories on this machine."""
     trees = trees_at(paths, options, store.directory)
-    return await scan_inputs(store, pool, trees, options, progress)
+    return await scan_inputs(store, pool, trees, options, progress, added)
 
 
 async def scan_inputs(
@@ -59,13 +64,24 @@ async def scan_inputs(
     inputs: Sequence[Input],
     options: ScanOptions,
     progress: Progress | None = None,
+    added: SpilledSet | None = None,
 ) -> ScanSummary:
-    """Bad files are listed in the summary. Only a failure of the catalog, or an outage, raises."""
+    """Bad files are listed in the summary. Only a failure of the catalog, or an outage, raises.
+
+    If `added` is given, the added build-ids go there and not into the summary, so that memory does
+    not grow with their number.
+    """
+    if added is None:
+        with contextlib.closing(SpilledSet()) as added:
+            summary = await scan_inputs(store, pool, inputs, options, progress, added)
+            summary.build_ids = [build_id for page in added.pages() for build_id in page]
+            return summary
     # One job more than there are workers, so that none idles while its last result is recorded.
     sharing = open_queue(store.catalog.database, store.backends.lease_time, pool.size + 1)
     try:
         async with sharing as queue:
-            return await _Scan(store, pool, queue, options, progress or Progress()).run(inputs)
+            one_pass = _Scan(store, pool, queue, options, progress or Progress(), added)
+            return await one_pass.run(inputs)
     except* StoreError as errors:
         first = errors.exceptions[0]
     raise first
@@ -79,6 +95,7 @@ class _Scan:
         queue: WorkQueue,
         options: ScanOptions,
         progress: Progress,
+        added: SpilledSet,
     ) -> None:
         self._queue = queue
         self._store = store
@@ -90,8 +107,9 @@ class _Scan:
         self._progress = progress
         self._summary = ScanSummary()
         self._changes = Changes(store, options, self._summary)
-        self._added: dict[str, None] = {}
+        self._added = added
         self._large_builds: set[str] = set()
+        self._recording: set[Path | None] = set()  # the files of pieces that progress has counted
         # Bounds how far the walk runs ahead of the workers.
         self._queue_room = asyncio.Semaphore(16 * pool.size)
 
@@ -106,14 +124,10 @@ class _Scan:
                     for candidates in _jobs(changed):
                         self._progress.add_work(READING, sum(file.size for file in candidates))
                         await self._start(self._share_reading(source, candidates))
-        source_pass = SourcePass(self._store, self._pool, roots, self._options)
-        awaiting = await source_pass.plan()
-        self._progress.add_work(LINKING, len(awaiting))
-        step = min(len(awaiting) // (4 * self._pool.size) + 1, _BUILDS_PER_JOB)
-        async with asyncio.TaskGroup() as self._tasks:
-            for at in range(0, len(awaiting), step):
-                files = {f"link {file.digest}": file for file in awaiting[at : at + step]}
-                await self._start(self._share(LINKING, files, partial(self._link, source_pass)))
+        if self._options.index_sources:
+            async with asyncio.TaskGroup() as self._tasks:
+                async for page in self._store.sources.awaiting(roots):
+                    await self._start_linking(roots, page)
         builds = self._large_builds
         if self._options.prepare:
             builds = {build for root in roots for build in await self._catalog.builds_from(root)}
@@ -122,8 +136,10 @@ class _Scan:
             for build_id in sorted(builds):
                 piece = {f"{'prepare' if self._options.prepare else 'map'} {build_id}": build_id}
                 await self._start(self._share(PREPARING, piece, self._derive))
-        summary.build_ids = list(self._added)
-        summary.conflicts = await self._catalog.conflicts(self._added)
+        summary.builds_added = len(self._added)
+        for build_ids in self._added.pages():
+            summary.conflicts += await self._catalog.conflicts(build_ids)
+        summary.conflicts.sort()
         summary.failed.sort(key=lambda failure: failure.path)
         summary.seconds = round(time.monotonic() - started, 3)
         record = ScanRecord(int(time.time()), summary.seconds, len(summary.failed))
@@ -137,6 +153,15 @@ class _Scan:
             work.close()
             raise
         self._tasks.create_task(work).add_done_callback(lambda _: self._queue_room.release())
+
+    async def _start_linking(self, roots: Sequence[str], page: Sequence[Awaiting]) -> None:
+        source_pass = SourcePass(self._store, self._pool, roots, self._options)
+        awaiting = await source_pass.plan(page)
+        self._progress.add_work(LINKING, len(awaiting))
+        step = min(len(awaiting) // (4 * self._pool.size) + 1, _BUILDS_PER_JOB)
+        for at in range(0, len(awaiting), step):
+            files = {f"link {file.digest}": file for file in awaiting[at : at + step]}
+            await self._start(self._share(LINKING, files, partial(self._link, source_pass)))
 
     async def _share(
         self, stage: str, pieces: dict[str, Piece], work: Callable[[list[Piece]], Awaitable[None]]
@@ -157,7 +182,7 @@ class _Scan:
             self._progress.advance(READING, done - shown)
             shown = done
 
-        async for result in self._pipeline.ingest(source, candidates, show):
+        async for result in self._pipeline.ingest(source, candidates, self._count_piece, show):
             self._count(result)
         show(sum(file.size for file in candidates))
 
@@ -168,20 +193,33 @@ class _Scan:
             summary.files_changing += 1
             return
         summary.files_read += 1
-        summary.elf_files += len(result.files) + result.without_id
+        summary.elf_files += len(result.files) + result.files_in_pieces + result.without_id
         summary.elf_files_without_id += result.without_id
         if visit.error is not None:
             is_our_fault = isinstance(result.error, StoreError)
             is_new = is_our_fault or self._changes.reported.get(visit.path) != visit
             summary.note_failure(visit.path, visit.error, is_new)
+        self._count_added(result)
+
+    def _count_piece(self, package: Ingested, piece: Ingested) -> None:
+        self._count_added(piece)
+        if package.pieces not in self._recording:
+            self._recording.add(package.pieces)
+            self._progress.add_work(RECORDING, package.files_in_pieces)
+        self._progress.advance(RECORDING, len(piece.files))
+
+    def _count_added(self, result: Ingested) -> None:
+        summary, build_ids = self._summary, []
         for file in {f.digest: f for f in result.files if f.digest in result.new}.values():
             summary.files_added += 1
             summary.bytes_added += file.size
             summary.bytes_stored += file.stored_size
             if file.facts.build_id is not None:
-                self._added[file.facts.build_id] = None
+                build_ids.append(file.facts.build_id)
                 if file.facts.has_dwarf and file.size >= _WORTH_OUTLINING:
                     self._large_builds.add(file.facts.build_id)
+        if build_ids:
+            self._added.update(build_ids)
 
     async def _link(self, source_pass: SourcePass, files: Sequence[Awaiting]) -> None:
         try:

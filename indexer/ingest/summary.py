@@ -23,6 +23,7 @@ class ScanSummary(msgspec.Struct):
     files_added: int = 0
     bytes_added: int = 0
     bytes_stored: int = 0
+    builds_added: int = 0  # how many builds got a file
     build_ids: list[str] = []  # of the files that were added
     sources_found: int = 0
     builds_prepared: int = 0
@@ -33,13 +34,3 @@ class ScanSummary(msgspec.Struct):
     def note_failure(self, path: str, cause: str, new: bool) -> None:
         path = path.removesuffix("/.")  # an unlistable directory is visited as "DIR/."
         self.failed.append(ScanFailure(path_text(path), cause, new))
-
-
-class Progress:
-    """Is told how far a long job has come. This base class ignores it; subclasses show it."""
-
-    def add_work(self, stage: str, amount: int) -> None:
-        pass
-
-    def advance(self, stage: str, amount: int) -> None:
-        pass

@@ -17,27 +17,25 @@ from indexer.store.store import OWN_NAMES, Store
 
 
 class SourcePass:
+    """Serves one page of the files that await sources."""
+
     def __init__(
         self, store: Store, pool: WorkerPool, roots: Sequence[str], options: ScanOptions
     ) -> None:
         self._store = store
         self._pool = pool
-        self._roots = roots
         self._options = options
         self._directories = [root for root in roots if os.path.isdir(root)]
         self._has_roots = bool(options.source_roots or options.source_maps)
         self._with_offers: set[FileOrigin] = set()
 
-    async def plan(self) -> list[Awaiting]:
+    async def plan(self, awaiting: Sequence[Awaiting]) -> list[Awaiting]:
         """Returns the DWARF files whose sources may be on disk or in a related package.
 
         Listing a file's sources means inflating its DWARF, so the others, such as most of a
         distribution's, are skipped. A request for a source still searches every package's offers.
         """
-        if not self._options.index_sources:
-            return []
         sources = self._store.sources
-        awaiting = [file for root in self._roots for file in await sources.awaiting(root)]
         self._with_offers = await sources.with_offers([file.origin for file in awaiting])
         work = {
             f.digest: f for f in awaiting if self._looks_on_disk(f) or f.origin in self._with_offers

@@ -30,12 +30,16 @@ def warn(message: str) -> None:
 warn_once = functools.cache(warn)
 
 
-def say_json(value: object) -> None:
-    sys.stdout.flush()
+def json_text(value: object) -> bytes:
     text = msgspec.json.encode(value)
     if not text.isascii() or b"\x7f" in text:
         text = _RAW_IN_JSON.sub(lambda found: b"\\u%04x" % ord(found[0].decode()), text)
-    sys.stdout.buffer.write(text + b"\n")
+    return text
+
+
+def say_json(value: object) -> None:
+    sys.stdout.flush()
+    sys.stdout.buffer.write(json_text(value) + b"\n")
 
 
 def format_time(when: float) -> str:

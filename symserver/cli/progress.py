@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from indexer.ingest.summary import Progress
+from indexer.base.progress import Progress
 
 if TYPE_CHECKING:
     import rich.progress
@@ -28,9 +28,10 @@ class _Bars(Progress):
 
 
 @contextlib.contextmanager
-def show_progress(wanted: bool = True) -> Iterator[Progress]:
+def show_progress(wanted: bool = True, otherwise: Progress | None = None) -> Iterator[Progress]:
+    """Yields `otherwise`, if it is given, where there are no bars."""
     if not wanted or not sys.stderr.isatty():
-        yield Progress()
+        yield otherwise or Progress()
         return
     from rich import console, progress
 

@@ -10,12 +10,14 @@ from functools import partial
 from aiohttp import web
 
 from indexer.base.errors import StoreError
+from indexer.base.progress import LoggedProgress
 from indexer.ingest.refresh import refresh_facts
 from indexer.ingest.scanner import scan
 from indexer.retention.deletion import collect
 from indexer.store.catalog.database import Database
 from indexer.store.catalog.properties import read_time, write_time
 from indexer.store.catalog.work_queue import open_queue
+from indexer.store.spilled_set import SpilledSet
 from symserver.server.duty import Duty
 from symserver.summaries import (
     collection_warnings,
@@ -57,7 +59,12 @@ async def _scan(service: Service, activity: Activity) -> None:
     settings, is_first = service.options, not activity.scans.total()
     try:
         async with activity.scanning(service.store.catalog.database):
-            summary = await scan(service.store, service.background, settings.paths, settings.scan)
+            progress = LoggedProgress(partial(log.info, "scan: %s"))
+            with contextlib.closing(SpilledSet()) as added:
+                summary = await scan(
+                    *(service.store, service.background, settings.paths, settings.scan),
+                    *(progress, added),
+                )
             activity.files_read += summary.files_read
         for warning in scan_warnings(summary):
             log.warning("%s", warning)

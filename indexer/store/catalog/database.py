@@ -92,6 +92,16 @@ def retry_on_deadlock(
     return retrying
 
 
+class LongReader:
+    """A `Reader` for queries that may read a great many rows. No lookup waits behind them."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def fetch(self, query: str, *parameters: object) -> list[Any]:
+        return await self._database.fetch_long(query, *parameters)
+
+
 def check_version(catalog: str, version: int, newest: int) -> None:
     if version > newest:
         raise StoreError(

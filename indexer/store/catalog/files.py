@@ -21,6 +21,7 @@ from indexer.store.catalog.database import (
     retry_on_deadlock,
 )
 from indexer.store.catalog.locks import Lock, Subject, exclusive
+from indexer.store.catalog.offers import replace_offers
 from indexer.store.catalog.origins import (
     ORIGIN_COLUMNS,
     FileOrigin,
@@ -28,7 +29,6 @@ from indexer.store.catalog.origins import (
     origin_of_row,
 )
 from indexer.store.catalog.records import (
-    SOURCE_COLUMNS,
     Offer,
     ScanRecord,
     StoredFile,
@@ -43,8 +43,6 @@ _CONFLICTS = (
     "SELECT build_id FROM files WHERE build_id {} GROUP BY build_id"
     " HAVING min(layout_hash) <> max(layout_hash) OR min(code_hash) <> max(code_hash)"
 )
-# Sources in these places, such as system headers, serve builds of any package.
-_SHARED = ("/usr/include/", "/usr/share/", "/usr/lib/")
 
 
 class Catalog:
@@ -84,7 +82,7 @@ class Catalog:
 
     async def builds_from(self, root: str) -> list[str]:
         """The build-ids that were found at or below `root`."""
-        rows = await self.database.fetch(
+        rows = await self.database.fetch_long(
             "SELECT DISTINCT f.build_id FROM origins o JOIN files f ON f.id = o.file"
             f" WHERE f.build_id IS NOT NULL AND {at_or_below('o.path')}",
             *bounds_of(root),
@@ -134,7 +132,7 @@ class Catalog:
                 new = await _insert_files(transaction, files)
                 await stop_wanting(transaction, {file.digest for file in files})
             if offers:
-                await _insert_offers(transaction, offers)
+                await replace_offers(transaction, offers)
             await visits.record(transaction, visited)
         return new
 
@@ -213,31 +211,6 @@ def _search_keys(origin: FileOrigin) -> tuple[bytes | None, ...]:
     if not origin.members:
         return outer, None, None
     return os.fsencode(os.path.basename(origin.members[-1])), outer, origin.families()[0]
-
-
-async def _insert_offers(transaction: Transaction, offers: Sequence[Offer]) -> None:
-    """The offers replace all earlier ones of the same packages. Linked sources stay linked."""
-    now = int(time.time())
-    packages = {os.fsencode(offer.source.origin.path) for offer in offers}
-    await fetch_in(transaction, "DELETE FROM offered_sources WHERE path IN ({})", packages)
-    rows, related = [], set()
-    for offer in offers:
-        source = offer.source
-        if source.has_usable_name:
-            families = [] if source.name.startswith(_SHARED) else source.origin.families()
-            rows.append((*source.as_row(), now, int(offer.is_private), next(iter(families), None)))
-            related.update(families)
-    await transaction.execute_many(
-        f"INSERT INTO offered_sources ({SOURCE_COLUMNS}, added_at, is_private, family)"
-        " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
-        rows,
-    )
-    await fetch_in(
-        transaction,
-        f"UPDATE files SET awaits_sources = 1 WHERE has_dwarf = 1 AND trust = {Trust.SCANNED:d}"
-        " AND build_id IS NOT NULL AND id IN (SELECT file FROM origins WHERE family IN ({}))",
-        related,
-    )
 
 
 def _stored_file(row: Sequence[Any]) -> StoredFile:

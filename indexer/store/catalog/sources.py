@@ -6,13 +6,13 @@ name it; snapshots from disk and answers from upstream are linked from the start
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from indexer.store.catalog.database import (
-    at_or_below,
-    bounds_of,
+    LongReader,
     fetch_in,
+    in_batches,
     placeholders,
     retry_on_deadlock,
 )
@@ -22,6 +22,7 @@ from indexer.store.catalog.origins import ORIGIN_COLUMNS, FileOrigin, origin_of_
 from indexer.store.catalog.records import SOURCE_COLUMNS, Offer, StoredSource
 
 _OFFERS = f"SELECT {SOURCE_COLUMNS}, is_private FROM offered_sources"
+_AWAITING_PER_PAGE = 2000
 
 
 class Awaiting(NamedTuple):
@@ -36,6 +37,7 @@ class SourceCatalog:
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
         self._database = catalog.database
+        self._long_reader = LongReader(catalog.database)
 
     async def linked(self, digests: Sequence[str], names: Sequence[str]) -> list[StoredSource]:
         rows = await fetch_in(
@@ -59,7 +61,7 @@ class SourceCatalog:
         return list(map(_offer, rows))
 
     async def offered_by(self, package: str) -> list[Offer]:
-        rows = await self._database.fetch(f"{_OFFERS} WHERE path = ?", os.fsencode(package))
+        rows = await self._long_reader.fetch(f"{_OFFERS} WHERE path = ?", os.fsencode(package))
         return list(map(_offer, rows))
 
     async def link(self, dwarf_digest: str, sources: Sequence[StoredSource]) -> None:
@@ -85,21 +87,32 @@ class SourceCatalog:
                 [(*source.as_row(), digest) for source, digest in links],
             )
 
-    async def awaiting(self, root: str) -> list[Awaiting]:
-        """The DWARF files at or below `root` whose sources no scan has looked for yet."""
-        rows = await self._database.fetch(
-            f"SELECT f.build_id, f.digest, {ORIGIN_COLUMNS} FROM files f CROSS JOIN origins o"
-            f" WHERE f.awaits_sources = 1 AND o.file = f.id AND {at_or_below('o.path')}",
-            *bounds_of(root),
-        )
-        return [Awaiting(build_id, digest, origin_of_row(row)) for build_id, digest, *row in rows]
+    async def awaiting(self, roots: Collection[str]) -> AsyncIterator[list[Awaiting]]:
+        """The DWARF files at or below the roots whose sources no scan has looked for yet, in pages.
+        All the places of one file are on the same page."""
+        stems = {os.fsencode(root).rstrip(b"/") for root in roots}
+        prefixes = tuple(stem + b"/" for stem in stems)
+        last_id = 0
+        while rows := await self._database.fetch(
+            f"SELECT f.id, f.build_id, f.digest, {ORIGIN_COLUMNS} FROM ("
+            " SELECT id, build_id, digest FROM files WHERE awaits_sources = 1 AND id > ?"
+            " ORDER BY id LIMIT ?) f JOIN origins o ON o.file = f.id ORDER BY f.id, o.id",
+            *(last_id, _AWAITING_PER_PAGE),
+        ):
+            last_id = rows[-1][0]
+            if page := [
+                Awaiting(build_id, digest, origin_of_row((path, *origin)))
+                for _, build_id, digest, path, *origin in rows
+                if path in stems or path.startswith(prefixes)
+            ]:
+                yield page
 
     @retry_on_deadlock
     async def stop_waiting(self, digests: Collection[str]) -> None:
-        if digests:
+        for _, batch in in_batches(digests):
             async with self._database.transaction(locks=()) as transaction:
                 await transaction.execute_many(
-                    "UPDATE files SET awaits_sources = 0 WHERE digest = ?", [(d,) for d in digests]
+                    "UPDATE files SET awaits_sources = 0 WHERE digest = ?", [(d,) for d in batch]
                 )
 
     async def with_offers(self, origins: Collection[FileOrigin]) -> set[FileOrigin]:
@@ -108,10 +121,10 @@ class SourceCatalog:
         query = (
             "SELECT DISTINCT path FROM offered_sources WHERE path IN ({}) AND family IS NOT NULL"
         )
-        rows = await fetch_in(self._database, query, {os.fsencode(o.path) for o in packaged})
+        rows = await fetch_in(self._long_reader, query, {os.fsencode(o.path) for o in packaged})
         paths = {os.fsdecode(path) for (path,) in rows}
         rows = await fetch_in(
-            self._database,
+            self._long_reader,
             "SELECT DISTINCT path, kind, package_release FROM offered_sources WHERE family IN ({})",
             _families(packaged),
         )
@@ -125,7 +138,7 @@ class SourceCatalog:
     async def related_builds(self, origins: Collection[FileOrigin]) -> set[str]:
         """The builds whose DWARF came in a package that is related to one of these origins."""
         rows = await fetch_in(
-            self._database,
+            self._long_reader,
             f"SELECT f.build_id, {ORIGIN_COLUMNS} FROM origins o JOIN files f ON f.id = o.file"
             " WHERE o.family IN ({}) AND f.has_dwarf = 1 AND f.build_id IS NOT NULL",
             _families(origins),

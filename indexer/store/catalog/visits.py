@@ -6,10 +6,12 @@ from typing import Any
 
 from indexer.store.catalog.database import (
     Database,
+    LongReader,
     Transaction,
     at_or_below,
     bounds_of,
     fetch_in,
+    in_batches,
     retry_on_deadlock,
 )
 from indexer.store.catalog.records import Visit
@@ -29,7 +31,7 @@ async def record(transaction: Transaction, visits: Sequence[Visit]) -> None:
 async def in_directories(database: Database, directories: Collection[str]) -> dict[str, Visit]:
     """By path, for the files directly inside these directories."""
     query = f"SELECT {_COLUMNS} FROM visits WHERE directory IN ({{}})"
-    rows = await fetch_in(database, query, map(os.fsencode, directories))
+    rows = await fetch_in(LongReader(database), query, map(os.fsencode, directories))
     return {visit.path: visit for visit in map(_visit, rows)}
 
 
@@ -37,7 +39,7 @@ async def fingerprints_in(database: Database, directories: Collection[str]) -> d
     """Like `in_directories`, but only the fingerprints, which takes a third of the time. The
     fingerprint is "" for a file that failed or is to be retried."""
     rows = await fetch_in(
-        database,
+        LongReader(database),
         "SELECT directory, name, CASE WHEN error IS NULL AND retry = 0 THEN fingerprint"
         " ELSE '' END FROM visits WHERE directory IN ({})",
         map(os.fsencode, directories),
@@ -50,17 +52,17 @@ async def fingerprints_in(database: Database, directories: Collection[str]) -> d
 
 async def directories_under(database: Database, root: str) -> set[str]:
     query = f"SELECT DISTINCT directory FROM visits WHERE {at_or_below('directory')}"
-    rows = await database.fetch(query, *bounds_of(root))
+    rows = await database.fetch_long(query, *bounds_of(root))
     return {os.fsdecode(directory) for (directory,) in rows}
 
 
 @retry_on_deadlock
 async def forget(database: Database, paths: Collection[str]) -> None:
     """Makes the next scan read these paths again. The files that came from them stay stored."""
-    if paths:
+    for _, batch in in_batches(paths):
         async with database.transaction(locks=()) as transaction:
             await transaction.execute_many(
-                "DELETE FROM visits WHERE directory = ? AND name = ?", map(_split, paths)
+                "DELETE FROM visits WHERE directory = ? AND name = ?", map(_split, batch)
             )
 
 

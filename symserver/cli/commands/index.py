@@ -3,15 +3,18 @@ Unchanged files are not opened. From cron, a pass that adds nothing prints only 
 
 import argparse
 import asyncio
+import contextlib
 import signal
 import sys
 
 from indexer.base.pool import WorkerPool
+from indexer.base.progress import Progress
 from indexer.ingest.refresh import refresh_facts
 from indexer.ingest.scanner import scan
-from indexer.ingest.summary import Progress, ScanSummary
+from indexer.ingest.summary import ScanSummary
+from indexer.store.spilled_set import SpilledSet
 from symserver.cli.config import add_scan_arguments
-from symserver.cli.console import UsageError, say, say_json, warn
+from symserver.cli.console import UsageError, json_text, say, warn
 from symserver.cli.progress import show_progress
 from symserver.settings import Settings
 from symserver.stores import store_of, worker_count
@@ -28,29 +31,43 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace, settings: Settings) -> int:
     if not settings.paths:
         raise UsageError("index needs a PATH, or `paths` in the configuration")
-    settings = settings.changed(force=arguments.force)
+    with contextlib.closing(SpilledSet()) as added:
+        return _index_and_report(arguments, settings.changed(force=arguments.force), added)
+
+
+def _index_and_report(arguments: argparse.Namespace, settings: Settings, added: SpilledSet) -> int:
     try:
         with show_progress(not arguments.quiet) as progress:
-            summary = asyncio.run(_index(settings, progress))
+            summary = asyncio.run(_index(settings, progress, added))
     except asyncio.CancelledError:
         return 128 + signal.SIGTERM
     for warning in scan_warnings(summary):
         warn(warning)
     has_failed = any(failure.new for failure in summary.failed)
     if arguments.json:
-        say_json(summary)
+        _print_json(summary, added)
     elif not arguments.quiet and (sys.stdout.isatty() or summary.files_added):
         say(describe_scan(summary))
     return int(has_failed)
 
 
-async def _index(settings: Settings, progress: Progress) -> ScanSummary:
+def _print_json(summary: ScanSummary, added: SpilledSet) -> None:
+    """Fills in the empty `build_ids` a page at a time, since there may be millions."""
+    before, opening, after = json_text(summary).partition(b'"build_ids":[')
+    write = sys.stdout.buffer.write
+    write(before + opening)
+    for number, page in enumerate(added.pages()):
+        write((b"," if number else b"") + json_text(page)[1:-1])
+    write(after + b"\n")
+
+
+async def _index(settings: Settings, progress: Progress, added: SpilledSet) -> ScanSummary:
     if task := asyncio.current_task():
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
     pool = WorkerPool(worker_count(settings), settings.limits.max_worker_memory)
     async with store_of(settings, create=True) as store:
         try:
-            summary = await scan(store, pool, settings.paths, settings.scan, progress)
+            summary = await scan(store, pool, settings.paths, settings.scan, progress, added)
             if warning := await refresh_facts(store, pool):
                 warn(warning)
             return summary

@@ -5,7 +5,7 @@ import argparse
 import asyncio
 import os
 
-from indexer.ingest.summary import Progress
+from indexer.base.progress import Progress
 from indexer.store.backends import Backends
 from indexer.store.maintenance.migrate import COPYING, VERIFYING, Migration, migrate
 from symserver.cli.config import parse_setting

@@ -6,7 +6,7 @@ import asyncio
 import contextlib
 
 from indexer.base.errors import StoreError
-from indexer.ingest.summary import Progress
+from indexer.base.progress import Progress
 from indexer.store.catalog.origins import UPLOAD_PREFIX
 from indexer.store.maintenance.verify import Verification, verify
 from symserver.cli.console import say, say_json

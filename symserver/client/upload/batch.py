@@ -13,8 +13,8 @@ import msgspec
 
 from indexer.base.errors import Error, os_cause
 from indexer.base.limits import Limits
+from indexer.base.progress import Progress
 from indexer.base.text import path_text
-from indexer.ingest.summary import Progress
 from indexer.inputs.options import ScanOptions
 from indexer.inputs.tree import walk
 from indexer.packages.formats import is_archive_name
