@@ -27,9 +27,16 @@ def _parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     add = parser.add_argument
     rows = ", ".join(suites.SPEED)
-    choices = f"agreement, lazy, profile, endurance, cluster, speed, or rows of speed: {rows}"
+    choices = (
+        f"agreement, lazy, profile, endurance, cluster, writes, speed, or rows of speed: {rows}"
+    )
     work = Path(__file__).with_name("work")
-    add("suites", nargs="*", metavar="SUITE", help=f"{choices} (default: all but cluster)")
+    add(
+        "suites",
+        nargs="*",
+        metavar="SUITE",
+        help=f"{choices} (default: all but cluster and writes)",
+    )
     add("--work", type=Path, default=work, metavar="DIR", help="default: benchmarks/work")
     add("--runs", type=_positive, default=5, metavar="N", help="behind each median (default: 5)")
     add("--json", type=Path, metavar="FILE", help="also write the tables there, unrounded")
@@ -44,7 +51,7 @@ def _parse() -> argparse.Namespace:
         help="the largest catalog of growth-builds (default: 1000000)",
     )
     arguments = parser.parse_intermixed_args()
-    if unknown := set(arguments.suites) - {"speed", "cluster", *suites.ALL}:
+    if unknown := set(arguments.suites) - {"speed", "cluster", "writes", *suites.ALL}:
         parser.error(f"there is no {', '.join(sorted(unknown))}; choose from {choices}")
     return arguments
 

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from benchmarks.agreement.suite import agreement
 from benchmarks.bench import Bench
+from benchmarks.busy.writes import writes
 from benchmarks.cluster import cluster
 from benchmarks.endurance.suite import endurance
 from benchmarks.errors import BenchmarkError
@@ -40,7 +41,7 @@ _SPEED_TABLES: dict[str, Callable[[Bench], Iterator[Table]]] = {
 }
 _SUITES = {"agreement": agreement, "lazy": lazy, "profile": profile, "endurance": endurance}
 # Only by name: PostgreSQL will not run as the root that a private network may make of the user.
-_TABLES = _SUITES | _SPEED_TABLES | {"cluster": cluster}
+_TABLES = _SUITES | _SPEED_TABLES | {"cluster": cluster, "writes": writes}
 
 SPEED = [*_SPEED_ROWS, *_SPEED_TABLES]
 ALL = [*_SUITES, *SPEED]

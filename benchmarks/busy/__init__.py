@@ -1,0 +1,1 @@
+"""A server that has other work to do at the same time."""
