@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from benchmarks.bench import Bench
 from benchmarks.client import debuginfo_path, request
 from benchmarks.errors import require
-from benchmarks.processes import output_of, wait_until
-from benchmarks.product import COMMAND, Store
+from benchmarks.processes import wait_until
+from benchmarks.product import Store
 from benchmarks.report import Row, Table, duration, ratio, share, size, verdict
 from benchmarks.speed.inputs import SmallBuilds
 from benchmarks.speed.latency import stacks, warm_builds
@@ -110,8 +110,7 @@ def _warm(bench: Bench, shared: _Cluster) -> Table:
 
 def _spreading(bench: Bench, shared: _Cluster) -> Table:
     builds, first, delays = SmallBuilds(bench), shared.new_node(), []
-    create = [COMMAND, "token", "--data", first.directory, "create", "ci", "--scope", "upload"]
-    token = {"Authorization": f"Bearer {output_of(create, env=first.env).strip()}"}
+    token = {"Authorization": f"Bearer {first.new_upload_token()}"}
     with first.serving() as one, shared.new_node().serving() as other:
         for number in range(4 * bench.runs):
             path = debuginfo_path(builds.build_id(number))

@@ -12,7 +12,7 @@ from typing import Any
 
 from benchmarks.client import request
 from benchmarks.errors import require
-from benchmarks.processes import Cost, PeakMemory, background, measure, wait_until
+from benchmarks.processes import Cost, PeakMemory, background, measure, output_of, wait_until
 
 COMMAND = shutil.which("symserver", path=Path(sys.executable).parent) or "symserver"
 
@@ -67,6 +67,10 @@ class Store:
                 measure([COMMAND, "status", "--data", self.directory, "--json"], env=self.env)[1]
             )
         )
+
+    def new_upload_token(self) -> str:
+        create = [COMMAND, "token", "--data", self.directory, "create", "ci", "--scope", "upload"]
+        return output_of(create, env=self.env).strip()
 
     def derived_files(self) -> set[Path]:
         return set(self.directory.glob("cache/*/*"))
