@@ -5,18 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from indexer.base.text import format_size
+
 if TYPE_CHECKING:
     from indexer.ingest.summary import ScanSummary
     from indexer.inputs.options import Retention
     from indexer.retention.deletion import CollectionReport
-
-
-def format_size(size: float) -> str:
-    for unit in ("B", "KiB", "MiB", "GiB"):
-        if size < 1024:
-            return f"{size:.0f} B" if unit == "B" else f"{size:.1f} {unit}"
-        size /= 1024
-    return f"{size:.1f} TiB"
 
 
 def count(number: int, noun: str) -> str:

@@ -8,7 +8,7 @@ from indexer.base.settings import duration, integer, positive, setting, size, si
 @dataclass(frozen=True)
 class Budgets:
     workers: int = setting(integer(0, 1024), 0, "Worker processes; 0 is one for each core.")
-    cache_size: int = setting(size, "20GiB", "Disk for the files that can be rebuilt.")
+    cache_size: int | None = setting(size, None, "Disk for the files that can be rebuilt.")
     memory_size: int = setting(size, "1GiB", "Memory for the tables of the builds in use.")
     prepare_after: int = setting(integer(0), 100, "How much use gets a build its whole table.")
 

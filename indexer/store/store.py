@@ -14,6 +14,8 @@ from indexer.store.backends import Backends
 from indexer.store.blobs.directory import DirectoryBlobs, make_durable_directory
 from indexer.store.blobs.protocol import MARK_NAME, Blobs
 from indexer.store.cache.derived import DerivedCache
+from indexer.store.cache.ledger import LEDGER_NAME
+from indexer.store.cache.space import CacheSpace
 from indexer.store.catalog.database import Database, NoRoomError
 from indexer.store.catalog.drivers.reserve import Reserve
 from indexer.store.catalog.drivers.sqlite import SqliteDatabase
@@ -26,7 +28,7 @@ from indexer.store.storage import Storage
 CATALOG_NAME = "catalog.sqlite"
 _RESERVE_NAME = "catalog.reserve"
 OWN_NAMES = frozenset(
-    ["blobs", "cache", "tmp", _RESERVE_NAME]
+    ["blobs", "cache", "tmp", LEDGER_NAME, _RESERVE_NAME]
     + [CATALOG_NAME + end for end in ("", "-wal", "-shm", "-journal")]
 )
 # How much of the reserve is released at a time to open the catalog on a full disk. SQLite's index
@@ -52,12 +54,15 @@ class Store:
 async def open_store(
     directory: Path,
     *,
-    cache_size: int,
+    cache_size: int | None,
     limits: Limits,
     create: bool,
     backends: Backends = _EMBEDDED,
 ) -> AsyncIterator[Store]:
-    """Without `create`, a place that holds no store is an error: it is most likely a typo."""
+    """Without `create`, a place that holds no store is an error: it is most likely a typo.
+
+    A `cache_size` becomes the cache's budget for all who use it. None leaves the budget as it is.
+    """
     directory = Path(os.path.realpath(directory))  # resolve() raises on a loop of links
     scratch = directory / "tmp"
     try:
@@ -69,8 +74,8 @@ async def open_store(
         sweep(scratch)
     except OSError as error:
         raise StoreError(f"cannot use {directory} as a store: {os_cause(error)}") from error
-    cache = DerivedCache(directory / "cache", scratch, cache_size)
-    blobs, derived = _open_files(directory, backends.blobs, cache)
+    space = CacheSpace.of_store(directory, cache_size)
+    blobs, derived = _open_files(directory, backends.blobs, DerivedCache(space))
     database = await _open_database(directory, backends.catalog, create)
     try:
         if backends.are_embedded:
@@ -81,8 +86,11 @@ async def open_store(
         store = Store(directory, backends, catalog, SourceCatalog(catalog), storage)
         if create and not backends.catalog:
             store.reserve.refill()
+        space.ledger.record_budget()
+        space.sweep_partial_files()
         yield store
     finally:
+        space.overflow.sweep(0)
         await database.close()
 
 
@@ -97,7 +105,7 @@ def _open_files(
     from indexer.store.cache.shared import SharedCache
 
     bucket = Bucket(url)
-    return BucketBlobs(bucket, cache), SharedCache(cache.root, cache.scratch, cache.budget, bucket)
+    return BucketBlobs(bucket, cache), SharedCache(cache.space, bucket)
 
 
 async def _open_database(directory: Path, url: str | None, create: bool) -> Database:

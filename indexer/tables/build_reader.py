@@ -145,5 +145,6 @@ class BuildReader:
     def _close_file(self, digest: str) -> None:
         if file := self._files.pop(digest, None):
             self._inflated_by_closed += file.bytes_inflated
+            file.close()
         if digest in self._contents:
             self._contents.pop(digest).reader.close()

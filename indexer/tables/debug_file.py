@@ -12,7 +12,7 @@ from indexer.dwarf.split import SplitFile
 from indexer.elf.compression import compression_of, debug_section
 from indexer.elf.file import ElfFile, Section
 from indexer.elf.relocate import relocate
-from indexer.store.cache.derived import DerivedCache
+from indexer.store.cache.derived import DerivedCache, HeldFile
 
 # Inflating less than this again is quicker than keeping a file for it.
 _WORTH_CACHING = 256 * 1024
@@ -32,6 +32,12 @@ class DebugFile:
         self._limits = limits
         self._cache = cache
         self._digest = digest
+        self._held: list[HeldFile] = []
+
+    def close(self) -> None:
+        """Lets the cache remove the sections that this file has prepared."""
+        while self._held:
+            self._held.pop().release()
 
     @cached_property
     def sections(self) -> DebugSections:
@@ -80,8 +86,9 @@ class DebugFile:
     def _prepare(self, section: Section, size: int) -> ByteSource:
         if self._cache is not None and size >= _WORTH_CACHING:
             key = f"{self._digest[:32]}-section-{section.number}"
-            if cached := self._cache.open(key) or self._cache.put(key, self._chunks(section)):
-                return cached
+            if held := self._cache.hold(key, size, partial(self._chunks, section)):
+                self._held.append(held)
+                return held
         return MemorySource(_join(self._chunks(section)))
 
     def _chunks(self, section: Section) -> Iterator[Bytes]:

@@ -125,7 +125,7 @@ def build_shard(storage: Storage, manifest: Manifest, number: int) -> Done[None]
     def work(reader: BuildReader) -> None:
         table = reader.decode(reader.unit_map.shards[number])
         if not storage.derived.keep(keys.shard(manifest, number, storage.limits), table):
-            raise StoreError(f"cannot write to {storage.derived.root}: is the disk full?")
+            raise storage.derived.refusal(len(table))
 
     return with_reader(storage, manifest, work)
 

@@ -18,6 +18,7 @@ from indexer.store.catalog.database import Database
 from indexer.store.catalog.properties import read_time, write_time
 from indexer.store.catalog.work_queue import open_queue
 from indexer.store.spilled_set import SpilledSet
+from symserver.server.cache_watch import SECONDS_BETWEEN_CACHE_CHECKS, CacheWatch
 from symserver.server.duty import Duty
 from symserver.summaries import (
     collection_warnings,
@@ -43,6 +44,8 @@ def duties(app: web.Application, rescan: asyncio.Event) -> Iterator[Duty]:
     service, idle_watch = app[SERVICE], app[IDLE_WATCH]
     settings = service.options
     yield Duty("closing idle connections", idle_watch.close_idle, idle_watch.check_interval)
+    cache_watch = CacheWatch(service.store.storage.derived)
+    yield Duty("checking the cache", cache_watch.check, SECONDS_BETWEEN_CACHE_CHECKS)
     if settings.paths:
         work = partial(_scan, service, app[ACTIVITY])
         yield Duty("the scan", work, settings.rescan_interval or None, rescan)

@@ -18,6 +18,7 @@ from indexer.base.lru import LruCache
 from indexer.base.source import Bytes
 from indexer.base.tasks import SharedTasks
 from indexer.base.working_set import WorkingSet
+from indexer.store.cache.derived import CacheRefusedError
 from indexer.store.manifest import Manifest
 from indexer.store.storage import Storage
 from indexer.tables import jobs, keys
@@ -260,6 +261,8 @@ class OpenBuilds:
     async def _prepare(self, build: OpenBuild) -> None:
         try:
             await prepare(self._background, build.manifest)
+        except CacheRefusedError:
+            return  # the server warns once about the cache, and not for each build
         except Error as error:
             log.warning("cannot prepare revision %s: %s", build.manifest.revision, error)
             return

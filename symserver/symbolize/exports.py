@@ -1,12 +1,14 @@
 """Has workers write a build's slices and its GSYM file."""
 
 import asyncio
+import contextlib
 from collections.abc import Mapping
 from typing import NamedTuple
 
 from indexer.base.errors import Error
 from indexer.base.tasks import SharedTasks
 from indexer.elf.identity import FileFormat
+from indexer.store.cache.derived import CacheRefusedError
 from indexer.store.manifest import Manifest
 from indexer.tables.exports import jobs
 from indexer.tables.exports.export import Export, Reasons
@@ -92,7 +94,8 @@ class Exporter:
         assert not isinstance(windows, Explanation)
         code = [(window.target, window.target + window.size) for window in windows]
         options = GsymOptions(_uuid(build_id), demangle, code, translate.origin_of(symbols.layout))
-        await prepare(self._background, manifest)
+        with contextlib.suppress(CacheRefusedError):  # the job then decodes the shards itself
+            await prepare(self._background, manifest)
         return await self._background.run(jobs.make_gsym, manifest, options)
 
 

@@ -2,6 +2,7 @@
 
 import msgspec
 
+from indexer.store.cache.health import CacheProblem
 from indexer.store.catalog.quarantine import QuarantinedBuild
 from indexer.store.catalog.records import ScanRecord
 
@@ -27,6 +28,9 @@ class Status(msgspec.Struct, kw_only=True):
     files: int
     size: int
     stored_size: int
+    cache_size: int
+    cache_budget: int
+    cache_problem: CacheProblem | None
     last_scan: ScanRecord | None
     is_scanning: bool
     failed: list[FailedFile]

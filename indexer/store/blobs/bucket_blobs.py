@@ -118,7 +118,7 @@ class _BucketReader:
         if (piece := self._bucket.read_end(_name(self._digest), _BLOCK)) is None:
             raise MissingBlobError(f"stored file {self._digest} is missing")
         if self._cache is not None:
-            self._cache.put(key, [msgspec.msgpack.encode(piece)])
+            self._cache.keep(key, msgspec.msgpack.encode(piece))
         return piece
 
     def _key(self, index: int) -> str:
@@ -138,7 +138,7 @@ class _BucketReader:
         ahead = min(self._blocks_in_a_row, _MOST_BLOCKS_AHEAD)
         # A small cache would evict blocks that were fetched far ahead before they are read.
         if self._cache is not None:
-            ahead = min(ahead, self._cache.budget // (8 * _BLOCK))
+            ahead = min(ahead, self._cache.budget() // (8 * _BLOCK))
         count = max(last_needed + 1 - first, ahead)
         stop = min(first + count, -(-self._end_start // _BLOCK))
         cached = (
@@ -156,7 +156,7 @@ class _BucketReader:
         in_memory: dict[int, Bytes] = {}
         for index, at in zip(run, range(0, len(data), _BLOCK), strict=True):
             block = data[at : at + _BLOCK]
-            is_cached = self._cache is not None and self._cache.put(self._key(index), [block])
+            is_cached = self._cache is not None and self._cache.keep(self._key(index), block)
             if index == run.start or not is_cached:
                 in_memory[index] = block
         return in_memory

@@ -5,56 +5,58 @@ Nothing is synced: a file that a crash tore fails its checksums, and is rebuilt 
 """
 
 import contextlib
+import fcntl
 import mmap
 import os
-import re
 import struct
 import sys
+import time
+import weakref
 from array import array
-from collections.abc import Collection, Iterable
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar
+from typing import BinaryIO, ClassVar, TypeVar
 
 from isal import isal_zlib
 
-from indexer.base.errors import DamagedError
+from indexer.base.errors import DamagedError, StoreError
 from indexer.base.source import Bytes, ByteSource
-from indexer.store.scratch import scratch_directory
+from indexer.store.cache.health import CacheHealth, check_health, lack_of_room, write_problem
+from indexer.store.cache.listing import Worth, is_derived, list_cache, list_files, may_displace
+from indexer.store.cache.locks import claimed, remove
+from indexer.store.cache.space import CacheSpace
 
 # Part of every name. Raise it whenever a derived file's layout or any answer in one changes.
 FORMAT_VERSION = 1
 
-_OWN_NAME = re.compile(r"\.v[0-9]")
 _PAGE_SIZE = 256 * 1024
 _PAGES_RESIDENT = 160
 _TRAILER = struct.Struct("<Q8s")
 _MAGIC = b"symsrv" + sys.byteorder[0].encode() + b"\n"  # tables are in the writer's byte order
 
-# Bytes that this process has added to each cache since it last checked the budget.
-_unchecked_bytes: dict[Path, int] = {}
+File = TypeVar("File", bound="DerivedFile")
 
 
 class DerivedFile(ByteSource):
     """Checks each page when it is first read. Damage removes the file and raises."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: str, file: BinaryIO) -> None:
         self._path = path
-        with path.open("rb") as file:
-            # A small file is read whole, because a memory map would use up a file descriptor.
-            is_small = os.fstat(file.fileno()).st_size <= _PAGE_SIZE
-            whole = memoryview(
-                file.read() if is_small else mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
-            )
+        # A small file is read whole, because a memory map would use up a file descriptor.
+        is_small = os.fstat(file.fileno()).st_size <= _PAGE_SIZE
+        whole = memoryview(
+            file.read() if is_small else mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
+        )
         if len(whole) < _TRAILER.size:
             raise self._discard()
         self.size, magic = _TRAILER.unpack(whole[-_TRAILER.size :])
-        pages = -(-self.size // _PAGE_SIZE)
-        if magic != _MAGIC or self.size + 4 * pages + _TRAILER.size != len(whole):
+        if magic != _MAGIC or _file_size(self.size) != len(whole):
             raise self._discard()
         self._content = whole[: self.size]
         self._checksums = whole[self.size : -_TRAILER.size].cast("I")
-        self._checked = bytearray(pages)
+        self._checked = bytearray(len(self._checksums))
         self._pages_read = 0
 
     def page(self, offset: int) -> tuple[int, memoryview]:
@@ -77,130 +79,198 @@ class DerivedFile(ByteSource):
         return self._content
 
     def _discard(self) -> "DamagedCacheError":
-        with contextlib.suppress(OSError):
-            self._path.unlink()
-        return DamagedCacheError(f"cache file {self._path.name} is damaged")
+        remove(self._path)
+        return DamagedCacheError(f"cache file {os.path.basename(self._path)} is damaged")
+
+
+class HeldFile(DerivedFile):
+    """Tells other processes that it is in use, by a lock, until it is released."""
+
+    def __init__(self, path: str, file: BinaryIO) -> None:
+        super().__init__(path, file)
+        fcntl.flock(file, fcntl.LOCK_SH)
+        self._lock = os.dup(file.fileno())
+        self._close = weakref.finalize(self, os.close, self._lock)
+
+    def release(self) -> None:
+        """The content stays readable. The file may have been moved, so its path is not used."""
+        if self._close.alive:
+            with contextlib.suppress(OSError):
+                os.utime(self._lock)
+            fcntl.flock(self._lock, fcntl.LOCK_UN)  # the memory map would otherwise keep the lock
+            self._close()
 
 
 class DamagedCacheError(DamagedError):
     """A cache file was damaged. It has been removed, so a retry builds it again."""
 
 
+class CacheRefusedError(StoreError):
+    """The cache cannot keep `size` more bytes. The cache's health has the cause too."""
+
+    def __init__(self, message: str, size: int = 0) -> None:
+        super().__init__(message)
+        self.size = size
+
+
 @dataclass(frozen=True)
 class DerivedCache:
-    """`read` and `keep` are for whole tables, and `open` and `put` for what is read in parts."""
+    """`read` and `keep` are for what is used whole, and `hold` for what is read in parts."""
 
     is_shared: ClassVar[bool] = False  # whether other machines see the tables that are kept
-    root: Path
-    scratch: Path
-    budget: int
+    space: CacheSpace
+
+    @property
+    def root(self) -> Path:
+        return self.space.root
+
+    def budget(self) -> int:
+        return self.space.ledger.read().budget
 
     def has(self, key: str) -> bool:
         return os.path.exists(self._path(key))
 
-    def open(self, key: str) -> DerivedFile | None:
-        path = Path(self._path(key))
-        try:
-            file = DerivedFile(path)
-        except (OSError, DamagedCacheError):
-            return None
-        with contextlib.suppress(OSError):
-            os.utime(path)  # the time of last use, for trim()
-        return file
-
     def read(self, key: str) -> memoryview | None:
         """The whole content, checked, or None if it has to be rebuilt."""
         try:
-            file = self.open(key)
+            file = _open(self._path(key), DerivedFile)
             return file.whole() if file else None
         except DamagedCacheError:
             return None
 
     def keep(self, key: str, table: Bytes) -> bool:
-        return self.put(key, [table]) is not None
+        """Returns False if there is no room, or the disk fails. Callers then go on without it."""
+        return self._store(key, len(table), lambda: [table])
 
     def kept_among(self, keys: Collection[str]) -> set[str]:
         return set(filter(self.has, keys))
 
-    def put(self, key: str, chunks: Iterable[Bytes]) -> DerivedFile | None:
-        """Returns None if the disk is full or read-only. Callers then go on without the cache."""
-        path = Path(self._path(key))
-        try:
-            with scratch_directory(self.scratch) as directory:
-                _write(directory / "derived", chunks)
-                path.parent.mkdir(parents=True, exist_ok=True)
-                (directory / "derived").replace(path)
-        except OSError:
-            return None
-        file = self.open(key)  # before the trim, which may remove even this one
-        # Listing the cache is slow, so a process does it on its first write and then now and again.
-        added = _unchecked_bytes.get(self.root, self.budget) + (file.size if file else 0)
-        _unchecked_bytes[self.root] = added
-        if added >= self.budget // 64:
-            _unchecked_bytes[self.root] = 0
-            self.trim()
-        return file
+    def hold(self, key: str, size: int, make: Callable[[], Iterable[Bytes]]) -> HeldFile | None:
+        """Opens a file, which only the first of all the processes that ask for it has to make.
+
+        Returns None if neither the cache nor its overflow can take it.
+        """
+        overflow, name = self.space.overflow, os.path.basename(self._path(key))
+
+        def find() -> HeldFile | None:
+            return _open(self._path(key), HeldFile) or _open(overflow.path(name), HeldFile)
+
+        if file := find():
+            return file
+        with overflow.turn_to_write(name):
+            if file := find():
+                return file
+            if not self._store(key, size, make):
+                with contextlib.suppress(OSError):
+                    if overflow.make_room(_file_size(size)):
+                        with claimed(partial := overflow.new_path()) as output:
+                            _write(output, size, make)
+                            os.replace(partial, overflow.path(name))
+            return find()
+
+    def require_room(self, size: int) -> None:
+        """Makes room for shards of this size, or raises CacheRefusedError with the cause."""
+        account = self.space.ledger.read()
+        if account.budget and write_problem(self.space, account) is None:
+            with contextlib.suppress(OSError), self.space.ledger.edit() as account:
+                if self.space.make_room(account, size, Worth.SECTION_IN_USE):
+                    return
+        raise self.refusal(size)
+
+    def refusal(self, size: int) -> CacheRefusedError:
+        """The error that says why this many bytes were not kept."""
+        account = self.space.ledger.read()
+        if not account.budget:
+            return CacheRefusedError("the cache is turned off: cache_size is 0", size)
+        problem = write_problem(self.space, account)
+        problem = problem or lack_of_room(self.space, account, max(account.wanted, size))
+        return CacheRefusedError(problem.message, size)
+
+    def health(self) -> CacheHealth:
+        return check_health(self.space)
 
     def trim(self) -> None:
-        """Removes the files that were used longest ago until the rest fit the budget."""
-        files = self._list()
-        _remove_oldest(files, sum(size for _, size, _ in files) - self.budget)
+        self.space.trim()
 
     def release(self, amount: int) -> bool:
         """Removes about `amount` bytes, whatever the budget. Returns False if nothing was
         removed."""
-        return _remove_oldest(self._list(), amount)
+        return self.space.release(amount)
 
     def discard(self, prefixes: Iterable[str]) -> None:
         """Removes the files whose keys start with any of these."""
+        by_directory = defaultdict(list)
         for prefix in prefixes:
-            for path in self.root.glob(f"{prefix[:2]}/{prefix}*.v[0-9]*"):
-                with contextlib.suppress(OSError):
-                    path.unlink()
+            by_directory[prefix[:2]].append(prefix)
+        entries = [
+            entry
+            for directory, some in by_directory.items()
+            for entry in list_files(self.root / directory, _starts_with(tuple(some)))
+        ]
+        self.space.note_removal(sum(entry.size for entry in entries if remove(entry.path)))
 
     def size(self) -> int:
-        return sum(size for _, size, _ in self._list())
+        """Lists the cache, which is slow but exact."""
+        return sum(entry.size for entry in list_cache(self.root))
 
-    def _list(self) -> list[tuple[int, int, str]]:
-        files = []
-        for directory in self.root.glob("[0-9a-f][0-9a-f]"):
-            with contextlib.suppress(OSError), os.scandir(directory) as entries:
-                # Files of older format versions count too. Other files are left alone, since the
-                # user may have had a directory named `cache` here already.
-                for entry in filter(lambda entry: _OWN_NAME.search(entry.name), entries):
-                    with contextlib.suppress(OSError):
-                        status = entry.stat()
-                        files.append((status.st_mtime_ns, status.st_size, entry.path))
-        return files
+    def _store(self, key: str, size: int, make: Callable[[], Iterable[Bytes]]) -> bool:
+        space, path, file_size = self.space, self._path(key), _file_size(size)
+        try:
+            with contextlib.ExitStack() as stack:
+                with space.ledger.edit() as account:
+                    if not space.make_room(account, file_size, may_displace(key)):
+                        return False
+                    if not os.path.isdir(directory := os.path.dirname(path)):
+                        os.makedirs(directory, exist_ok=True)
+                    # The file has its full size from the start, so that a listing counts all of it.
+                    output = stack.enter_context(claimed(partial := space.new_partial_path()))
+                    output.truncate(file_size)
+                    account.total += file_size
+                _write(output, size, make)
+                os.replace(partial, path)
+        except OSError:
+            with contextlib.suppress(OSError), space.ledger.edit() as account:
+                account.failed_write = key[:2], file_size, time.time()
+            return False
+        return True
 
     def _path(self, key: str) -> str:
         return f"{self.root}/{key[:2]}/{key}.v{FORMAT_VERSION}"
 
 
-def _remove_oldest(files: Iterable[tuple[int, int, str]], amount: int) -> bool:
-    has_removed = False
-    for _, size, path in sorted(files):
-        if amount <= 0:
-            break
-        with contextlib.suppress(OSError):
-            os.unlink(path)
-            has_removed = True
-        amount -= size
-    return has_removed
+def _starts_with(prefixes: tuple[str, ...]) -> Callable[[str], object]:
+    return lambda name: name.startswith(prefixes) and is_derived(name)
 
 
-def _write(path: Path, chunks: Iterable[Bytes]) -> None:
+def _open(path: str, kind: type[File]) -> File | None:
+    try:
+        with open(path, "rb", buffering=0) as stream:
+            file = kind(path, stream)
+    except (OSError, DamagedCacheError):
+        return None
+    with contextlib.suppress(OSError):
+        os.utime(path)  # the time of last use, by which files are chosen for removal
+    return file
+
+
+def _file_size(content_size: int) -> int:
+    return content_size + 4 * -(-content_size // _PAGE_SIZE) + _TRAILER.size
+
+
+def _write(file: BinaryIO, size: int, make: Callable[[], Iterable[Bytes]]) -> None:
+    if size > _PAGE_SIZE:  # a disk that is too full then says so before the content is made
+        os.posix_fallocate(file.fileno(), 0, _file_size(size))
     checksums = array("I")
-    size = 0
-    with path.open("wb") as file:
-        for chunk in chunks:
-            file.write(chunk)
-            rest = memoryview(chunk)
-            while rest:
-                if size % _PAGE_SIZE == 0:
-                    checksums.append(0)
-                piece = rest[: _PAGE_SIZE - size % _PAGE_SIZE]
-                checksums[-1] = isal_zlib.crc32(piece, checksums[-1])
-                size += len(piece)
-                rest = rest[len(piece) :]
-        file.write(checksums.tobytes() + _TRAILER.pack(size, _MAGIC))
+    written = 0
+    for chunk in make():
+        file.write(chunk)
+        rest = memoryview(chunk)
+        while rest:
+            if written % _PAGE_SIZE == 0:
+                checksums.append(0)
+            piece = rest[: _PAGE_SIZE - written % _PAGE_SIZE]
+            checksums[-1] = isal_zlib.crc32(piece, checksums[-1])
+            written += len(piece)
+            rest = rest[len(piece) :]
+    file.write(checksums.tobytes() + _TRAILER.pack(written, _MAGIC))
+    file.flush()

@@ -33,15 +33,17 @@ class SharedCache(DerivedCache):
             if (table := _decompress(stored)) is None:
                 self.bucket.remove([_name(key)])  # so that it is built and shared again
                 return None
-            self.put(key, [table])
+            super().keep(key, table)
             return memoryview(table)
         return None
 
     def keep(self, key: str, table: Bytes) -> bool:
+        is_kept = super().keep(key, table)
         with contextlib.suppress(StoreError):
             stored = zstandard.ZstdCompressor(write_checksum=True).compress(table)
             self.bucket.write(_name(key), stored)
-        return super().keep(key, table)
+            return True
+        return is_kept
 
     def kept_among(self, keys: Collection[str]) -> set[str]:
         names = set()

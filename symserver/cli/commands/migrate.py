@@ -6,6 +6,7 @@ import asyncio
 import os
 
 from indexer.base.progress import Progress
+from indexer.base.text import format_size
 from indexer.store.backends import Backends
 from indexer.store.maintenance.migrate import COPYING, VERIFYING, Migration, migrate
 from symserver.cli.config import parse_setting
@@ -13,7 +14,7 @@ from symserver.cli.console import UsageError, say, say_json, warn
 from symserver.cli.progress import show_progress
 from symserver.settings import Settings
 from symserver.stores import store_of, worker_count
-from symserver.summaries import count, format_size
+from symserver.summaries import count
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

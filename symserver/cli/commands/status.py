@@ -5,15 +5,16 @@ import asyncio
 
 import msgspec
 
-from indexer.base.text import path_text
+from indexer.base.text import format_size, path_text
 from indexer.store.backends import without_secrets
+from indexer.store.cache.health import CacheProblem
 from indexer.store.catalog import quarantine
 from indexer.store.catalog.records import ScanRecord
 from symserver.artifacts.overview import failed_files
 from symserver.cli.console import format_time, say, say_json
 from symserver.settings import Settings
 from symserver.stores import store_of
-from symserver.summaries import count, format_size
+from symserver.summaries import count
 from symserver.wire.status import FailedFile
 
 
@@ -27,6 +28,8 @@ class _Status(msgspec.Struct, kw_only=True):
     size: int
     stored_size: int
     cache_size: int
+    cache_budget: int
+    cache_problem: CacheProblem | None
     last_scan: ScanRecord | None
     failed: list[FailedFile]
     conflicts: list[str]
@@ -52,9 +55,9 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
         f"Files      {status.files:,}: {format_size(status.size)},"
         f" stored as {format_size(status.stored_size)}{share}"
     )
-    say(
-        f"Cache      {format_size(status.cache_size)} of {format_size(settings.budgets.cache_size)}"
-    )
+    say(f"Cache      {format_size(status.cache_size)} of {format_size(status.cache_budget)}")
+    if status.cache_problem:
+        say(f"  {status.cache_problem.message}")
     if scan := status.last_scan:
         say(f"Last scan  {format_time(scan.finished_at)}, took {scan.seconds:.1f} s")
     if status.failed:
@@ -76,13 +79,15 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
 
 async def _gather(settings: Settings) -> _Status:
     async with store_of(settings) as store:
-        catalog = store.catalog
+        catalog, cache = store.catalog, store.storage.derived.health()
         return _Status(
             data=path_text(str(store.directory)),
             catalog=store.backends.catalog and without_secrets(store.backends.catalog),
             blobs=store.backends.blobs,
             **msgspec.structs.asdict(await catalog.totals()),
             cache_size=store.storage.derived.size(),
+            cache_budget=cache.budget,
+            cache_problem=cache.problem,
             last_scan=await catalog.last_scan(),
             failed=await failed_files(catalog),
             conflicts=await catalog.conflicts(),

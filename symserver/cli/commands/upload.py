@@ -5,6 +5,7 @@ import argparse
 import contextlib
 import os
 
+from indexer.base.text import format_size
 from indexer.sources.tree import SourceTree
 from symserver.cli.asking import credentials, server_urls
 from symserver.cli.config import add_setting_flags
@@ -13,7 +14,7 @@ from symserver.cli.progress import show_progress
 from symserver.client.upload.batch import UploadBatch, UploadSummary
 from symserver.client.upload.transport import Transport
 from symserver.settings import Settings
-from symserver.summaries import count, format_size
+from symserver.summaries import count
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -7,13 +7,14 @@ import contextlib
 
 from indexer.base.errors import StoreError
 from indexer.base.progress import Progress
+from indexer.base.text import format_size
 from indexer.store.catalog.origins import UPLOAD_PREFIX
 from indexer.store.maintenance.verify import Verification, verify
 from symserver.cli.console import say, say_json
 from symserver.cli.progress import show_progress
 from symserver.settings import Settings
 from symserver.stores import store_of, worker_count
-from symserver.summaries import count, format_size
+from symserver.summaries import count
 
 _STAGE = "Verifying"
 

@@ -1,5 +1,6 @@
 """`GET /metrics`, for Prometheus and for scripts that were written against elfutils."""
 
+import asyncio
 import contextlib
 import re
 from collections import defaultdict
@@ -12,6 +13,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 
 from indexer.base.errors import StoreError
+from indexer.store.cache.health import CACHE_CAUSES, CacheHealth
 from symserver.symbolize.batch import incomplete_answers
 from symserver.symbolize.builds import Counts
 from symserver.web.context import SERVICE
@@ -35,6 +37,7 @@ class _Snapshot(Collector):
 @routes.get("/metrics")
 async def metrics(request: web.Request) -> web.Response:
     service, activity, figures = request.app[SERVICE], request.app[ACTIVITY], request.app[FIGURES]
+    cache = await asyncio.to_thread(service.store.storage.derived.health)
     was_scanning = activity.is_scanning
     with contextlib.suppress(StoreError):  # in an outage, the other series are still needed
         await figures.refresh(service.store.catalog)
@@ -45,6 +48,7 @@ async def metrics(request: web.Request) -> web.Response:
         *_requests(activity),
         *_lookups(service.engine.counts),
         *_store(activity, figures),
+        *_cache(cache),
         *PROCESS_COLLECTOR.collect(),
     ]
     theirs = elfutils_families(activity, figures.totals, service.store.directory)
@@ -99,6 +103,15 @@ def _lookups(counts: Counts) -> Iterator[Metric]:
     hits = {"memory": counts.units_in_memory, "disk": counts.units_on_disk}
     yield _counter("cache_hits", "Units that needed no decoding", "cache", hits)
     yield CounterMetricFamily("symserver_units_decoded", "Units decoded", counts.units_decoded)
+
+
+def _cache(cache: CacheHealth) -> Iterator[Metric]:
+    yield GaugeMetricFamily("symserver_cache_bytes", "The size of the cache", cache.size)
+    yield GaugeMetricFamily("symserver_cache_budget_bytes", "The most it may hold", cache.budget)
+    problems = GaugeMetricFamily("symserver_cache_problem", "Why it falls short", labels=["cause"])
+    for cause in CACHE_CAUSES:
+        problems.add_metric([cause], cache.problem is not None and cache.problem.cause == cause)
+    yield problems
 
 
 def _store(activity: Activity, figures: StoreFigures) -> Iterator[Metric]:

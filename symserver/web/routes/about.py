@@ -44,9 +44,13 @@ async def status(request: web.Request) -> web.Response:
     catalog, misses = service.store.catalog, service.finder.misses
     with admitted(request):
         totals, failed = await figures.refresh(catalog), await overview.failed_files(catalog)
+        cache = await asyncio.to_thread(service.store.storage.derived.health)
         answer = Status(
             version=version("symserver"),
             **msgspec.structs.asdict(totals),
+            cache_size=cache.size,
+            cache_budget=cache.budget,
+            cache_problem=cache.problem,
             last_scan=figures.last_scan,
             is_scanning=request.app[ACTIVITY].is_scanning,
             failed=failed[:_MOST_FAILURES],

@@ -13,6 +13,8 @@ function page(status) {
   return [
     status.is_scanning &&
       notice("info", el("p", "A scan is running. Reload to see what it has found.")),
+    status.cache_problem &&
+      notice("warning", el("p", `Lookups repeat their work: ${status.cache_problem.message}.`)),
     status.files ? figures(status) : howToFill(),
     section(
       "Use it from gdb, eu-addr2line and llvm-symbolizer",
@@ -60,6 +62,8 @@ function figures({
   files,
   size: original,
   stored_size,
+  cache_size,
+  cache_budget,
   last_scan: scan,
 }) {
   const card = (title, figure, text) =>
@@ -73,6 +77,7 @@ function figures({
       `${(original / stored_size).toFixed(1)} to 1`,
       `${Math.round((100 * stored_size) / original)}% of the original size`,
     ),
+    card("Cache", size(cache_size), `Of at most ${size(cache_budget)}`),
     scan
       ? card(
           "Last scan",
