@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from benchmarks.agreement.suite import agreement
 from benchmarks.bench import Bench
+from benchmarks.busy.fairness import fairness
 from benchmarks.busy.writes import writes
 from benchmarks.cluster import cluster
 from benchmarks.endurance.suite import endurance
@@ -39,7 +40,13 @@ _SPEED_TABLES: dict[str, Callable[[Bench], Iterator[Table]]] = {
     "growth-files": growth.more_files,
     "growth-builds": growth.more_builds,
 }
-_SUITES = {"agreement": agreement, "lazy": lazy, "profile": profile, "endurance": endurance}
+_SUITES = {
+    "agreement": agreement,
+    "lazy": lazy,
+    "profile": profile,
+    "fairness": fairness,
+    "endurance": endurance,
+}
 # Only by name: PostgreSQL will not run as the root that a private network may make of the user.
 _TABLES = _SUITES | _SPEED_TABLES | {"cluster": cluster, "writes": writes}
 
