@@ -1,5 +1,7 @@
 import asyncio
+import mmap
 import os
+import resource
 import signal
 import time
 
@@ -54,6 +56,24 @@ def test_errors_arrive_and_the_worker_lives_on():
             await pool.run(bytearray, 512 << 20, timeout=60)
         assert await pool.run(bytes.upper, b"a" * 9_000_000, timeout=60) == b"A" * 9_000_000
         assert await pool.run(os.getpid, timeout=60) == worker != os.getpid()
+
+    in_pool(1, scenario)
+
+
+@pytest.mark.parametrize(
+    ("kind", "megabytes", "job", "named"),
+    [
+        (resource.RLIMIT_AS, 250, (bytearray, 1 << 30), "the limit on address space"),
+        (resource.RLIMIT_AS, 250, (mmap.mmap, -1, 1 << 30), "the limit on address space"),
+        (resource.RLIMIT_AS, 900, (bytearray, 1 << 30), "max_worker_memory or the limit on add"),
+        (resource.RLIMIT_DATA, 200, (bytearray, 1 << 30), "the limit on data"),
+    ],
+)
+def test_a_refusal_names_the_limit_that_was_set_from_outside(kind, megabytes, job, named):
+    async def scenario(pool):
+        await pool.run(resource.setrlimit, kind, (megabytes << 20,) * 2, timeout=60)
+        with pytest.raises(LimitError, match=rf"than {named}.*ulimit -[vd] {megabytes << 10}\)"):
+            await pool.run(*job, timeout=60)
 
     in_pool(1, scenario)
 

@@ -5,6 +5,7 @@ answers with any number of `("progress", n)` and `("question", value)`, then `("
 `("error", Error)`. The pool answers a question with a result or an error too.
 """
 
+import errno
 import gc
 import os
 import pickle
@@ -37,6 +38,23 @@ def ask_parent(question: object) -> Any:
     if kind == "error":
         raise value
     return value
+
+
+def is_out_of_memory(error: BaseException | None) -> bool:
+    """Whether a failed allocation caused `error`, however the library that met it reports that."""
+    is_space_limited = resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY
+    while error is not None:
+        if isinstance(error, MemoryError) or getattr(error, "errno", None) == errno.ENOMEM:
+            return True
+        # Our own messages are not searched, because they may quote names from an input.
+        if not isinstance(error, Error | OSError):
+            words = str(error)
+            if "not enough memory" in words:  # zstd
+                return True
+            if is_space_limited and ("start new thread" in words or "map segment" in words):
+                return True
+        error = error.__cause__
+    return False
 
 
 def memory_refusal() -> str:
@@ -76,11 +94,11 @@ def _run(payload: bytearray) -> tuple[str, object]:
     try:
         function, arguments = pickle.loads(payload)
         return "result", function(*arguments)
-    except Error as error:
-        return "error", error
-    except MemoryError:
-        return "error", LimitError(memory_refusal())
     except Exception as error:
+        if not isinstance(error, LimitError) and is_out_of_memory(error):
+            return "error", LimitError(memory_refusal())
+        if isinstance(error, Error):
+            return "error", error
         place = traceback.extract_tb(error.__traceback__)[-1]
         where = f"{os.path.basename(place.filename)}:{place.lineno}"
         return "error", WorkerError(f"a bug in symserver: {error!r} at {where}")

@@ -14,7 +14,8 @@ from collections.abc import Iterator
 
 import zstandard
 
-from indexer.base.errors import MalformedError
+from indexer.base.errors import LimitError, MalformedError
+from indexer.base.worker import is_out_of_memory, memory_refusal
 from indexer.packages.decoders import Decoded, out_of_memory
 from indexer.packages.stream import Stream
 
@@ -52,7 +53,9 @@ def _decode_frame(source: Stream, context: zstandard.ZstdDecompressor) -> Decode
         for piece in _frame_pieces(source):
             yield decompressor.decompress(piece)
     except zstandard.ZstdError as error:
-        if re.search("(not enough|too much) memory", str(error)):
+        if is_out_of_memory(error):
+            raise LimitError(f"{_WHAT} {memory_refusal()}") from error
+        if "too much memory" in str(error):  # the frame's header asks for too large a window
             raise out_of_memory(_WHAT) from error
         raise MalformedError(f"{_WHAT} is damaged: {error}") from error
     if not decompressor.eof:
