@@ -14,7 +14,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any, Self, TypeVar, TypeVarTuple
 
 from indexer.base.errors import Error, JobTimeoutError, WorkerError, WorkerLostError
-from indexer.base.turns import Turns
+from indexer.base.turns import SPARE_SIZES, Turns
 from indexer.base.worker import HEADER_SIZE
 
 Result = TypeVar("Result")
@@ -131,7 +131,7 @@ class WorkerPool:
         next job gets the worker. Cancelling a job that has begun kills its worker.
         """
         async with self._turns.take(input_size) as lane, during_turn or contextlib.nullcontext():
-            worker = await self._acquire(self._idle[lane])
+            worker = await self._acquire(lane)
             try:
                 async with asyncio.timeout(timeout):
                     kind, value = await worker.call((function, arguments), on_progress, on_question)
@@ -168,16 +168,18 @@ class WorkerPool:
         self._idle.clear()
         await asyncio.gather(*map(self._retire, list(self._workers)))
 
-    async def _acquire(self, idle: list[_Worker]) -> _Worker:
-        while idle:
+    async def _acquire(self, lane: float) -> _Worker:
+        while idle := self._idle[lane]:
             worker = idle.pop()  # the most recent one has the warmest caches
             if worker.process.returncode is None:
                 return worker
             await self._retire(worker)
         if self._is_closed:  # a job that was queued at close() must not start a new worker
             raise WorkerError(_STOPPED)
+        # The worker for the smallest jobs must get the processor ahead of those that it is to pass.
+        niceness = self._niceness // 2 if lane == SPARE_SIZES[0] else self._niceness
         try:
-            worker = await _Worker.start(self._memory_limit, self._niceness)
+            worker = await _Worker.start(self._memory_limit, niceness)
         except OSError as error:
             raise WorkerError(f"cannot start a worker process: {error.strerror}") from error
         self._workers.add(worker)

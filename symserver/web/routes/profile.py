@@ -1,17 +1,15 @@
 """`POST /profile`."""
 
-from pathlib import Path
 from urllib.parse import quote
 
 import msgspec
 from aiohttp import web
 
 from indexer.base.errors import MalformedError
-from symserver.client.in_worker import ParentSymbolizer
-from symserver.process.identification import BuildFinder, parse_given_builds
-from symserver.profiles.convert import Format, Options, convert
+from symserver.process.identification import parse_given_builds
+from symserver.profiles.convert import Format, Options
 from symserver.profiles.model import ChoiceError
-from symserver.profiles.resolve import ProfileResolver
+from symserver.profiles.requests import convert_in_worker
 from symserver.web.context import SERVICE
 from symserver.web.http.admission import ADMISSION, admitted
 from symserver.web.http.request_bodies import continue_later, spooled_body
@@ -50,7 +48,7 @@ async def profile(request: web.Request) -> web.Response:
         with admitted(request):
             try:
                 output, summary = await run_on_input(
-                    request, _convert, body, given, options, size=body.stat().st_size
+                    request, convert_in_worker, body, given, options, size=body.stat().st_size
                 )
             except (MalformedError, ChoiceError) as error:
                 raise RequestError(f"the body: {error}") from None
@@ -60,15 +58,6 @@ async def profile(request: web.Request) -> web.Response:
         HINT_HEADER: _hint(summary),
     }
     return web.Response(body=output, headers=headers)
-
-
-def _convert(body: Path, given: dict[str, str], options: Options) -> tuple[bytes, list[str]]:
-    """Runs in a worker."""
-    symbolizer = ParentSymbolizer()
-    resolver = ProfileResolver(symbolizer, BuildFinder(symbolizer, given, may_open_files=False))
-    with body.open("rb") as stream:
-        converted = convert(stream, resolver, options)
-    return b"".join(converted.output), converted.summary
 
 
 def _hint(summary: list[str]) -> str:
