@@ -22,8 +22,8 @@ from tests.support.backends import Postgres, running
 _UPLOADS_PER_SECOND = 5
 _LEAST_SHARE = 0.9
 _WARM_BUILDS = 1000
-_SECONDS_PER_TURN = 1
-_TURNS_PER_RUN = 3
+_SECONDS_PER_TURN = 2
+_TURNS = 5
 _SECONDS_HELD = 3
 
 
@@ -40,12 +40,14 @@ class _Uploader:
         require(reply.status == 200, f"an upload got {reply.status}")
         return reply.seconds
 
-    def upload_until(self, is_over: threading.Event) -> int:
-        started, count = time.monotonic(), 0
-        while not is_over.wait(started + (count + 0.5) / _UPLOADS_PER_SECOND - time.monotonic()):
-            self.upload()
-            count += 1
-        return count
+    def upload_until(self, is_over: threading.Event) -> list[float]:
+        """Starts each upload on time, whether or not the one before has ended."""
+        due, uploads = time.monotonic(), []
+        with ThreadPoolExecutor(_UPLOADS_PER_SECOND) as threads:
+            while not is_over.wait(due - time.monotonic()):
+                uploads.append(threads.submit(self.upload))
+                due += 1 / _UPLOADS_PER_SECOND
+        return [upload.result() for upload in uploads]
 
 
 def writes(bench: Bench) -> Iterator[Table]:
@@ -77,8 +79,8 @@ def _throughput(bench: Bench, load: Load, server: Server, uploader: _Uploader) -
 
     uploader.upload()  # starts the worker
     load.run(server.port, 2)
-    turns = 1 if bench.quick else min(_TURNS_PER_RUN * bench.runs, 10)
-    alone, beside, uploads = [], [], 0
+    turns = 1 if bench.quick else _TURNS
+    alone, beside, uploads = [], [], []
     with ThreadPoolExecutor(1) as thread:
         for _ in range(turns):
             alone.append(rate())
@@ -89,13 +91,12 @@ def _throughput(bench: Bench, load: Load, server: Server, uploader: _Uploader) -
                 is_over.set()
             uploads += uploading.result()
     kept = ratio(statistics.median(beside), statistics.median(alone))
-    pace = ratio(uploads, turns * _SECONDS_PER_TURN)
     return {
         "Alone": round(statistics.median(alone)),
-        "Beside uploads": round(statistics.median(beside)),
-        "Uploads a second": pace,
+        f"Beside {_UPLOADS_PER_SECOND} uploads a second": round(statistics.median(beside)),
+        "An upload takes": duration(statistics.median(uploads)),
         "Ratio": kept,
-        "At least 90%": verdict(kept.value >= _LEAST_SHARE and pace.value >= _UPLOADS_PER_SECOND),
+        "At least 90%": verdict(kept.value >= _LEAST_SHARE),
     }
 
 

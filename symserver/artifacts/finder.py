@@ -17,11 +17,11 @@ from symserver.artifacts.roles import Role, file_in_role
 from symserver.artifacts.upstreams import Upstreams
 from symserver.artifacts.usage import Usage
 from symserver.wire.build_id import catalog_key
+from symserver.wire.request import MOST_MODULES
 
-# Each is twice the number of modules in the largest requests that we know of. They are counted
-# apart, so that a flood of unknown ids cannot push the builds out.
-_BUILDS_REMEMBERED = 40_000
-_MISSES_REMEMBERED = 40_000
+# The largest request fits, with as much again for the others. A build takes about 2 kB. Misses are
+# counted apart, so that a flood of unknown ids cannot push the builds out.
+_REMEMBERED = 2 * MOST_MODULES
 _POLL_SECONDS = 0.1
 
 
@@ -50,8 +50,8 @@ class StoredBuildFinder:
         self._usage = usage
         self._catalog = catalog
         self._files = BatchedFiles(catalog)
-        self._found = LruCache[str, _Answer](_BUILDS_REMEMBERED)
-        self._not_found = LruCache[str, _Answer](_MISSES_REMEMBERED)
+        self._found = LruCache[str, _Answer](_REMEMBERED)
+        self._not_found = LruCache[str, _Answer](_REMEMBERED)
         self._patient_until = 0.0
 
     def hold_misses(self, seconds: float) -> None:
