@@ -24,7 +24,9 @@ need_packages() {
         apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
     for package in "${missing[@]}"; do
         case $package in
-        nginx | postgresql | rsync) as_root systemctl --quiet disable "$package" 2>/dev/null || true ;;
+        nginx | pgbouncer | postgresql | rsync)
+            as_root systemctl --quiet disable "$package" 2>/dev/null || true
+            ;;
         esac
     done
 }

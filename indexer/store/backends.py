@@ -1,5 +1,6 @@
 """Where a store keeps its catalog and its blobs, if not in its data directory."""
 
+import re
 from dataclasses import dataclass
 
 from indexer.base.settings import bucket_url, duration, positive, postgres_url, setting
@@ -24,4 +25,7 @@ def without_secrets(url: str) -> str:
     """The URL without its user and its query, since either may hold a password."""
     scheme, _, rest = url.partition("://")
     before, _, place = rest.rpartition("@")
-    return f"{scheme}://{'...' if '?' in before else place.partition('?')[0]}"
+    place = "..." if "?" in before else place.partition("?")[0]
+    # If the host was left out, the password stands where a port would.
+    is_plain = re.fullmatch(r"(?:\[[^]]*\]|:[0-9]*(?=[,/]|$)|[^:/[])*(?:/[^:]*)?", place)
+    return f"{scheme}://{place if is_plain else '...'}"

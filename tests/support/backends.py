@@ -78,13 +78,13 @@ class Postgres(_Daemon):
         super().__init__(directory, port)
         found = [*sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb")), shutil.which("initdb")]
         self._programs = Path(next(filter(None, found), "initdb is missing")).parent
-        self._user = "nobody" if os.geteuid() == 0 else None  # it refuses to run as root
-        if self._user:
-            shutil.chown(directory, self._user)
+        self.user = "nobody" if os.geteuid() == 0 else None  # it refuses to run as root
+        if self.user:
+            shutil.chown(directory, self.user)
         command = [self._programs / "initdb", "--no-sync", "--auth=trust", "-U", "sym", "data"]
         options = ["--encoding=UTF8", "--locale=C.UTF-8"]
         subprocess.run(
-            [*command, *options], cwd=directory, user=self._user, check=True, capture_output=True
+            [*command, *options], cwd=directory, user=self.user, check=True, capture_output=True
         )
 
     def url(self, database):
@@ -103,11 +103,38 @@ class Postgres(_Daemon):
     def _launch(self, **options):
         command = [self._programs / "postgres", "-D", "data", "-h", "127.0.0.1", "-k", ""]
         command += ["-p", str(self.port), "-F"]  # no fsync: only its processes are ever stopped
-        return subprocess.Popen(command, user=self._user, **options)
+        return subprocess.Popen(command, user=self.user, **options)
 
     def _is_ready(self):
         command = [self._programs / "pg_isready", "-qd", self.url("postgres")]
         return subprocess.call(command) == 0
+
+
+class PgBouncer(_Daemon):
+    """In transaction mode. Its two sessions take turns, so a client seldom gets the same twice."""
+
+    def __init__(self, directory, port, postgres):
+        super().__init__(directory, port)
+        self._postgres = postgres
+        if postgres.user:
+            shutil.chown(directory, postgres.user)
+        (directory / "pgbouncer.ini").write_text(
+            f"[databases]\n* = host=127.0.0.1 port={postgres.port} user=sym\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+            "auth_type = any\npool_mode = transaction\n"
+            "default_pool_size = 2\nserver_round_robin = 1\n"
+        )
+
+    def new_catalog(self):
+        return self._postgres.new_catalog().replace(f":{self._postgres.port}/", f":{self.port}/")
+
+    def _launch(self, **options):
+        program = shutil.which("pgbouncer") or "/usr/sbin/pgbouncer"
+        return subprocess.Popen([program, "pgbouncer.ini"], user=self._postgres.user, **options)
+
+    def _is_ready(self):
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0
 
 
 class Minio(_Daemon):
@@ -153,10 +180,10 @@ class Minio(_Daemon):
 
 
 @contextlib.contextmanager
-def running(kind):
+def running(kind, *arguments):
     # Not under pytest's directory, which another user cannot enter.
     with tempfile.TemporaryDirectory(prefix="symserver-") as directory, reserved_port() as port:
-        daemon = kind(Path(directory), port)
+        daemon = kind(Path(directory), port, *arguments)
         daemon.start()
         try:
             yield daemon
