@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import os
 import resource
 import signal
 from concurrent.futures import ThreadPoolExecutor
@@ -11,13 +10,13 @@ from typing import cast
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
-from indexer.base.errors import Error
+from symserver.server.listener import Listener
 from symserver.server.schedule import duties
-from symserver.settings import Settings, WebOptions
+from symserver.settings import Settings
+from symserver.stores import worker_count
 from symserver.symbolize.service import open_service
 from symserver.web.app import make_app
 from symserver.web.http.fast_path import FastPath
-from symserver.web.http.tls import ssl_context
 from symserver.web.metrics.activity import ACTIVITY
 
 # How long a miss waits for the first scan. Clients give up on a silent server after 90 seconds.
@@ -65,7 +64,10 @@ async def _serve(settings: Settings) -> None:
         fast_path = FastPath(app, cast(web.Server, runner.server))
         listener = None
         try:
-            listener = await _listen(fast_path, *settings.listen, settings.web)
+            listener = Listener(
+                fast_path, fast_path.idle_watch, settings.web, worker_count(settings)
+            )
+            await listener.listen(*settings.listen)
             async with asyncio.TaskGroup() as group:
                 tasks = [group.create_task(duty.repeat()) for duty in duties(app, rescan)]
                 await stop.wait()
@@ -77,28 +79,3 @@ async def _serve(settings: Settings) -> None:
                 listener.close()
             fast_path.close()
             await runner.cleanup()
-
-
-async def _listen(fast_path: FastPath, host: str, port: int, options: WebOptions) -> asyncio.Server:
-    tls = ssl_context(options)
-    patience = options.idle_timeout if tls else None
-    try:
-        listener = await asyncio.get_running_loop().create_server(
-            fast_path,
-            host or None,
-            port,
-            backlog=1024,
-            ssl=tls,
-            reuse_port=options.share_port,
-            ssl_handshake_timeout=patience,
-            ssl_shutdown_timeout=patience,
-        )
-    except OSError as error:
-        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
-        raise Error(f"cannot listen on {host}:{port}: {cause}") from None
-    except UnicodeError:
-        raise Error(f"cannot listen on {host}:{port}: that is not a host name") from None
-    for address, bound_port, *_ in (each.getsockname() for each in listener.sockets):
-        shown = f"[{address}]" if ":" in address else address
-        log.info("listening on %s://%s:%d", "https" if tls else "http", shown, bound_port)
-    return listener

@@ -112,7 +112,7 @@ class _Connection(asyncio.Protocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
         self._fast_path.connections.add(self)
-        self._fast_path.idle_watch.add(transport)
+        self._fast_path.idle_watch.add(self._transport)
         if not self._fast_path.is_open:
             self.hand_over(b"")
 
