@@ -15,6 +15,9 @@ parser.add_argument("--kills", type=int, default=200, metavar="N", help="default
 parser.add_argument(
     "--seed", type=int, default=0, metavar="S", help="of the builds and the points aimed at"
 )
+parser.add_argument(
+    "--postgres", action="store_true", help="keep the catalog in a PostgreSQL that the run starts"
+)
 arguments = parser.parse_args()
 
 # The user's settings must not lead the commands to another store or server.
@@ -23,7 +26,7 @@ for name in [name for name in os.environ if name.startswith(("SYMSERVER_", "DEBU
 directory = Path(tempfile.mkdtemp(prefix="symserver-soak-")).resolve()
 print(f"Working in {directory}, which is kept if the run fails.", flush=True)
 started = time.monotonic()
-kills, figures = soak(directory, arguments.kills, arguments.seed)
+kills, figures = soak(directory, arguments.kills, arguments.seed, arguments.postgres)
 for (victim, stage), count in sorted(kills.items()):
     print(f"{count:6}  kills of {victim}: {stage}")
 for name, count in sorted(figures.items()):

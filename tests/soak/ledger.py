@@ -29,7 +29,7 @@ class Ledger:
             for build in builds:
                 del self.kept[build]
             self.expired.update(builds)
-            self._bench.sql("INSERT OR IGNORE INTO pins VALUES (?)", pinned.id)
+            self._bench.sql("INSERT INTO pins VALUES (?) ON CONFLICT DO NOTHING", pinned.id)
             self._age([pinned, *builds])
             return builds
 
@@ -39,7 +39,7 @@ class Ledger:
             self._age(self.expired)
 
     def _age(self, builds):
-        ids = ", ".join(f"'{build.id}'" for build in builds)
+        ids = ", ".join(f"'{build.id}'" for build in builds) or "NULL"
         self._bench.sql(f"UPDATE files SET added_at = 1 WHERE build_id IN ({ids})")
         self._bench.sql(f"DELETE FROM uses WHERE build_id IN ({ids})")
 

@@ -12,9 +12,9 @@ import time
 from collections import Counter
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 
-from tests.retention.support import Bench
 from tests.soak import stages
 from tests.soak.builds import Factory
+from tests.soak.catalogs import SqliteBench, postgres_bench
 from tests.soak.ledger import Ledger
 from tests.support.product import COMMAND, Server, wait_until
 
@@ -24,21 +24,23 @@ VICTIMS = (INDEXER, UPLOADER, GC, SERVER, SCAN_WORKER, SERVER_WORKER)
 _COLLECT = ("gc", "--max-age", "30d")
 
 
-def soak(directory, kills, seed):
+def soak(directory, kills, seed, on_postgres=False):
     """Returns the kills by victim and stage, and other counts. A broken promise raises."""
     with contextlib.ExitStack() as stack:
-        run = _Soak(directory, kills, seed, stack)
+        data = directory / "data"
+        bench = stack.enter_context(postgres_bench(data)) if on_postgres else SqliteBench(data)
+        run = _Soak(directory, bench, kills, seed, stack)
         run.work()
         run.audit()
         return run.kills, run.figures
 
 
 class _Soak:
-    def __init__(self, directory, kills, seed, stack):
+    def __init__(self, directory, bench, kills, seed, stack):
         self.kills, self.figures = Counter(), Counter()
         self._due = Counter(VICTIMS[number % len(VICTIMS)] for number in range(kills))
         self._seed, self._stack = seed, stack
-        self._bench = Bench(directory / "data")
+        self._bench = bench
         self._factory = Factory(directory / "trees", seed)
         self._ledger = Ledger(self._bench)
         self._log_path = directory / "log"
@@ -50,10 +52,11 @@ class _Soak:
         holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         holder.bind(("127.0.0.1", 0))
         self._server = Server(None, self._log_path, holder.getsockname()[1])
-        self._env = os.environ
+        # On PostgreSQL, a scan waits for the leases of the killed scan before it to run out.
+        self._env = os.environ | {"SYMSERVER_LEASE_TIME": "2s"}
         self._start_server()
         token = self._bench.run("token", "create", "soak", "--scope", "upload").stdout.strip()
-        self._env = os.environ | {"SYMSERVER_TOKEN": token}
+        self._env["SYMSERVER_TOKEN"] = token
 
     def work(self):
         lanes = (self._scan, self._upload, self._collect, self._download)
@@ -79,7 +82,8 @@ class _Soak:
         blobs = bench.blobs()
         for path in blobs:
             os.utime(path, (2, 2))
-        bench.sql("REPLACE INTO properties VALUES ('catalog_start', '1')")
+        bench.sql("DELETE FROM properties WHERE name = 'catalog_start'")
+        bench.sql("INSERT INTO properties VALUES ('catalog_start', '1')")
         bench.gc()
         self.figures["blobs left by kills, and swept"] = len(blobs - bench.blobs())
         tables = ("files", "sources", "offered_sources")
@@ -92,7 +96,7 @@ class _Soak:
         self.figures["builds deleted by gc"] = sum(b.id not in held for b in ledger.expired)
 
     def _start(self, *arguments):
-        command = [*COMMAND, *map(str, arguments), "--data", self._bench.data]
+        command = [*COMMAND, *map(str, arguments), *self._bench.flags]
         process = subprocess.Popen(command, stdout=self._log, stderr=self._log, env=self._env)
         self._stack.callback(process.wait)
         self._stack.callback(process.kill)

@@ -64,7 +64,7 @@ def storing(bench, builds, parent):
 
 def collecting(bench, builds, pid):
     """An index into COLLECTING, or None while it is only starting."""
-    if not has_open(pid, f"{bench.data}/catalog.sqlite-shm"):
+    if not has_open(pid, bench.open_with_catalog):
         return None
     rows, blobs = source_counts(bench, builds), _blobs(bench, builds)
     if len(rows) == len(builds):
