@@ -12,6 +12,8 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
+from indexer.store.sharing import make_directory
+
 # The data directory may be one whose `tmp` already holds the user's own work.
 _PREFIX = "symserver-scratch-"
 
@@ -20,7 +22,7 @@ _PREFIX = "symserver-scratch-"
 def scratch_directory(root: Path) -> Iterator[Path]:
     while True:
         path = root / (_PREFIX + secrets.token_hex(8))
-        path.mkdir(parents=True)
+        make_directory(path)
         try:
             lock = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
         except FileNotFoundError:

@@ -18,6 +18,7 @@ from indexer.store.blobs.protocol import (
     MissingBlobError,
     StagedBlob,
 )
+from indexer.store.sharing import explaining_denial, make_directory
 
 _SYNCS_AT_ONCE = 16
 
@@ -34,9 +35,10 @@ class DirectoryBlobs:
         _sync_all(list(moves.values()))
         directories = {target.parent for target in targets}
         for directory in directories:
-            directory.mkdir(parents=True, exist_ok=True)
+            make_directory(directory)
         for target, path in moves.items():
-            path.replace(target)
+            with explaining_denial(target.parent):
+                path.replace(target)
         _sync_all([*directories, self.root] if staged else [])
 
     def open(self, digest: str) -> RangeReader:
@@ -66,7 +68,9 @@ class DirectoryBlobs:
     def remove(self, digests: Iterable[str]) -> None:
         for digest in digests:
             try:
-                Path(self._path(digest)).unlink(missing_ok=True)
+                path = Path(self._path(digest))
+                with explaining_denial(path.parent):
+                    path.unlink(missing_ok=True)
             except OSError as error:
                 cause = os_cause(error)
                 raise StoreError(f"cannot remove stored file {digest}: {cause}") from error

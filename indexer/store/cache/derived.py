@@ -27,6 +27,7 @@ from indexer.store.cache.health import CacheHealth, check_health, lack_of_room, 
 from indexer.store.cache.listing import Worth, is_derived, list_cache, list_files, may_displace
 from indexer.store.cache.locks import claimed, remove
 from indexer.store.cache.space import CacheSpace
+from indexer.store.sharing import make_directory
 
 # Part of every name. Raise it whenever a derived file's layout or any answer in one changes.
 FORMAT_VERSION = 1
@@ -221,7 +222,7 @@ class DerivedCache:
                     if not space.make_room(account, file_size, may_displace(key)):
                         return False
                     if not os.path.isdir(directory := os.path.dirname(path)):
-                        os.makedirs(directory, exist_ok=True)
+                        make_directory(Path(directory))
                     # The file has its full size from the start, so that a listing counts all of it.
                     output = stack.enter_context(claimed(partial := space.new_partial_path()))
                     output.truncate(file_size)

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from indexer.store.cache.listing import BETWEEN_JOBS_SECONDS, CacheEntry, list_files
 from indexer.store.cache.locks import claimed, is_locked, remove_unless_locked
+from indexer.store.sharing import make_directory
 
 _PREFIX = "symserver-section-"
 # The most disk for sections that no worker has open.
@@ -35,7 +36,7 @@ class Overflow:
         """Waits while another worker writes this section, whether to the cache or to here."""
         with contextlib.ExitStack() as stack:
             with contextlib.suppress(OSError):  # without a lock, the work may only be done twice
-                self.directory.mkdir(exist_ok=True)
+                make_directory(self.directory)
                 stack.enter_context(claimed(self.path(f"{name}.lock")))
             yield
 

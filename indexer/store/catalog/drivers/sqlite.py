@@ -13,7 +13,7 @@ import aiosqlite
 from indexer.base.errors import StoreError
 from indexer.store.catalog.change_log import HeardChanges
 from indexer.store.catalog.database import NoRoomError, check_version
-from indexer.store.catalog.drivers.sqlite_files import prepare_files
+from indexer.store.catalog.drivers.sqlite_files import explain, prepare_files
 from indexer.store.catalog.drivers.write_turns import write_turn
 from indexer.store.catalog.locks import Lock
 from indexer.store.catalog.schema import MIGRATIONS, PostgresOnly
@@ -153,7 +153,7 @@ class SqliteDatabase:
     def _store_error(self, error: sqlite3.Error) -> StoreError:
         if getattr(error, "sqlite_errorcode", None) in _NO_ROOM:
             return NoRoomError(f"catalog {self._path}: No space left on device")
-        return StoreError(f"catalog {self._path}: {error}")
+        return StoreError(f"catalog {self._path}: {explain(error, self._path)}")
 
     def _open_connection(self) -> aiosqlite.Connection:
         return aiosqlite.connect(self._path, timeout=_BUSY_SECONDS, isolation_level=None)

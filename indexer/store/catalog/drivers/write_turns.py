@@ -32,7 +32,8 @@ async def write_turn(catalog: Path, patience: float) -> AsyncIterator[None]:
         # would drop SQLite's own locks on that file.
         log = os.open(f"{os.path.realpath(catalog)}-wal", os.O_RDONLY)
     except OSError as error:
-        raise StoreError(f"catalog {catalog}: cannot open its log: {os_cause(error)}") from error
+        cause = f"cannot open its log {error.filename}: {os_cause(error)}"
+        raise StoreError(f"catalog {catalog}: {cause}") from error
     try:
         await _wait_for_lock(log, catalog, patience)
         yield
