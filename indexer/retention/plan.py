@@ -3,12 +3,17 @@
 import heapq
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Collection, Sequence
 
 from indexer.inputs.options import Retention
+from indexer.retention.lookahead import Lookahead
 from indexer.store.catalog import retention as queries
-from indexer.store.catalog.database import Reader
+from indexer.store.catalog.database import Database, LongReader, Reader
 from indexer.store.catalog.retention import RetentionUnit, UnusedOffer
+
+_UNITS_PER_PAGE = 250
+# Finding the least recently used units means reading the whole table, so many are listed at once.
+_UNITS_PER_LISTING = 50_000
 
 
 class Plan:
@@ -18,10 +23,23 @@ class Plan:
         self.steps: list[RetentionUnit | UnusedOffer] = []
         self.freed_size = 0
         self._reader = reader
+        self._lookahead = Lookahead(reader)
         self._gone: set[str] = set()
-        # For each blob and package that the steps touch: how many rows will still refer to it.
+        # For each blob and package that the steps touch: how many rows will still refer to it. A
+        # count is read before any step touches it, so carrying out the steps cannot spoil it.
         self._references: dict[str, int] = {}
         self._links: dict[bytes, int] = {}
+
+    async def look_ahead(self, names: Collection[str]) -> list[RetentionUnit | None]:
+        """Returns those of these units that are not in the plan, with None for each that somebody
+        else has deleted."""
+        names = [name for name in names if name not in self._gone]
+        self._lookahead = Lookahead(self._reader)
+        await self._lookahead.load(names)
+        return [await self.find_unit(name) for name in names]
+
+    async def find_unit(self, name: str) -> RetentionUnit | None:
+        return next(iter(await self._lookahead.units([name])), None)
 
     def may_delete(self, unit: RetentionUnit) -> bool:
         is_free = not unit.is_pinned and unit.needed_by <= self._gone
@@ -36,9 +54,8 @@ class Plan:
         pending = [unit]
         await self._add_files(unit)
         while pending:
-            for name in await queries.names_under(self._reader, pending.pop().needs):
-                companion = await queries.find_unit(self._reader, name)
-                if companion is None or not self.may_delete(companion):
+            for companion in await self._lookahead.companions(pending.pop().needs):
+                if not self.may_delete(companion):
                     continue
                 # Any file can claim to need a program, so a program is not deleted along with it.
                 if companion.has_code:
@@ -55,8 +72,8 @@ class Plan:
     async def _add_files(self, unit: RetentionUnit) -> None:
         self.steps.append(unit)
         self._gone.add(unit.name)
-        sources = await queries.linked_sources(self._reader, unit)
-        links = Counter(package for _, _, package in sources)
+        sources = await self._lookahead.sources(unit)
+        links = Counter(source.package for source in sources)
         unseen = [package for package in links if package not in self._links]
         self._links |= await queries.count_links(self._reader, unseen)
         for package, count in links.items():
@@ -67,44 +84,97 @@ class Plan:
 
     async def _release(self, rows: Sequence[tuple[str, int]]) -> None:
         unseen = {digest for digest, _ in rows if digest not in self._references}
-        self._references.update(await queries.count_references(self._reader, unseen))
+        self._references |= await self._lookahead.references(unseen)
         for digest, size in rows:
             self._references[digest] = self._references.get(digest, 0) - 1
             if self._references[digest] == 0:
                 self.freed_size += size
+                del self._references[digest]
 
 
-async def plan_retention(reader: Reader, retention: Retention, stored_size: int) -> Plan:
-    """Plans to delete what was used longest ago, until the rest is within both limits."""
-    plan = Plan(reader)
-    now = time.time()
+async def plan_retention(
+    database: Database, retention: Retention, stored_size: int
+) -> AsyncIterator[Plan]:
+    """Plans to delete what was used longest ago, until the rest is within both limits.
 
-    def is_due(used_at: int) -> bool:
-        # The catalog's times are rounded down to seconds.
-        is_too_old = 0 < retention.max_age < now - (used_at + 1)
-        return is_too_old or 0 < retention.max_store_size < stored_size - plan.freed_size
-
-    if not is_due(0):
-        return plan
+    Yields the same plan again and again, each time with only its next few steps. The steps are the
+    same whether or not the caller carries them out in between.
+    """
+    reader = LongReader(database)
+    planner = _Planner(reader, retention, stored_size)
+    if not planner.is_due(0):
+        return
     # Packages of unused sources are deleted by age along with the builds. Otherwise they could fill
     # `max_store_size`, and every build would be deleted to make room.
-    offers = await queries.unlinked_offers(reader)
-    offers.sort(key=lambda offer: -offer.added_at)
-    queue = await queries.names_by_use(reader)
-    heapq.heapify(queue)
-    while queue or offers:
-        if offers and (not queue or offers[-1].added_at <= queue[0][0]):
-            if not is_due(offers[-1].added_at):
+    planner.offers = sorted(await queries.unlinked_offers(reader), key=lambda o: -o.added_at)
+    async for page in planner.pages():
+        is_complete = await planner.plan_page(page)
+        if planner.plan.steps:
+            yield planner.plan
+            planner.plan.steps = []
+        if is_complete:
+            return
+
+
+class _Planner:
+    def __init__(self, reader: Reader, retention: Retention, stored_size: int) -> None:
+        self.plan = Plan(reader)
+        self.offers: list[UnusedOffer] = []  # the newest first
+        self._reader = reader
+        self._retention = retention
+        self._stored_size = stored_size
+        self._may_have_shrunk = False
+        self._now = time.time()
+        self._queue: list[tuple[int, str]] = []
+
+    def is_due(self, used_at: int) -> bool:
+        # The catalog's times are rounded down to seconds.
+        is_too_old = 0 < self._retention.max_age < self._now - (used_at + 1)
+        size = self._stored_size - self.plan.freed_size
+        return is_too_old or 0 < self._retention.max_store_size < size
+
+    async def pages(self) -> AsyncIterator[list[tuple[int, str]]]:
+        """All the units in the order of their use. An empty page marks the end."""
+        last = -1, ""
+        while True:
+            listed = await queries.names_by_use(self._reader, last, _UNITS_PER_LISTING)
+            for start in range(0, len(listed), _UNITS_PER_PAGE):
+                yield listed[start : start + _UNITS_PER_PAGE]
+            if len(listed) < _UNITS_PER_LISTING:
                 break
-            await plan.add_offer(offers.pop())
-            continue
-        used_at, name = heapq.heappop(queue)
-        if not is_due(used_at):
-            break
-        unit = await queries.find_unit(reader, name)
-        if unit is None or not plan.may_delete(unit):
-            continue
-        later = [unit] if unit.used_at > used_at else await plan.add_unit(unit)
-        for build in later:
-            heapq.heappush(queue, (build.used_at, build.name))
-    return plan
+            last = listed[-1]
+            self._may_have_shrunk = True  # the next listing will not show what others deleted
+        yield []
+
+    async def plan_page(self, page: Sequence[tuple[int, str]]) -> bool:
+        """Adds the steps up to the page's last unit. Returns True if nothing later is due."""
+        plan, queue, offers = self.plan, self._queue, self.offers
+        units = await plan.look_ahead([name for _, name in page])
+        self._may_have_shrunk |= not all(units)
+        if self._may_have_shrunk and (any(units) or not page):
+            await self._measure_again()
+        for entry in page:
+            heapq.heappush(queue, entry)
+        while (queue and queue[0] <= page[-1]) if page else (queue or offers):
+            if offers and (not queue or offers[-1].added_at <= queue[0][0]):
+                if not self.is_due(offers[-1].added_at):
+                    return True
+                await plan.add_offer(offers.pop())
+                continue
+            used_at, name = heapq.heappop(queue)
+            if not self.is_due(used_at):
+                return True
+            unit = await plan.find_unit(name)
+            if unit is None or not plan.may_delete(unit):
+                continue
+            later = [unit] if unit.used_at > used_at else await plan.add_unit(unit)
+            for build in later:
+                heapq.heappush(queue, (build.used_at, build.name))
+        return False
+
+    async def _measure_again(self) -> None:
+        """Counts what another `gc` has freed meanwhile, or both would free the whole excess."""
+        self._may_have_shrunk = False
+        if self._retention.max_store_size:
+            size = await queries.stored_size(self._reader)
+            self._stored_size = min(self._stored_size, size + self.plan.freed_size)

@@ -88,7 +88,8 @@ async def _collect_when_due(service: Service) -> None:
     retention, database = service.options.retention, service.store.catalog.database
 
     async def collect_and_log(_: object) -> None:
-        report = await collect(service.store, retention)
+        progress = LoggedProgress(partial(log.info, "gc: %s"))
+        report = await collect(service.store, retention, progress=progress)
         for build in report.deleted:
             log.info("gc: deleted build %s", build.build_id)
         if report.freed_size:

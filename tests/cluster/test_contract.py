@@ -164,6 +164,18 @@ def test_the_life_of_builds(place, sample, tree):
     assert left == [hashlib.sha256(odd).hexdigest()]
 
 
+def test_a_large_package_is_stored_replaced_and_collected_in_pieces(place, sample, tree):
+    build_id, content = sample.variant(1)
+    for first in (0, 5):
+        sources = {f"src/{n}.c": b"int a;" for n in range(first, first + 501)}
+        archives.make_tar(tree / "a.tar", {"program": content, **sources})
+        assert place.json("index", tree)["elf_files"] == 1
+    offers = place.ask(lambda store: store.sources.offered_by(str(tree / "a.tar")))
+    assert {offer.source.name for offer in offers} == {f"/{name}" for name in sources}
+    report = place.ask(lambda store: collect(store, Retention(max_age=86400, max_store_size=1)))
+    assert ([build.build_id for build in report.deleted], report.stored_size) == ([build_id], 0)
+
+
 def test_damage_is_refused_named_and_healed(place, sample, tree):
     builds = dict(sample.variant(number, padding=600_000) for number in range(2))
     place.run("index", tools.write_files(tree, builds), "--source-root", sample.full.parent)

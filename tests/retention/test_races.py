@@ -71,7 +71,7 @@ def test_a_row_returns_before_its_blob_is_removed(bench, programs, expired, monk
 )
 def test_a_change_after_the_plan_saves_the_build(bench, programs, expired, change):
     async def work(store):
-        plan = await plan_retention(store.catalog.database, MONTH, 0)
+        plan = await anext(plan_retention(store.catalog.database, MONTH, 0))
         assert [step.name for step in plan.steps] == [expired.id]
         bench.sql(change, expired.id)
         return await deletion.carry_out(store, plan)

@@ -1,9 +1,10 @@
 """The catalog's queries about what may be deleted. Each runs in or outside a transaction."""
 
 import time
-from collections import Counter
-from collections.abc import Collection
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 from indexer.store.catalog.database import (
     Database,
@@ -18,6 +19,8 @@ from indexer.store.catalog.uploads import stop_wanting
 
 _BLOB_TABLES = ("files", "sources", "offered_sources")
 _NAME = "coalesce(f.build_id, f.digest)"
+_FILES_WITH_USES = "files f LEFT JOIN uses u ON u.build_id = f.build_id"
+_USED_AT = "CASE WHEN u.used_at > f.added_at THEN u.used_at ELSE f.added_at END"
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,7 @@ class RetentionUnit:
     used_at: int
     is_pinned: bool
     has_code: bool  # a build with code or symbols, as opposed to a dwz or DWO file
+    source_count: int  # of the sources that are linked to its files
 
     @property
     def build_id(self) -> str | None:
@@ -44,67 +48,107 @@ class UnusedOffer:
 
     path: bytes
     added_at: int
+    source_count: int
 
 
-async def names_by_use(reader: Reader) -> list[tuple[int, str]]:
-    """The name of every unit, with a lower bound on the time of its last use."""
-    rows = await reader.fetch(
-        f"SELECT max(f.added_at), coalesce(max(u.used_at), 0), {_NAME} FROM files f"
-        f" LEFT JOIN uses u ON u.build_id = f.build_id GROUP BY {_NAME}"
+class LinkedSource(NamedTuple):
+    digest: str
+    stored_size: int
+    package: bytes
+
+
+async def names_by_use(reader: Reader, after: tuple[int, str], count: int) -> list[tuple[int, str]]:
+    """The next units in order, each as a lower bound on the time of its last use, and its name."""
+    return await reader.fetch(
+        f"SELECT used_at, name FROM (SELECT max({_USED_AT}) AS used_at, {_NAME} AS name"
+        f" FROM {_FILES_WITH_USES} GROUP BY {_NAME}) units"
+        " WHERE (used_at, name) > (?, ?) ORDER BY used_at, name LIMIT ?",
+        *(*after, count),
     )
-    return [(max(added_at, used_at), name) for added_at, used_at, name in rows]
 
 
-async def names_under(reader: Reader, keys: Collection[str]) -> list[str]:
-    """The names of the units that these build-ids or aliases lead to."""
-    rows = await fetch_in(reader, "SELECT build_id FROM files WHERE build_id IN ({})", keys)
+async def size_unused_since(reader: Reader, when: int) -> int:
+    """The stored size of the files that have been neither added nor used since then."""
+    query = f"SELECT coalesce(sum(f.stored_size), 0) FROM {_FILES_WITH_USES} WHERE {_USED_AT} < ?"
+    [(size,)] = await reader.fetch(query, when)
+    return int(size)
+
+
+async def names_under(reader: Reader, keys: Collection[str]) -> dict[str, list[str]]:
+    """For each of these build-ids or aliases, the names of the units that it leads to."""
+    query = "SELECT build_id, build_id FROM files WHERE build_id IN ({})"
+    rows = await fetch_in(reader, query, keys)
     rows += await fetch_in(
         reader,
-        f"SELECT {_NAME} FROM aliases a JOIN files f ON f.id = a.file WHERE a.alias IN ({{}})",
+        f"SELECT a.alias, {_NAME} FROM aliases a JOIN files f ON f.id = a.file"
+        " WHERE a.alias IN ({}) ORDER BY f.id",
         keys,
     )
-    return list(dict.fromkeys(name for (name,) in rows))
+    names = _grouped(dict.fromkeys(rows))
+    return {key: [name for (name,) in names[key]] for key in keys}
 
 
-async def find_unit(reader: Reader, name: str) -> RetentionUnit | None:
-    rows = await reader.fetch(
-        "SELECT digest, stored_size, added_at, facts FROM files WHERE build_id = ? UNION ALL"
-        # `IS NULL` would have SQLite walk all the files that have no build-id.
-        " SELECT digest, stored_size, added_at, facts FROM files"
-        " WHERE digest = ? AND coalesce(build_id, '') = ''",
-        *(name, name),
+async def find_units(reader: Reader, names: Collection[str]) -> dict[str, RetentionUnit]:
+    """Those that exist, by name."""
+    select = (
+        f"SELECT {_NAME}, digest, stored_size, added_at, facts,"
+        " (SELECT count(*) FROM sources s WHERE s.file = f.id) FROM files f WHERE "
     )
-    if not rows:
-        return None
-    facts = [decode_facts(digest, text) for digest, _, _, text in rows]
-    keys = frozenset(key for file in facts for key in (file.build_id, *file.aliases) if key)
-    uses = await fetch_in(reader, "SELECT used_at FROM uses WHERE build_id IN ({})", keys)
-    pins = await fetch_in(reader, "SELECT 1 FROM pins WHERE build_id IN ({})", keys)
-    needers = await fetch_in(
+    files = _grouped(await fetch_in(reader, select + "build_id IN ({})", names))
+    # `IS NULL` would have SQLite walk all the files that have no build-id.
+    query = select + "digest IN ({}) AND coalesce(build_id, '') = ''"
+    files |= _grouped(await fetch_in(reader, query, set(names) - files.keys()))
+    facts = {name: [decode_facts(row[0], row[3]) for row in rows] for name, rows in files.items()}
+    keys = {
+        name: frozenset(key for file in of_unit for key in (file.build_id, *file.aliases) if key)
+        for name, of_unit in facts.items()
+    }
+    all_keys = set().union(*keys.values())
+    query = "SELECT build_id, used_at FROM uses WHERE build_id IN ({})"
+    uses = dict(await fetch_in(reader, query, all_keys))
+    query = "SELECT build_id FROM pins WHERE build_id IN ({})"
+    pinned = {key for (key,) in await fetch_in(reader, query, all_keys)}
+    query = (
+        f"SELECT n.companion, {_NAME} FROM needs n JOIN files f ON f.id = n.file"
+        " WHERE n.companion IN ({})"
+    )
+    needers = _grouped(await fetch_in(reader, query, all_keys))
+    return {
+        name: RetentionUnit(
+            name=name,
+            files={digest: stored_size for digest, stored_size, *_ in rows},
+            keys=keys[name],
+            needs=frozenset(key for file in facts[name] for key in file.needs),
+            needed_by=frozenset(other for key in keys[name] for (other,) in needers[key]) - {name},
+            used_at=max([row[2] for row in rows] + [uses.get(key, 0) for key in keys[name]]),
+            is_pinned=not pinned.isdisjoint(keys[name]),
+            has_code=any(f.build_id and (f.is_executable or f.symbol_count) for f in facts[name]),
+            source_count=sum(row[4] for row in rows),
+        )
+        for name, rows in files.items()
+    }
+
+
+async def linked_sources(
+    reader: Reader, units: Collection[RetentionUnit]
+) -> dict[str, list[LinkedSource]]:
+    """By each unit's name, the sources that are linked to its files."""
+    rows = await fetch_in(
         reader,
-        f"SELECT {_NAME} FROM needs n JOIN files f ON f.id = n.file WHERE n.companion IN ({{}})",
-        keys,
+        f"SELECT {_NAME}, s.digest, s.stored_size, s.path FROM sources s"
+        " JOIN files f ON f.id = s.file WHERE f.digest IN ({})",
+        {digest for unit in units if unit.source_count for digest in unit.files},
     )
-    return RetentionUnit(
-        name=name,
-        files={digest: stored_size for digest, stored_size, *_ in rows},
-        keys=keys,
-        needs=frozenset(key for file in facts for key in file.needs),
-        needed_by=frozenset(needer for (needer,) in needers) - {name},
-        used_at=max([row[2] for row in rows] + [used_at for (used_at,) in uses]),
-        is_pinned=bool(pins),
-        has_code=any(file.build_id and (file.is_executable or file.symbol_count) for file in facts),
-    )
+    sources = _grouped(rows)
+    return {unit.name: [LinkedSource(*row) for row in sources[unit.name]] for unit in units}
 
 
-async def linked_sources(reader: Reader, unit: RetentionUnit) -> list[tuple[str, int, bytes]]:
-    """The digest, stored size and package of each source that is linked to the unit's files."""
-    return await fetch_in(
-        reader,
-        "SELECT s.digest, s.stored_size, s.path FROM sources s JOIN files f ON f.id = s.file"
-        " WHERE f.digest IN ({})",
-        unit.files,
-    )
+def _grouped(rows: Iterable[Any]) -> defaultdict[str, list[Any]]:
+    """The rest of each row, by its first column."""
+    groups = defaultdict(list)
+    for row in rows:
+        groups[row[0]].append(row[1:])
+    return groups
 
 
 async def count_links(reader: Reader, packages: Collection[bytes]) -> dict[bytes, int]:
@@ -121,7 +165,7 @@ async def offered_sources(reader: Reader, packages: Collection[bytes]) -> list[t
 async def unlinked_offers(reader: Reader, path: bytes | None = None) -> list[UnusedOffer]:
     only, parameters = ("", ()) if path is None else ("WHERE path = ?", (path,))
     rows = await reader.fetch(
-        f"SELECT path, max(added_at) FROM offered_sources o {only} GROUP BY path"
+        f"SELECT path, max(added_at), count(*) FROM offered_sources o {only} GROUP BY path"
         " HAVING NOT EXISTS (SELECT 1 FROM sources s WHERE s.path = o.path)",
         *parameters,
     )
@@ -154,16 +198,20 @@ def locks_to_delete(step: RetentionUnit | UnusedOffer) -> set[Lock]:
     return exclusive(Subject.FILE, [*step.keys, *step.files])
 
 
-async def delete_unit(transaction: Transaction, unit: RetentionUnit) -> dict[str, int]:
+async def delete_units(
+    transaction: Transaction, units: Collection[RetentionUnit]
+) -> dict[str, int]:
     """Deletes rows only. Returns the stored size of each blob that they named."""
-    sources = await linked_sources(transaction, unit)
-    await fetch_in(transaction, "DELETE FROM files WHERE digest IN ({})", unit.files)
-    await stop_wanting(transaction, unit.files)
-    await transaction.fetch("DELETE FROM uses WHERE build_id = ?", unit.name)
-    packages = {package for _, _, package in sources}
+    files = {digest: size for unit in units for digest, size in unit.files.items()}
+    linked = await linked_sources(transaction, units)
+    sources = [source for of_unit in linked.values() for source in of_unit]
+    await fetch_in(transaction, "DELETE FROM files WHERE digest IN ({})", files)
+    await stop_wanting(transaction, files)
+    await fetch_in(transaction, "DELETE FROM uses WHERE build_id IN ({})", [u.name for u in units])
+    packages = {source.package for source in sources}
     packages -= (await count_links(transaction, packages)).keys()
     offered = await delete_offers(transaction, packages)
-    return unit.files | {digest: size for digest, size, _ in sources} | offered
+    return files | {digest: size for digest, size, _ in sources} | offered
 
 
 async def delete_offers(transaction: Transaction, packages: Collection[bytes]) -> dict[str, int]:

@@ -4,9 +4,11 @@ neither limit it deletes only the files that crashes left behind. It may run bes
 import argparse
 import asyncio
 
+from indexer.base.progress import LoggedProgress, Progress
 from indexer.retention.deletion import CollectionReport, collect
 from symserver.cli.config import add_setting_flags
 from symserver.cli.console import format_time, say, say_json, warn
+from symserver.cli.progress import show_progress
 from symserver.settings import Settings
 from symserver.stores import store_of
 from symserver.summaries import collection_warnings, describe_collection
@@ -19,7 +21,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace, settings: Settings) -> int:
-    report = asyncio.run(_collect(settings, arguments.dry_run))
+    with show_progress(otherwise=LoggedProgress(warn)) as progress:
+        report = asyncio.run(_collect(settings, arguments.dry_run, progress))
     if arguments.json:
         say_json(report)
     else:
@@ -35,6 +38,6 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
     return 0
 
 
-async def _collect(settings: Settings, dry_run: bool) -> CollectionReport:
+async def _collect(settings: Settings, dry_run: bool, progress: Progress) -> CollectionReport:
     async with store_of(settings) as store:
-        return await collect(store, settings.retention, dry_run=dry_run)
+        return await collect(store, settings.retention, dry_run=dry_run, progress=progress)
