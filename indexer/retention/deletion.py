@@ -109,7 +109,7 @@ async def delete_build(store: Store, key: str) -> bool:
     """Deletes the build, however recently it was used. Returns False if there is no such build."""
     database = store.catalog.database
     while True:
-        names = (await queries.names_under(database, [key]))[key]
+        names = (await queries.names_under(database, [key])).get(key)
         plan = Plan(LongReader(database))
         unit = await plan.find_unit(names[0]) if names else None
         if unit is None:

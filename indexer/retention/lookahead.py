@@ -40,7 +40,8 @@ class Lookahead:
 
     async def companions(self, keys: Collection[str]) -> list[RetentionUnit]:
         if unread := [key for key in keys if key not in self._names]:
-            self._names |= await queries.names_under(self._reader, unread)
+            found = await queries.names_under(self._reader, unread)
+            self._names |= {key: found.get(key, []) for key in unread}
         return await self.units(dict.fromkeys(n for key in sorted(keys) for n in self._names[key]))
 
     async def sources(self, unit: RetentionUnit) -> Sequence[LinkedSource]:

@@ -75,7 +75,7 @@ async def size_unused_since(reader: Reader, when: int) -> int:
 
 
 async def names_under(reader: Reader, keys: Collection[str]) -> dict[str, list[str]]:
-    """For each of these build-ids or aliases, the names of the units that it leads to."""
+    """For each of these build-ids or aliases that is known, the names of its units."""
     query = "SELECT build_id, build_id FROM files WHERE build_id IN ({})"
     rows = await fetch_in(reader, query, keys)
     rows += await fetch_in(
@@ -85,7 +85,7 @@ async def names_under(reader: Reader, keys: Collection[str]) -> dict[str, list[s
         keys,
     )
     names = _grouped(dict.fromkeys(rows))
-    return {key: [name for (name,) in names[key]] for key in keys}
+    return {key: [name for (name,) in of_key] for key, of_key in names.items()}
 
 
 async def find_units(reader: Reader, names: Collection[str]) -> dict[str, RetentionUnit]:
