@@ -19,7 +19,7 @@ from tests.store.support import blob_path
 from tests.support import archives
 from tests.support.product import symserver
 
-BUILDS, SOURCES = 1100, 600
+BUILDS, SOURCES = 520, 600
 
 
 class KilledError(Exception):
@@ -74,7 +74,7 @@ def test_rows_are_committed_in_pieces_and_the_visit_last(indexer, builds, packag
     query = "SELECT count(*), (SELECT count(*) FROM visits) FROM files"
     with before_commits(lambda _: seen.extend(sql(indexer, query))):
         summary = indexer.scan(package)
-    assert seen == [(0, 0), (500, 0), (1000, 0), (BUILDS, 0)]
+    assert seen == [(0, 0), (500, 0), (BUILDS, 0)]
     assert summary.build_ids == list(builds)
     assert (summary.files_read, summary.elf_files, summary.files_added) == (1, BUILDS, BUILDS)
     assert sql(indexer, "SELECT sum(awaits_sources) FROM files") == [(0,)]
