@@ -34,7 +34,21 @@ class Release(msgspec.Struct, frozen=True):
             return False
         if self.source_name and other.source_name:
             return self._source() == other._source()
-        return not self._plain_versions().isdisjoint(other._plain_versions())
+        return self.has_version_of(other)
+
+    def has_version_of(self, other: "Release") -> bool:
+        return not self.plain_versions().isdisjoint(other.plain_versions())
+
+    def may_be_another_version_of(self, other: "Release") -> bool:
+        """Whether the versions differ, and the source packages are not known to."""
+        if self.source_name and other.source_name:
+            (name, version), (other_name, other_version) = self._source(), other._source()
+            return name == other_name and version != other_version
+        return not self.has_version_of(other)
+
+    def plain_versions(self) -> set[str]:
+        """The package's version and its source's, without an epoch or a rebuild's suffix."""
+        return {_plain(self.version), _plain(self.source_version or self.version)}
 
     def version_keys(self) -> list[bytes]:
         """The keys under which the catalog may list packages that share this one's sources.
@@ -55,9 +69,6 @@ class Release(msgspec.Struct, frozen=True):
         # A hand-made package often names no source package, and so counts as its own. Without
         # their suffixes, shop-dbg and shop-src still belong together.
         return _ROLE_SUFFIX.sub("", self.source_name), _plain(self.source_version)
-
-    def _plain_versions(self) -> set[str]:
-        return {_plain(self.version), _plain(self.source_version or self.version)}
 
 
 _EPOCH = re.compile(r"^\d+:")

@@ -17,7 +17,7 @@ from indexer.base.errors import MalformedError, store_write_error
 from indexer.base.pool import WorkerPool
 from indexer.base.release import Release
 from indexer.inputs.options import ScanOptions
-from indexer.sources.offers import choose_offer
+from indexer.sources.choice import Rivals, SourceChooser
 from indexer.sources.tree import SourceFile, SourceTree, mapped_paths
 from indexer.store.blobs.protocol import StagedBlob, stage
 from indexer.store.catalog.origins import FileOrigin, OriginKind, Trust
@@ -107,9 +107,9 @@ async def match_offers(
 ) -> list[StoredSource]:
     """Chooses an offered source for each name in the build's DWARF, or only for the `wanted` keys.
 
-    `own` are the offers that came in the same archive as the build.
+    `own` are the offers that came in the same archive as the build. An earlier choice that is
+    beaten, or that should never have been made, is unlinked. The caller links the new ones.
     """
-    storage = store.storage
     names = await JobRunner(pool, store).run(load_names, build.manifest, wanted)
     places = {
         name: [source_key(path) for path in (*mapped_paths(name, options.source_maps), name)]
@@ -119,21 +119,53 @@ async def match_offers(
     for offer in await store.sources.offered({key for group in places.values() for key in group}):
         offered[offer.source.name].append(offer)
     # The build's own archive displaces all others. It may hold packages of several versions.
-    own_by_name: dict[str, dict[Release | None, Offer]] = defaultdict(dict)
+    own_by_name: dict[str, dict[Release | None, StoredSource]] = defaultdict(dict)
     for source in (offer.source for offer in own):
-        own_by_name[source.name][source.origin.release] = Offer(source, is_private=False)
-    offered |= {name: list(by_release.values()) for name, by_release in own_by_name.items()}
-    origin = (build.debuginfo or build.files[0]).origin
+        own_by_name[source.name][source.origin.release] = source
+    digests = [file.digest for file in build.fitting]
+    linked = defaultdict(list)
+    for source in await store.sources.linked_from_packages(digests):
+        linked[source.name].append(source)
 
-    def choose() -> list[StoredSource]:
-        sources = []
+    def rivals_for(name: bytes) -> Rivals:
+        key, offers, its_own = source_key(name), [], []
+        for place in places[name]:
+            if place in own_by_name:
+                its_own += [replace(source, name=key) for source in own_by_name[place].values()]
+            else:
+                offers += [replace(o, source=replace(o.source, name=key)) for o in offered[place]]
+        return Rivals(offers, [*linked[key], *its_own])
+
+    rivals = {name: rivals_for(name) for name in names}
+    chooser = await SourceChooser.of(store, build, rivals.values())
+
+    def choose() -> tuple[list[StoredSource], list[StoredSource]]:
+        chosen, losers = [], []
         for name, md5 in names.items():
-            offers = [offer for key in places[name] for offer in offered.get(key, ())]
-            if source := choose_offer(offers, md5, origin, storage.blobs):
-                sources.append(replace(source, name=source_key(name)))
-        return sources
+            links = linked[source_key(name)]
+            if source := chooser.choose(rivals[name], md5):
+                chosen.append(source)
+                losers += [link for link in links if link.digest != source.digest]
+            else:  # a link that is merely tied stays, or its rival would win the next time
+                losers += [link for link in links if md5 or not chooser.may_serve(link)]
+        kept = {(source.name, source.digest) for source in chosen}  # two names can share a key
+        return chosen, [link for link in losers if (link.name, link.digest) not in kept]
 
-    return await asyncio.to_thread(choose)
+    chosen, losers = await asyncio.to_thread(choose)
+    await store.sources.unlink(digests, losers)
+    return chosen
+
+
+async def still_holds(store: Store, build: Build, link: StoredSource) -> bool:
+    """Whether a linked source would be chosen again. This does not read the DWARF, so a source
+    that only its MD5 speaks for gives False, and is left to `match_offers`."""
+    if not link.origin.members:  # it is from the disk or an upstream, and was never a choice
+        return True
+    places = {link.name, source_key(os.fsencode(link.origin.innermost_path))}
+    offers = await store.sources.offered(places)
+    rivals = Rivals([replace(o, source=replace(o.source, name=link.name)) for o in offers], [link])
+    chosen = (await SourceChooser.of(store, build, [rivals])).choose(rivals, b"")
+    return chosen is not None and chosen.digest == link.digest
 
 
 async def link_received(
@@ -148,7 +180,7 @@ async def link_received(
     Only packages are looked at: nothing that came over the network may lead to a local file.
     """
     own = {f.origin: f.facts.build_id for f in files if f.facts.has_dwarf and f.facts.build_id}
-    own_ids = set(own.values())
+    own_ids, received = set(own.values()), {file.digest for file in files if file.facts.has_dwarf}
     if offers:
         build_ids = own_ids | await store.sources.related_builds([o.source.origin for o in offers])
     else:
@@ -157,7 +189,8 @@ async def link_received(
         build = await find_build(store.catalog, build_id)
         if build is not None and build.manifest.dwarf:
             with contextlib.suppress(MalformedError):  # a lookup will name the damage
-                its_own = offers if build_id in own_ids else ()
+                # An upload of other code under a copied id has that other build's sources.
+                its_own = offers if any(file.digest in received for file in build.fitting) else ()
                 sources = await match_offers(store, pool, build, options, its_own)
                 await store.sources.link(build.manifest.dwarf, sources)
 

@@ -71,8 +71,15 @@ class SourcePass:
                 timeout=store.storage.limits.index_timeout,
                 setting="index_timeout",
             )
-            for (manifest, _), sources in zip(on_disk, copies, strict=True):
+            from_packages = await store.sources.linked_from_packages(
+                [m.primary for m, _ in on_disk]
+            )
+            for (manifest, disk), sources in zip(on_disk, copies, strict=True):
                 found[manifest.primary] += sources
+                if disk.directories:  # the tree that it was built in knows better than any package
+                    names = {source.name for source in sources}
+                    beaten = [link for link in from_packages if link.name in names]
+                    await store.sources.unlink([manifest.primary], beaten)
         await store.sources.link_all(found)
         await store.sources.stop_waiting([file.digest for file in files])
         return sum(len({source.name for source in sources}) for sources in found.values())

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from indexer.base.pool import WorkerPool
 from indexer.inputs.options import ScanOptions
-from indexer.sources.linking import match_offers
+from indexer.sources.linking import match_offers, still_holds
 from indexer.sources.offers import read_source
 from indexer.store.catalog.records import StoredSource
 from indexer.store.catalog.removal import SweptError
@@ -36,12 +36,20 @@ class Sources:
         if build is None or (dwarf := build.manifest.dwarf) is None:
             return None
         catalog = self._store.sources
-        sources = await catalog.linked([file.digest for file in build.files], keys)
-        if not sources and (self._options.source_maps or await catalog.offered(keys)):
-            sources = await match_offers(self._store, self._pool, build, self._options, wanted=keys)
+        digests = [file.digest for file in build.fitting]
+        linked = await catalog.linked(digests, keys)
+        sources = [link for link in linked if await still_holds(self._store, build, link)]
+        if linked:
+            must_choose = len(sources) < len(linked)
+        else:
+            must_choose = bool(self._options.source_maps or await catalog.offered(keys))
+        if must_choose:
+            chosen = await match_offers(self._store, self._pool, build, self._options, wanted=keys)
             with contextlib.suppress(SweptError):
-                if sources:
-                    await catalog.link(dwarf, sources)
+                await catalog.link(dwarf, [source for source in chosen if source not in linked])
+            sources = [*(link for link in linked if not link.origin.members), *chosen]
+            if not sources and await catalog.linked(digests, keys):
+                return None  # different texts are tied, and the upstreams would return the link
         if sources:
             return min(sources, key=lambda source: (keys.index(source.name), -source.trust))
         return await self._upstreams.fetch_source(build_id, dwarf, keys[0])

@@ -48,6 +48,36 @@ class SourceCatalog:
         )
         return list(map(_source, rows))
 
+    async def linked_from_packages(self, digests: Collection[str]) -> list[StoredSource]:
+        rows = await fetch_in(
+            self._database,
+            f"SELECT {SOURCE_COLUMNS} FROM sources WHERE length(member) > 0"
+            " AND file IN (SELECT id FROM files WHERE digest IN ({}))",
+            digests,
+        )
+        return list(map(_source, rows))
+
+    @retry_on_deadlock
+    async def unlink(self, digests: Collection[str], sources: Collection[StoredSource]) -> None:
+        """Takes these sources from the DWARF files with these digests."""
+        if sources:
+            async with self._database.transaction(keeping(digests)) as transaction:
+                await transaction.execute_many(
+                    "DELETE FROM sources WHERE name = ? AND digest = ? AND length(member) > 0"
+                    " AND file = (SELECT id FROM files WHERE digest = ?)",
+                    [(s.name, s.digest, digest) for s in sources for digest in digests],
+                )
+
+    async def archives_with_builds(self, paths: Collection[str]) -> set[str]:
+        """Those of the archives in which a file with DWARF was found."""
+        rows = await fetch_in(
+            self._database,
+            "SELECT DISTINCT o.path FROM origins o JOIN files f ON f.id = o.file"
+            " WHERE o.path IN ({}) AND f.has_dwarf = 1",
+            [os.fsencode(path) for path in paths],
+        )
+        return {os.fsdecode(path) for (path,) in rows}
+
     async def count_linked(self, build_id: str) -> int:
         [(count,)] = await self._database.fetch(
             "SELECT count(DISTINCT s.name) FROM files f JOIN sources s ON s.file = f.id"
