@@ -45,7 +45,7 @@ def read_slice(url: str, headers: HTTPMessage, data: bytes) -> Slice:
         raise ServerError(f"{url} did not answer with a slice: is it a symserver?")
     return Slice(
         data,
-        revision=headers.get("ETag", "").removeprefix("W/").strip('"'),
+        revision=headers.get("ETag", "").removeprefix("W/").strip('"').partition("-")[0],
         reasons=tuple(headers.get(REASONS_HEADER, "").replace(",", " ").split()),
         hint=unquote(headers.get(HINT_HEADER, "")) or None,
     )

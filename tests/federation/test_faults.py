@@ -63,6 +63,8 @@ def test_a_stalled_upstream_is_waited_for_once(original, tmp_path):
                 assert "upstream_timeout" in module["hint"]
                 assert chain(module) == [("leaf", None)]
             assert "upstream_failed" in str(server.get(held.path("gsym")).headers)
+            for route in ("gsym", f"symbolize?address={other.leaf:#x}"):
+                assert server.get(other.path(route)).headers["ETag"] != f'"{module["revision"]}"'
             assert chain(server.symbolize(remote.id, [remote.leaf])) == LEAF_CHAIN
             assert stalled.asked(remote) == []
             assert len(stalled.seen) <= 2  # on a slow machine a retry may have come due

@@ -165,3 +165,11 @@ def test_a_section_that_inflates_past_max_file_size_is_refused(tmp_path):
     assert module["status"] == "too_large"
     assert ".debug_str" in module["hint"]
     assert "max_file_size" in module["hint"]
+
+
+@pytest.mark.parametrize("route", ["symbolize?address={:#x}", "gsym"])
+def test_an_answer_that_a_limit_cut_short_is_not_kept_once_it_is_raised(deep, server, route):
+    path = f"/buildid/{deep.id}/{route.format(deep.address('calls_past'))}"
+    held = {"If-None-Match": server.get(path).headers["ETag"]}
+    with serving(deep.data, env=CAPS | RAISED) as raised:
+        assert raised.get(path, held).status == 200

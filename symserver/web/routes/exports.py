@@ -103,6 +103,9 @@ async def _send(
         data, details = await make()
     headers["Content-Type"] = "application/octet-stream"
     reasons, hint = explain(details, found.fetch_failure)
+    if found.fetch_failure or "too_large" in reasons:
+        # The next answer may be fuller without a new revision, so no request ever matches this tag.
+        headers["ETag"] = f'W/"{manifest.revision}-partial"'
     if hint:
         headers[REASONS_HEADER] = ", ".join(reasons)
         headers[HINT_HEADER] = quote(hint[:_LONGEST_HINT], safe=" ,:()/'")

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import hashlib
 import logging
 from collections.abc import Sequence
 
@@ -20,7 +21,7 @@ from symserver.web.http.request_size import check_decoded, check_undecoded
 from symserver.wire.decoding import decode_body, decode_options
 from symserver.wire.errors import RequestError
 from symserver.wire.request import Module, Request
-from symserver.wire.response import DETAILED_COMPACT
+from symserver.wire.response import DETAILED_COMPACT, ModuleHeader
 
 routes = web.RouteTableDef()
 
@@ -61,11 +62,26 @@ async def symbolize_one(request: web.Request) -> web.StreamResponse:
             await lookup.run()
         headers = dict(_JSON)
         header = lookup.header()
+        chunks = []
+        for chunk in encode_module(lookup, asked):
+            chunks.append(chunk)
+            await asyncio.sleep(0)
         if header.status == "found":
-            headers |= {"ETag": f'"{header.revision}"', "Cache-Control": "no-cache"}
+            headers |= {"ETag": _entity_tag(header, asked, chunks), "Cache-Control": "no-cache"}
             if status := precondition_status(request.headers, headers["ETag"], None):
                 return web.Response(status=status, headers=headers)
-        return await send_chunks(request, encode_module(lookup, asked), headers)
+        return await send_chunks(request, iter(chunks), headers)
+
+
+def _entity_tag(header: ModuleHeader, asked: Request, chunks: Sequence[bytes]) -> str:
+    """The revision, if the build's files alone decide the answer. Sources can arrive later, and
+    a failure or a limit can pass, so the tag of such an answer also has a hash of its content."""
+    # The first chunk is the header, whose `stats` differ with every request.
+    results = b"".join(chunks[1:])
+    if not (asked.source_lines or asked.variables or header.hint or b'"too_large"' in results):
+        return f'"{header.revision}"'
+    content = hashlib.sha256(msgspec.json.encode(header.hint) + results)
+    return f'"{header.revision}-{content.hexdigest()[:16]}"'
 
 
 def request_from_query(request: web.Request) -> Request:
