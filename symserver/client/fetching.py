@@ -6,13 +6,12 @@ It loads the whole engine, which is slow, so it is imported only when it is need
 import logging
 import os
 import time
-from pathlib import Path
 
 from indexer.base.errors import StoreError, os_cause
 from indexer.base.limits import Limits
 from indexer.inputs.options import Retention
 from indexer.retention.deletion import collect
-from symserver.client.cache import cache_directory, marker_of
+from symserver.client.cache import cache_directory
 from symserver.settings import Federation, Settings
 from symserver.symbolize.local import LocalSymbolizer
 from symserver.wire.request import Request
@@ -31,12 +30,9 @@ class FetchingSymbolizer(LocalSymbolizer):
         self._trim_at: float | None = None  # None while there is no store to trim
         self._retention = Retention(max_store_size=store_size or _DEFAULT_SIZE)
         directory = cache_directory()
-        marker = Path(marker_of(federation.upstreams[0].url))
         try:
             # Only the user may read the files, since the server may have wanted a token for them.
             os.makedirs(directory, 0o700, exist_ok=True)
-            marker.parent.mkdir(exist_ok=True)
-            marker.touch()
         except OSError as error:
             raise StoreError(f"cannot keep files in {directory}: {os_cause(error)}") from None
         options = Settings(os.path.join(directory, "store"), federation=federation, limits=limits)

@@ -65,6 +65,10 @@ class Server:
 
     @functools.cached_property
     def is_plain_debuginfod(self) -> bool:
+        """A proxy can turn down one request for a symserver too, so it takes two."""
+        return self.lacks_lookups() and self.lacks_lookups()
+
+    def lacks_lookups(self) -> bool:
         """This sends a POST with no body, since elfutils may hang up on one that has a body."""
         try:
             with contextlib.suppress(RequestError):  # a symserver's answer to the empty body

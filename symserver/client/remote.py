@@ -2,8 +2,8 @@
 
 import contextlib
 import dataclasses
-import os
 import threading
+import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import quote
@@ -13,7 +13,7 @@ import msgspec
 from indexer.base.errors import Error, MalformedError, UpstreamError
 from indexer.base.limits import Limits
 from symserver.client.answers import read_modules, read_slice
-from symserver.client.cache import marker_of
+from symserver.client.cache import PlainMarker
 from symserver.client.http import NoAnswerError, NotSymserverError, Server
 from symserver.settings import Federation, Upstream
 from symserver.wire.build_id import parse_build_id
@@ -32,6 +32,8 @@ Answer = TypeVar("Answer")
 
 # The form is chosen by a header because an older server ignores that, but refuses an unknown field.
 _ACCEPT = {"Accept": f"{DETAILED_COMPACT}, application/json"}
+# A server that has just given a file is taken for a plain debuginfod for this long.
+_SECONDS_BETWEEN_CHECKS = 30
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,84 +59,120 @@ class RemoteSymbolizer(SymbolProvider):
         self._fetching = fetching or FetchOptions(Federation(upstream_timeout=timeout))
         self._local: FetchingSymbolizer | None = None
         self._opening = threading.Lock()
-        self._is_known = False
+        self._marker = PlainMarker(self._server.url)
+        self._is_symserver = False
+        self._plain_until = 0.0
 
     def slice(self, module: Module) -> Slice:
-        if (local := self._local) is None:
-            try:
-                path = f"/buildid/{_escape(parse_build_id(module.build_id, 'build_id'))}/units"
-                asked, accept = msgspec.json.encode(module), {"Accept-Encoding": "zstd"}
-                return read_slice(
-                    self._server.url, *self._server.exchange("POST", path, asked, accept)
-                )
-            except ServerError as error:
-                local = self._fall_back(error)
-        return local.slice(module)
+        def from_server() -> Slice:
+            path = f"/buildid/{_escape(parse_build_id(module.build_id, 'build_id'))}/units"
+            asked, accept = msgspec.json.encode(module), {"Accept-Encoding": "zstd"}
+            return read_slice(self._server.url, *self._server.exchange("POST", path, asked, accept))
+
+        return self._ask(from_server, lambda local: local.slice(module))
 
     def answer(self, request: Request) -> list[ModuleResult]:
-        self._is_known = True
-        if (local := self._local) is None:
-            try:
-                asked = msgspec.json.encode(request)
-                headers, body = self._server.exchange("POST", "/symbolize", asked, _ACCEPT)
-                return read_modules(headers.get_content_type(), body)
-            except ServerError as error:
-                local = self._fall_back(error)
-        return local.answer(request)
+        return self._ask(
+            lambda: self._post(request),
+            lambda local: local.answer(request),
+            lambda modules: any(module.status == "found" for module in modules),
+        )
 
     def cfi(self, build_id: str) -> bytes | None:
-        if local := self._local_if_plain():
-            return local.cfi(build_id)
-        return self._server.get_if_stored(f"/buildid/{_escape(build_id)}/cfi")
+        path = f"/buildid/{_escape(build_id)}/cfi"
+        return self._ask(
+            lambda: self._checked_server().get_if_stored(path), lambda local: local.cfi(build_id)
+        )
 
     def holdings(self, build_id: str) -> Holdings | None:
-        if local := self._local_if_plain():
-            return local.holdings(build_id)
-        body = self._server.get_if_stored(f"/buildid/{_escape(build_id)}")
-        return None if body is None else decode_answer(body, Holdings)
+        def from_server() -> Holdings | None:
+            body = self._checked_server().get_if_stored(f"/buildid/{_escape(build_id)}")
+            return None if body is None else decode_answer(body, Holdings)
+
+        return self._ask(from_server, lambda local: local.holdings(build_id))
 
     def builds_named(self, path: str) -> list[NamedBuild]:
-        if local := self._local_if_plain():
-            return local.builds_named(path)
-        body = self._server.fetch("GET", f"/builds?file={_escape(path)}")
-        return decode_answer(body, NamedBuilds).builds
+        def from_server() -> list[NamedBuild]:
+            body = self._checked_server().fetch("GET", f"/builds?file={_escape(path)}")
+            return decode_answer(body, NamedBuilds).builds
 
-    def _local_if_plain(self) -> "FetchingSymbolizer | None":
-        # A plain debuginfod answers a GET of an unknown route with 503, as a busy symserver does.
-        # So the first question is an empty POST, which tells the two apart.
-        if not self._is_known:
-            self.answer(Request([]))
-        return self._local
+        return self._ask(from_server, lambda local: local.builds_named(path))
 
     def close(self) -> None:
         self._server.close()
         if self._local is not None:
             self._local.close()
 
-    def _fall_back(self, error: ServerError) -> "FetchingSymbolizer":
-        if not self._is_plain(error):
-            raise error
-        from symserver.client.fetching import FetchingSymbolizer
+    def _post(self, request: Request) -> list[ModuleResult]:
+        asked = msgspec.json.encode(request)
+        headers, body = self._server.exchange("POST", "/symbolize", asked, _ACCEPT)
+        return read_modules(headers.get_content_type(), body)
 
-        options = self._fetching
-        upstream = Upstream(self._server.url, tuple(self._server.headers.items()))
-        federation = dataclasses.replace(options.federation, upstreams=(upstream,))
-        with self._opening:
-            if self._local is None:
-                self._local = FetchingSymbolizer(federation, options.limits, options.store_size)
-            return self._local
+    def _checked_server(self) -> Server:
+        # A plain debuginfod answers a GET of an unknown route with 503, as a busy symserver does.
+        # So the first question is an empty POST, which tells the two apart.
+        if not self._is_symserver:
+            self._post(Request([]))
+        return self._server
 
-    def _is_plain(self, error: ServerError) -> bool:
-        if not isinstance(error, NoAnswerError):
-            return isinstance(error, NotSymserverError)
+    def _ask(
+        self,
+        from_server: Callable[[], Answer],
+        from_files: Callable[["FetchingSymbolizer"], Answer],
+        is_found: Callable[[Answer], bool] = bool,
+    ) -> Answer:
+        is_due = time.monotonic() >= self._plain_until
+        if is_due:
+            try:
+                return self._from_symserver(from_server)
+            except ServerError as error:
+                if not self._seems_plain(error):
+                    if not isinstance(error, NotSymserverError):
+                        raise
+                    return self._from_symserver(from_server)  # the refusal was a proxy's
+        answer = from_files(self._fetcher())
+        # A proxy with nothing behind it refuses every request, so only a file counts as evidence.
+        if not is_found(answer):
+            self._plain_until = 0.0
+        elif is_due:
+            self._plain_until = time.monotonic() + _SECONDS_BETWEEN_CHECKS
+            self._marker.write()
+        return answer
+
+    def _from_symserver(self, ask: Callable[[], Answer]) -> Answer:
+        answer = ask()
+        if not self._is_symserver:
+            self._is_symserver = True
+            self._marker.remove()
+        return answer
+
+    def _seems_plain(self, error: ServerError) -> bool:
+        if self._is_symserver:
+            return False
+        if isinstance(error, NotSymserverError):
+            try:
+                return self._server.lacks_lookups()
+            except ServerError as second:
+                error = second
         # If a plain server is down, the files that were fetched from it earlier can still answer.
-        if os.path.exists(marker_of(self._server.url)):
+        if (isinstance(error, NoAnswerError) or self._local) and self._marker.exists():
             return True
         # elfutils hangs up on a large body before its error can be read, so ask again without one.
         if isinstance(error.__cause__, BrokenPipeError | ConnectionResetError):
             with contextlib.suppress(ServerError):
-                return self._server.is_plain_debuginfod
+                return self._server.lacks_lookups()
         return False
+
+    def _fetcher(self) -> "FetchingSymbolizer":
+        from symserver.client.fetching import FetchingSymbolizer
+
+        with self._opening:
+            if self._local is None:
+                options = self._fetching
+                upstream = Upstream(self._server.url, tuple(self._server.headers.items()))
+                federation = dataclasses.replace(options.federation, upstreams=(upstream,))
+                self._local = FetchingSymbolizer(federation, options.limits, options.store_size)
+            return self._local
 
 
 class ChainedSymbolizer(SymbolProvider):

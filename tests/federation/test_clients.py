@@ -1,11 +1,14 @@
 """Commands and calls that are given a plain debuginfod server."""
 
+import contextlib
 import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
 import symserver
-from tests.federation.support import LEAF_CHAIN, chain, scripted
+from tests.federation.support import LEAF_CHAIN, chain, reply, scripted
 from tests.support import product, tools
 from tests.support.elfutils import debuginfod, in_private_network
 
@@ -88,3 +91,72 @@ def test_asking_a_symserver_imports_little(server, upstream, build, cache):
     assert "twice" in words
     assert not {"aiohttp", "asyncio", "sqlite3", "elftools"} & set(words)
     assert not cache.exists()
+
+
+@contextlib.contextmanager
+def proxy_for(server):
+    """Passes requests on, but answers with an HTML 404 while `refusals` is above 0."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def relay(self):
+            body = self.rfile.read(int(self.headers["Content-Length"] or 0))
+            proxy.seen.append(self.command)
+            if proxy.refusals > 0 or (proxy.blocks_posts and self.command == "POST"):
+                proxy.refusals -= 1
+                self.send_error(404)
+                return
+            status, headers, body = server.request(
+                self.command, self.path, body, dict(self.headers)
+            )
+            reply(body, status, {"Content-Type": headers["Content-Type"]})(self)
+
+        do_GET = do_POST = relay
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as proxy:
+        proxy.url = f"http://127.0.0.1:{proxy.server_port}"
+        proxy.seen, proxy.refusals, proxy.blocks_posts = [], 0, False
+        threading.Thread(target=proxy.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield proxy
+        finally:
+            proxy.shutdown()
+
+
+def status_of(symbolizer, build):
+    return symbolizer.symbolize([symserver.Module(build.id, [build.leaf])])[0].status
+
+
+def test_a_proxys_404_does_not_make_a_downloader(server, upstream, build, cache):
+    upstream.offer(build)
+    with proxy_for(server) as proxy, symserver.connect(proxy.url) as symbolizer:
+        for _ in range(2):
+            proxy.refusals = 1
+            assert status_of(symbolizer, build) == "found"
+        proxy.refusals = 100
+        with pytest.raises(symserver.ServerError, match="404"):
+            status_of(symbolizer, build)
+    assert set(proxy.seen) == {"POST"}
+    assert not cache.parent.exists()
+
+
+def test_a_client_that_starts_in_an_outage_goes_back_to_asking(server, upstream, build, cache):
+    upstream.offer(build)
+    with proxy_for(server) as proxy, symserver.connect(proxy.url) as symbolizer:
+        proxy.refusals = 100
+        assert status_of(symbolizer, build) == "missing"
+        assert not list(cache.parent.glob("servers/*"))
+        proxy.refusals, proxy.seen = 0, []
+        assert status_of(symbolizer, build) == "found"
+    assert proxy.seen == ["POST"]
+
+
+def test_a_plain_server_is_checked_again(server, upstream, build, cache, monkeypatch):
+    monkeypatch.setattr("symserver.client.remote._SECONDS_BETWEEN_CHECKS", 0)
+    upstream.offer(build)
+    with proxy_for(server) as proxy, symserver.connect(proxy.url) as symbolizer:
+        proxy.blocks_posts = True
+        assert status_of(symbolizer, build) == "found"
+        [marker] = cache.parent.glob("servers/*")
+        proxy.blocks_posts, proxy.seen = False, []
+        assert status_of(symbolizer, build) == "found"
+    assert (proxy.seen, marker.exists()) == (["POST"], False)
