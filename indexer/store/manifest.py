@@ -33,6 +33,9 @@ class Manifest(msgspec.Struct, frozen=True):
     format: FileFormat = FileFormat.ELF  # of the primary file
     embedded_tables: tuple[str, ...] = ()  # of the executable
     size: int = 0  # the bytes in all the build's files, which tell roughly how long its jobs take
+    # A file whose symbols are more trusted than `dwarf` or `symbols`, and overrule them. It is not
+    # in the revision, since it changes nothing for files that agree with it.
+    witness: str | None = None
 
 
 class Build(msgspec.Struct, frozen=True):
@@ -100,8 +103,13 @@ async def find_build(catalog: FileIndex, build_id: str) -> Build | None:
     tables = executable.facts.embedded_tables if executable else ()
     inputs = primary.digest, [code, debug, names], companions, *later_tables(tables)
     revision = hash_key(FORMAT_VERSION, *inputs)
+    witness = best(lambda f: f.facts.symbol_level > 0, lambda f: f.facts.symbol_level)
+    if witness and all(file.trust >= witness.trust for file in (dwarf, symbols) if file):
+        witness = None
     manifest = Manifest(
-        primary.digest, code, debug, names, companions, revision, primary.facts.format, tables, size
+        *(primary.digest, code, debug, names, companions, revision, primary.facts.format, tables),
+        size=size,
+        witness=witness.digest if witness else None,
     )
     return Build(files, debuginfo, executable, manifest, fitting)
 

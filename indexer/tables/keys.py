@@ -6,12 +6,17 @@ from indexer.store.manifest import Manifest, hash_key, later_tables
 
 def unit_map(manifest: Manifest) -> str:
     files = manifest.primary, bool(manifest.embedded_tables) and manifest.executable
-    return f"{hash_key(*files, *later_tables(manifest.embedded_tables))}-units"
+    return f"{hash_key(*files, *_later_inputs(manifest))}-units"
 
 
 def symbols(manifest: Manifest) -> str:
     files = manifest.primary, manifest.executable, manifest.symbols
-    return f"{hash_key(*files, *later_tables(manifest.embedded_tables))}-symbols"
+    return f"{hash_key(*files, *_later_inputs(manifest))}-symbols"
+
+
+def _later_inputs(manifest: Manifest) -> list[str]:
+    """Those that the first release did not have. Most builds have none, and keep their keys."""
+    return [*later_tables(manifest.embedded_tables), *filter(None, [manifest.witness])]
 
 
 def shard(manifest: Manifest, number: int, limits: Limits) -> str:

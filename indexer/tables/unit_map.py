@@ -34,6 +34,10 @@ class UnitClaims:
         self._claims += [(low, high, self.unit_count + 1 + unit) for low, high, unit in claims]
         self.unit_count += unit_count
 
+    def withhold(self, ranges: Iterable[Range]) -> None:
+        """Leaves these addresses to no unit, whatever later resolvers claim."""
+        self._claims += [(low, high, 0) for low, high in ranges]
+
     def spans(self) -> SpanMap:
         """The first claim to an address wins, as when several units have one inline function."""
         spans = SpanBuilder()

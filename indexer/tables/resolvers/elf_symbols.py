@@ -11,8 +11,10 @@ from indexer.elf.layout import read_layout
 from indexer.elf.mini_debug_info import read_mini_symbols
 from indexer.elf.plt import read_plt_symbols
 from indexer.elf.symbols import Symbol, read_symbols
+from indexer.tables.resolvers.disputes import disputed, extent_of, overrule
 from indexer.tables.resolvers.protocol import Resolver
 from indexer.tables.symbol_builder import STT_GNU_IFUNC, SymbolList, precedence
+from indexer.tables.unit_map import UnitClaims
 
 
 class ElfSymbolResolver(Resolver):
@@ -23,13 +25,36 @@ class ElfSymbolResolver(Resolver):
             for digest in (manifest.symbols, manifest.executable)
         )
         found.layout = read_layout(self.reader.primary.elf, executable)
-        add_elf_symbols(found, best, executable)
+        trusted = []
+        if manifest.witness and manifest.witness != manifest.symbols:
+            trusted = self._symbols_in(manifest.witness)
+        add_elf_symbols(found, best, executable, trusted)
+
+    def units(self, claims: UnitClaims) -> None:
+        """Keeps less trusted DWARF from answering for the functions that its file disputes."""
+        manifest = self.reader.manifest
+        if manifest.witness and manifest.dwarf:
+            trusted, other = self._symbols_in(manifest.witness), self._symbols_in(manifest.dwarf)
+            claims.withhold(map(extent_of, disputed(trusted, other, if_absent=False)))
+
+    def _symbols_in(self, digest: str) -> list[Symbol]:
+        found = SymbolList()
+        _add_tables(found, self.reader.file(digest).elf)
+        return found.symbols
 
 
-def add_elf_symbols(found: SymbolList, elf: ElfFile | None, executable: ElfFile | None) -> None:
-    """`elf` is the file with the best symbols. Damage to one table leaves the others usable."""
+def add_elf_symbols(
+    found: SymbolList,
+    elf: ElfFile | None,
+    executable: ElfFile | None,
+    trusted: list[Symbol] | None = None,
+) -> None:
+    """`elf` is the file with the best symbols, and `trusted` overrule those that they contradict.
+    Damage to one table leaves the others usable."""
     if elf is not None:
         _add_tables(found, elf)
+        if trusted and (functions := disputed(trusted, found.symbols, if_absent=True)):
+            found.symbols = overrule(found.symbols, functions)
         with _noting_damage(found):
             found.has_clang = _names_clang(elf)
     if executable is not None:
