@@ -44,11 +44,14 @@ def describe_scan(summary: ScanSummary) -> str:
         f"skipped {count(summary.elf_files_without_id, 'ELF file')} with no build-id": (
             summary.elf_files_without_id
         ),
+        f"could not open {count(summary.containers_unopened, 'container')} (name one to see why)": (
+            summary.containers_unopened
+        ),
         f"other indexers read {count(summary.files_read_elsewhere, 'file')}": (
             summary.files_read_elsewhere
         ),
         f"left {count(summary.files_changing, 'changing file')} for later": summary.files_changing,
-        f"{len(summary.failed):,} failed (`symserver status` lists them)": len(summary.failed),
+        f"{len(summary.failed):,} failed (see `symserver status`)": len(summary.failed),
     }
     return "; ".join(parts + [words for words, number in optional.items() if number]) + "."
 

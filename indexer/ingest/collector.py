@@ -26,6 +26,8 @@ from indexer.ingest.spool import Spool
 from indexer.inputs.options import ScanOptions
 from indexer.inputs.protocol import Candidate, ChangedError, Input, OpenedFile, UnreadableError
 from indexer.packages import Member, unpack
+from indexer.packages.stream import HEAD_SIZE
+from indexer.packages.unopened import Unopened, find_unopened
 from indexer.sources.offers import is_source
 from indexer.store.blobs.protocol import StagedBlob, stage
 from indexer.store.blobs.seekable import SeekableSource
@@ -48,6 +50,7 @@ class Ingested(msgspec.Struct):
     files: list[StoredFile] = []
     offers: list[Offer] = []
     without_id: int = 0  # how many ELF files were left out for lack of an id
+    unopened: list[Unopened] = []  # the file itself, or its members, if they cannot be opened
     error: Error | None = None  # why the whole file failed; `visit.error` also names bad members
     new: set[str] = set()  # the digests of the files that the catalog did not have yet
     # For a package with many members, the file that has them in place of `files` and `offers`.
@@ -119,6 +122,7 @@ class _Collector:
         self._errors: list[tuple[tuple[str, ...], Error]] = []
         self._releases: dict[tuple[str, ...], Release] = {}
         self._without_id = 0
+        self._unopened: list[Unopened] = []
 
     def read(self, source: Input, candidate: Candidate) -> Ingested:
         try:
@@ -142,7 +146,9 @@ class _Collector:
                     path.unlink(missing_ok=True)
 
     def visit(self, member: Member) -> None:
-        recognised = recognise(member.path[-1] if member.path else self._origin.path, member.head)
+        name = member.path[-1] if member.path else self._origin.path
+        self._note_unopened(member.head, name)
+        recognised = recognise(name, member.head)
         if recognised is None:
             self._stage_source(member)
             return
@@ -167,6 +173,7 @@ class _Collector:
             with open_elf(file.fileno()) as elf:
                 if not has_identity(elf):
                     self._without_id = 1
+                    self._note_unopened(os.pread(file.fileno(), HEAD_SIZE, 0), "")
                     return
         self._releases = unpack(
             *(file, os.path.basename(opened.origin.path), self),
@@ -181,6 +188,10 @@ class _Collector:
         for entry in self._staged:
             if not any(entry.members[: depth + 1] in broken for depth in range(len(entry.members))):
                 yield entry
+
+    def _note_unopened(self, head: bytes, name: str) -> None:
+        if unopened := find_unopened(head, name):
+            self._unopened.append(unopened)
 
     def _stage_source(self, member: Member) -> None:
         if not member.path or not self._options.index_sources:
@@ -220,7 +231,7 @@ class _Collector:
         # The user may raise the limit before the next scan.
         retry = any(isinstance(error, LimitError) for _, error in self._errors)
         visit = Visit(candidate.path, candidate.fingerprint, self._describe_errors(), retry)
-        return replace(result, visit=visit, without_id=self._without_id)
+        return replace(result, visit=visit, without_id=self._without_id, unopened=self._unopened)
 
     def _publish_in_pieces(self, has_builds: bool) -> Ingested:
         """Each piece has either offers or files, and those with offers come first."""

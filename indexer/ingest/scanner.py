@@ -195,6 +195,7 @@ class _Scan:
         summary.files_read += 1
         summary.elf_files += len(result.files) + result.files_in_pieces + result.without_id
         summary.elf_files_without_id += result.without_id
+        summary.containers_unopened += len(result.unopened)
         if visit.error is not None:
             is_our_fault = isinstance(result.error, StoreError)
             is_new = is_our_fault or self._changes.reported.get(visit.path) != visit

@@ -20,6 +20,7 @@ class ScanSummary(msgspec.Struct):
     files_changing: int = 0  # being written or deleted; left for the next pass
     elf_files: int = 0
     elf_files_without_id: int = 0
+    containers_unopened: int = 0  # among the files that were read and their members
     files_added: int = 0
     bytes_added: int = 0
     bytes_stored: int = 0

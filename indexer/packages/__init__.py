@@ -2,6 +2,7 @@
 
 walk         descends through containers, and decides whose fault an error is
 formats      recognises a container by its first bytes, and what a file name promises
+unopened     recognises the containers that none of these can open
 deb, rpm, cpio, tar, zip
              one format each: a stream goes in, and an `ArchiveEntry` comes out for each file
 metadata     reads a package's name and version

@@ -11,6 +11,7 @@ from aiohttp import web
 
 from indexer.base.errors import StoreError
 from indexer.base.progress import LoggedProgress
+from indexer.ingest.named import report_named_files
 from indexer.ingest.refresh import refresh_facts
 from indexer.ingest.scanner import scan
 from indexer.retention.deletion import collect
@@ -69,6 +70,9 @@ async def _scan(service: Service, activity: Activity) -> None:
                     *(progress, added),
                 )
             activity.files_read += summary.files_read
+        await report_named_files(
+            service.store, service.background, settings.paths, settings.scan, summary
+        )
         for warning in scan_warnings(summary):
             log.warning("%s", warning)
         if is_first or summary.files_added:

@@ -5,7 +5,7 @@ import http.server
 import threading
 
 from tests.support import archives, product, tools
-from tests.uploads.support import unique_program, upload
+from tests.uploads.support import bearer, put, unique_program, upload
 
 
 def test_a_tree_is_sent_once(server, sample, tmp_path):
@@ -126,3 +126,27 @@ def test_sources_whose_directory_is_named_in_a_dwz_file(server, tmp_path):
     upload(server, tmp_path, "--sources")
     answer = server.get(f"/buildid/{tools.build_id(program)}/source{tmp_path}/a.c")
     assert answer.body.decode() == tools.SOURCES["a.c"]
+
+
+def test_equal_kallsyms_under_two_ids_are_two_builds(server, tmp_path):
+    ids = ["c1" * 20, "c2" * 20, "c3" * 20]
+    text = "ffffffff81000000 T _stext\nffffffff81000010 T start\nffffffff81000020 T _etext"
+    tools.write_files(tmp_path, {f"{key}.kallsyms": text for key in ids})
+    assert upload(server, tmp_path / f"{ids[0]}.kallsyms")["build_ids"] == ids[:1]
+    assert upload(server, tmp_path)["build_ids"] == ids[1:]
+    admin = bearer(server.tokens["admin"])
+    assert server.request("DELETE", f"/buildid/{ids[0]}", headers=admin).status == 204
+    anchored = {"kind": "runtime", "anchor": {"symbol": "_stext", "address": 0x1000}}
+    gone, *kept = (server.symbolize(key, [0x1011], **anchored) for key in ids)
+    assert gone["status"] == "missing"
+    assert [module["results"][0]["symbol"]["name"] for module in kept] == ["start"] * 2
+
+
+def test_a_container_that_cannot_be_opened_is_named_and_logged(server, tmp_path):
+    tools.shell("echo x > x; ar rc libx.a x", tmp_path)
+    [failure] = upload(server, tmp_path / "libx.a", status=1)["failed"]
+    assert "ar x FILE" in failure["error"]
+    assert upload(server, tmp_path)["containers_unopened"] == 1
+    answer = put(server, "libx.a", (tmp_path / "libx.a").read_bytes())
+    assert (answer.status, "ar x FILE" in answer.json()["error"]["message"]) == (422, True)
+    assert "refused an upload: libx.a" in server.log()

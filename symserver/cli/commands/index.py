@@ -1,5 +1,6 @@
 """Stores every ELF file with a build-id that is found in the given files, trees and packages.
-Unchanged files are not opened. From cron, a pass that adds nothing prints only new errors."""
+Unchanged files are not opened. From cron, a pass that adds nothing prints only new errors.
+A file that is named as a PATH and gives nothing is an error on every run."""
 
 import argparse
 import asyncio
@@ -9,6 +10,7 @@ import sys
 
 from indexer.base.pool import WorkerPool
 from indexer.base.progress import Progress
+from indexer.ingest.named import report_named_files
 from indexer.ingest.refresh import refresh_facts
 from indexer.ingest.scanner import scan
 from indexer.ingest.summary import ScanSummary
@@ -68,6 +70,7 @@ async def _index(settings: Settings, progress: Progress, added: SpilledSet) -> S
     async with store_of(settings, create=True) as store:
         try:
             summary = await scan(store, pool, settings.paths, settings.scan, progress, added)
+            await report_named_files(store, pool, settings.paths, settings.scan, summary)
             if warning := await refresh_facts(store, pool):
                 warn(warning)
             return summary

@@ -66,6 +66,8 @@ def _describe(summary: UploadSummary) -> str:
     parts = [f"Saw {count(summary.files_seen, 'file')} in {summary.seconds:.1f} s", sent]
     if summary.files_held:
         parts.append(f"the server already had {summary.files_held:,}")
+    if summary.containers_unopened:
+        parts.append(f"could not open {count(summary.containers_unopened, 'container')}")
     if summary.failed:
         parts.append(f"{len(summary.failed):,} failed")
     return "; ".join(parts) + "."

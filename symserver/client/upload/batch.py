@@ -15,6 +15,7 @@ from indexer.base.errors import Error, os_cause
 from indexer.base.limits import Limits
 from indexer.base.progress import Progress
 from indexer.base.text import path_text
+from indexer.ingest.named import explain_unusable
 from indexer.inputs.options import ScanOptions
 from indexer.inputs.tree import walk
 from indexer.packages.formats import is_archive_name
@@ -34,6 +35,7 @@ class UploadSummary(msgspec.Struct):
     files_seen: int = 0
     files_sent: int = 0
     files_held: int = 0  # not sent, since the server had all that is in them
+    containers_unopened: int = 0
     bytes_sent: int = 0
     sources_sent: int = 0
     build_ids: list[str] = []  # in the files that were sent
@@ -118,10 +120,14 @@ class UploadBatch:
             file = survey(path, self._limits, with_facts=self._tree is not None)
         finally:
             self._progress.advance(_READING, size)
+        with self._counting:
+            self._summary.containers_unopened += file.containers_unopened
         if was_named and file.has_source_text and not file.digests:
             # An archive with only sources is sent if the user named it, but not if it merely lies
             # in a tree, where it may be unrelated.
             file.must_send = True
+        if was_named and (cause := explain_unusable(path, self._limits)):
+            raise Error(cause)
         if not file.is_wanted:
             # A named package without ELF files is no error: `*.deb` also matches documentation.
             if was_named and not is_archive_name(path):

@@ -14,6 +14,7 @@ from indexer.elf.identity import FileFacts, FileFormat
 from indexer.elf.local import open_elf
 from indexer.ingest.examine import Recognised, examine_elf, has_identity, kallsyms_id
 from indexer.packages import Member, unpack
+from indexer.packages.unopened import find_unopened
 from indexer.sources.offers import is_source
 
 # Where debugsource packages and their like put sources.
@@ -32,6 +33,7 @@ class Survey:
     # even if the server has every digest.
     must_send: bool = False
     has_source_text: bool = False  # anywhere in the archive
+    containers_unopened: int = 0
 
     @property
     def is_wanted(self) -> bool:
@@ -51,6 +53,7 @@ def survey(path: str, limits: Limits, with_facts: bool) -> Survey:
             scratch = Path(tempfile.gettempdir())
             unpack(file, name, _Members(found), limits=limits, scratch=scratch, threads=1)
             return found
+        found.containers_unopened = int(bool(find_unopened(file.peek(), "")))
         with open_elf(file.fileno()) as elf:
             if has_identity(elf):
                 found.digests.append(hashlib.file_digest(file, "sha256").hexdigest())
@@ -64,6 +67,7 @@ class _Members:
 
     def visit(self, member: Member) -> None:
         name = member.path[-1] if member.path else self._found.name
+        self._found.containers_unopened += bool(find_unopened(member.head, name))
         digest = hashlib.sha256()
         if member.head.startswith(MAGIC):
             with tempfile.TemporaryFile() as copy:  # parsing ELF needs random access

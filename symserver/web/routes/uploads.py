@@ -46,12 +46,18 @@ async def upload(request: web.Request) -> web.Response:
     except LimitError as error:
         return error_response(413, "too_large", str(error))
     except MalformedError as error:
-        return error_response(422, "malformed", f"{name}: {error}")
+        return _refuse("malformed", f"{name}: {error}")
     left_out = received.visit.error if received.visit else None
     if not received.files and not received.offers:
         if left_out:
-            return error_response(422, "malformed", f"{name}: {left_out}")
-        return error_response(422, "no_build_id", f"{name} {_NOTHING_FOUND}")
+            return _refuse("malformed", f"{name}: {left_out}")
+        if received.unopened:
+            return _refuse("no_build_id", f"{name} is or holds a container: {received.unopened[0]}")
+        return _refuse("no_build_id", f"{name} {_NOTHING_FOUND}")
+    # An AppImage is an ELF file too, but the program that the user means is in its payload.
+    if received.unopened and any(not file.origin.members for file in received.files):
+        left_out = str(received.unopened[0])
+        log.warning("%s: %s", name, left_out)
     build_ids = sorted({file.facts.build_id for file in received.files if file.facts.build_id})
     conflicts = await request.app[SERVICE].store.catalog.conflicts(build_ids)
     files, added, sources = len(received.files), len(received.new), len(received.offers)
@@ -59,6 +65,11 @@ async def upload(request: web.Request) -> web.Response:
     for build_id in conflicts:
         log.warning("files with different code claim build-id %s; only one is served", build_id)
     return json_response(Uploaded(build_ids, files, added, sources, conflicts, left_out))
+
+
+def _refuse(code: str, message: str) -> web.Response:
+    log.warning("refused an upload: %s", message)
+    return error_response(422, code, message)
 
 
 async def _take_in(request: web.Request, name: str) -> Ingested:
