@@ -8,6 +8,7 @@ from typing import TypeVar
 from benchmarks.agreement.suite import agreement
 from benchmarks.bench import Bench
 from benchmarks.busy.fairness import fairness
+from benchmarks.busy.small_cache import small_cache
 from benchmarks.busy.writes import writes
 from benchmarks.cluster import cluster
 from benchmarks.endurance.suite import endurance
@@ -36,6 +37,7 @@ _SPEED_TABLES: dict[str, Callable[[Bench], Iterator[Table]]] = {
     "sizes": sizes.sizes,
     "startup": startup.startup,
     "memory-budget": growth.memory_budget,
+    "small-cache": small_cache,
     "growth-addresses": growth.more_addresses,
     "growth-files": growth.more_files,
     "growth-builds": growth.more_builds,

@@ -12,6 +12,7 @@ import pytest
 from indexer.store.cache import space
 from indexer.store.cache.derived import CacheRefusedError
 from tests.store.test_derived import CONTENT, make_cache
+from tests.support.tools import write_files
 
 SECTION = len(CONTENT)
 
@@ -149,3 +150,20 @@ def test_a_cache_without_a_recorded_budget_is_not_cut_to_the_default(tmp_path):
     cache = make_cache(tmp_path, None)
     cache.trim()
     assert cache.has("aa-units") and cache.budget() == 30 << 30
+
+
+def test_a_broken_link_is_reported_until_its_target_exists(tmp_path):
+    (tmp_path / "cache").symlink_to(tmp_path / "elsewhere")
+    cache = make_cache(tmp_path)
+    assert not cache.keep("aa-units", b"table") and cause(cache) == "unwritable"
+    (tmp_path / "elsewhere").mkdir()
+    assert cause(cache) is None and cache.keep("aa-units", b"table")
+
+
+def test_a_subdirectory_that_a_worker_could_not_write_is_reported(tmp_path):
+    write_files(tmp_path, {"cache/aa": "in the way"})
+    cache = make_cache(tmp_path)
+    assert cause(cache) is None and not cache.keep("aa-units", b"table")
+    assert cache.health().problem.message.endswith("cache/aa: Not a directory")
+    (tmp_path / "cache/aa").unlink()
+    assert cause(cache) is None

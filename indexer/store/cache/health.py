@@ -8,6 +8,7 @@ import errno
 import os
 import tempfile
 import time
+from pathlib import Path
 from typing import Literal, get_args
 
 import msgspec
@@ -49,19 +50,20 @@ def write_problem(space: CacheSpace, account: CacheAccount) -> CacheProblem | No
         size = 1
     place = space.ledger.path
     try:
-        if place.exists():
+        if place.exists() and place.stat().st_size:
             os.close(os.open(place, os.O_RDWR))
-        place = space.root if os.path.lexists(space.root) else space.root.parent
-        tempfile.TemporaryFile(dir=place).close()
-        if (place / subdirectory).exists():
-            place /= subdirectory
-        with tempfile.TemporaryFile(dir=place) as file:
+        else:
+            _try_writing(place.parent, 1)
+        if os.path.lexists(place := space.root):
+            _try_writing(place, 1)
             # A write that merely exceeds the free space is a shortage, which a trim may cure.
-            os.posix_fallocate(file.fileno(), 0, size if size <= space.free_disk() // 2 else 1)
+            if subdirectory and (place := space.root / subdirectory).exists():
+                _try_writing(place, size if size <= space.free_disk() // 2 else 1)
+        else:
+            _try_writing(place.parent, 1)
     except OSError as error:
         is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
-        shown = path_text(str(space.root if is_full else place))
-        message = f"the cache cannot be written: {shown}: {os_cause(error)}"
+        message = f"the cache cannot be written: {path_text(str(place))}: {os_cause(error)}"
         return CacheProblem("full" if is_full else "unwritable", message)
     return None
 
@@ -79,6 +81,11 @@ def lack_of_room(space: CacheSpace, account: CacheAccount, wanted: int) -> Cache
         "too_small",
         f"the cache is too small: cache_size is {format_size(account.budget)}, and {need}",
     )
+
+
+def _try_writing(directory: Path, size: int) -> None:
+    with tempfile.TemporaryFile(dir=directory) as file:
+        os.posix_fallocate(file.fileno(), 0, size)
 
 
 def _shortage(space: CacheSpace, account: CacheAccount) -> CacheProblem | None:
