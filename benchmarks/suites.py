@@ -8,6 +8,7 @@ from typing import TypeVar
 from benchmarks.agreement.suite import agreement
 from benchmarks.bench import Bench
 from benchmarks.busy.fairness import fairness
+from benchmarks.busy.many_builds import many_builds
 from benchmarks.busy.small_cache import small_cache
 from benchmarks.busy.writes import writes
 from benchmarks.cluster import cluster
@@ -41,6 +42,7 @@ _SPEED_TABLES: dict[str, Callable[[Bench], Iterator[Table]]] = {
     "growth-addresses": growth.more_addresses,
     "growth-files": growth.more_files,
     "growth-builds": growth.more_builds,
+    "many-builds": many_builds,
 }
 _SUITES = {
     "agreement": agreement,

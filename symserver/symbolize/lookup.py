@@ -143,7 +143,7 @@ class Lookup:
         """Waits for a turn if the module is costly. Returns where a small build's jobs go."""
         if self._crowd is None:
             return None
-        is_small = _size_of(found) <= _SMALL_BUILD
+        is_small = _is_small(found)
         if self._annotators or not is_small:
             await self._take_turn(self._crowd)
         return self._crowd.small_jobs if is_small else None
@@ -195,10 +195,13 @@ def classify(error: Error) -> tuple[str, bool]:
     return "timeout" if isinstance(error, JobTimeoutError) else "internal_error", True
 
 
-def _size_of(build: Build) -> int:
+def _is_small(build: Build) -> bool:
+    """A dwz file does not count, since only parts are read. DWO files hold the units themselves."""
     manifest = build.manifest
+    if any(key.startswith(DWO_PREFIX) for key in manifest.companions):
+        return False
     digests = manifest.primary, manifest.executable, manifest.symbols
-    return sum([file.size for file in build.files if file.digest in digests])
+    return sum([file.size for file in build.files if file.digest in digests]) <= _SMALL_BUILD
 
 
 def _supplement(manifest: Manifest) -> str:

@@ -18,8 +18,9 @@ from indexer.tables.unit_map import UnitMap
 Tables: TypeAlias = dict[int, FrameTable]  # by unit
 
 # The bytes of Python objects around the tables' data, measured on CPython 3.11 and rounded up. For
-# a small build they are most of its cost. A kernel module may have an area for each function.
-_BUILD_OVERHEAD, _AREA_OVERHEAD = 9_000, 250
+# a small build they are most of its cost. Its figure includes its remembered catalog rows. Areas
+# of code are counted, because a kernel module may have one for each function.
+_BUILD_OVERHEAD, _AREA_OVERHEAD = 11_000, 250
 _TABLE_OVERHEAD, _UNIT_OVERHEAD = 2_400, 250
 _PARTIAL_OVERHEAD, _ADDRESS_OVERHEAD = 2_000, 120
 

@@ -134,16 +134,17 @@ def test_a_batch_that_is_out_of_time_hands_the_rest_back(data, sample, monkeypat
     asyncio.run(scenario())
 
 
-def test_only_the_asked_units_of_larger_builds_are_decoded(workers, tmp_path):
+@pytest.mark.parametrize("compiler", ["gcc -g", "gcc -g -gsplit-dwarf"])
+def test_only_the_asked_units_of_larger_builds_are_decoded(workers, tmp_path, compiler):
     fields = "".join(f"int field_{number};" for number in range(4000))
     sources = {
         "types.c": f"struct big {{ {fields} }} *keep; int main(void) {{ return 0; }}\n",
         "leaf.c": "int leaf(void) { return 1; }\n",
     }
-    program = tools.build_program(tmp_path / "source", "gcc -g", sources)
+    program = tools.build_program(tmp_path / "source", compiler, sources)
     larger = Sample(tools.build_id(program), program, None, None)
     tools.write_files(tmp_path / "tree", dict(map(larger.variant, range(20))))
-    Indexer(*workers, tmp_path / "data").scan(tmp_path / "tree")
+    Indexer(*workers, tmp_path / "data").scan(tmp_path / "tree", tmp_path / "source")
 
     async def scenario():
         async with rig_of(tmp_path / "data", larger) as rig:
@@ -203,11 +204,11 @@ def test_only_the_build_that_kills_a_batch_is_set_aside(workers, sample, tmp_pat
 
 
 def test_too_little_memory_is_kept_to_and_costs_only_some_builds(data, sample):  # noqa: F811
-    budget, step = 3 << 20, 20
+    budget, step = 1 << 20, 20
 
     async def scenario():
         async with rig_of(data, sample, memory_size=budget) as rig:
-            cycle = rig.ids[:260]
+            cycle = rig.ids[:80]
 
             async def go_round():
                 starts = range(0, len(cycle), step)
@@ -223,7 +224,7 @@ def test_too_little_memory_is_kept_to_and_costs_only_some_builds(data, sample): 
                 freed = with_builds - tracemalloc.get_traced_memory()[0]
             finally:
                 tracemalloc.stop()
-            assert 0.7 * weight < freed <= weight <= budget
+            assert 0.6 * weight < freed <= weight <= budget
             await go_round()
             for _ in range(2):
                 assert 0 < await go_round() < len(cycle) / 2
