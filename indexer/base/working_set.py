@@ -2,7 +2,8 @@
 
 import itertools
 from collections import OrderedDict
-from typing import Generic, NamedTuple, TypeVar
+from dataclasses import dataclass
+from typing import Generic, TypeVar
 
 from indexer.base.lru import LruCache
 
@@ -14,7 +15,8 @@ Value = TypeVar("Value")
 _HISTORY = 3
 
 
-class _Entry(NamedTuple, Generic[Value]):
+@dataclass(slots=True)
+class _Entry(Generic[Value]):
     value: Value
     weight: int
     used_at: int
@@ -42,7 +44,8 @@ class WorkingSet(Generic[Key, Value]):
         entry = self._residents.pop(key, None) or self._guests.pop(key, None)
         if entry is None:
             return None
-        self._residents[key] = _Entry(entry.value, entry.weight, next(self._clock))
+        self._residents[key] = entry
+        entry.used_at = next(self._clock)
         return entry.value
 
     def add(self, key: Key, value: Value, weight: int) -> None:
@@ -60,8 +63,8 @@ class WorkingSet(Generic[Key, Value]):
         entry = entries.get(key)
         if entry is None or entry.value is not value:
             return
-        entries[key] = entry._replace(weight=weight)
         self.weight += weight - entry.weight
+        entry.weight = weight
         for victims in (self._guests, self._residents):
             while self.weight > self.capacity and len(victims) > (key in victims):
                 victim = next(other for other in victims if other != key)

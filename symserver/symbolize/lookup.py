@@ -79,7 +79,8 @@ class Lookup:
                 await asyncio.sleep(0)  # thousands of warm modules would hold up the event loop
             if (found := await self._find()) is not None:
                 self.manifest = found.manifest
-                small_jobs = await self._join_crowd(found)
+                if self._crowd is not None:
+                    small_jobs = await self._join(self._crowd, found)
                 build = await self._builds.open(found.manifest, self._stats, small_jobs)
         except Error as error:
             self._fail(error)
@@ -139,14 +140,12 @@ class Lookup:
         self._end_turn()
         return found
 
-    async def _join_crowd(self, found: Build) -> SmallJobs | None:
+    async def _join(self, crowd: Crowd, found: Build) -> SmallJobs | None:
         """Waits for a turn if the module is costly. Returns where a small build's jobs go."""
-        if self._crowd is None:
-            return None
         is_small = _is_small(found)
         if self._annotators or not is_small:
-            await self._take_turn(self._crowd)
-        return self._crowd.small_jobs if is_small else None
+            await self._take_turn(crowd)
+        return crowd.small_jobs if is_small else None
 
     async def _take_turn(self, crowd: Crowd) -> None:
         await crowd.turns.acquire()
