@@ -3,12 +3,13 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import ClassVar
 
 from indexer.base.text import printable
 from symserver.process.model import MemoryMap, Observation, ProcessMapping
+from symserver.text.reports import Report, ReportTracker, Stack
 from symserver.wire.request import Kind
 from symserver.wire.response import Frame
 from symserver.wire.traces import TraceLine
@@ -35,13 +36,29 @@ class FrameSite:
     module: str
     offset: int  # from `symbol` if there is one, or else an address of this `kind`
     is_return: bool  # the address follows a call, and the emitter did not step it back
-    kind: Kind = "virtual"  # it stays "runtime" only if no mapping holds the address
+    is_stepped_back: bool = False  # it followed a call, and the emitter has moved it into that call
+    is_unreliable: bool = False  # it was only found on the stack, as the kernel's `?` says
+    kind: Kind = "virtual"  # a bare address is "runtime", with no module, until it is placed
     symbol: str | None = None
     size: int | None = None  # of `symbol`, as kallsyms counts it
     address: int | None = None  # as the line prints it
     build_id: str | None = None
     is_kernel: bool = False
+    function: str | None = None  # the name that the line already has; `symbol` if there is one
+    number: int | None = None  # of the frame in its stack, if the line has one
+    stack: Stack = field(default_factory=Stack)
     label: str = ""  # text that `spell` repeats in its output, such as the frame's number
+
+    @property
+    def report(self) -> Report:
+        return self.stack.report
+
+    @property
+    def load_address(self) -> int | None:
+        """Where the module lay, if the line has both an offset in it and a run-time address."""
+        if self.symbol or self.address is None or self.kind not in ("virtual", "image_offset"):
+            return None
+        return self.address - self.offset
 
     def place_in(self, mapping: ProcessMapping | None) -> None:
         """Turns a run-time address into an offset in the file that is mapped there, if any is."""
@@ -64,12 +81,19 @@ class Form(ABC):
 
     def __init__(self, maps: Sequence[ProcessMapping]) -> None:
         self.maps = maps
-        # The build-ids that the current report states, by module. Its frames all refer to this
-        # one dict, so they also get the ids that are listed after them.
-        self.build_ids: dict[str, str] = {}
+        self.reports = ReportTracker()
+
+    def read(self, line: str) -> FrameSite | None:
+        """Gives the line's frame, if it has one in this form, with its stack and report."""
+        if site := self.parse(line):
+            site.function = site.function or site.symbol
+            prefix = line[: site.span[0]]
+            site.stack = self.reports.add_frame(prefix, site.number, site.module, site.load_address)
+        return site
 
     @abstractmethod
-    def read(self, line: str) -> FrameSite | None: ...
+    def parse(self, line: str) -> FrameSite | None:
+        """Finds the frame, and tells `reports` of any line that starts or ends one or a stack."""
 
     def spell(self, text: str, site: FrameSite, answer: TraceLine) -> list[str]:
         """Gives the lines that replace `text`, which is the frame as the input wrote it."""
@@ -93,15 +117,6 @@ class Form(ABC):
     def _memory_map(self) -> MemoryMap:
         """Where lines of the maps overlap, as in a log of several processes, the first one wins."""
         return MemoryMap().overlaid(mapping for mapping in reversed(self.maps) if mapping.path)
-
-    def start_report(self) -> None:
-        self.build_ids = {}
-
-    def declare(self, module: str, build_id: str) -> None:
-        """Notes a stated build-id. Another id for the same module starts a new report."""
-        if self.build_ids.get(module, build_id.lower()) != build_id.lower():
-            self.start_report()
-        self.build_ids[module] = build_id.lower()
 
 
 def function_of(frame: Frame) -> str:

@@ -14,6 +14,7 @@ from symserver.process.identification import BuildFinder, Identification
 from symserver.process.model import ProcessModule
 from symserver.text import signals
 from symserver.text.form import KERNEL, Form, FrameSite
+from symserver.text.reports import Report
 from symserver.wire.provider import SymbolProvider
 from symserver.wire.traces import TraceLine
 
@@ -29,12 +30,11 @@ class FrameLine(NamedTuple):
     input_line: int
     form: Form
     site: FrameSite
-    report: dict[str, str]  # the form's `build_ids`, which all frames of one report share
     follows_gap: bool  # since the previous frame, a line with an address was not read as a frame
 
     def module(self) -> ProcessModule:
         site = self.site
-        stated = site.build_id.lower() if site.build_id else self.report.get(site.module)
+        stated = site.build_id.lower() if site.build_id else site.report.build_ids.get(site.module)
         if not site.is_kernel:
             return ProcessModule("file", site.module, stated)
         kind: Literal["kernel", "kernel_module"]
@@ -61,10 +61,10 @@ class TextResolver:
 
     def _identify(self, lines: Sequence[FrameLine]) -> list[Identification]:
         """Gives each line its build. Each module is identified once in each report."""
-        positions = defaultdict[tuple[int, ProcessModule], list[int]](list)
+        positions = defaultdict[tuple[Report, ProcessModule], list[int]](list)
         for position, line in enumerate(lines):
             if line.site.kind != "runtime":
-                positions[id(line.report), line.module()].append(position)
+                positions[line.site.report, line.module()].append(position)
         builds = [Identification()] * len(lines)
         for (_, module), group in positions.items():
             build = self._finder.identify(module, [lines[at].site.observation() for at in group])

@@ -78,7 +78,7 @@ class Rewriter:
         for form, site in sites:
             if site:
                 follows_gap, self._has_gap = self._has_gap, False
-                return FrameLine(self._lines_read, form, site, form.build_ids, follows_gap)
+                return FrameLine(self._lines_read, form, site, follows_gap)
         self._has_gap |= "0x" in text.lower() or "(nil)" in text
         return None
 

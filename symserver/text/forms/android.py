@@ -2,28 +2,33 @@
 
 from symserver.text.form import BUILD_ID, HEX, Form, FrameSite, pattern
 
-_FRAME = pattern(rf"#\d{{1,6}}\s++pc\s++(?:0x)?({HEX})\s++([^\s\"]++)")
+_FRAME = pattern(rf"#(\d{{1,6}})\s++pc\s++(?:0x)?({HEX})\s++([^\s\"]++)")
 _BUILD_ID = pattern(rf"\(BuildId:\s*+({BUILD_ID})[).]")
+_FUNCTION = pattern(r"(?: \((?:offset \w++|deleted)\))*+ \((?!BuildId:)(.+?)\+\d++\)")
 _LISTED = pattern(rf"(?<!\S)(/\S++)\s++\(BuildId:\s*+({BUILD_ID})[).]")
 
 
 class Android(Form):
     name = "android"
 
-    def read(self, line: str) -> FrameSite | None:
+    def parse(self, line: str) -> FrameSite | None:
         match = _FRAME.search(line)
         if not match:
-            if "*** *** ***" in line:
-                self.start_report()
+            if "*** *** ***" in line or "----- pid " in line:
+                self.reports.start_report()
             elif listed := _LISTED.search(line):  # the memory map follows the stacks
-                self.declare(listed[1], listed[2])
+                self.reports.declare(listed[1], listed[2])
             return None
         stated = _BUILD_ID.search(line, match.end())
+        named = _FUNCTION.match(line, match.end())
         return FrameSite(
             span=(match.start(), max(match.end(), line.rfind(")") + 1)),
-            module=match[2].rpartition("!")[2],  # a library may be loaded from within an APK
-            offset=int(match[1], 16),
-            is_return=False,  # libunwindstack has stepped back already
-            address=int(match[1], 16),
+            module=match[3].rpartition("!")[2],  # a library may be loaded from within an APK
+            offset=int(match[2], 16),
+            is_return=False,
+            is_stepped_back=int(match[1]) > 0,
+            function=named[1] if named else None,
+            number=int(match[1]),
+            address=int(match[2], 16),
             build_id=stated[1] if stated else None,
         )

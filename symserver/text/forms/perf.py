@@ -22,8 +22,9 @@ class Perf(Form):
         super().__init__(maps)
         self._mapped = defaultdict[str, deque[ProcessMapping]](lambda: deque(maxlen=_MAPPINGS_KEPT))
         self._was_kernel: bool | None = None  # of the previous frame; None at the start of a stack
+        self.reports.start_report()  # a recording is one report, and each sample is a stack
 
-    def read(self, line: str) -> FrameSite | None:
+    def parse(self, line: str) -> FrameSite | None:
         if not (found := perf_lines.find_frame(line)):
             if "PERF_RECORD_MMAP" in line and (record := perf_lines.parse_mmap(line)):
                 self._note_mapping(record[1])
@@ -33,6 +34,8 @@ class Perf(Form):
         frame, (start, end), is_in_header = found
         address, path = frame.address, frame.path or ""
         is_kernel = address >= FIRST_KERNEL_ADDRESS
+        if is_in_header or self._was_kernel is None:
+            self.reports.end_stack()
         is_return = not is_in_header and self._was_kernel == is_kernel
         self._was_kernel = None if is_in_header else is_kernel
         site = FrameSite(
@@ -43,6 +46,7 @@ class Perf(Form):
             is_return=is_return,
             address=address,
             is_kernel=is_kernel,
+            function=frame.symbol,
             label=line[start:end],
         )
         if is_kernel:
@@ -60,10 +64,11 @@ class Perf(Form):
         self._mapped[mapping.path].appendleft(mapping)
         if build_id := mapping.module.build_id:
             module = KERNEL if mapping.path.startswith(PERF_KERNEL) else mapping.path
-            if self.build_ids.get(module, build_id) != build_id:
-                # Earlier frames keep the old id, and the other files keep theirs.
-                self.build_ids = dict(self.build_ids)
-            self.build_ids[module] = build_id
+            known = self.reports.report.build_ids
+            self.reports.declare(module, build_id)
+            # If the file has changed, earlier frames keep the old id, and other files keep theirs.
+            if (current := self.reports.report.build_ids) is not known:
+                current.update(known | current)
 
     def spell(self, text: str, site: FrameSite, answer: TraceLine) -> list[str]:
         path = perf_lines.path_of_frame(text)

@@ -3,21 +3,24 @@
 from symserver.text.form import HEX, Form, FrameSite, function_of, pattern, place_of
 from symserver.wire.traces import TraceLine
 
-_FRAME = pattern(rf"(?<!\d)(\d{{1,6}}:\s++0x({HEX}) - )(<unknown>|__restore_rt\b)")
+_FRAME = pattern(rf"(?<!\d)((\d{{1,6}}):\s++0x({HEX}) - )(<unknown>|__restore_rt\b)")
 
 
 class Rust(Form):
     name = "rust"
     hides_signals = True
 
-    def read(self, line: str) -> FrameSite | None:
+    def parse(self, line: str) -> FrameSite | None:
         match = _FRAME.search(line)
-        address = int(match[2], 16) if match else 0
+        address = int(match[3], 16) if match else 0
         if not match or not address:  # a stack ends with 0x0
+            if match or "stack backtrace:" in line:
+                self.reports.end_stack()
             return None
         site = self.run_time_site(match.span(), address, match[1])
-        if match[3].startswith("_"):
-            site.symbol, site.offset, site.kind = match[3], 0, "virtual"
+        site.number = int(match[2])
+        if match[4].startswith("_"):
+            site.symbol, site.offset, site.kind = match[4], 0, "virtual"
             site.module = "libc.so.6"
         return site
 

@@ -4,7 +4,8 @@ from symserver.text.form import BUILD_ID, HEX, Form, FrameSite, function_of, pat
 from symserver.wire.traces import TraceLine
 
 # ThreadSanitizer prints no address, and `<null>` for what it does not know.
-_HEAD = pattern(rf"#\d{{1,6}}\s++(?:0x({HEX})(?=\s))|#\d{{1,6}}(?= [^\s(]{{1,999}}+ <null> )")
+_HEAD = pattern(rf"#(\d{{1,6}})(?:\s++0x({HEX})(?=\s)|(?= [^\s(]{{1,999}}+ <null> ))")
+_HEADER = pattern(r"(?:ERROR|WARNING): \w{1,30}Sanitizer|: runtime error: ")
 _SUMMARY = pattern(r"SUMMARY: \w{1,30}Sanitizer: ")
 _MODULE = pattern(rf"\(([^()]+(?:\(deleted\))?)\+0x({HEX})\)(?:\s++\(BuildId:\s*+({BUILD_ID})\))?")
 
@@ -13,17 +14,34 @@ class Sanitizer(Form):
     name = "sanitizer"
 
     def read(self, line: str) -> FrameSite | None:
+        site = super().read(line)
+        if site and not site.label:  # the summary is the last line of a report
+            self.reports.end_report()
+        return site
+
+    def parse(self, line: str) -> FrameSite | None:
         head = _HEAD.search(line)
         before = head or _SUMMARY.search(line)
         module = before and _MODULE.search(line, before.end())
         if not module:
+            if ("Sanitizer" in line or "runtime error" in line) and _HEADER.search(line):
+                self.reports.start_report()
+            elif (before and not head) or "==ABORTING" in line:
+                self.reports.end_report()
             return None
+        if not head:
+            self.reports.repeat_frames()
+        number = int(head[1]) if head else 0
+        name = line[head.end() : module.start()].strip() if head else ""
         return FrameSite(
             span=((head or module).start(), module.end()),
             module=module[1],
             offset=int(module[2], 16),
-            is_return=False,  # the sanitizer has stepped back already
-            address=int(head[1], 16) if head and head[1] else None,
+            is_return=False,
+            is_stepped_back=number > 0,  # the first frame is, too, unless a signal interrupted it
+            function=name.removeprefix("in ").replace("<null>", "").strip() or None,
+            number=number,
+            address=int(head[2], 16) if head and head[2] else None,
             build_id=module[3],
             label=head[0] if head else "",
         )

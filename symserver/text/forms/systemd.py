@@ -12,16 +12,17 @@ class Systemd(Form):
     name = "systemd"
     hides_signals = True
 
-    def read(self, line: str) -> FrameSite | None:
+    def parse(self, line: str) -> FrameSite | None:
         head = _HEAD.search(line)
         module = head and _MODULE.search(line, head.end())
         if not head or not module or module[1].lower() == "n/a":
             if "dumped core" in line:
-                self.start_report()
+                self.reports.start_report()
             elif listed := _LISTED.search(line):
-                self.declare(listed[1], listed[2])
-                self.declare(listed[1].rpartition("/")[2], listed[2])
+                self.reports.declare(listed[1], listed[2])
+                self.reports.declare(listed[1].rpartition("/")[2], listed[2])
             return None
+        name = line[head.end() : module.start()].strip()
         return FrameSite(
             span=(head.start(), module.end()),
             module=module[1],
@@ -29,6 +30,8 @@ class Systemd(Form):
             offset=int(module[2], 16),
             is_return=int(head[1]) > 0,
             address=int(head[2], 16),
+            function=None if name in ("", "n/a") else name,
+            number=int(head[1]),
             label=head[0],
         )
 

@@ -17,13 +17,15 @@ class SystemTap(Form):
     hides_signals = True
     _last_address: int | None = None  # of the previous line, if that was a frame
 
-    def read(self, line: str) -> FrameSite | None:
+    def parse(self, line: str) -> FrameSite | None:
         match = _FRAME.search(line)
         previous, self._last_address = self._last_address, None
         if not match or not (match[2] or match[6]):
             # A bare address is a frame too, so the frame after it is not the stack's first.
             if (bare := _BARE_ADDRESS.search(line)) and not line[: bare.start()].strip():
                 self._last_address = int(bare[1], 16)
+            else:
+                self.reports.end_stack()
             return None
         self._last_address = address = int(match[1], 16)
         is_kernel = address >= FIRST_KERNEL_ADDRESS or match[5] == "kernel"
