@@ -1,7 +1,7 @@
 """Explains why nothing can be taken from a file that the user named.
 
-A tree is full of files that are none of symserver's business, but a named file was meant to be
-stored. This check remembers nothing, so it reports such a file on every run.
+A tree is full of files that are none of symserver's business, but a named container was meant to
+be stored. This check remembers nothing, so it reports such a container on every run.
 """
 
 import asyncio
@@ -24,7 +24,7 @@ from indexer.inputs.tree import walk
 from indexer.packages import Member, unpack
 from indexer.packages.formats import find_archive
 from indexer.packages.stream import HEAD_SIZE, Stream
-from indexer.packages.unopened import TELLING_SIZE, find_unopened
+from indexer.packages.unopened import TELLING_SIZE, Unopened, find_unopened
 from indexer.store.store import Store
 
 _WANTED = "give symserver an ELF file with a build-id, a package, or a tar or zip archive"
@@ -33,15 +33,18 @@ _WANTED = "give symserver an ELF file with a build-id, a package, or a tar or zi
 async def report_named_files(
     store: Store, pool: WorkerPool, paths: Sequence[str], options: ScanOptions, summary: ScanSummary
 ) -> None:
-    """Adds to the summary of a scan of `paths` a new failure for each file that gave nothing."""
+    """Adds to the summary of a scan of `paths` a new failure for each unopened container.
+
+    Other useless files are no failure, since `build/*` also matches text and object files.
+    """
     files = await asyncio.to_thread(_files_among, paths, options)
     if not files:
         return
     limits = store.storage.limits
-    causes: dict[str, str] = {}
+    containers: dict[str, Unopened] = {}
     try:
-        causes = await pool.run(
-            _explain_all, files, limits, timeout=limits.index_timeout, setting="index_timeout"
+        containers = await pool.run(
+            _containers_among, files, limits, timeout=limits.index_timeout, setting="index_timeout"
         )
     except UnavailableError:
         raise
@@ -51,10 +54,10 @@ async def report_named_files(
     for path in files:
         if failure := failures.get(path_text(path)):
             failure.new = failure.new or not await store.catalog.builds_from(path)
-            if path in causes and _WANTED not in causes[path]:
-                failure.error += f"; {causes[path]}"
-        elif path in causes:
-            summary.note_failure(path, causes[path], new=True)
+            if path in containers:
+                failure.error += f"; {containers[path]}"
+        elif path in containers:
+            summary.note_failure(path, str(containers[path]), new=True)
     summary.failed.sort(key=lambda failure: failure.path)
 
 
@@ -66,16 +69,16 @@ def _files_among(paths: Sequence[str], options: ScanOptions) -> list[str]:
     return files
 
 
-def _explain_all(paths: Sequence[str], limits: Limits) -> dict[str, str]:
-    causes = {}
+def _containers_among(paths: Sequence[str], limits: Limits) -> dict[str, Unopened]:
+    containers = {}
     for path in paths:
         with contextlib.suppress(OSError, Error):  # the scan reports a file that it cannot read
-            if cause := explain_unusable(path, limits):
-                causes[path] = cause
-    return causes
+            if isinstance(cause := explain_unusable(path, limits), Unopened):
+                containers[path] = cause
+    return containers
 
 
-def explain_unusable(path: str, limits: Limits) -> str | None:
+def explain_unusable(path: str, limits: Limits) -> Unopened | str | None:
     """Says what the file seems to be, and what to do. It reads only the file's beginning.
 
     Returns None for a file that the store keeps, and for a package or archive that can be opened.
@@ -101,9 +104,9 @@ def explain_unusable(path: str, limits: Limits) -> str | None:
     return f"it is compressed, and is damaged or holds no file: {_WANTED}"
 
 
-def _explain_content(path: str, head: bytes) -> str | None:
+def _explain_content(path: str, head: bytes) -> Unopened | str | None:
     if unopened := find_unopened(head, path):
-        return str(unopened)
+        return unopened
     if recognise(path, head):
         return None
     if not head:

@@ -21,15 +21,21 @@ def make_directory(path: Path) -> None:
             path.mkdir()
     except FileExistsError:
         return
-    if _is_guest_in(path.parent):
+    with contextlib.suppress(OSError):
+        # The group could swap the name for a link, so the changes go through a descriptor.
+        directory = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+        try:
+            open_to_group(directory, path.parent, stat.S_IRWXG | stat.S_ISGID)
+        finally:
+            os.close(directory)
+
+
+def open_to_group(descriptor: int, parent: Path, permissions: int) -> None:
+    """If this user is a guest in `parent`, gives its group these permissions on a new file."""
+    if _is_guest_in(parent):
         with contextlib.suppress(OSError):  # this user is not in the group
-            # The group could swap the name for a link, so the changes go through a descriptor.
-            directory = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
-            try:
-                os.chown(directory, -1, path.parent.stat().st_gid)
-                os.chmod(directory, os.stat(directory).st_mode | stat.S_IRWXG | stat.S_ISGID)
-            finally:
-                os.close(directory)
+            os.chown(descriptor, -1, parent.stat().st_gid)
+            os.chmod(descriptor, os.stat(descriptor).st_mode | permissions)
 
 
 def _is_guest_in(directory: Path) -> bool:

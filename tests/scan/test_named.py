@@ -1,4 +1,4 @@
-"""A file that the user names must give something, or be reported."""
+"""A container that the user names must be opened, or be reported."""
 
 import lzma
 import struct
@@ -37,7 +37,6 @@ def test_each_kind_is_named_on_every_run_and_counted_in_a_tree(sample, tree, tmp
         "a.iso": "ISO",
         "initrd": "cpio",
     }
-    expected = containers | {"notes": "text", "empty": "empty", "a.o": "no build-id"}
     archives.make_deb(tree / "doc.deb", {"/usr/share/doc/manual": b"text"})
     tools.write_files(tree, {"prog.xz": lzma.compress(sample.variant(1)[1])})
 
@@ -46,8 +45,8 @@ def test_each_kind_is_named_on_every_run_and_counted_in_a_tree(sample, tree, tmp
     for _ in range(2):
         failed = product.index(tmp_path / "data", *tree.iterdir(), status=1)["failed"]
         errors = {failure["path"].rpartition("/")[2]: failure["error"] for failure in failed}
-        assert errors.keys() == expected.keys()
-        assert [name for name, words in expected.items() if words not in errors[name]] == []
+        assert errors.keys() == containers.keys()
+        assert [name for name, words in containers.items() if words not in errors[name]] == []
 
 
 def test_a_named_package_that_gave_nothing_fails_again(tree, tmp_path):
@@ -58,6 +57,6 @@ def test_a_named_package_that_gave_nothing_fails_again(tree, tmp_path):
 
 
 def test_the_server_logs_a_named_file(tree, tmp_path):
-    tools.write_files(tree, {"notes": "some words\n"})
-    with product.serving(tmp_path / "data", "--workers=1", tree / "notes") as server:
-        product.wait_until(lambda: "notes: it seems to be text" in server.log())
+    tools.write_files(tree, {"a.nar": nix_archive(b"")})
+    with product.serving(tmp_path / "data", "--workers=1", tree / "a.nar") as server:
+        product.wait_until(lambda: "a.nar: it seems to be a Nix archive" in server.log())

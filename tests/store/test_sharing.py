@@ -58,9 +58,11 @@ def test_a_group_shares_a_store_whatever_the_guests_umask(acting_as, data, build
         assert modes == {0o664}
         assert server.get("/healthz").status == 200
     shutil.rmtree(data / "cache")  # so that the guest makes directories inside their own
+    (data / "cache.ledger").unlink()
     with acting_as(GUEST, "022"):
         index(data, builds[1], "--prepare")
     assert not [path for path in data.rglob("*/") if not path.stat().st_mode & stat.S_IWGRP]
+    assert (data / "cache.ledger").stat().st_mode & stat.S_IWGRP
     with acting_as(OWNER, "002"):
         index(data, builds[2])
         product.symserver("verify", "--data", data)

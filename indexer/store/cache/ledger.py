@@ -7,11 +7,14 @@ be written when the cache cannot. It is always overwritten in place, which works
 import contextlib
 import fcntl
 import os
+import stat
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
+
+from indexer.store.sharing import open_to_group
 
 LEDGER_NAME = "cache.ledger"
 _DEFAULT_BUDGET = 20 << 30
@@ -83,6 +86,7 @@ class Ledger:
         with contextlib.suppress(FileNotFoundError):
             return os.open(self.path, os.O_RDWR)
         descriptor = os.open(self.path, os.O_RDWR | os.O_CREAT, 0o666)
+        open_to_group(descriptor, self.path.parent, stat.S_IRGRP | stat.S_IWGRP)
         # A command under sudo must not leave a ledger that the store's owner cannot write.
         if os.geteuid() == 0:
             with contextlib.suppress(OSError):

@@ -1,6 +1,6 @@
 """Stores every ELF file with a build-id that is found in the given files, trees and packages.
 Unchanged files are not opened. From cron, a pass that adds nothing prints only new errors.
-A file that is named as a PATH and gives nothing is an error on every run."""
+A container that is named as a PATH and cannot be opened is an error on every run."""
 
 import argparse
 import asyncio

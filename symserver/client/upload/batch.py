@@ -127,7 +127,7 @@ class UploadBatch:
             # in a tree, where it may be unrelated.
             file.must_send = True
         if was_named and (cause := explain_unusable(path, self._limits)):
-            raise Error(cause)
+            raise Error(str(cause))
         if not file.is_wanted:
             # A named package without ELF files is no error: `*.deb` also matches documentation.
             if was_named and not is_archive_name(path):
