@@ -117,8 +117,8 @@ class BuildReader:
         data: Bytes | None = self._storage.derived.read(key)
         if data is None:
             data = build()
-            if self._keeps_tables:
-                self._storage.derived.keep(key, data)
+            if self._keeps_tables and not self._storage.derived.keep(key, data):
+                self._storage.derived.lend(key, data)
         return data
 
     def _owner(self, unit: int) -> tuple[Resolver, int]:

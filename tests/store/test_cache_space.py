@@ -167,3 +167,14 @@ def test_a_subdirectory_that_a_worker_could_not_write_is_reported(tmp_path):
     assert cache.health().problem.message.endswith("cache/aa: Not a directory")
     (tmp_path / "cache/aa").unlink()
     assert cause(cache) is None
+
+
+def test_a_table_that_is_not_kept_is_lent_to_other_workers_for_a_while(tmp_path):
+    cache, other = make_cache(tmp_path, 0), make_cache(tmp_path, 0)
+    assert not cache.keep("aa-symbols", CONTENT)
+    cache.lend("aa-symbols", CONTENT)
+    assert other.read("aa-symbols") == CONTENT
+    assert cache.size() == 0
+    age(tmp_path, 3600)
+    cache.space.overflow.sweep()
+    assert other.read("aa-symbols") is None

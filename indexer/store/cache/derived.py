@@ -133,8 +133,10 @@ class DerivedCache:
 
     def read(self, key: str) -> memoryview | None:
         """The whole content, checked, or None if it has to be rebuilt."""
+        path = self._path(key)
+        lent = self.space.overflow.path(os.path.basename(path))
         try:
-            file = _open(self._path(key), DerivedFile)
+            file = _open(path, DerivedFile) or _open(lent, DerivedFile)
             return file.whole() if file else None
         except DamagedCacheError:
             return None
@@ -142,6 +144,11 @@ class DerivedCache:
     def keep(self, key: str, table: Bytes) -> bool:
         """Returns False if there is no room, or the disk fails. Callers then go on without it."""
         return self._store(key, len(table), lambda: [table])
+
+    def lend(self, key: str, table: Bytes) -> None:
+        """Leaves a large table that was not kept in the overflow, for the request's other jobs."""
+        if len(table) > _PAGE_SIZE and (file := self.hold(key, len(table), lambda: [table])):
+            file.release()
 
     def kept_among(self, keys: Collection[str]) -> set[str]:
         return set(filter(self.has, keys))

@@ -1,4 +1,4 @@
-"""Sections that are in use, but for which the cache has no room.
+"""Sections and tables that are in use, but for which the cache has no room.
 
 They lie in `tmp/`, where every worker finds them, and are removed soon after their last use.
 Without them, each worker would inflate its own copy into memory.

@@ -42,7 +42,8 @@ _REQUEST = re.compile(
     % (_INERT, _INERT, _INERT)
 )
 _MISS = b"Content-Type: text/plain; charset=utf-8\r\nContent-Length: 10\r\n\r\nnot found\n"
-_ANSWERS_KEPT = 256  # of up to SMALL bytes each
+_BYTES_OF_ANSWERS = 16 << 20
+_BYTES_PER_ENTRY = 1024  # roughly, for an answer's key and its place in the cache
 
 
 class FastPath:
@@ -57,7 +58,7 @@ class FastPath:
         self.connections: set[_Connection] = set()
         self.idle_watch = app[IDLE_WATCH]
         self._activity = app[ACTIVITY]
-        self._answers = LruCache[tuple[str, FileOrigin, bool], tuple[bytes, int]](_ANSWERS_KEPT)
+        self._answers = LruCache[tuple[str, FileOrigin, bool], tuple[bytes, int]](_BYTES_OF_ANSWERS)
 
     def __call__(self) -> asyncio.Protocol:
         return _Connection(self)
@@ -99,7 +100,7 @@ class FastPath:
             headers = describe(Artifact(file, 0, file.size), as_stored)
             lines = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
             answer = f"{lines}Content-Length: {len(body)}\r\n\r\n".encode() + body, len(body)
-            self._answers.put(key, answer)
+            self._answers.put(key, answer, len(answer[0]) + _BYTES_PER_ENTRY)
         return answer
 
 
