@@ -83,6 +83,7 @@ AARCH64 = UnwindableArchitecture(
     address_mask=_address_mask,
     calls_ending_at=_calls_ending_at,
     longest_call=4,
+    instruction_alignment=4,
     plt=Plt(find_stubs=_find_stubs, symbol_relocations=(1025, 1026), resolver_relocation=1032),
     debug_relocations={
         "R_AARCH64_ABS32": (SET, 4),

@@ -98,6 +98,8 @@ class UnwindableArchitecture(Architecture, frozen=True, eq=False, kw_only=True):
     # What `uname -m` may print on a system that runs this processor's code.
     uname_machines: Sequence[str]
     signal_trampolines: Sequence[SignalTrampoline] = ()
+    # The code of further signal trampolines, which C libraries bring and describe in their CFI.
+    library_trampolines: Sequence[bytes] = ()
     clone_gap: CloneGap | None = None
     # Takes the end of each code mapping, and gives the mask that strips a pointer's signature.
     address_mask: Callable[[Iterable[int]], int] = lambda ends: ALL_BITS
@@ -106,6 +108,7 @@ class UnwindableArchitecture(Architecture, frozen=True, eq=False, kw_only=True):
     # last `longest_call` bytes, and takes fewer where the code starts.
     calls_ending_at: Callable[[bytes, int], list[CallInstruction]]
     longest_call: int
+    instruction_alignment: int = 1
 
 
 def signed(value: int, bits: int) -> int:

@@ -26,6 +26,8 @@ X86_64 = UnwindableArchitecture(
         *("rax", "rcx", "rdx", "rsi", "rdi", "orig_rax", "rip", "cs", "eflags", "rsp"),
     ),
     perf_registers=dict(enumerate(_PERF_ORDER)) | dict(enumerate(_R8_TO_R15, start=16)),
+    # mov $15, %rax (or %eax); syscall
+    library_trampolines=(bytes.fromhex("48c7c00f000000 0f05"), bytes.fromhex("b80f000000 0f05")),
     clone_gap=CloneGap(size=10, result_register=0),  # syscall; test %rax, %rax; jl; jz; ret
     calls_ending_at=partial(x86.calls_ending_at, bits=64),
     longest_call=x86.LONGEST_CALL,

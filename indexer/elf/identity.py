@@ -94,7 +94,7 @@ def read_build_id(elf: ElfFile) -> str | None:
 
 def read_facts(elf: ElfFile) -> FileFacts:
     level, symbol_count = _symbols(elf)
-    is_executable = _is_executable(elf)
+    is_executable = has_code(elf)
     has_debug_sections = any(
         section.has_content
         and section.name.startswith((".debug_", ".zdebug_"))
@@ -102,7 +102,7 @@ def read_facts(elf: ElfFile) -> FileFacts:
         and not section.flags & SHF_ALLOC
         for section in elf.sections
     )
-    soname, needed_libraries = _library_names(elf) if is_executable else (None, ())
+    soname, needed_libraries = library_names(elf) if is_executable else (None, ())
     return FileFacts(
         build_id=read_build_id(elf),
         version=FACTS_VERSION,
@@ -119,7 +119,7 @@ def read_facts(elf: ElfFile) -> FileFacts:
     )
 
 
-def _library_names(elf: ElfFile) -> tuple[str | None, tuple[str, ...]]:
+def library_names(elf: ElfFile) -> tuple[str | None, tuple[str, ...]]:
     """Returns the SONAME and the DT_NEEDED names, or neither if the dynamic section is damaged."""
     values: dict[int, list[int]] = defaultdict(list)
 
@@ -151,7 +151,7 @@ def _symbols(elf: ElfFile) -> tuple[SymbolLevel, int]:
     return SymbolLevel.DYNAMIC if count else SymbolLevel.NONE, count
 
 
-def _is_executable(elf: ElfFile) -> bool:
+def has_code(elf: ElfFile) -> bool:
     if not elf.sections:
         return any(segment.type == PT_LOAD and segment.file_size for segment in elf.segments)
     loaded = [s for s in elf.sections if s.flags & SHF_ALLOC and s.size and s.type != SHT_NOTE]

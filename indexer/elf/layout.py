@@ -75,3 +75,16 @@ def read_layout(elf: ElfFile, executable: ElfFile | None) -> CodeLayout:
     # We take the first segment and not the lowest, because vmlinux has its per-CPU data at 0.
     first = next((s.address for s in (executable or elf).segments if s.type == PT_LOAD), 0)
     return CodeLayout(elf.type == ET_REL, code_areas(elf), first & ~_PAGE_MASK, loads)
+
+
+def origin_of(layout: CodeLayout) -> int:
+    """Where virtual address 0 lies. In a kernel module that is the start of `.text`."""
+    if not layout.relocatable or not layout.code:
+        return 0
+    return next((area for area in layout.code if area.name == ".text"), layout.code[0]).address
+
+
+def virtual_address(layout: CodeLayout, address: int) -> int:
+    """The address as `nm` prints it: in a kernel module, from the start of its section."""
+    starts = [area.address for area in layout.code if area.address <= address]
+    return address - max(starts, default=0) if layout.relocatable else address

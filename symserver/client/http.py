@@ -27,6 +27,10 @@ class NotSymserverError(ServerError):
     """The server does not know the route."""
 
 
+class UnknownRouteError(ServerError):
+    """A symserver does not know the route."""
+
+
 def bearer(token: str | None) -> dict[str, str]:
     """The header for a token, if there is one."""
     token = (token or "").strip()
@@ -85,6 +89,13 @@ class Server:
             if error.code != "missing":
                 raise
         return None
+
+    def post_if_known(self, path: str, body: bytes) -> bytes | None:
+        """Returns None if the server is too old to have the route."""
+        try:
+            return self.fetch("POST", path, body)
+        except (NotSymserverError, UnknownRouteError):
+            return None
 
     def exchange(
         self, method: str, path: str, body: bytes | None, headers: Mapping[str, str]
@@ -158,4 +169,5 @@ class Server:
             )
         if status in (400, 413) or detail.code == "missing":
             return RequestError(detail.message, detail.code)
-        return ServerError(f"{self.url}: {detail.message}")
+        kind = UnknownRouteError if status in (404, 405) else ServerError
+        return kind(f"{self.url}: {detail.message}")

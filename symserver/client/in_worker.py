@@ -3,8 +3,10 @@
 from typing import cast
 
 from indexer.base.worker import ask_parent
+from indexer.tables.probes.model import BiasSearch, BuildFindings
 from symserver.wire.expand import expand
 from symserver.wire.named_builds import NamedBuild
+from symserver.wire.probes import BiasRequest, CheckRequest
 from symserver.wire.provider import SymbolProvider
 from symserver.wire.request import Request
 from symserver.wire.response import ModuleResult
@@ -19,6 +21,12 @@ class ParentSymbolizer(SymbolProvider):
 
     def builds_named(self, path: str) -> list[NamedBuild]:
         return cast(list[NamedBuild], ask_parent(("builds_named", path)))
+
+    def check_builds(self, request: CheckRequest) -> list[BuildFindings]:
+        return cast(list[BuildFindings], ask_parent(("check_builds", request)))
+
+    def find_biases(self, request: BiasRequest) -> BiasSearch:
+        return cast(BiasSearch, ask_parent(("find_biases", request)))
 
     def close(self) -> None:
         """There is nothing to release, because the store belongs to the server."""

@@ -12,6 +12,7 @@ import msgspec
 
 from indexer.base.errors import Error, MalformedError, UpstreamError
 from indexer.base.limits import Limits
+from indexer.tables.probes.model import BiasSearch, BuildFindings
 from symserver.client.answers import read_modules, read_slice
 from symserver.client.cache import PlainMarker
 from symserver.client.http import NoAnswerError, NotSymserverError, Server
@@ -21,6 +22,7 @@ from symserver.wire.errors import ServerError
 from symserver.wire.exports import Slice
 from symserver.wire.holdings import Holdings
 from symserver.wire.named_builds import NamedBuild, NamedBuilds
+from symserver.wire.probes import BiasRequest, CheckRequest, CheckResponse
 from symserver.wire.provider import SymbolProvider, decode_answer
 from symserver.wire.request import Module, Request
 from symserver.wire.response import DETAILED_COMPACT, ModuleResult
@@ -34,6 +36,7 @@ Answer = TypeVar("Answer")
 _ACCEPT = {"Accept": f"{DETAILED_COMPACT}, application/json"}
 # A server that has just given a file is taken for a plain debuginfod for this long.
 _SECONDS_BETWEEN_CHECKS = 30
+_TOO_OLD = "the server is of a release that cannot check builds"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -97,6 +100,24 @@ class RemoteSymbolizer(SymbolProvider):
             return decode_answer(body, NamedBuilds).builds
 
         return self._ask(from_server, lambda local: local.builds_named(path))
+
+    def check_builds(self, request: CheckRequest) -> list[BuildFindings]:
+        def from_server() -> list[BuildFindings]:
+            asked = msgspec.json.encode(request)
+            body = self._checked_server().post_if_known("/builds/check", asked)
+            if body is None:
+                return request.unchecked(_TOO_OLD)
+            return decode_answer(body, CheckResponse).builds
+
+        return self._ask(from_server, lambda local: local.check_builds(request), lambda _: False)
+
+    def find_biases(self, request: BiasRequest) -> BiasSearch:
+        def from_server() -> BiasSearch:
+            asked = msgspec.json.encode(request)
+            body = self._checked_server().post_if_known("/builds/biases", asked)
+            return BiasSearch(hint=_TOO_OLD) if body is None else decode_answer(body, BiasSearch)
+
+        return self._ask(from_server, lambda local: local.find_biases(request), _was_searched)
 
     def close(self) -> None:
         self._server.close()
@@ -210,6 +231,25 @@ class ChainedSymbolizer(SymbolProvider):
     def builds_named(self, path: str) -> list[NamedBuild]:
         return self._first(lambda each: each.builds_named(path), bool) or []
 
+    def check_builds(self, request: CheckRequest) -> list[BuildFindings]:
+        """Each build is answered by the first that can check it fully, or else by the best."""
+        best: dict[str, BuildFindings] = {}
+        wanted = list(request.build_ids)
+        for symbolizer in self._symbolizers:
+            rest = msgspec.structs.replace(request, build_ids=wanted)
+            try:
+                answers = symbolizer.check_builds(rest) if wanted else []
+            except (ServerError, UpstreamError) as error:
+                answers = rest.unchecked(str(error))
+            for build_id, answer in zip(wanted, answers, strict=True):
+                best[build_id] = max(best.get(build_id, answer), answer, key=_thoroughness)
+            wanted = [build_id for build_id in wanted if best[build_id].hint]
+        return [best[each] for each in request.build_ids] if best else super().check_builds(request)
+
+    def find_biases(self, request: BiasRequest) -> BiasSearch:
+        found = self._first(lambda each: each.find_biases(request), _was_searched)
+        return found or super().find_biases(request)
+
     def _first(
         self, ask: Callable[[SymbolProvider], Answer | None], is_complete: Callable[[Answer], bool]
     ) -> Answer | None:
@@ -236,6 +276,15 @@ class ChainedSymbolizer(SymbolProvider):
 
 def _escape(text: str) -> str:
     return quote(text, safe="", errors="surrogateescape")
+
+
+def _was_searched(answer: BiasSearch) -> bool:
+    return answer.hint is None
+
+
+def _thoroughness(answer: BuildFindings) -> tuple[bool, int]:
+    checks = (check for finding in answer.findings for check in finding.checks)
+    return answer.hint is None, sum(check is not None for check in checks)
 
 
 def _is_final(answer: ModuleResult) -> bool:

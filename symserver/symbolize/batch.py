@@ -7,6 +7,7 @@ from cython.cimports.libc.stdint import uint64_t
 
 from indexer.base.arrays import IntMap, Vector
 from indexer.base.spans import SpanBuilder, SpanMap
+from indexer.elf.layout import virtual_address
 from indexer.tables.frames import FrameCursor, FrameTable
 from indexer.tables.reasons import Explanation, Reason
 from indexer.tables.symbols import SymbolTable
@@ -107,7 +108,7 @@ class Batch:
             found = translate.find_symbol(self.symbols, name)
             if not isinstance(found, Explanation):
                 offset = self.asked.at(position)
-                shown = translate.virtual_address(self.symbols.layout, found)
+                shown = virtual_address(self.symbols.layout, found)
                 self.asked.put(position, (shown + offset) % translate.SPACE)
                 target = (found + offset - self.query.steps_back.at(position)) % translate.SPACE
                 self.targets.put(position, target)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from indexer.base.errors import Error
 from indexer.base.tasks import SharedTasks
 from indexer.elf.identity import FileFormat
+from indexer.elf.layout import origin_of
 from indexer.store.cache.derived import CacheRefusedError
 from indexer.store.manifest import Manifest
 from indexer.tables.exports import jobs
@@ -93,7 +94,7 @@ class Exporter:
         windows = translate.windows_for(Module(build_id, ()), symbols)
         assert not isinstance(windows, Explanation)
         code = [(window.target, window.target + window.size) for window in windows]
-        options = GsymOptions(_uuid(build_id), demangle, code, translate.origin_of(symbols.layout))
+        options = GsymOptions(_uuid(build_id), demangle, code, origin_of(symbols.layout))
         with contextlib.suppress(CacheRefusedError):  # the job then decodes the shards itself
             await prepare(self._background, manifest)
         return await self._background.run(jobs.make_gsym, manifest, options)

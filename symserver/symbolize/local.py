@@ -9,14 +9,16 @@ from typing import Any, TypeVar
 
 from indexer.base.errors import Error
 from indexer.base.requesters import begin_request
+from indexer.tables.probes.model import BiasSearch, BuildFindings
 from symserver.settings import Settings
-from symserver.symbolize import questions
+from symserver.symbolize import candidates, questions
 from symserver.symbolize.exports import explain
 from symserver.symbolize.service import open_service
 from symserver.wire.expand import expand
 from symserver.wire.exports import Slice
 from symserver.wire.holdings import Holdings
 from symserver.wire.named_builds import NamedBuild
+from symserver.wire.probes import BiasRequest, CheckRequest
 from symserver.wire.provider import SymbolProvider
 from symserver.wire.request import Module, Request
 from symserver.wire.response import ModuleResult
@@ -73,6 +75,12 @@ class LocalSymbolizer(SymbolProvider):
 
     def builds_named(self, path: str) -> list[NamedBuild]:
         return self._run(questions.builds_named(self._service, path))
+
+    def check_builds(self, request: CheckRequest) -> list[BuildFindings]:
+        return self._run(candidates.check_builds(self._service, request))
+
+    def find_biases(self, request: BiasRequest) -> BiasSearch:
+        return self._run(candidates.find_biases(self._service, request))
 
     def _run(self, work: Coroutine[Any, Any, Value]) -> Value:
         async def as_request() -> Value:

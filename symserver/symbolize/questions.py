@@ -48,10 +48,17 @@ async def holdings(service: Service, build_id: str) -> Holdings | None:
 
 
 async def builds_named(service: Service, path: str) -> list[NamedBuild]:
-    builds: dict[str, NamedBuild] = {}
-    for build_id, origin in await file_names.builds_named(service.store.catalog.database, path):
-        file = origin.innermost_path
-        if build_id not in builds or file == path:
-            archive = path_text(origin.path) if origin.member else None
-            builds[build_id] = NamedBuild(build_id, path_text(file), file == path, archive)
-    return list(builds.values())
+    found = await file_names.builds_named(service.store.catalog.database, path)
+    return [
+        NamedBuild(
+            build_id,
+            path_text(origin.innermost_path),
+            exact=origin.innermost_path == path,
+            archive=path_text(origin.path) if origin.member else None,
+            package=origin.release.name if origin.release else None,
+            version=origin.release.version if origin.release else None,
+            mtime=origin.mtime,
+            has_executable=has_executable,
+        )
+        for build_id, origin, has_executable in found
+    ]

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from indexer.elf.layout import CodeLayout
+from indexer.elf.layout import CodeLayout, origin_of, virtual_address
 from indexer.tables.reasons import Explanation, Reason
 from indexer.tables.symbols import SymbolTable
 from symserver.symbolize.query import parse_number
@@ -45,19 +45,6 @@ def windows_for(module: Module, symbols: SymbolTable) -> list[Window] | Explanat
         # Each section is loaded apart from the others, so one bias places only one of them.
         areas = [area for area in areas if area.address <= known < area.address + area.size]
     return [Window((area.address + bias) % SPACE, area.size, area.address) for area in areas]
-
-
-def origin_of(layout: CodeLayout) -> int:
-    """Where virtual address 0 lies. In a kernel module that is the start of `.text`."""
-    if not layout.relocatable or not layout.code:
-        return 0
-    return next((area for area in layout.code if area.name == ".text"), layout.code[0]).address
-
-
-def virtual_address(layout: CodeLayout, address: int) -> int:
-    """The address as `nm` prints it: in a kernel module, from the start of its section."""
-    starts = [area.address for area in layout.code if area.address <= address]
-    return address - max(starts, default=0) if layout.relocatable else address
 
 
 def find_symbol(symbols: SymbolTable, name: str) -> int | Explanation:

@@ -4,12 +4,19 @@ import msgspec
 
 
 class NamedBuild(msgspec.Struct, frozen=True, omit_defaults=True):
-    """`exact` says that the whole path matches, and not only the file's name."""
+    """`exact` says that the whole path matches, and not only the file's name.
+
+    A server of the first release gives none of the fields after `archive`.
+    """
 
     build_id: str
     file: str
     exact: bool
     archive: str | None = None
+    package: str | None = None  # its name and version, as the package that held the file states
+    version: str | None = None
+    mtime: int | None = None  # the file's own time, in seconds since 1970
+    has_executable: bool | None = None
 
 
 class NamedBuilds(msgspec.Struct, frozen=True):

@@ -6,14 +6,18 @@ from typing import TypeVar
 
 import msgspec
 
+from indexer.tables.probes.model import BiasSearch, BuildFindings
 from symserver.wire.errors import RequestError, ServerError
 from symserver.wire.holdings import Holdings
 from symserver.wire.named_builds import NamedBuild
+from symserver.wire.probes import BiasRequest, CheckRequest
 from symserver.wire.request import MOST_SOURCE_LINES, Module, Request
 from symserver.wire.response import ModuleResult
 from symserver.wire.symbolizer import Symbolizer
 
 Answer = TypeVar("Answer")
+
+_CANNOT_CHECK = "there is no store or server to check builds with"
 
 
 def decode_answer(body: bytes, kind: type[Answer]) -> Answer:
@@ -50,5 +54,17 @@ class SymbolProvider(Symbolizer):
         return None
 
     def builds_named(self, path: str) -> list[NamedBuild]:
-        """The stored builds that were found under this path's file name."""
+        """The stored builds that were found under this path's file name, the newest first."""
         return []
+
+    def check_builds(self, request: CheckRequest) -> list[BuildFindings]:
+        """What each build says about each probe, in the order of the request's build-ids.
+
+        A build that is missing or damaged, or a server too old for the question, is no error:
+        the findings are then all None, and a hint says why.
+        """
+        return request.unchecked(_CANNOT_CHECK)
+
+    def find_biases(self, request: BiasRequest) -> BiasSearch:
+        """The load biases at which the most addresses follow calls, or a hint at why none are."""
+        return BiasSearch(hint=_CANNOT_CHECK)

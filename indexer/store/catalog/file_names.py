@@ -2,44 +2,87 @@
 
 import os
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
-from indexer.store.catalog.database import Reader
+from indexer.store.catalog.database import Reader, fetch_in
+from indexer.store.catalog.facts import decode_facts
 from indexer.store.catalog.origins import ORIGIN_COLUMNS, FileOrigin, origin_of_row
 
-_MOST_ROWS = 1000
 # What may follow the name that a trace has: a library's version, or a suffix of modules or debug
 # files.
 _SUFFIX = re.compile(rb"(?:(?:\.\d+)*|\.ko(?:\.xz|\.zst|\.gz)?)(?:\.debug|\.dbg)?")
+_MODULE = re.compile(rb".*\.ko(?:\.xz|\.zst|\.gz)?(?:\.debug|\.dbg)?")
 _KERNEL_SUFFIX = re.compile(rb"-\d.*")
 _HEX = re.compile(r"(0[xX])?[0-9a-fA-F]+")
 _ID_START = re.compile(r"[A-Za-z0-9_/-]{2,}")  # also matches the start of a Go build id
 _SELECT = f"SELECT f.build_id, {ORIGIN_COLUMNS} FROM origins o JOIN files f ON f.id = o.file"
+# One row for each build, however many copies of it there are.
+_BEST_ORIGINS = f"""SELECT * FROM (
+    SELECT f.build_id, {ORIGIN_COLUMNS}, row_number() OVER (
+        PARTITION BY f.build_id
+        ORDER BY (o.member = ? OR o.path = ?) DESC, o.member = ?, o.mtime, o.id DESC
+    ) AS place
+    FROM origins o JOIN files f ON f.id = o.file
+    WHERE f.build_id IS NOT NULL AND o.name IN ({{}})
+) ranked WHERE place = 1"""
 
 
-async def builds_named(database: Reader, path: str) -> list[tuple[str, FileOrigin]]:
-    """Finds the builds that have a file with the base name of `path`, the newest first."""
+class NamedOrigin(NamedTuple):
+    build_id: str
+    origin: FileOrigin
+    has_executable: bool
+
+
+async def builds_named(database: Reader, path: str) -> list[NamedOrigin]:
+    """Finds the builds that have a file with the base name of `path`, the newest file first.
+
+    Each comes with one origin: one at that very path if there is any, and one in a package rather
+    than a loose copy, whose time may be only that of the copying.
+    """
     name = os.path.basename(os.fsencode(path))
-    found = []
-    # The kernel spells a module's dashes as underscores.
-    for stem in dict.fromkeys([name, name.replace(b"_", b"-")] if name else []):
-        rows = await database.fetch(
-            f"SELECT f.build_id, o.name, {ORIGIN_COLUMNS}"
-            " FROM origins o JOIN files f ON f.id = o.file"
-            " WHERE o.name >= ? AND o.name < ? AND f.build_id IS NOT NULL"
-            " ORDER BY o.id DESC LIMIT ?",
-            *(stem, stem + b"/", _MOST_ROWS),  # "-" and "." come just before "/"
-        )
-        for build_id, stored, *origin in rows:
-            rest = stored[len(stem) :]
-            is_version = rest[1:2].isdigit() and rest.startswith(b".") and b".so" not in stem
-            is_kernel = stem == b"vmlinux" and _KERNEL_SUFFIX.fullmatch(rest)
-            is_module = rest.startswith(b".ko")
-            if is_kernel or (
-                _SUFFIX.fullmatch(rest) and not is_version and (stem == name or is_module)
-            ):
-                found.append((build_id, origin_of_row(origin)))
-    return found
+    names = [each for each in await _names_like(database, name) if _is_named(each, name)]
+    whole = os.fsencode(path)
+    rows = await fetch_in(database, _BEST_ORIGINS, names, whole, whole, b"")
+    origins: dict[str, FileOrigin] = {}
+    for build_id, *row in sorted(rows, key=lambda row: row[-1]):
+        origin = origin_of_row(row[:-1])
+        if build_id not in origins or origin.innermost_path == path:
+            origins[build_id] = origin
+    newest = sorted(origins, key=lambda each: (-origins[each].mtime, each))
+    query = "SELECT build_id, digest, facts FROM files WHERE build_id IN ({})"
+    files = await fetch_in(database, query, newest)
+    runnable = {each for each, digest, facts in files if decode_facts(digest, facts).is_executable}
+    return [NamedOrigin(each, origins[each], each in runnable) for each in newest]
+
+
+async def _names_like(database: Reader, name: bytes) -> list[bytes]:
+    """Lists stored names that may be `name` with a suffix, or a kernel module's spelling of it."""
+    if not name:
+        return []
+    query = "SELECT DISTINCT name FROM origins WHERE name >= ? AND name < ?"
+    # A suffix starts with a dot, or for a kernel with a dash. Those come just before "/".
+    first = name if name == b"vmlinux" else name + b"."
+    rows = await database.fetch(query, first, name + b"/")
+    # The kernel spells a module's dashes as underscores, so each may stand for either.
+    start, *words = re.split(rb"[-_]", name.partition(b".ko")[0])
+    stems = [start]
+    for word in words:
+        longer = [stem + separator + word for stem in stems for separator in (b"-", b"_")]
+        stems = [s for s in longer if await database.fetch(f"{query} LIMIT 1", s, s + b"\xff")]
+    for stem in stems if words else ():
+        rows += await database.fetch(query, stem + b".ko", stem + b".kp")
+    return list({name, *(bytes(stored) for (stored,) in rows)})
+
+
+def _is_named(stored: bytes, name: bytes) -> bool:
+    if not stored.startswith(name):
+        return bool(_MODULE.fullmatch(stored))  # only a module is listed under another spelling
+    rest = stored[len(name) :]
+    if name == b"vmlinux" and _KERNEL_SUFFIX.fullmatch(rest):
+        return True
+    # python3.11 is not a version of python3, as libfoo.so.1.2 is of libfoo.so.1.
+    is_other_program = rest[1:2].isdigit() and b".so" not in name
+    return bool(_SUFFIX.fullmatch(rest)) and not is_other_program
 
 
 async def builds_starting(

@@ -21,6 +21,8 @@ _LISTED = {
     ("GET", "/buildid/{id}"): (Scope.READ, Scope.UPLOAD),
     ("POST", "/symbolize"): _READ,
     ("POST", "/buildid/{id}/units"): _READ,
+    ("POST", "/builds/check"): _READ,
+    ("POST", "/builds/biases"): _READ,
     ("POST", "/trace"): _READ,
     ("POST", "/profile"): _READ,
     ("POST", "/unwind"): _READ,

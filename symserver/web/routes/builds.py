@@ -1,14 +1,18 @@
-"""`GET /builds?file=PATH` and `GET /buildid/ID/cfi`."""
+"""The routes that find a report's builds, under `/builds`, and `GET /buildid/ID/cfi`."""
 
 from aiohttp import web
 
-from symserver.symbolize import questions
+from symserver.symbolize import candidates, questions
 from symserver.web.context import SERVICE, build_id_of
 from symserver.web.http.admission import admitted
 from symserver.web.http.bodies import coding_for, compress
+from symserver.web.http.departure import stopped_if_client_goes
 from symserver.web.http.errors import json_response
+from symserver.web.http.request_bodies import admitted_body, continue_later
+from symserver.wire.decoding import decode_body
 from symserver.wire.errors import RequestError, not_stored
 from symserver.wire.named_builds import NamedBuilds
+from symserver.wire.probes import BiasRequest, CheckRequest, CheckResponse
 
 routes = web.RouteTableDef()
 
@@ -19,6 +23,23 @@ async def builds(request: web.Request) -> web.Response:
         raise RequestError("file: give a path or a file's name, as in ?file=/usr/bin/ls")
     with admitted(request):
         return json_response(NamedBuilds(await questions.builds_named(request.app[SERVICE], file)))
+
+
+@routes.post("/builds/check", expect_handler=continue_later)
+async def check(request: web.Request) -> web.Response:
+    async with admitted_body(request) as body:
+        asked = decode_body(body, CheckRequest)
+        with stopped_if_client_goes(request):
+            found = await candidates.check_builds(request.app[SERVICE], asked)
+        return json_response(CheckResponse(found))
+
+
+@routes.post("/builds/biases", expect_handler=continue_later)
+async def biases(request: web.Request) -> web.Response:
+    async with admitted_body(request) as body:
+        asked = decode_body(body, BiasRequest)
+        with stopped_if_client_goes(request):
+            return json_response(await candidates.find_biases(request.app[SERVICE], asked))
 
 
 @routes.get("/buildid/{id}/cfi")

@@ -9,11 +9,13 @@ from typing import Annotated, Any, Literal, NamedTuple
 import msgspec
 from aiohttp import web
 
+from indexer.tables.probes.model import BiasSearch
 from symserver.web.routes.metadata import Key, Matches
 from symserver.web.routes.profile import ProfileQuery
 from symserver.wire.errors import ErrorBody
 from symserver.wire.holdings import Holdings
 from symserver.wire.named_builds import NamedBuilds
+from symserver.wire.probes import BiasRequest, CheckRequest, CheckResponse
 from symserver.wire.request import Module, Request, SliceRequest
 from symserver.wire.response import (
     DETAILED_COMPACT,
@@ -95,6 +97,18 @@ _OPERATIONS = (
     _Operation("get /buildid/{id}", "What is held for a build, and from where", [Holdings]),
     _Operation(
         "get /builds", "The builds of a file's name", [NamedBuilds], required=[("file", _Text)]
+    ),
+    _Operation(
+        "post /builds/check",
+        "Whether the addresses and symbols of a report fit each of these builds",
+        [CheckResponse],
+        [CheckRequest],
+    ),
+    _Operation(
+        "post /builds/biases",
+        "The load biases at which run-time addresses follow calls in a build",
+        [BiasSearch],
+        [BiasRequest],
     ),
     _Operation("get /buildid/{id}/cfi", "Unwind information, for symserver's own commands", _FILE),
     _Operation("delete /buildid/{id}", "Delete a build", needs_token=True),

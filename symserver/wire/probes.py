@@ -1,0 +1,44 @@
+"""`POST /builds/check` and `POST /builds/biases`, which help to tell which build printed a report.
+
+The probes and findings themselves are in `indexer.tables.probes.model`.
+"""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from indexer.tables.probes.model import BuildFindings, Probe
+
+# One request may have this many of each. A `SymbolProvider` splits a larger check by itself.
+MOST_BUILDS, MOST_PROBES, MOST_PAIRS = 1000, 10_000, 100_000
+MOST_BARE_ADDRESSES = 256
+
+
+class CheckRequest(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
+    """Each of `reports` lists the positions of the probes that one process printed.
+
+    They only save work. A build that plainly fails a report is spared the costly checks of its
+    probes, whose findings stay None. Without `reports`, all the probes are of one.
+    """
+
+    build_ids: Sequence[str]
+    probes: Sequence[Probe]
+    reports: Sequence[Sequence[int]] = ()
+
+    def unchecked(self, hint: str) -> list[BuildFindings]:
+        return [BuildFindings.unchecked(len(self.probes), hint)] * len(self.build_ids)
+
+
+class CheckResponse(msgspec.Struct):
+    builds: list[BuildFindings]
+
+
+class BiasRequest(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
+    """Run-time addresses of one process, at most MOST_BARE_ADDRESSES, and most of them returns.
+
+    Any may belong to other modules. `is_stepped_back` is as in a `Probe`, and holds for all.
+    """
+
+    build_id: str
+    addresses: Sequence[int]
+    is_stepped_back: bool = False
