@@ -1,6 +1,8 @@
 """Rewrites the lines that hold frames, and leaves every other as it is."""
 
+import functools
 import io
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from indexer.base.errors import MalformedError
@@ -11,12 +13,15 @@ from symserver.process.model import ProcessMapping
 from symserver.text import colours
 from symserver.text.forms import FORMS
 from symserver.text.forms.systemtap import spell_as_systemtap
+from symserver.text.quoting import Edit, Passage, apply_edits
+from symserver.text.records import RecordReader
 from symserver.text.resolver import SIGNAL_GUESSED, FrameLine, TextResolver
 from symserver.wire.provider import SymbolProvider
 from symserver.wire.traces import Trace, TraceLine, TraceOptions
 
 # A frame's line is repeated for each inlined call, so longer ones could flood the output.
 _LONGEST_FRAME_LINE = 1 << 16
+_PROBES_KEPT = 256  # most fields of a record are the same in the next one
 
 
 def split_lines(text: str) -> list[str]:
@@ -46,19 +51,24 @@ class Rewriter:
         self._finder = finder
         self._style = options.style
         self._forms = [form(maps) for form in FORMS]
+        # Forms remember what they have read, so others are asked about text that may be skipped.
+        self._probes = [form([]) for form in FORMS]
+        self._records = RecordReader(functools.lru_cache(_PROBES_KEPT)(self._holds_frame))
         self._lines_read = 0
+        self._is_mid_line = False
         self._has_gap = False
         self._line_end = "\n"
 
     def rewrite(self, lines: Sequence[str]) -> tuple[str, list[TraceLine]]:
-        first = self._lines_read + 1
-        frame_lines = [frame_line for line in lines if (frame_line := self._read(line))]
+        places, frame_lines = self._find_frames(lines)
         answers = self._resolver.resolve(frame_lines)
-        written = list(lines)
-        for frame_line, answer in zip(frame_lines, answers, strict=True):
+        edits = defaultdict[int, list[Edit]](list)
+        for (index, passage), frame_line, answer in zip(places, frame_lines, answers, strict=True):
             if any(frame.function or frame.file for frame in answer.frames):
-                index = frame_line.input_line - first
-                written[index] = self._spell(lines[index], frame_line, answer)
+                edits[index].append(passage.replaced_by(self._spell(passage, frame_line, answer)))
+        written = list(lines)
+        for index, changes in edits.items():
+            written[index] = apply_edits(lines[index], changes)
         return "".join(written), answers
 
     def summary(self) -> list[str]:
@@ -68,11 +78,30 @@ class Rewriter:
         text, answers = self.rewrite(lines)
         return Trace(path_text(text), answers, self.summary())
 
+    def _find_frames(
+        self, lines: Sequence[str]
+    ) -> tuple[list[tuple[int, Passage]], list[FrameLine]]:
+        """Gives the frames, and for each the index of its line and its place in that line."""
+        places, frame_lines = [], []
+        for index, line in enumerate(lines):
+            self._lines_read += not self._is_mid_line
+            self._is_mid_line = not line.endswith(("\n", "\r"))
+            for passage in self._records.passages(line):
+                if frame_line := self._read(passage.text):
+                    places.append((index, passage))
+                    frame_lines.append(frame_line)
+        return places, frame_lines
+
+    def _holds_frame(self, line: str) -> bool:
+        if len(line) > _LONGEST_FRAME_LINE:
+            return False
+        text = colours.plain(line)
+        return any(form.parse(text) for form in self._probes)
+
     def _read(self, line: str) -> FrameLine | None:
-        self._lines_read += 1
         if len(line) > _LONGEST_FRAME_LINE:
             return None
-        text = colours.plain(line.rstrip("\r\n"))
+        text = colours.plain(line)
         # Every form sees every line, because a line that holds none of its frames may end a stack.
         sites = [(form, form.read(text)) for form in self._forms]
         for form, site in sites:
@@ -82,10 +111,12 @@ class Rewriter:
         self._has_gap |= "0x" in text.lower() or "(nil)" in text
         return None
 
-    def _spell(self, line: str, frame_line: FrameLine, answer: TraceLine) -> str:
-        body = line.rstrip("\r\n")
-        end = line[len(body) :]
-        self._line_end = end or self._line_end
+    def _spell(self, passage: Passage, frame_line: FrameLine, answer: TraceLine) -> str:
+        body = passage.text
+        if passage.within:
+            end = passage.end or "\n"
+        else:
+            end = self._line_end = passage.end or self._line_end
         site = frame_line.site
         if self._style == "systemtap":
             frames = spell_as_systemtap(answer)
@@ -94,4 +125,4 @@ class Rewriter:
         if SIGNAL_GUESSED in answer.reasons:
             frames[-1] += f" [{SIGNAL_GUESSED}]"
         before, after = colours.around(body, site.span)
-        return self._line_end.join(before + frame + after for frame in frames) + end
+        return end.join(before + frame + after for frame in frames)
