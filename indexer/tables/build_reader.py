@@ -14,6 +14,7 @@ from indexer.store.storage import Storage
 from indexer.tables import keys
 from indexer.tables.debug_file import DebugFile
 from indexer.tables.frame_writer import FrameWriter
+from indexer.tables.names import build_name_index
 from indexer.tables.reasons import Explanation, Reason
 from indexer.tables.resolvers import RESOLVERS
 from indexer.tables.resolvers.protocol import Resolver
@@ -88,6 +89,9 @@ class BuildReader:
     @cached_property
     def symbols(self) -> SymbolTable:
         return SymbolTable(self.symbol_data)
+
+    def name_index_data(self) -> Bytes:
+        return self.derive(keys.name_index(self.manifest), lambda: build_name_index(self.symbols))
 
     @cached_property
     def unit_map(self) -> UnitMap:

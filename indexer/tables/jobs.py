@@ -91,6 +91,10 @@ def load_symbols(storage: Storage, manifest: Manifest) -> Done[bytes]:
     return with_reader(storage, manifest, lambda reader: bytes(reader.symbol_data))
 
 
+def load_name_index(storage: Storage, manifest: Manifest) -> Done[bytes]:
+    return with_reader(storage, manifest, lambda reader: bytes(reader.name_index_data()))
+
+
 def load_unit_map(storage: Storage, manifest: Manifest) -> Done[bytes]:
     return with_reader(storage, manifest, lambda reader: bytes(reader.unit_map_data))
 

@@ -14,6 +14,10 @@ def symbols(manifest: Manifest) -> str:
     return f"{hash_key(*files, *_later_inputs(manifest))}-symbols"
 
 
+def name_index(manifest: Manifest) -> str:
+    return f"{symbols(manifest)}-names"
+
+
 def _later_inputs(manifest: Manifest) -> list[str]:
     """Those that the first release did not have. Most builds have none, and keep their keys."""
     return [*later_tables(manifest.embedded_tables), *filter(None, [manifest.witness])]

@@ -14,3 +14,4 @@ cdef class SymbolTable:
     cdef readonly Strings strings
     cdef readonly Column addresses, sizes, names, functions, linkage_names
     cdef Column _name_hashes, _by_name
+    cdef dict _name_index

@@ -1,23 +1,29 @@
-"""Hex addresses as people type and paste them."""
+"""Hex addresses and symbols, as people type and paste them."""
 
 import argparse
 import io
 import os
 import re
 import sys
-from collections.abc import Iterator
-from typing import cast
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeAlias, cast
 
 from indexer.base.errors import MalformedError
 from indexer.base.text import arriving_lines
-from symserver.cli.console import warn
+from symserver.cli.console import UsageError, warn
 from symserver.wire.build_id import parse_build_id
-from symserver.wire.request import Module
+from symserver.wire.request import Address, Module
+from symserver.wire.response import ModuleResult
+from symserver.wire.typed_symbols import parse_symbol, split_items
+
+Place: TypeAlias = int | Address
+Ask: TypeAlias = Callable[[Sequence[Place]], ModuleResult]
 
 _ADDRESS = re.compile(r"(?:0[xX])?0*([0-9a-fA-F]{1,16})")
 # A # before a digit is no comment: it starts a pasted backtrace's line, which must be reported.
 _COMMENT = re.compile(r"#(?![0-9]).*")
-_SEPARATORS = re.compile(r"[\s,;\x1a\ufeff\u200b]+")
+_SEPARATORS = re.compile(r"[\s,;]+")
+_INVISIBLE = re.compile(r"[\x1a\ufeff\u200b]")
 
 
 def add_kind_arguments(parser: argparse.ArgumentParser) -> argparse._MutuallyExclusiveGroup:
@@ -49,29 +55,93 @@ def module_of(arguments: argparse.Namespace) -> Module:
 def parse_address(word: str) -> int:
     match = _ADDRESS.fullmatch(word.strip("\"' "))
     if not match:
-        hint = "; a file goes after -e" if os.path.isfile(word) else ""
-        raise MalformedError(f"{word[:80]!r} is not a hex address of up to 64 bits{hint}")
+        raise MalformedError(_complaint(word))
     return int(match[1], 16)
 
 
-def parse_line(line: str) -> list[int]:
-    return [parse_address(word) for word in _SEPARATORS.split(_COMMENT.sub("", line)) if word]
+def _complaint(word: str, alternative: str = "") -> str:
+    hint = "; a file goes after -e" if os.path.isfile(word) else ""
+    return f"{word[:80]!r} is not a hex address of up to 64 bits{alternative}{hint}"
+
+
+def spell(place: Place) -> str:
+    if isinstance(place, int):
+        return hex(place)
+    return f"{place.symbol}+{int(place.offset):#x}" if place.offset else f"{place.symbol}"
 
 
 class AddressInput:
-    has_failed = False
+    """Reads addresses and symbols. With no `ask`, it takes only addresses.
 
-    def batches(self) -> Iterator[list[int]]:
+    A word such as `main` may as well be a mistake or a list's heading. So it counts as a symbol
+    only if `ask` shows that the build has it, and is bad input otherwise.
+    """
+
+    def __init__(self, ask: Ask | None) -> None:
+        self.has_failed = False
+        self._ask = ask
+        self._is_symbol: dict[str, bool] = {}
+
+    def arguments(self, words: list[str], *, may_be_empty: bool) -> list[Place]:
+        """One argument may hold many addresses, as "$(cat addresses)" does."""
+        places = []
+        for word, parsed in zip(words, self._parse(words), strict=True):
+            if isinstance(parsed, str):
+                raise UsageError(parsed)
+            if not parsed and not may_be_empty:
+                raise UsageError(_complaint(word))
+            places += parsed
+        return places
+
+    def batches(self) -> Iterator[list[Place]]:
         """Warns of a bad line and skips it, which is safe since each result shows its address."""
         number = 0
         for lines in arriving_lines(cast(io.BufferedIOBase, sys.stdin.buffer)):
-            addresses = []
-            for line in lines:
+            places = []
+            for parsed in self._parse(lines):
                 number += 1
-                try:
-                    addresses += parse_line(line)
-                except MalformedError as error:
-                    warn(f"standard input, line {number}: {error}")
+                if isinstance(parsed, str):
+                    warn(f"standard input, line {number}: {parsed}")
                     self.has_failed = True
-            if addresses:
-                yield addresses
+                else:
+                    places += parsed
+            if places:
+                yield places
+
+    def _parse(self, lines: list[str]) -> list[list[Place] | str]:
+        """Returns what each line holds, or what is wrong with it."""
+        parsed: list[list[Place] | str] = []
+        doubtful: list[tuple[int, str]] = []
+        for number, line in enumerate(lines):
+            line = _COMMENT.sub("", line)
+            words = [_ADDRESS.fullmatch(word) for word in _SEPARATORS.split(line) if word]
+            if all(words):
+                parsed.append([int(word[1], 16) for word in words if word])
+                continue
+            try:
+                places = [self._place(item) for item in split_items(_INVISIBLE.sub(" ", line))]
+            except MalformedError as error:
+                parsed.append(str(error))
+            else:
+                parsed.append(places)
+                doubtful += [(number, word) for word in map(_bare_word, places) if word]
+        self._look_for({word for _, word in doubtful})
+        for number, word in reversed(doubtful):
+            if not self._is_symbol[word]:
+                parsed[number] = _complaint(word, ", or a known symbol of this build")
+        return parsed
+
+    def _place(self, item: str) -> Place:
+        return (self._ask and parse_symbol(item.strip("\"'"))) or parse_address(item)
+
+    def _look_for(self, words: set[str]) -> None:
+        if self._ask and (new := sorted(words - self._is_symbol.keys())):
+            answer = self._ask([Address(symbol=word) for word in new])
+            for word, result in zip(new, answer.results, strict=True):
+                self._is_symbol[word] = bool(result.address) or "ambiguous_symbol" in result.reasons
+
+
+def _bare_word(place: Place) -> str | None:
+    if isinstance(place, int) or place.offset is not None or "::" in (place.symbol or ""):
+        return None
+    return place.symbol

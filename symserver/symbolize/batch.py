@@ -104,8 +104,10 @@ class Batch:
     def _place_symbols(self) -> None:
         self.asked = Vector(self.asked.freeze(8).buffer.cast("Q"))
         self.unknown = IntMap()
+        # A shortened name may have thousands of symbols, so each name is looked for only once.
+        places = {name: translate.find_symbol(self.symbols, name) for name in self.query.names()}
         for position, name in self.query.symbols.items():
-            found = translate.find_symbol(self.symbols, name)
+            found = places[name]
             if not isinstance(found, Explanation):
                 offset = self.asked.at(position)
                 shown = virtual_address(self.symbols.layout, found)
@@ -118,8 +120,9 @@ class Batch:
                 found = Explanation(Reason.OUTSIDE_CODE, "")
             else:
                 self.unknown.put(position, True)
-                if len(named := self.symbols.named(name)) > 1:
+                if found.reason == Reason.AMBIGUOUS_SYMBOL:
                     if name not in self.ambiguous:
+                        named = self.symbols.named(name)
                         addresses = translate.shown_addresses(self.symbols, named)
                         self.ambiguous[name] = AmbiguousSymbol(addresses, [])
                     self.ambiguous[name].positions.append(position)

@@ -8,8 +8,8 @@ import functools
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Callable, Coroutine, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Sequence
+from typing import Any, TypeAlias
 
 from indexer.base.errors import Error
 from indexer.base.groups import in_groups
@@ -41,6 +41,8 @@ _LISTING_SECONDS = 10
 # cache. Either is likely to happen again, so the next attempt waits this long.
 _PREPARE_PAUSE_SECONDS, _PAUSES_REMEMBERED = 3600, 50_000
 
+_TableJob: TypeAlias = Callable[[Storage, Manifest], jobs.Done[bytes]]
+
 log = logging.getLogger(__name__)
 
 
@@ -65,7 +67,7 @@ class OpenBuilds:
         self._open = WorkingSet[str, OpenBuild](budgets.memory_size)
         self._next_prepare_at = LruCache[str, float](_PAUSES_REMEMBERED)
         # The key is a revision for opening, a cache key for loading one table, (build, unit) for
-        # decoding and a build for preparing.
+        # decoding, (build, "names") for the name index and a build for preparing.
         self._tasks = SharedTasks()
         self.waiting_for = self._tasks.waiting_for
 
@@ -89,6 +91,17 @@ class OpenBuilds:
             load = functools.partial(self._load_small, manifest, stats, small_jobs)
             opening = self._tasks.share(revision, load)
         return await self._tasks.result_of(opening)
+
+    async def index_names(self, build: OpenBuild, names: Iterable[str], stats: Stats) -> None:
+        """Loads the build's name index, if `symbols.named` needs it for any of these names."""
+
+        async def load() -> None:
+            key = keys.name_index(build.manifest)
+            build.keep_name_index(await self._read(key, jobs.load_name_index, build.manifest, stats))
+            self._reweigh(build)
+
+        if build.symbols.needs_name_index(names):
+            await self._tasks.result_of(self._tasks.share((build, "names"), load))
 
     async def look_for_shared(self, build: OpenBuild, batch: Batch) -> None:
         """Before units are decoded here, finds out whether another node has done that."""
@@ -179,14 +192,15 @@ class OpenBuilds:
     ) -> None:
         self._tasks.start(work, *[(build, unit) for unit in units])
 
-    async def _load(self, manifest: Manifest, stats: Stats) -> OpenBuild:
-        async def load(key: str, job: Callable[[Storage, Manifest], jobs.Done[bytes]]) -> Bytes:
-            data = await asyncio.to_thread(read_table, self._storage.derived, key)
-            if data is None:
-                data, read = await self._runner.run(job, manifest)
-                stats.bytes_read += read
-            return data
+    async def _read(self, key: str, job: _TableJob, manifest: Manifest, stats: Stats) -> Bytes:
+        data = await asyncio.to_thread(read_table, self._storage.derived, key)
+        if data is None:
+            data, read = await self._runner.run(job, manifest)
+            stats.bytes_read += read
+        return data
 
+    async def _load(self, manifest: Manifest, stats: Stats) -> OpenBuild:
+        load = functools.partial(self._read, manifest=manifest, stats=stats)
         map_key, symbols_key = keys.unit_map(manifest), keys.symbols(manifest)
         parts = (
             self._tasks.share(map_key, lambda: load(map_key, jobs.load_unit_map)),

@@ -77,6 +77,7 @@ class Exporter:
 
     async def slice(self, manifest: Manifest, query: Query) -> Export:
         build = await self._builds.open(manifest, Stats(0, 0, 0))
+        await self._builds.index_names(build, query.names(), Stats(0, 0, 0))
         options = await asyncio.to_thread(_place, build, query)
         return await self._runner.run(jobs.make_slice, manifest, options)
 
@@ -131,8 +132,6 @@ def _place(build: OpenBuild, query: Query) -> SliceOptions:
         else:
             unplaced.add(batch.reasons, batch.detail)
     # The slice keeps the symbols that the request names, so that the client can ask by them too.
-    names = set(query.symbols.values())
-    if query.module.anchor is not None:
-        names.add(query.module.anchor.symbol)
+    names = query.names()
     landmarks = [build.symbols.addresses[s] for name in names for s in build.symbols.named(name)]
     return SliceOptions(sorted(addresses), landmarks, unplaced.details)

@@ -81,7 +81,10 @@ class Lookup:
                 self.manifest = found.manifest
                 if self._crowd is not None:
                     small_jobs = await self._join(self._crowd, found)
-                build = await self._builds.open(found.manifest, self._stats, small_jobs)
+                opened = await self._builds.open(found.manifest, self._stats, small_jobs)
+                if names := batch.query.names():
+                    await self._builds.index_names(opened, names, self._stats)
+                build = opened
         except Error as error:
             self._fail(error)
         if build is None:

@@ -93,6 +93,11 @@ class OpenBuild:
             if not any(self.tables.get(unit) is old for unit in old.units):
                 self.size -= self._held.pop(old, 0)
 
+    def keep_name_index(self, data: Bytes) -> None:
+        self.symbols.add_name_index(data)
+        self._bare_size += len(data) + _TABLE_OVERHEAD
+        self.size += len(data) + _TABLE_OVERHEAD
+
     def keep_partial(self, unit: int, table: FrameTable) -> None:
         if partial := self.partial_decodes.get(unit):
             self._hold(table, _PARTIAL_OVERHEAD + len(partial.addresses) * _ADDRESS_OVERHEAD)

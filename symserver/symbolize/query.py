@@ -7,6 +7,7 @@ from indexer.base.arrays import Vector
 from symserver.wire.build_id import parse_build_id
 from symserver.wire.errors import RequestError
 from symserver.wire.request import Address, Module
+from symserver.wire.typed_symbols import split_offset
 
 _PLACEMENTS = ("mapping", "load_bias", "anchor", "sections")
 
@@ -78,6 +79,11 @@ class Query:
             else:
                 self._add_object(address, f"{field}.addresses[{self.addresses.size}]")
 
+    def names(self) -> set[str]:
+        """All the symbols that the module names."""
+        anchor = self.module.anchor
+        return {*self.symbols.values(), *([anchor.symbol] if anchor else [])}
+
     def _add_object(self, item: object, field: str) -> None:
         if not isinstance(item, Address):
             parse_number(item, field)
@@ -89,9 +95,11 @@ class Query:
             if item.symbol is None:
                 self.addresses.push(parse_number(item.address, f"{field}.address"))
             else:
-                self.symbols[self.addresses.size] = item.symbol
-                offset = 0 if item.offset is None else item.offset
-                self.addresses.push(parse_number(offset, f"{field}.offset"))
+                name, offset = item.symbol, item.offset
+                if offset is None:
+                    name, offset = split_offset(name)
+                self.symbols[self.addresses.size] = name
+                self.addresses.push(parse_number(0 if offset is None else offset, f"{field}.offset"))
             own = item.return_address
             self.steps_back.push(self.module.return_addresses if own is None else own)
 

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from indexer.elf.layout import CodeLayout, origin_of, virtual_address
+from indexer.base.symbol_names import ANY_LTO_SUFFIX, ANY_VERSION
 from indexer.tables.reasons import Explanation, Reason
 from indexer.tables.symbols import SymbolTable
 from symserver.symbolize.query import parse_number
@@ -50,6 +51,7 @@ def windows_for(module: Module, symbols: SymbolTable) -> list[Window] | Explanat
 def find_symbol(symbols: SymbolTable, name: str) -> int | Explanation:
     """Returns the address of the one symbol with this name, or why there is none."""
     named = symbols.named(name)
+    name = name.removesuffix(ANY_VERSION).removesuffix(ANY_LTO_SUFFIX)
     if not named:
         return Explanation(Reason.NO_SYMBOL, f"this build has no symbol named {name}")
     if len(named) > 1:

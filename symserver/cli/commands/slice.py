@@ -1,18 +1,23 @@
 """Saves a small ELF file with only the DWARF that these addresses need. eu-addr2line,
-llvm-symbolizer and addr2line answer from it as from the whole debug file. Addresses are hex, with
-or without 0x, from the arguments or else from standard input."""
+llvm-symbolizer and addr2line answer from it as from the whole debug file. An address is hex, with
+or without 0x, or a symbol such as main+4. They come from the arguments or else from standard input.
+"""
 
 import argparse
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from indexer.base.errors import Error, MalformedError, UpstreamError
-from symserver.cli.addresses import AddressInput, add_kind_arguments, module_of, parse_line
+from symserver.cli.addresses import AddressInput, Place, add_kind_arguments, module_of
 from symserver.cli.asking import (
     add_server_argument,
     build_id_of_file,
     open_local,
     open_server,
+    open_symbolizer,
     server_urls,
 )
 from symserver.cli.console import UsageError, warn
@@ -20,6 +25,7 @@ from symserver.settings import Settings
 from symserver.wire.errors import RequestError, ServerError
 from symserver.wire.exports import Slice
 from symserver.wire.request import Module
+from symserver.wire.response import ModuleResult
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -38,11 +44,16 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
     _check_output(arguments.output, arguments.exe)
     try:
         module = module_of(arguments)
-        addresses = [address for word in arguments.addresses for address in parse_line(word)]
     except (RequestError, MalformedError) as error:
         raise UsageError(str(error)) from None
     module.build_id = module.build_id or build_id_of_file(arguments.exe)
-    typed = AddressInput()
+
+    def ask(places: Sequence[Place]) -> ModuleResult:
+        with open_symbolizer(settings) as symbolizer:
+            return symbolizer.symbolize([replace(module, addresses=places)])[0]
+
+    typed = AddressInput(ask)
+    addresses = typed.arguments(arguments.addresses, may_be_empty=True)
     if not arguments.addresses:
         addresses = [address for batch in typed.batches() for address in batch]
     if not addresses:

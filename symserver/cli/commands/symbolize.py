@@ -1,24 +1,18 @@
-"""Prints the inline chain of each address, innermost frame first. Addresses are hex, with or
-without 0x, from the arguments or else from standard input."""
+"""Prints the inline chain of each address, innermost frame first. An address is hex, with or
+without 0x, or a symbol such as main+4. They come from the arguments or else from standard input."""
 
 import argparse
 import contextlib
 import io
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import cast
 
 from msgspec.structs import replace
 
 from indexer.base.errors import MalformedError
 from indexer.base.text import arriving_lines
-from symserver.cli.addresses import (
-    AddressInput,
-    add_kind_arguments,
-    module_of,
-    parse_address,
-    parse_line,
-)
+from symserver.cli.addresses import AddressInput, Ask, Place, add_kind_arguments, module_of, spell
 from symserver.cli.asking import (
     add_server_argument,
     open_file_symbolizer,
@@ -31,10 +25,8 @@ from symserver.cli.frame_details import detail_lines
 from symserver.settings import Settings
 from symserver.wire.errors import RequestError
 from symserver.wire.provider import SymbolProvider
-from symserver.wire.request import MOST_SOURCE_LINES, Address
+from symserver.wire.request import MOST_SOURCE_LINES
 from symserver.wire.response import Frame, ModuleResult, Response, Result
-
-Ask = Callable[[Sequence[int | Address]], ModuleResult]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -66,10 +58,6 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
     flags = "".join(arguments.addr2line or [])
     try:
         module = module_of(arguments)
-        # One argument may hold many addresses, as "$(cat addresses)" does. An empty one is an
-        # error, and does not mean that stdin should be read.
-        words = [] if flags else arguments.addresses
-        given = [a for word in words for a in parse_line(word) or [parse_address(word)]]
     except (RequestError, MalformedError) as error:
         raise UsageError(str(error)) from None
     _check(arguments)
@@ -92,7 +80,7 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
             symbolizer = KernelSymbolizer(kallsyms, symbolizer)
         statuses = set()
 
-        def ask(addresses: Sequence[int | Address]) -> ModuleResult:
+        def ask(addresses: Sequence[Place]) -> ModuleResult:
             [answer] = symbolizer.symbolize(
                 [replace(module, addresses=addresses)],
                 demangle=not arguments.no_demangle and (not flags or "C" in flags),
@@ -102,7 +90,8 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
             statuses.add(answer.status)
             return answer
 
-        typed = AddressInput()
+        typed = AddressInput(None if arguments.kallsyms else ask)
+        given = [] if flags else typed.arguments(arguments.addresses, may_be_empty=False)
         batches = iter([given]) if given else typed.batches()
         if flags:
             _answer_as_addr2line(ask, arguments, flags, is_64=file is None or file.is_64)
@@ -110,7 +99,7 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
             say_json(Response(modules=[ask([address for batch in batches for address in batch])]))
         else:
             for addresses in batches:
-                _print(ask(addresses), wants_source=arguments.source_lines > 0)
+                _print(addresses, ask(addresses), wants_source=arguments.source_lines > 0)
     return int(bool(statuses - {"found", "missing"}) or typed.has_failed or files.has_failed)
 
 
@@ -146,9 +135,9 @@ def _answer_as_addr2line(
         sys.stdout.flush()
 
 
-def _print(answer: ModuleResult, *, wants_source: bool) -> None:
-    for result in answer.results:
-        for line in _lines(result):
+def _print(asked: Sequence[Place], answer: ModuleResult, *, wants_source: bool) -> None:
+    for place, result in zip(asked, answer.results, strict=True):
+        for line in _lines(place, result):
             say(line)
     sys.stdout.flush()
     _warn_of_module(answer)
@@ -166,8 +155,8 @@ def _warn_of_module(answer: ModuleResult) -> None:
         warn_once(": ".join(filter(None, [answer.build_id, answer.status, answer.hint])))
 
 
-def _lines(result: Result) -> Iterator[str]:
-    margin = f"{result.address}  "
+def _lines(asked: Place, result: Result) -> Iterator[str]:
+    margin = f"{result.address or spell(asked)}  "
     note = f" [{', '.join(result.reasons)}]" if result.reasons else ""
     for frame in result.frames or [Frame(inlined=False)]:
         place = ":".join(str(part) for part in (frame.file, frame.line, frame.column) if part)

@@ -5,8 +5,11 @@ import os
 import re
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from symserver.wire.request import Address
 from symserver.wire.response import Frame, Result
+from symserver.wire.typed_symbols import parse_symbol, split_items
 
 _FLAGS = {
     ("-a", "--addresses"): "print each address first",
@@ -18,6 +21,8 @@ _FLAGS = {
 }
 _HEX = re.compile(r"(?:0[xX])?([0-9a-fA-F]+)")
 _SYMBOL = re.compile(r"([A-Za-z_.$][!-*,-~]*)\s*(?:\+(0[xX][0-9a-fA-F]+|0[0-7]*|[0-9]{1,20}))?")
+_SOURCE_NAME = re.compile(r"::|[(<\[]|[^\0-~]")
+_OCTAL_OFFSET = re.compile(r"\+ ?(0[0-7]{1,20})$")
 _CXX_NAME = re.compile(r"_Z(?!.*17h[0-9a-f]{16}E)")  # but not Rust's, which end in a hash
 _LARGEST = (1 << 64) - 1
 
@@ -38,6 +43,11 @@ def parse_integer(text: str) -> int:
 def parse_question(line: str) -> int | Address | None:
     """None for a line that is neither an address nor a symbol, such as the comma perf sends."""
     line = line.strip()
+    # GNU reads only linkage names, and would take `crash::now()` for the address 0xc.
+    item = next(iter(split_items(line)), "") if _SOURCE_NAME.search(line) else ""
+    if _SOURCE_NAME.search(item) and (typed := parse_symbol(item)):
+        octal = _OCTAL_OFFSET.search(item)
+        return replace(typed, offset=int(octal[1], 8)) if octal else typed
     number = _HEX.match(line)
     if number and (line[0].isdigit() or "+" not in line):
         return min(int(number[1], 16), _LARGEST)

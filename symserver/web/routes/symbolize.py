@@ -22,6 +22,7 @@ from symserver.wire.decoding import decode_body, decode_options
 from symserver.wire.errors import RequestError
 from symserver.wire.request import Module, Request
 from symserver.wire.response import DETAILED_COMPACT, ModuleHeader
+from symserver.wire.typed_symbols import symbol_in_query
 
 routes = web.RouteTableDef()
 
@@ -90,7 +91,8 @@ def request_from_query(request: web.Request) -> Request:
     module: dict[str, object] = {
         name: options.pop(name) for name in _MODULE_PARAMETERS if name in options
     }
-    module |= {"build_id": build_id_of(request), "addresses": request.query.getall("address", [])}
+    addresses = [symbol_in_query(text) or text for text in request.query.getall("address", [])]
+    module |= {"build_id": build_id_of(request), "addresses": addresses}
     if not module["addresses"]:
         raise RequestError("address: give at least one, as in ?address=0x1234")
     if "modules" in options:

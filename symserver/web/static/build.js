@@ -1,4 +1,5 @@
 // The page of one build: what is stored and what is missing, an address box, downloads and origins.
+import { address, splitItems } from "./addresses.js";
 import { ask, buildLink, buildPath, Outlet, send, serverUrl, token } from "./api.js";
 import {
   command,
@@ -189,7 +190,7 @@ function addressBox(id, parameters) {
     id: "addresses",
     value: parameters.get("address"),
     "aria-label": "Addresses",
-    placeholder: "4fa2f8 0x4fa310 main+0x1c",
+    placeholder: "4fa2f8 0x4fa310 main+0x1c geo::area(int)+4",
   });
   const kind = el(
     "select",
@@ -201,9 +202,9 @@ function addressBox(id, parameters) {
   const returns = el("input", { type: "checkbox", checked: parameters.has("return") });
 
   function resolve() {
-    const words = input.value.split(/[\s,;]+/).filter(Boolean);
+    const words = splitItems(input.value);
     const query = new URLSearchParams({
-      address: words.join(" "),
+      address: words.join(words.some((word) => /[ (]/.test(word)) ? ", " : " "),
       kind: kind.value,
       ...(returns.checked && { return: 1 }),
     });
@@ -251,17 +252,4 @@ function addressBox(id, parameters) {
     ),
     outlet.node,
   ];
-}
-
-/** An address stays a hex string, since JavaScript's numbers have only 53 bits. */
-function address(word) {
-  const hex = (digits) => `0x${digits.replace(/^0x/i, "")}`;
-  if (/^(0x)?0*[0-9a-f]{1,16}$/i.test(word)) return hex(word);
-  if (/^(0x)?[0-9a-f]+$/i.test(word)) throw new Error(`${word} has more than 64 bits.`);
-  const match = word.match(/^([^\d+][^+]*)(?:\+(0x[0-9a-f]+|0)(?:\/\w+)?)?$/i);
-  if (!match)
-    throw new Error(
-      `${word} is neither a hex address nor a symbol with an offset, like main+0x1c.`,
-    );
-  return { symbol: match[1], offset: hex(match[2] ?? "0") };
 }
