@@ -115,7 +115,7 @@ class SymbolTable:
         return whole or shortened
 
 
-def _positions(hashes: Column, wanted: int) -> range:
+def _positions(hashes: Column, wanted: int) -> Iterable[int]:
     """The positions in a sorted column that hold this value, from the last to the first."""
     first = hashes.rank(wanted - 1, 0, hashes.size) if wanted else 0
     return range(first, hashes.rank(wanted, 0, hashes.size))[::-1]

@@ -97,7 +97,9 @@ class OpenBuilds:
 
         async def load() -> None:
             key = keys.name_index(build.manifest)
-            build.keep_name_index(await self._read(key, jobs.load_name_index, build.manifest, stats))
+            build.keep_name_index(
+                await self._read(key, jobs.load_name_index, build.manifest, stats)
+            )
             self._reweigh(build)
 
         if build.symbols.needs_name_index(names):

@@ -99,7 +99,9 @@ class Query:
                 if offset is None:
                     name, offset = split_offset(name)
                 self.symbols[self.addresses.size] = name
-                self.addresses.push(parse_number(0 if offset is None else offset, f"{field}.offset"))
+                self.addresses.push(
+                    parse_number(0 if offset is None else offset, f"{field}.offset")
+                )
             own = item.return_address
             self.steps_back.push(self.module.return_addresses if own is None else own)
 

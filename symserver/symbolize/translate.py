@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from indexer.elf.layout import CodeLayout, origin_of, virtual_address
 from indexer.base.symbol_names import ANY_LTO_SUFFIX, ANY_VERSION
+from indexer.elf.layout import CodeLayout, origin_of, virtual_address
 from indexer.tables.reasons import Explanation, Reason
 from indexer.tables.symbols import SymbolTable
 from symserver.symbolize.query import parse_number

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from msgspec.structs import replace
 
 from indexer.base.text import path_text
-from symserver.process import evidence
+from symserver.process import namesakes
 from symserver.process.batcher import AddressAnswer, AddressBasis, Batcher, CodeAddress, unresolved
 from symserver.process.coverage import Coverage
 from symserver.process.identification import BuildFinder, Identification
@@ -114,7 +114,9 @@ def _code_address(line: FrameLine, build: Identification) -> CodeAddress | None:
     if not build.build_id:
         return None
     site = line.site
-    symbol = site.symbol and path_text(site.symbol)
+    symbol = site.symbol and namesakes.any_printed_as(
+        path_text(site.symbol), is_kernel=site.is_kernel
+    )
     return CodeAddress(AddressBasis(build.build_id, site.kind), site.offset, site.is_return, symbol)
 
 
@@ -131,7 +133,7 @@ def _addresses_needed(
             if line.form.hides_signals:
                 yield _not_stepped_back(address)
             if line.site.size is not None:
-                yield from evidence.size_probes(evidence.symbol_start(address), line.site.size)
+                yield from namesakes.size_probes(address, line.site.size)
 
 
 def _look_up(
@@ -141,6 +143,4 @@ def _look_up(
         return unresolved("needs_mapping", _NO_KERNEL_SYMBOL if site.is_kernel else _NO_MAPPING)
     if address is None:
         return unresolved("ambiguous_build" if build.candidates else "no_build_id", build.note)
-    if site.size is None:
-        return batcher[address]
-    return evidence.look_up_sized(batcher, address, site.size)
+    return namesakes.look_up(batcher, address, site.size, site.address)

@@ -89,7 +89,7 @@ def test_lists_as_people_save_them(symbolize, leaf, chain, encoding):
 
 
 def test_bad_lines_are_named_and_the_rest_answered(symbolize, leaf, chain):
-    text = f"main+4\n{leaf:x}\n#0 {leaf:#x} in leaf ()\n{1 << 64:x}\n"
+    text = f"main+four\n{leaf:x}\n#0 {leaf:#x} in leaf ()\n{1 << 64:x}\n"
     output, errors = symbolize(stdin=text.encode(), status=1)
     assert output == chain
     assert re.findall(r"standard input, line (\d)", errors) == ["1", "3", "4"]
