@@ -2,6 +2,7 @@
 
 import random
 import re
+from urllib.parse import urlencode
 
 import pytest
 from selenium.webdriver import Keys
@@ -113,6 +114,17 @@ def test_the_address_box_is_in_the_url(browser, site):
     browser.open(browser.driver.current_url)
     assert browser.texts(".function") == ["twice", "leaf", "main"]
     assert "Outside code" in browser.find(".unresolved").text
+
+
+def test_the_address_box_takes_printed_names(browser, site):
+    [symbol] = [name for name in tools.symbols(site.long) if "visit" in name]
+    whole = tools.run("llvm-cxxfilt-19", symbol).strip()
+    items = [f"{whole}+4", "main+10", "visit", "A::operator+(int, int) const", "add"]
+    query = urlencode({"address": " ".join(items)})
+    browser.open(f"{site.url}/#/build/{tools.build_id(site.long)}?{query}")
+    browser.find(".entry")
+    assert browser.texts(".ordinal") == items
+    assert [name[:9] for name in browser.texts(".function")] == ["int visit", "main", "int visit"]
 
 
 def test_a_go_build_keeps_its_own_id(browser, tmp_path):

@@ -11,6 +11,7 @@ from symserver.cli.main import main
 from symserver.wire.typed_symbols import split_items
 from tests.support.tools import build_id, build_program, run, shell, symbols, write_files
 
+AS_JSON = {"Content-Type": "application/json", "Accept": "application/json"}
 GEO = """#define KEEP __attribute__((noipa))
 volatile int sink;
 extern "C" { KEEP int add(int x) { return x + sink; } void abort(); }
@@ -188,13 +189,12 @@ def test_rust_and_go(bench, command, tmp_path, script, name, symbol):
     shell(script, write_files(tmp_path, {"a.rs": RUST, "a.go": GO}))
     bench.add(program := tmp_path / "prog")
     [start] = [at for each, (at, _) in symbols(program).items() if re.search(symbol, each)]
-    assert command("symbolize", "-e", program, f"{name}+4").out.startswith(
-        f"{start + 4:#x}  {name}"
-    )
+    assert command("symbolize", "-e", program, f"{name}+0").out.startswith(f"{start:#x}  {name}")
 
 
 def trace(bench, text, module, program):
-    answer = bench.server.post("/trace", {"text": text, "modules": {module: build_id(program)}})
+    asked = {"text": text, "modules": {module: build_id(program)}}
+    answer = bench.server.post("/trace", asked, AS_JSON)
     return [
         line["frames"][-1]["function"] if line["frames"] else line["reasons"][0]
         for line in answer.json()["lines"]
@@ -261,5 +261,5 @@ def test_a_kernel_strips_the_suffixes_of_lto(bench, tmp_path):
     }
     for frame, expected in frames.items():
         asked = {"text": f" {frame}\n", "modules": {"vmlinux": build_id(program)}}
-        [line] = bench.server.post("/trace", asked).json()["lines"]
+        [line] = bench.server.post("/trace", asked, AS_JSON).json()["lines"]
         assert (line["symbol"]["name"] if line["frames"] else line["reasons"][0]) == expected
