@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TypeAlias, cast
 
 from indexer.base.errors import MalformedError
-from indexer.base.text import arriving_lines
+from indexer.base.text import arriving_lines, path_text
 from symserver.cli.console import UsageError, warn
 from symserver.wire.build_id import parse_build_id
 from symserver.wire.request import Address, Module
@@ -132,7 +132,7 @@ class AddressInput:
         return parsed
 
     def _place(self, item: str) -> Place:
-        return (self._ask and parse_symbol(item.strip("\"'"))) or parse_address(item)
+        return (self._ask and parse_symbol(path_text(item).strip("\"'"))) or parse_address(item)
 
     def _look_for(self, words: set[str]) -> None:
         if self._ask and (new := sorted(words - self._is_symbol.keys())):

@@ -16,10 +16,18 @@ _HEX = re.compile(r"[0-9a-fA-F]+")
 _NAME = re.compile(r"[^\d\s+#/\[\"'*:=-][^+]*")
 _ITEM = re.compile(
     r"""
-    (?:(?:non-virtual|virtual|covariant\ return)\ thunk\ to\ )?
-    # Only a template function has its return type before it.
-    (?:(?:decltype\ ?\(_*\)\ |(?:\(_*\)::)?[^\d\s,;+()][^\s,;+()]*+\ ){1,6}(?=[^\s,;+]*>\())?
+    (?:(?:non-virtual|virtual|covariant\ return)\ thunk\ to\ |thread-local\ \w+\ routine\ for\ )?
+    # Only a template function has its return type before it. The words of that type are no
+    # addresses, and have parentheses only in a scope, a lambda or a decltype.
+    (?:
+        (?:
+            (?!\d|[\da-f]+\ |[\dA-F]{4,}\ )
+            (?:decltype\ ?\(_*\)|'\(_*\)|\(_*\)(?:\ const)?::|[^\s,;+()])++[ ]
+        ){1,6}
+        (?=[^\s,;+]*>\()
+    )?
     [^\s,;]+
+    # Qualifiers, the suffix of a clone, and an offset that is set off by spaces.
     (?:(?<=[)\]te])\ (?:(?:const|volatile)\b|&|\[_*\]|\(_+\)(?!:))[^\s,;]*)*
     (?:\ \+\ ?\d[^\s,;]*)?
     """,

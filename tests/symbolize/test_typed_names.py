@@ -126,6 +126,7 @@ def test_the_command(command, geo, typed):
         output = command("symbolize", "--json", "-e", geo, *arguments, stdin=stdin).out
         assert addresses(json.loads(output)["modules"][0]) == list(typed.values())
     assert command("symbolize", "-e", geo, "nope+4").out == "nope+0x4  ?? [no_symbol]\n"
+    assert "[no_symbol]" in command("symbolize", "-e", geo, "caf\udce9+4").out
     assert "a known symbol" in command("symbolize", "-e", geo, "nope", status=2).err
 
 
@@ -154,6 +155,7 @@ def test_lists_with_spaces_in_their_names():
         ),
         *("char const* f<1, 2>(int)", "<a::B as c::D>::e+0x4", "main.(*T).m", "operator new[]+1"),
         *("non-virtual thunk to A::f()", "A::operator,(int)", "A::f() const::$_0::operator()()"),
+        *("ffff", "main::'lambda'(int) const& g<int>(int)"),
     ]
     assert split_items(" ".join(items)) == items
 

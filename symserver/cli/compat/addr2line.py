@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from indexer.base.text import path_text
 from symserver.wire.request import Address
 from symserver.wire.response import Frame, Result
 from symserver.wire.typed_symbols import parse_symbol, split_items
@@ -45,7 +46,7 @@ def parse_question(line: str) -> int | Address | None:
     line = line.strip()
     # GNU reads only linkage names, and would take `crash::now()` for the address 0xc.
     item = next(iter(split_items(line)), "") if _SOURCE_NAME.search(line) else ""
-    if _SOURCE_NAME.search(item) and (typed := parse_symbol(item)):
+    if _SOURCE_NAME.search(item) and (typed := parse_symbol(path_text(item))):
         octal = _OCTAL_OFFSET.search(item)
         return replace(typed, offset=int(octal[1], 8)) if octal else typed
     number = _HEX.match(line)

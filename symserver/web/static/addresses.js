@@ -4,9 +4,9 @@ const TOKEN =
   /\boperator(?:\(\)|\[\]|->\*?|<=>|<<(?!\w)=?|>>=?|\+\+|--|&&|\|\||[-+*/%^&|~!=<>]=?|,|"" ?| [^(<[+,;]{1,200})|->|[^]/g;
 const ITEM = new RegExp(
   [
-    /(?:(?:non-virtual|virtual|covariant return) thunk to )?/,
+    /(?:(?:non-virtual|virtual|covariant return) thunk to |thread-local \w+ routine for )?/,
     // Only a template function has its return type before it.
-    /(?:(?:decltype ?\(_*\) |(?:\(_*\)::)?[^\d\s,;+()][^\s,;+()]* ){1,6}(?=[^\s,;+]*>\())?/,
+    /(?:(?:(?![\da-f]+ |[\dA-F]{4,} |\d)(?:decltype ?\(_*\)|'\(_*\)|\(_*\)(?: const)?::|[^\s,;+()])+ ){1,6}(?=[^\s,;+]*>\())?/,
     /[^\s,;]+/,
     /(?:(?<=[)\]te]) (?:(?:const|volatile)\b|&|\[_*\]|\(_+\)(?!:))[^\s,;]*)*/,
     /(?: \+ ?\d[^\s,;]*)?/,
