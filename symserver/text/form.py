@@ -16,7 +16,11 @@ from symserver.wire.traces import TraceLine
 
 HEX = r"[0-9a-f]{1,16}+"
 BUILD_ID = r"(?:[0-9a-f]{2}){4,64}+"
+PATH = r"(?:[^()]|\([^()]*+\))+?"  # within parentheses, so any of its own must be paired
 KERNEL = "vmlinux"
+LOWEST_CODE_ADDRESS = 0x10000  # Linux maps nothing below this, so a smaller number is no address
+# An offset that is not known to be of one kind may be of these, the commonest first.
+UNKNOWN_KIND: tuple[Kind, ...] = ("image_offset", "virtual", "file_offset")
 
 
 def pattern(text: str) -> re.Pattern[str]:
@@ -47,6 +51,12 @@ class FrameSite:
     function: str | None = None  # the name that the line already has; `symbol` if there is one
     number: int | None = None  # of the frame in its stack, if the line has one
     stack: Stack = field(default_factory=Stack)
+    is_caller: bool = False  # it is a return address even if it follows a signal trampoline
+    # The next four hold what the line leaves open, which `doubts` settles or marks.
+    other_modules: tuple[str, ...] = ()  # less likely readings of the module's name
+    kinds: tuple[Kind, ...] = ()  # if there are any, the offset is of one of them
+    may_be_return: bool = False  # `is_return` is only a guess
+    mapping_size: int | None = None  # the offset counts from the start of a mapping of this size
     label: str = ""  # text that `spell` repeats in its output, such as the frame's number
 
     @property
@@ -56,7 +66,7 @@ class FrameSite:
     @property
     def load_address(self) -> int | None:
         """Where the module lay, if the line has both an offset in it and a run-time address."""
-        if self.symbol or self.address is None or self.kind not in ("virtual", "image_offset"):
+        if self.symbol or self.address is None or self.kind in ("runtime", "file_offset"):
             return None
         return self.address - self.offset
 
@@ -66,18 +76,36 @@ class FrameSite:
             self.module, self.kind = mapping.path, "file_offset"
             self.offset = mapping.file_offset(self.offset)
 
+    def name_module(self, module: str, *, is_64_bit: bool) -> None:
+        """Takes the module that the line names beside a run-time address, if no mapping held it."""
+        if self.kind == "runtime":
+            self.module = module
+            # In a 64-bit process, only a program that is not position-independent lies this low.
+            if is_64_bit and self.offset < 1 << 32:
+                self.kind = "virtual"
+
+    @property
+    def is_doubtful(self) -> bool:
+        return bool(self.kinds) or self.may_be_return or self.mapping_size is not None
+
     def observation(self) -> Observation:
+        if self.is_doubtful:  # a guess must not rule out a build, so it is given as unplaced
+            return Observation("runtime", self.offset)
         return Observation(
             self.kind, self.offset, self.is_return, self.symbol, self.size, self.address
         )
 
 
 class Form(ABC):
-    """Reads the lines of one input in order, without colour codes and line ends."""
+    """Finds the frames of one emitter, and knows its rule for stepping back."""
 
     name: ClassVar[str]
+    # A line concerns the form only if, in lower case, it holds one of these.
+    cues: ClassVar[tuple[str, ...]]
     # Whether the frame that a signal interrupted is printed just as a return address is.
     hides_signals: ClassVar[bool] = False
+    # Whether a stack ends at any other line, because its frames have no numbers and no heading.
+    is_ended_by_other_lines: ClassVar[bool] = False
 
     def __init__(self, maps: Sequence[ProcessMapping]) -> None:
         self.maps = maps
@@ -90,6 +118,16 @@ class Form(ABC):
             prefix = line[: site.span[0]]
             site.stack = self.reports.add_frame(prefix, site.number, site.module, site.load_address)
         return site
+
+    @property
+    def reads_every_line(self) -> bool:
+        """Whether the form needs the next line even if it has no cue, since it may end a stack."""
+        return self.is_ended_by_other_lines and self.reports.stack is not None
+
+    def pass_over(self, line: str) -> None:
+        """Notes a line that holds another form's frame."""
+        if self.is_ended_by_other_lines:
+            self.reports.interrupt(line)
 
     @abstractmethod
     def parse(self, line: str) -> FrameSite | None:
@@ -110,8 +148,11 @@ class Form(ABC):
             address=address,
             label=label,
         )
-        site.place_in(self._memory_map.find(address - 1))
+        site.place_in(self.mapping_at(address - 1))
         return site
+
+    def mapping_at(self, address: int) -> ProcessMapping | None:
+        return self._memory_map.find(address)
 
     @cached_property
     def _memory_map(self) -> MemoryMap:

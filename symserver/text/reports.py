@@ -57,6 +57,12 @@ class ReportTracker:
         if self.stack and (self._log_pid is None or _log_pid(line) == self._log_pid):
             self.stack = None
 
+    def note_number(self, number: int) -> None:
+        """Ends the stack if the frames' numbers have started again."""
+        if number <= self._number:
+            self.stack = None
+        self._number = number
+
     def declare(self, module: str, build_id: str) -> None:
         """Notes a stated build-id. Another id for the same module starts a new report."""
         if self.report.build_ids.get(module, build_id.lower()) != build_id.lower():
@@ -71,9 +77,9 @@ class ReportTracker:
         pid = _log_pid(prefix)
         if self._has_frames and pid != self._log_pid and pid and self._log_pid:
             self.end_report()
-        if number is not None and number <= self._number:
-            self.stack = None
-        self._log_pid, self._number = pid, -1 if number is None else number
+        if number is not None:
+            self.note_number(number)
+        self._log_pid = pid
         if self.stack is None and self._has_frames and not self._has_header:
             self.end_report()
         if load_address is not None:

@@ -12,7 +12,7 @@ from symserver.process.batcher import AddressAnswer, AddressBasis, Batcher, Code
 from symserver.process.coverage import Coverage
 from symserver.process.identification import BuildFinder, Identification
 from symserver.process.model import ProcessModule
-from symserver.text import signals
+from symserver.text import doubts, signals
 from symserver.text.form import KERNEL, Form, FrameSite
 from symserver.text.reports import Report
 from symserver.wire.provider import SymbolProvider
@@ -54,6 +54,8 @@ class TextResolver:
     def resolve(self, lines: Sequence[FrameLine]) -> list[TraceLine]:
         # No answer outlives its batch, since debug files may arrive while a log is followed.
         batcher = Batcher(self._symbolizer, self._source_lines)
+        self._doubts = doubts.Doubts(self._symbolizer)
+        self._doubts.choose_modules((line.site for line in lines), self._finder.given_for)
         builds = self._identify(lines)
         addresses = list(map(_code_address, lines, builds))
         batcher.fetch(_addresses_needed(lines, addresses))
@@ -76,16 +78,19 @@ class TextResolver:
         self, batcher: Batcher, line: FrameLine, build: Identification, address: CodeAddress | None
     ) -> TraceLine:
         site = line.site
-        answer = _look_up(batcher, site, build, address)
+        answer = _look_up(batcher, self._doubts, site, build, address)
         is_return = site.is_return
         before = None if line.follows_gap else self._trampoline
         self._trampoline = None
         if line.form.hides_signals and not site.is_kernel:
-            exact = _look_up(batcher, site, build, address and _not_stepped_back(address))
+            exact = _look_up(
+                batcher, self._doubts, site, build, address and _not_stepped_back(address)
+            )
             if signals.is_trampoline(site, exact.result):
                 self._trampoline = "seen"
             elif exact.reason and signals.looks_like_trampoline(site):
                 self._trampoline = "guessed"
+            before = None if site.is_caller else before
             if is_return and (before or self._trampoline == "seen"):
                 if before == "guessed" and exact.result.frames != answer.result.frames:
                     reasons = [SIGNAL_GUESSED, *exact.result.reasons]
@@ -129,7 +134,7 @@ def _addresses_needed(
 ) -> Iterator[CodeAddress]:
     for line, address in zip(lines, addresses, strict=True):
         if address:
-            yield address
+            yield from doubts.readings(line.site, address)
             if line.form.hides_signals:
                 yield _not_stepped_back(address)
             if line.site.size is not None:
@@ -137,10 +142,16 @@ def _addresses_needed(
 
 
 def _look_up(
-    batcher: Batcher, site: FrameSite, build: Identification, address: CodeAddress | None
+    batcher: Batcher,
+    doubt: doubts.Doubts,
+    site: FrameSite,
+    build: Identification,
+    address: CodeAddress | None,
 ) -> AddressAnswer:
     if site.kind == "runtime":
         return unresolved("needs_mapping", _NO_KERNEL_SYMBOL if site.is_kernel else _NO_MAPPING)
     if address is None:
         return unresolved("ambiguous_build" if build.candidates else "no_build_id", build.note)
+    if site.is_doubtful:
+        return doubt.look_up(batcher, site, address)
     return namesakes.look_up(batcher, address, site.size, site.address)

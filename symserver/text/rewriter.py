@@ -11,7 +11,8 @@ from symserver.process.identification import BuildFinder
 from symserver.process.maps import parse_maps
 from symserver.process.model import ProcessMapping
 from symserver.text import colours
-from symserver.text.forms import FORMS
+from symserver.text.doubts import GUESSES
+from symserver.text.forms import FrameReader
 from symserver.text.forms.systemtap import spell_as_systemtap
 from symserver.text.quoting import Edit, Passage, apply_edits
 from symserver.text.records import RecordReader
@@ -50,9 +51,9 @@ class Rewriter:
         self.coverage = self._resolver.coverage
         self._finder = finder
         self._style = options.style
-        self._forms = [form(maps) for form in FORMS]
+        self._reader = FrameReader(maps)
         # Forms remember what they have read, so others are asked about text that may be skipped.
-        self._probes = [form([]) for form in FORMS]
+        self._probe = FrameReader([])
         self._records = RecordReader(functools.lru_cache(_PROBES_KEPT)(self._holds_frame))
         self._lines_read = 0
         self._is_mid_line = False
@@ -95,19 +96,15 @@ class Rewriter:
     def _holds_frame(self, line: str) -> bool:
         if len(line) > _LONGEST_FRAME_LINE:
             return False
-        text = colours.plain(line)
-        return any(form.parse(text) for form in self._probes)
+        return self._probe.read(colours.plain(line)) is not None
 
     def _read(self, line: str) -> FrameLine | None:
         if len(line) > _LONGEST_FRAME_LINE:
             return None
         text = colours.plain(line)
-        # Every form sees every line, because a line that holds none of its frames may end a stack.
-        sites = [(form, form.read(text)) for form in self._forms]
-        for form, site in sites:
-            if site:
-                follows_gap, self._has_gap = self._has_gap, False
-                return FrameLine(self._lines_read, form, site, follows_gap)
+        if found := self._reader.read(text):
+            follows_gap, self._has_gap = self._has_gap, False
+            return FrameLine(self._lines_read, *found, follows_gap)
         self._has_gap |= "0x" in text.lower() or "(nil)" in text
         return None
 
@@ -122,7 +119,8 @@ class Rewriter:
             frames = spell_as_systemtap(answer)
         else:
             frames = frame_line.form.spell(colours.plain(body)[slice(*site.span)], site, answer)
-        if SIGNAL_GUESSED in answer.reasons:
-            frames[-1] += f" [{SIGNAL_GUESSED}]"
+        for guess in (SIGNAL_GUESSED, *GUESSES):
+            if guess in answer.reasons:
+                frames[-1] += f" [{guess}]"
         before, after = colours.around(body, site.span)
         return end.join(before + frame + after for frame in frames)

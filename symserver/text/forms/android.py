@@ -2,22 +2,30 @@
 
 from symserver.text.form import BUILD_ID, HEX, Form, FrameSite, pattern
 
-_FRAME = pattern(rf"#(\d{{1,6}})\s++pc\s++(?:0x)?({HEX})\s++([^\s\"]++)")
+# A path may hold single spaces. Parentheses belong to it only if more of it follows them.
+_PATH = r'(?:[^\s"]++| (?=[^\s"(])| \([^()]*+\)(?=[^\s"]| [^\s"(]))++'
+_FRAME = pattern(rf"#(\d{{1,6}})\s++pc\s++(?:0x)?({HEX})\s++({_PATH})")
 _BUILD_ID = pattern(rf"\(BuildId:\s*+({BUILD_ID})[).]")
 _FUNCTION = pattern(r"(?: \((?:offset \w++|deleted)\))*+ \((?!BuildId:)(.+?)\+\d++\)")
-_LISTED = pattern(rf"(?<!\S)(/\S++)\s++\(BuildId:\s*+({BUILD_ID})[).]")
+_LISTED = pattern(r"(?<!\S)/")
 
 
 class Android(Form):
     name = "android"
+    cues = ("pc ", "pc\t", "(buildid:", "*** *** ***", "----- pid ")
 
     def parse(self, line: str) -> FrameSite | None:
         match = _FRAME.search(line)
         if not match:
             if "*** *** ***" in line or "----- pid " in line:
                 self.reports.start_report()
-            elif listed := _LISTED.search(line):  # the memory map follows the stacks
-                self.reports.declare(listed[1], listed[2])
+            elif (
+                "#" not in line
+                and (stated := _BUILD_ID.search(line))
+                and (path := _LISTED.search(line))
+            ):
+                # The memory map follows the stacks.
+                self.reports.declare(line[path.start() : stated.start()].rstrip(), stated[1])
             return None
         stated = _BUILD_ID.search(line, match.end())
         named = _FUNCTION.match(line, match.end())

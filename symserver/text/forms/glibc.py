@@ -1,56 +1,106 @@
-"""`/srv/app(+0x1295)[0x55fe8379a295]`, from glibc's `backtrace_symbols`."""
+"""`/srv/app(+0x1295)[0x55fe8379a295]`, from glibc's `backtrace_symbols`.
 
-from symserver.text.form import HEX, Form, FrameSite, pattern
+MySQL, V8 and Ceph demangle the name in it. Ceph also drops the module from frames that have a name.
+"""
 
-_FRAME = pattern(
-    r"""(?<![^\s()\[\]"'=:])([^\s()\[\]"'=:]++)"""
-    rf"(?:\((?:([\w.$@]*+)\+(?:0x)?({HEX}))?\) ?|( )?)\[0x({HEX})\]"
-)
-_STATIC = pattern(rf"(?:^|: )\s*+(\[0x({HEX})\])\s*+$")  # a static program prints no path
-_LOWEST_CODE_ADDRESS = 0x10000  # Linux maps nothing below this, so a smaller number is prose
+import re
+
+from symserver.text.form import HEX, LOWEST_CODE_ADDRESS, UNKNOWN_KIND, Form, FrameSite, pattern
+from symserver.text.titles import modules_in
+
+_END = pattern(rf"(?:(?:\+(?:0x)?({HEX})|(?<=\())(\)))?( )?\[0x({HEX})\]")
+_PARENTHESIS = re.compile(r"[()]")
+_NO_MODULE = pattern(r"(?:^|: |\t) *+$")  # as in a static program
+_NUMBERED = pattern(r"(?<!\S)\d{1,4}: $")
+_ONLY_A_NAME = pattern(r"(?<!\S)\d{1,4}: \w++\(\)$")  # as Ceph prints a function of C
 _OUTERMOST = ("_start", "clone", "__clone", "clone3", "__clone3")
+_LINES_AFTER_EIP = 3  # Redis puts a blank line and a heading between that frame and the stack
 
 
 class Glibc(Form):
     name = "glibc"
+    cues = ("[0x", "eip:")
     hides_signals = True
+    is_ended_by_other_lines = True
     _innermost: int | None = None  # the address of the stack's first frame
-    _previous: FrameSite | None = None
+    _interrupted: int | None = None  # the address that Redis prints first, under `EIP:`
+    _follows_eip = False
+    _lines_to_skip = 0
+    _previous_symbol: str | None = None
     _was_outermost = False
 
     def parse(self, line: str) -> FrameSite | None:
-        if not (site := self._find(line)):
+        if site := self._find(line):
+            self._continue_stack(site)
+        elif line.rstrip().endswith("EIP:"):
+            self._follows_eip = True
+            self.reports.end_stack()
+        elif self._lines_to_skip:
+            self._lines_to_skip -= 1
+        elif not _ONLY_A_NAME.search(line):
             self.reports.interrupt(line)
-            return None
+        return site
+
+    def _continue_stack(self, site: FrameSite) -> None:
         # Stacks may follow each other with no line between them. The first frame is where
         # backtrace() returns to, so it cannot occur again in the same stack.
         if self._was_outermost or site.address == self._innermost:
             self.reports.end_stack()
-        is_inner = self.reports.stack is not None
-        caller_of = self._previous.symbol if self._previous and is_inner else None
-        self._was_outermost = site.symbol in _OUTERMOST or caller_of == "__libc_start_main"
-        self._innermost = self._innermost if is_inner else site.address
-        self._previous = site
-        return site
+        if self.reports.stack is None:
+            self._interrupted = site.address if self._follows_eip else None
+            self._innermost = None if self._follows_eip else site.address
+            self._previous_symbol = None
+        site.is_return = site.address != self._interrupted
+        self._lines_to_skip = _LINES_AFTER_EIP if self._follows_eip else 0
+        self._follows_eip = False
+        is_start = self._previous_symbol == "__libc_start_main"
+        self._was_outermost = is_start or site.symbol in _OUTERMOST
+        self._previous_symbol = site.symbol
 
     def _find(self, line: str) -> FrameSite | None:
-        match = _FRAME.search(line) if "[0" in line else None
-        if not match:
-            return self._read_static(line)
-        module, symbol, offset, space, address = match.groups()
-        if "(" not in match[0] and "/" not in module and (space or line[match.end() :].strip()):
-            return None  # prose, such as `table[0x10] = 1`
+        if not (end := _END.search(line) if "[0" in line else None):
+            return None
+        digits, parenthesis, space, address = *end.group(1, 2, 3), int(end[4], 16)
+        opening = _opening_parenthesis(line, end.start()) if parenthesis else end.start()
+        if opening is None:
+            return None
+        before, symbol = line[:opening], line[opening + 1 : end.start()]
+        is_last = not line[end.end() :].strip()
+        if _NUMBERED.search(before) if parenthesis else _NO_MODULE.search(before + (space or "")):
+            if not is_last or address < LOWEST_CODE_ADDRESS:
+                return None
+            start = opening if parenthesis else end.start(4) - len("[0x")
+            site = self.run_time_site((start, end.end()), address)
+            site.function = symbol if symbol.strip("()") else None
+            return site
+        if not (modules := modules_in(before)):
+            return None
+        start, module = modules[0]
+        if before.endswith(" ") and not before.startswith(f"{module}: ", start):
+            return None  # only a title ends with a space
+        if not parenthesis:
+            is_path = "/" in module and " " not in module
+            if not is_path and (space or not is_last or address < LOWEST_CODE_ADDRESS):
+                return None  # prose, such as `table[0x10] = 1`
         return FrameSite(
-            span=match.span(),
+            span=(start, end.end()),
             module=module,
+            other_modules=tuple(name for _, name in modules[1:]),
             symbol=symbol or None,
-            offset=int(offset or address, 16),  # glibc prints no offset for non-PIE programs
+            offset=int(digits, 16) if digits else address,  # it has no offset for non-PIE programs
+            # `strace -k` prints an offset in the file where glibc prints the address.
+            kinds=UNKNOWN_KIND if not digits and line.startswith(" > /") else (),
             is_return=True,  # even the first frame is one: backtrace() returns there
-            address=int(address, 16),
+            address=address,
         )
 
-    def _read_static(self, line: str) -> FrameSite | None:
-        match = _STATIC.search(line) if "[0" in line else None
-        if not match or int(match[2], 16) < _LOWEST_CODE_ADDRESS:
-            return None
-        return self.run_time_site(match.span(1), int(match[2], 16))
+
+def _opening_parenthesis(line: str, end: int) -> int | None:
+    """Finds the parenthesis that is still open at `end`."""
+    opened = []
+    for match in _PARENTHESIS.finditer(line, 0, end):
+        if match[0] == "(":
+            opened.append(match.start())
+        elif opened:
+            opened.pop()
+    return opened[-1] if opened else None

@@ -12,13 +12,23 @@ _FRAME = pattern(
 _PROGRAM_COUNTER = pattern(r"\b(?:[RE]?IP:|NIP[: ]|e?pc ?:|PC is at|PSW ?:|WARNING: )")
 _KERNEL_ID = pattern(r"\s([0-9a-f]{40})\s*+$")
 _UNRELIABLE = "? "
-# A report has several of these lines before its first stack, and they come in no fixed order.
-_HEADINGS = ("BUG: ", "WARNING: ", "Oops", "INFO: ", "Kernel panic", "Unable to handle ", " Comm: ")
+# A report has some of these lines before its first stack, and they come in no fixed order.
+_HEADINGS = ("BUG: ", "WARNING: ", " Comm: ", " state:")
 _STACK_HEADINGS = ("Call Trace:", "Call trace:", "ed by task ")  # KASAN's "Freed by task 7:"
 
 
 class Oops(Form):
     name = "kernel"
+    cues = (
+        "/0x",
+        " comm: ",
+        " state:",
+        "call trace:",
+        "ed by task ",
+        "[ end trace ",
+        "[ cut here ]",
+        "linux version ",
+    )
     _interrupted: tuple[str, int] | None = None
     _has_call_trace = False
     _has_ended = False

@@ -14,6 +14,7 @@ _MAPPINGS_KEPT = 256  # for each file, so that following a log takes bounded mem
 
 class Perf(Form):
     name = "perf"
+    cues = ("[unknown] (", "+0x", "perf_record_mmap")
     # A walk by frame pointers skips the frame that a signal interrupted, and in a walk by call
     # frame information perf has stepped back already.
     hides_signals = False
@@ -59,6 +60,10 @@ class Perf(Form):
             mappings = (*self._mapped.get(path, ()), *given)
             site.place_in(next((m for m in mappings if m.holds(address - is_return)), None))
         return site
+
+    @property
+    def reads_every_line(self) -> bool:
+        return self._was_kernel is not None
 
     def _note_mapping(self, mapping: ProcessMapping) -> None:
         self._mapped[mapping.path].appendleft(mapping)

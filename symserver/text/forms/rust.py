@@ -8,6 +8,7 @@ _FRAME = pattern(rf"(?<!\d)((\d{{1,6}}):\s++0x({HEX}) - )(<unknown>|__restore_rt
 
 class Rust(Form):
     name = "rust"
+    cues = ("<unknown>", "__restore_rt", "stack backtrace:")
     hides_signals = True
 
     def parse(self, line: str) -> FrameSite | None:

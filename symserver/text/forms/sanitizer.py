@@ -1,17 +1,22 @@
 """`#0 0x5636c8ccae1c  (/srv/app+0x10be1c) (BuildId: 3461dd…)`, from clang or gcc sanitizers."""
 
-from symserver.text.form import BUILD_ID, HEX, Form, FrameSite, function_of, pattern, place_of
+from symserver.text.form import BUILD_ID, HEX, PATH, Form, FrameSite, function_of, pattern, place_of
 from symserver.wire.traces import TraceLine
 
 # ThreadSanitizer prints no address, and `<null>` for what it does not know.
 _HEAD = pattern(rf"#(\d{{1,6}})(?:\s++0x({HEX})(?=\s)|(?= [^\s(]{{1,999}}+ <null> ))")
 _HEADER = pattern(r"(?:ERROR|WARNING): \w{1,30}Sanitizer|: runtime error: ")
 _SUMMARY = pattern(r"SUMMARY: \w{1,30}Sanitizer: ")
-_MODULE = pattern(rf"\(([^()]+(?:\(deleted\))?)\+0x({HEX})\)(?:\s++\(BuildId:\s*+({BUILD_ID})\))?")
+_MODULE = pattern(rf"\(({PATH})\+0x({HEX})\)(?:\s++\(BuildId:\s*+({BUILD_ID})\))?")
+
+
+def starts_report(line: str) -> bool:
+    return ("Sanitizer" in line or "runtime error" in line) and bool(_HEADER.search(line))
 
 
 class Sanitizer(Form):
     name = "sanitizer"
+    cues = ("0x", "sanitizer", "runtime error", "==aborting")
 
     def read(self, line: str) -> FrameSite | None:
         site = super().read(line)
@@ -24,9 +29,11 @@ class Sanitizer(Form):
         before = head or _SUMMARY.search(line)
         module = before and _MODULE.search(line, before.end())
         if not module:
-            if ("Sanitizer" in line or "runtime error" in line) and _HEADER.search(line):
+            if head:
+                self.reports.note_number(int(head[1]))
+            elif starts_report(line):
                 self.reports.start_report()
-            elif (before and not head) or "==ABORTING" in line:
+            elif before or "==ABORTING" in line:
                 self.reports.end_report()
             return None
         if not head:

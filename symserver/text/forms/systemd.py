@@ -1,21 +1,33 @@
 """`#3  0x00007f3c1a24624a n/a (libc.so.6 + 0x2724a)`, from systemd-coredump."""
 
-from symserver.text.form import BUILD_ID, HEX, Form, FrameSite, function_of, location_of, pattern
+from symserver.text.form import (
+    BUILD_ID,
+    HEX,
+    PATH,
+    Form,
+    FrameSite,
+    function_of,
+    location_of,
+    pattern,
+)
 from symserver.wire.traces import TraceLine
 
 _HEAD = pattern(rf"#(\d{{1,6}})\s++0x({HEX})\s")
-_MODULE = pattern(rf"\(([^()]+) \+ 0x({HEX})\)")
-_LISTED = pattern(rf"\bmodule (\S++) (?:with )?build-id:? ({BUILD_ID})\b")
+_MODULE = pattern(rf"\(({PATH}) \+ 0x({HEX})\)")
+_LISTED = pattern(rf"\bmodule (\S.{{0,500}}?) (?:with )?build-id:? ({BUILD_ID})\b")
 
 
 class Systemd(Form):
     name = "systemd"
+    cues = (" 0x", "build-id", "dumped core")
     hides_signals = True
 
     def parse(self, line: str) -> FrameSite | None:
         head = _HEAD.search(line)
         module = head and _MODULE.search(line, head.end())
         if not head or not module or module[1].lower() == "n/a":
+            if head:
+                self.reports.note_number(int(head[1]))
             if "dumped core" in line:
                 self.reports.start_report()
             elif listed := _LISTED.search(line):

@@ -14,6 +14,7 @@ _BARE_ADDRESS = pattern(rf"\b0x({HEX})(?: \(inexact\))?\s*+$")
 
 class SystemTap(Form):
     name = "systemtap"
+    cues = ("0x",)
     hides_signals = True
     _last_address: int | None = None  # of the previous line, if that was a frame
 
@@ -43,6 +44,14 @@ class SystemTap(Form):
             address=address,
             is_kernel=is_kernel,
         )
+
+    @property
+    def reads_every_line(self) -> bool:
+        return self._last_address is not None
+
+    def pass_over(self, line: str) -> None:
+        self._last_address = None
+        self.reports.end_stack()
 
     def spell(self, text: str, site: FrameSite, answer: TraceLine) -> list[str]:
         return spell_as_systemtap(answer)
