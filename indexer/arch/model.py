@@ -100,6 +100,8 @@ class UnwindableArchitecture(Architecture, frozen=True, eq=False, kw_only=True):
     signal_trampolines: Sequence[SignalTrampoline] = ()
     # The code of further signal trampolines, which C libraries bring and describe in their CFI.
     library_trampolines: Sequence[bytes] = ()
+    # The code that makecontext makes a coroutine's function return to, though no call precedes it.
+    context_exits: Sequence[bytes] = ()
     clone_gap: CloneGap | None = None
     # Takes the end of each code mapping, and gives the mask that strips a pointer's signature.
     address_mask: Callable[[Iterable[int]], int] = lambda ends: ALL_BITS

@@ -28,6 +28,7 @@ X86_64 = UnwindableArchitecture(
     perf_registers=dict(enumerate(_PERF_ORDER)) | dict(enumerate(_R8_TO_R15, start=16)),
     # mov $15, %rax (or %eax); syscall
     library_trampolines=(bytes.fromhex("48c7c00f000000 0f05"), bytes.fromhex("b80f000000 0f05")),
+    context_exits=(bytes.fromhex("4889dc 488b3c24"),),  # mov %rbx, %rsp; mov (%rsp), %rdi
     clone_gap=CloneGap(size=10, result_register=0),  # syscall; test %rax, %rax; jl; jz; ret
     calls_ending_at=partial(x86.calls_ending_at, bits=64),
     longest_call=x86.LONGEST_CALL,

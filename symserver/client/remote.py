@@ -13,6 +13,7 @@ import msgspec
 from indexer.base.errors import Error, MalformedError, UpstreamError
 from indexer.base.limits import Limits
 from indexer.tables.probes.model import BiasSearch, BuildFindings
+from symserver.client import checks
 from symserver.client.answers import read_modules, read_slice
 from symserver.client.cache import PlainMarker
 from symserver.client.http import NoAnswerError, NotSymserverError, Server
@@ -22,7 +23,7 @@ from symserver.wire.errors import ServerError
 from symserver.wire.exports import Slice
 from symserver.wire.holdings import Holdings
 from symserver.wire.named_builds import NamedBuild, NamedBuilds
-from symserver.wire.probes import BiasRequest, CheckRequest, CheckResponse
+from symserver.wire.probes import BiasRequest, CheckRequest
 from symserver.wire.provider import SymbolProvider, decode_answer
 from symserver.wire.request import Module, Request
 from symserver.wire.response import DETAILED_COMPACT, ModuleResult
@@ -36,7 +37,6 @@ Answer = TypeVar("Answer")
 _ACCEPT = {"Accept": f"{DETAILED_COMPACT}, application/json"}
 # A server that has just given a file is taken for a plain debuginfod for this long.
 _SECONDS_BETWEEN_CHECKS = 30
-_TOO_OLD = "the server is of a release that cannot check builds"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -102,22 +102,18 @@ class RemoteSymbolizer(SymbolProvider):
         return self._ask(from_server, lambda local: local.builds_named(path))
 
     def check_builds(self, request: CheckRequest) -> list[BuildFindings]:
-        def from_server() -> list[BuildFindings]:
-            asked = msgspec.json.encode(request)
-            body = self._checked_server().post_if_known("/builds/check", asked)
-            if body is None:
-                return request.unchecked(_TOO_OLD)
-            return decode_answer(body, CheckResponse).builds
-
-        return self._ask(from_server, lambda local: local.check_builds(request), lambda _: False)
+        return self._ask(
+            lambda: checks.check_builds(self._checked_server(), request),
+            lambda local: local.check_builds(request),
+            lambda _: False,  # it fetches no file, so it shows nothing about the server
+        )
 
     def find_biases(self, request: BiasRequest) -> BiasSearch:
-        def from_server() -> BiasSearch:
-            asked = msgspec.json.encode(request)
-            body = self._checked_server().post_if_known("/builds/biases", asked)
-            return BiasSearch(hint=_TOO_OLD) if body is None else decode_answer(body, BiasSearch)
-
-        return self._ask(from_server, lambda local: local.find_biases(request), _was_searched)
+        return self._ask(
+            lambda: checks.find_biases(self._checked_server(), request),
+            lambda local: local.find_biases(request),
+            _was_searched,
+        )
 
     def close(self) -> None:
         self._server.close()
@@ -229,7 +225,17 @@ class ChainedSymbolizer(SymbolProvider):
         return self._first(lambda each: each.holdings(build_id), bool)
 
     def builds_named(self, path: str) -> list[NamedBuild]:
-        return self._first(lambda each: each.builds_named(path), bool) or []
+        """Joins the lists of all, since each server may hold other releases."""
+        builds: dict[str, NamedBuild] = {}
+        failure = None
+        for symbolizer in self._symbolizers:
+            try:
+                builds = {each.build_id: each for each in symbolizer.builds_named(path)} | builds
+            except (ServerError, UpstreamError) as error:
+                failure = failure or error
+        if failure is not None and not builds:
+            raise failure
+        return sorted(builds.values(), key=lambda build: -(build.mtime or 0))
 
     def check_builds(self, request: CheckRequest) -> list[BuildFindings]:
         """Each build is answered by the first that can check it fully, or else by the best."""
@@ -283,8 +289,8 @@ def _was_searched(answer: BiasSearch) -> bool:
 
 
 def _thoroughness(answer: BuildFindings) -> tuple[bool, int]:
-    checks = (check for finding in answer.findings for check in finding.checks)
-    return answer.hint is None, sum(check is not None for check in checks)
+    outcomes = (check for finding in answer.findings for check in finding.checks)
+    return answer.hint is None, sum(check is not None for check in outcomes)
 
 
 def _is_final(answer: ModuleResult) -> bool:

@@ -1,43 +1,84 @@
 """Tests stored builds against what a report says, so that the caller can tell which one ran."""
 
-import contextlib
+from msgspec.structs import replace
 
 from indexer.base.errors import Error
 from indexer.base.tasks import SharedTasks, for_each
-from indexer.elf.identity import FileFormat
+from indexer.store.manifest import Manifest, find_build
 from indexer.tables.probes import jobs
 from indexer.tables.probes.model import SPACE, BiasSearch, BuildFindings
 from indexer.tables.small_jobs import SmallJobs
+from symserver.artifacts.batched_files import BatchedFiles
 from symserver.symbolize.service import Service
-from symserver.wire.build_id import parse_build_id
+from symserver.wire.build_id import catalog_key, parse_build_id
 from symserver.wire.errors import RequestError
 from symserver.wire.probes import MOST_BARE_ADDRESSES, BiasRequest, CheckRequest
 
 _NOT_STORED = "the build is not stored"
 _BUILDS_AT_ONCE = 256
+# Each of these costs about as much as a first lookup in the build.
+_MOST_THOROUGH_CHECKS = 32
 
 
 async def check_builds(service: Service, request: CheckRequest) -> list[BuildFindings]:
     ids = [parse_build_id(each, f"build_ids[{n}]") for n, each in enumerate(request.build_ids)]
     count = len(request.probes)
-    found: dict[str, BuildFindings] = {}
+    if not all(0 <= position < count for report in request.reports for position in report):
+        raise RequestError(f"reports: give positions among the {count} probes, from 0")
+    affordable = list(dict.fromkeys(ids))[: service.options.limits.max_addresses // (count or 1)]
+    check = _Check(service, request)
+    await check.run(affordable)
+    too_many = BuildFindings.unchecked(count, "the check would exceed max_addresses")
+    return [check.found.get(build_id, too_many) for build_id in ids]
 
-    async def check(build_id: str) -> None:
+
+class _Check:
+    """One request's work. What goes wrong with a build becomes that build's hint."""
+
+    def __init__(self, service: Service, request: CheckRequest) -> None:
+        self.found: dict[str, BuildFindings] = {}
+        self._runner = service.runner
+        self._asked = request.probes, request.reports
+        self._count = len(request.probes)
+        # The service's finder would count each candidate as used, which keeps it from expiring.
+        self._files = BatchedFiles(service.store.catalog)
+        self._tasks = SharedTasks()
+        self._small_jobs = SmallJobs(service.runner, self._tasks)
+        self._survivors: dict[str, Manifest] = {}
+
+    async def run(self, build_ids: list[str]) -> None:
         try:
-            build = await service.finder.find(build_id)
-            if build is None:
-                found[build_id] = BuildFindings.unchecked(count, _NOT_STORED)
-            else:
-                found[build_id] = await small.run(jobs.check_build, build.manifest, request.probes)
-        except Error as error:
-            found[build_id] = BuildFindings.unchecked(count, str(error))
+            await for_each(build_ids, self._check_cheaply, _BUILDS_AT_ONCE)
+        finally:
+            await self._tasks.close()
+        survivors = [build_id for build_id in build_ids if build_id in self._survivors]
+        await for_each(survivors[:_MOST_THOROUGH_CHECKS], self._check_thoroughly, self._runner.size)
+        for build_id in survivors[_MOST_THOROUGH_CHECKS:]:
+            self._add_hint(build_id, "too many builds are left to read the debug files of all")
 
-    async with contextlib.AsyncExitStack() as stack:
-        tasks = SharedTasks()
-        stack.push_async_callback(tasks.close)
-        small = SmallJobs(service.runner, tasks)
-        await for_each(list(dict.fromkeys(ids)), check, _BUILDS_AT_ONCE)
-    return [found[build_id] for build_id in ids]
+    async def _check_cheaply(self, build_id: str) -> None:
+        try:
+            build = await find_build(self._files, catalog_key(build_id))
+            if build is None:
+                self.found[build_id] = BuildFindings.unchecked(self._count, _NOT_STORED)
+                return
+            look = await self._small_jobs.run(jobs.check_cheaply, build.manifest, *self._asked)
+        except Error as error:
+            self.found[build_id] = BuildFindings.unchecked(self._count, str(error))
+            return
+        self.found[build_id] = look.found
+        if not look.is_final:
+            self._survivors[build_id] = build.manifest
+
+    async def _check_thoroughly(self, build_id: str) -> None:
+        job, manifest = jobs.check_thoroughly, self._survivors[build_id]
+        try:
+            self.found[build_id] = await self._runner.run(job, manifest, *self._asked)
+        except Error as error:
+            self._add_hint(build_id, str(error))
+
+    def _add_hint(self, build_id: str, hint: str) -> None:
+        self.found[build_id] = replace(self.found[build_id], hint=hint)
 
 
 async def find_biases(service: Service, request: BiasRequest) -> BiasSearch:
@@ -48,10 +89,10 @@ async def find_biases(service: Service, request: BiasRequest) -> BiasSearch:
     if not all(0 <= address < SPACE for address in addresses):
         raise RequestError("addresses: give integers from 0 to 2**64-1")
     build, failure = await service.finder.gather(build_id, needs_executable=True)
-    if build is None or build.manifest.format != FileFormat.ELF:
-        return BiasSearch(hint="only the build's kallsyms is stored" if build else _NOT_STORED)
+    if build is None:
+        return BiasSearch(hint=_NOT_STORED)
     if failure is not None and build.executable is None:
-        raise failure
+        return BiasSearch(hint=str(failure))
     try:
         return await service.runner.run(
             jobs.find_biases, build.manifest, addresses, request.is_stepped_back

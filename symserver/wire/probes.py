@@ -8,9 +8,12 @@ from collections.abc import Sequence
 import msgspec
 
 from indexer.tables.probes.model import BuildFindings, Probe
+from symserver.wire.errors import RequestError
 
-# One request may have this many of each. A `SymbolProvider` splits a larger check by itself.
-MOST_BUILDS, MOST_PROBES, MOST_PAIRS = 1000, 10_000, 100_000
+# One HTTP request may have this many builds, probes, and pairs of the two. A `SymbolProvider`
+# splits a larger check by itself.
+MOST_BUILDS, MOST_PROBES, MOST_PAIRS = 1000, 2000, 200_000
+LONGEST_SYMBOL = 2000
 MOST_BARE_ADDRESSES = 256
 
 
@@ -24,6 +27,19 @@ class CheckRequest(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=Tru
     build_ids: Sequence[str]
     probes: Sequence[Probe]
     reports: Sequence[Sequence[int]] = ()
+
+    def check_size(self) -> None:
+        sizes = {
+            "build_ids": (len(self.build_ids), MOST_BUILDS),
+            "probes": (len(self.probes), MOST_PROBES),
+            "build_ids times probes": (len(self.build_ids) * len(self.probes), MOST_PAIRS),
+            "reports": (sum(len(report) or 1 for report in self.reports), MOST_PAIRS),
+        }
+        for field, (size, limit) in sizes.items():
+            if size > limit:
+                raise RequestError(
+                    f"{field}: there are {size}, and the limit is {limit}", "too_large"
+                )
 
     def unchecked(self, hint: str) -> list[BuildFindings]:
         return [BuildFindings.unchecked(len(self.probes), hint)] * len(self.build_ids)

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from indexer.store.catalog.database import Reader, fetch_in
@@ -16,6 +17,8 @@ _KERNEL_SUFFIX = re.compile(rb"-\d.*")
 _HEX = re.compile(r"(0[xX])?[0-9a-fA-F]+")
 _ID_START = re.compile(r"[A-Za-z0-9_/-]{2,}")  # also matches the start of a Go build id
 _SELECT = f"SELECT f.build_id, {ORIGIN_COLUMNS} FROM origins o JOIN files f ON f.id = o.file"
+_NAMES_BETWEEN = "SELECT DISTINCT name FROM origins WHERE name >= ? AND name < ?"
+_ANY_NAME_BETWEEN = "SELECT 1 FROM origins WHERE name >= ? AND name < ? LIMIT 1"
 # One row for each build, however many copies of it there are.
 _BEST_ORIGINS = f"""SELECT * FROM (
     SELECT f.build_id, {ORIGIN_COLUMNS}, row_number() OVER (
@@ -36,41 +39,67 @@ class NamedOrigin(NamedTuple):
 async def builds_named(database: Reader, path: str) -> list[NamedOrigin]:
     """Finds the builds that have a file with the base name of `path`, the newest file first.
 
+    A library is also found by its SONAME, if its file's name starts with the same word.
+
     Each comes with one origin: one at that very path if there is any, and one in a package rather
     than a loose copy, whose time may be only that of the copying.
     """
     name = os.path.basename(os.fsencode(path))
     names = [each for each in await _names_like(database, name) if _is_named(each, name)]
+    origins = await _best_origins(database, names, path)
+    relatives = await _best_origins(
+        database, await _libraries_like(database, name) - {*names}, path
+    )
+    query = "SELECT build_id, digest, facts FROM files WHERE build_id IN ({})"
+    executables = set()
+    for build_id, digest, text in await fetch_in(database, query, origins | relatives):
+        facts = decode_facts(digest, text)
+        if facts.is_executable:
+            executables.add(build_id)
+        if build_id not in origins and facts.soname == os.fsdecode(name):
+            origins[build_id] = relatives[build_id]
+    newest = sorted(origins, key=lambda each: (-origins[each].mtime, each))
+    return [NamedOrigin(each, origins[each], each in executables) for each in newest]
+
+
+async def _best_origins(
+    database: Reader, names: Iterable[bytes], path: str
+) -> dict[str, FileOrigin]:
     whole = os.fsencode(path)
-    rows = await fetch_in(database, _BEST_ORIGINS, names, whole, whole, b"")
     origins: dict[str, FileOrigin] = {}
-    for build_id, *row in sorted(rows, key=lambda row: row[-1]):
-        origin = origin_of_row(row[:-1])
+    for build_id, *row, _ in await fetch_in(database, _BEST_ORIGINS, names, whole, whole, b""):
+        origin = origin_of_row(row)
+        # Very many names take several queries, and each may have a row for the build.
         if build_id not in origins or origin.innermost_path == path:
             origins[build_id] = origin
-    newest = sorted(origins, key=lambda each: (-origins[each].mtime, each))
-    query = "SELECT build_id, digest, facts FROM files WHERE build_id IN ({})"
-    files = await fetch_in(database, query, newest)
-    runnable = {each for each, digest, facts in files if decode_facts(digest, facts).is_executable}
-    return [NamedOrigin(each, origins[each], each in runnable) for each in newest]
+    return origins
+
+
+async def _libraries_like(database: Reader, name: bytes) -> set[bytes]:
+    """Lists names under which a library of this SONAME may lie, as libc.so.6 in libc-2.31.so."""
+    if b".so" not in name:
+        return set()
+    stem = re.split(rb"[-.]", name)[0]
+    rows = await database.fetch(_NAMES_BETWEEN, stem + b"-0", stem + b"-:")  # ":" follows "9"
+    rows += await database.fetch(_NAMES_BETWEEN, stem + b".so", stem + b".sp")
+    return {bytes(stored) for (stored,) in rows if b".so" in bytes(stored)}
 
 
 async def _names_like(database: Reader, name: bytes) -> list[bytes]:
     """Lists stored names that may be `name` with a suffix, or a kernel module's spelling of it."""
     if not name:
         return []
-    query = "SELECT DISTINCT name FROM origins WHERE name >= ? AND name < ?"
     # A suffix starts with a dot, or for a kernel with a dash. Those come just before "/".
     first = name if name == b"vmlinux" else name + b"."
-    rows = await database.fetch(query, first, name + b"/")
+    rows = await database.fetch(_NAMES_BETWEEN, first, name + b"/")
     # The kernel spells a module's dashes as underscores, so each may stand for either.
     start, *words = re.split(rb"[-_]", name.partition(b".ko")[0])
     stems = [start]
     for word in words:
         longer = [stem + separator + word for stem in stems for separator in (b"-", b"_")]
-        stems = [s for s in longer if await database.fetch(f"{query} LIMIT 1", s, s + b"\xff")]
+        stems = [s for s in longer if await database.fetch(_ANY_NAME_BETWEEN, s, s + b"\xff")]
     for stem in stems if words else ():
-        rows += await database.fetch(query, stem + b".ko", stem + b".kp")
+        rows += await database.fetch(_NAMES_BETWEEN, stem + b".ko", stem + b".kp")
     return list({name, *(bytes(stored) for (stored,) in rows)})
 
 

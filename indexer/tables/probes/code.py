@@ -1,8 +1,11 @@
 """Where a build's code lies, and what its instructions say about an address."""
 
+from collections.abc import Sequence
+
 from indexer.arch.model import UnwindableArchitecture
 from indexer.elf.file import ET_REL, ElfFile
-from indexer.elf.layout import Area, origin_of, read_layout
+from indexer.elf.identity import has_code
+from indexer.elf.layout import Area, CodeLayout, origin_of, read_layout
 from indexer.tables.probes.model import SPACE, Probe
 from indexer.tables.symbols import code_map
 
@@ -11,28 +14,36 @@ _KERNEL_SECTIONS = {".altinstructions", "__ksymtab", "__ex_table"}
 
 
 class Code:
-    def __init__(self, primary: ElfFile, executable: ElfFile | None) -> None:
-        """`primary` is any file of the build. Without `executable`, no instruction can be read."""
-        self.layout = read_layout(primary, executable)
-        self.is_kernel = primary.type == ET_REL or any(
-            section.name in _KERNEL_SECTIONS for section in primary.sections
-        )
-        self.is_position_independent = primary.type == _ET_DYN
-        known = primary.architecture
-        self.architecture = known if isinstance(known, UnwindableArchitecture) else None
-        self.is_readable = executable is not None and self.architecture is not None
+    def __init__(
+        self,
+        layout: CodeLayout,
+        architecture: UnwindableArchitecture | None = None,
+        executable: ElfFile | None = None,
+        *,
+        is_kernel: bool,
+        is_position_independent: bool = False,
+    ) -> None:
+        """`architecture` is None for a processor whose calls we cannot recognise."""
+        self.layout = layout
+        self.areas = code_map(layout)
+        self.architecture = architecture
         self.executable = executable
-        self._areas = code_map(self.layout)
+        self.is_kernel = is_kernel
+        self.is_position_independent = is_position_independent
+        self.is_readable = executable is not None and architecture is not None
 
     def holds(self, address: int) -> bool:
-        return 0 <= address < SPACE and bool(self._areas.find(address))
+        return 0 <= address < SPACE and bool(self.areas.find(address))
 
     def area_at(self, address: int) -> Area | None:
         return next((a for a in self.layout.code if 0 <= address - a.address < a.size), None)
 
     def can_place(self, probe: Probe) -> bool:
-        is_unmapped = probe.kind == "file_offset" and self.layout.loads is None
-        return probe.kind != "runtime" and not is_unmapped
+        if probe.kind == "file_offset":
+            return self.layout.loads is not None
+        return probe.kind == "image_offset" or (
+            probe.kind == "virtual" and not self.layout.is_run_time
+        )
 
     def place(self, probe: Probe) -> int | None:
         """The address, as symbols count it, of a probe with no symbol; None if it is not loaded."""
@@ -64,7 +75,8 @@ class Code:
         if self.ends_in_call(before, address):
             return True
         # A kernel turns nops into calls, and calls into shorter ones, as it boots.
-        return None if self.is_kernel else False
+        is_excused = self.is_kernel or self._starts_with(address, self.architecture.context_exits)
+        return None if is_excused else False
 
     def ends_in_call(self, before: bytes, address: int) -> bool:
         """`before` has the bytes that precede the address."""
@@ -78,15 +90,30 @@ class Code:
         if self.architecture is None:
             return False
         known = [each.code for each in self.architecture.signal_trampolines]
-        known += self.architecture.library_trampolines
+        return self._starts_with(address, [*known, *self.architecture.library_trampolines])
+
+    def _starts_with(self, address: int, known: Sequence[bytes]) -> bool:
         here = self.read(address, address + max(map(len, known), default=0), address)
         return here.startswith(tuple(known))
 
     @property
     def why_unreadable(self) -> str | None:
         """Why the instructions cannot show that an address follows no call, if they cannot."""
+        if self.is_kernel:
+            return "a kernel rewrites its calls as it runs"
         if self.architecture is None:
             return "calls are recognised only on x86-64, i386 and AArch64"
-        if self.executable is None:
-            return "the build's executable is not at hand, only its debug file"
-        return "a kernel rewrites its calls as it runs" if self.is_kernel else None
+        return None if self.executable else "only the build's debug file is at hand, not its code"
+
+
+def code_of(elf: ElfFile) -> Code:
+    """Takes the build's executable if there is one, and otherwise its debug file."""
+    executable = elf if has_code(elf) else None
+    known = elf.architecture
+    return Code(
+        read_layout(elf, executable),
+        known if isinstance(known, UnwindableArchitecture) else None,
+        executable,
+        is_kernel=elf.type == ET_REL or any(s.name in _KERNEL_SECTIONS for s in elf.sections),
+        is_position_independent=elf.type == _ET_DYN,
+    )

@@ -3,31 +3,36 @@
 from collections.abc import Sequence
 
 from indexer.base.errors import LimitError, MalformedError, os_cause
-from indexer.elf.file import ElfFile
-from indexer.elf.identity import has_code
+from indexer.elf.file import SHT_SYMTAB
 from indexer.elf.local import open_elf
 from indexer.tables.probes.biases import search_biases
-from indexer.tables.probes.checks import Checker
-from indexer.tables.probes.code import Code
+from indexer.tables.probes.code import code_of
 from indexer.tables.probes.model import BiasSearch, BuildFindings, Probe
-from indexer.tables.probes.symbols import SymbolSearch
+from indexer.tables.probes.stages import Examination
+from indexer.tables.probes.symbols import IndexedSymbols
 from indexer.tables.resolvers.elf_symbols import add_elf_symbols
 from indexer.tables.symbol_builder import SymbolList, build_symbol_table
 from indexer.tables.symbols import SymbolTable
 
 
-def check_file(path: str, probes: Sequence[Probe]) -> BuildFindings:
-    """Answers as `SymbolProvider.check_builds` does for one build."""
+def check_file(
+    path: str, probes: Sequence[Probe], reports: Sequence[Sequence[int]] = ()
+) -> BuildFindings:
+    """Answers as `SymbolProvider.check_builds` does for one build, but reads no DWARF."""
     try:
         with open_elf(path) as elf:
-            code = _code_of(elf)
+            code = code_of(elf)
 
-            def whole_table() -> SymbolTable:
+            def index_symbols() -> IndexedSymbols:
                 found = SymbolList(layout=code.layout)
-                add_elf_symbols(found, elf, elf if has_code(elf) else None)
-                return SymbolTable(build_symbol_table(found))
+                add_elf_symbols(found, elf, code.executable)
+                is_complete = elf.section_of_type(SHT_SYMTAB) is not None
+                return IndexedSymbols(SymbolTable(build_symbol_table(found)), is_complete)
 
-            return Checker(code, SymbolSearch(elf, whole_table)).check(probes)
+            examination = Examination(code, probes, reports)
+            examination.use_raw_symbols(lambda: elf)
+            examination.use_indexed_symbols(index_symbols)
+            return examination.result()
     except (OSError, MalformedError, LimitError) as error:
         return BuildFindings.unchecked(len(probes), _cause(error))
 
@@ -38,13 +43,9 @@ def find_biases_in_file(
     """Answers as `SymbolProvider.find_biases` does."""
     try:
         with open_elf(path) as elf:
-            return search_biases(_code_of(elf), addresses, is_stepped_back)
+            return search_biases(code_of(elf), addresses, is_stepped_back)
     except (OSError, MalformedError, LimitError) as error:
         return BiasSearch(hint=_cause(error))
-
-
-def _code_of(elf: ElfFile) -> Code:
-    return Code(elf, elf if has_code(elf) else None)
 
 
 def _cause(error: Exception) -> str:

@@ -9,12 +9,15 @@ from symserver.web.http.bodies import coding_for, compress
 from symserver.web.http.departure import stopped_if_client_goes
 from symserver.web.http.errors import json_response
 from symserver.web.http.request_bodies import admitted_body, continue_later
-from symserver.wire.decoding import decode_body
+from symserver.wire.decoding import Decoded, decode_body
 from symserver.wire.errors import RequestError, not_stored
 from symserver.wire.named_builds import NamedBuilds
 from symserver.wire.probes import BiasRequest, CheckRequest, CheckResponse
 
 routes = web.RouteTableDef()
+
+# This is more than any request within the limits has, and little enough to decode at once.
+_MOST_COMMAS = 500_000
 
 
 @routes.get("/builds")
@@ -28,7 +31,8 @@ async def builds(request: web.Request) -> web.Response:
 @routes.post("/builds/check", expect_handler=continue_later)
 async def check(request: web.Request) -> web.Response:
     async with admitted_body(request) as body:
-        asked = decode_body(body, CheckRequest)
+        asked = _decode(body, CheckRequest)
+        asked.check_size()
         with stopped_if_client_goes(request):
             found = await candidates.check_builds(request.app[SERVICE], asked)
         return json_response(CheckResponse(found))
@@ -37,7 +41,7 @@ async def check(request: web.Request) -> web.Response:
 @routes.post("/builds/biases", expect_handler=continue_later)
 async def biases(request: web.Request) -> web.Response:
     async with admitted_body(request) as body:
-        asked = decode_body(body, BiasRequest)
+        asked = _decode(body, BiasRequest)
         with stopped_if_client_goes(request):
             return json_response(await candidates.find_biases(request.app[SERVICE], asked))
 
@@ -54,3 +58,9 @@ async def cfi(request: web.Request) -> web.Response:
         headers["Content-Encoding"] = coding
         answer = await compress(answer, coding)
     return web.Response(body=answer, headers=headers)
+
+
+def _decode(body: bytes, kind: type[Decoded]) -> Decoded:
+    if body.count(b",") > _MOST_COMMAS:
+        raise RequestError(f"the request has more than {_MOST_COMMAS} items", "too_large")
+    return decode_body(body, kind)
