@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import itertools
 import os
 import re
 from collections.abc import Iterator
@@ -28,24 +29,32 @@ def detect_encoding(head: bytes) -> str:
     return "utf-16-be" if re.match(rb"\0[^\0]\0[^\0]", head) else "utf-8"
 
 
+def arriving_chunks(stream: io.BufferedIOBase) -> Iterator[bytes]:
+    while chunk := stream.read1(1 << 20):
+        yield chunk
+
+
+def decode_chunks(chunks: Iterator[bytes]) -> Iterator[str]:
+    """Decodes text as it arrives. Bytes that are not valid in UTF-8 become lone surrogates."""
+    head = next(chunks, b"")
+    while len(head) < 4 and not head.endswith(b"\n") and (more := next(chunks, b"")):
+        head += more
+    encoding = detect_encoding(head)
+    errors = "surrogateescape" if encoding.startswith("utf-8") else "replace"
+    return codecs.iterdecode(itertools.chain([head], chunks), encoding, errors)
+
+
 def arriving_lines(stream: io.BufferedIOBase) -> Iterator[list[str]]:
     """Yields whole lines as soon as they arrive, since their writer may wait for an answer."""
-    data = stream.read1(1 << 20)
-    while len(data) < 4 and not data.endswith(b"\n") and (more := stream.read1(1 << 20)):
-        data += more
-    encoding = detect_encoding(data)
-    errors = "surrogateescape" if encoding.startswith("utf-8") else "replace"
-    decoder = codecs.getincrementaldecoder(encoding)(errors)
     rest = ""
-    while data:
-        rest += decoder.decode(data)
+    for text in decode_chunks(arriving_chunks(stream)):
+        rest += text
         # A CR at the very end may be the first half of a CRLF.
         complete = max(rest.rfind("\n"), rest.rfind("\r", 0, -1)) + 1
         if complete:
             yield io.StringIO(rest[:complete], newline="").readlines()
             rest = rest[complete:]
-        data = stream.read1(1 << 20)
-    if rest := rest + decoder.decode(b"", final=True):
+    if rest:
         yield [rest]
 
 

@@ -120,6 +120,13 @@ class Stream:
         return False
 
 
+class ArrivingStream(Stream):
+    """A stream whose writer may pause, as a log's does. A decoder gets what has arrived so far."""
+
+    def read_up_to(self, size: int) -> bytes:
+        return bytes(self._next(size))
+
+
 class InputFile:
     """A seekable file that reports how far it has been read."""
 

@@ -2,4 +2,5 @@
 
 A reader describes it with the modules and mappings of `model`. `identification` decides which build
 each module is, `batcher` looks addresses up in those builds, and `coverage` counts the outcome.
+`signature` tells whether two stacks are the same crash.
 """

@@ -104,6 +104,8 @@ class RecordReader:
                 yield from each.passages
                 if each.is_report or each.ends_array:
                     yield _END_OF_STACK
+        if record.fields and not is_known:  # they may hold a heading, but are no part of a stack
+            yield _END_OF_STACK
 
     def _has_frames(self, each: _Field) -> bool:
         return any(self._holds_frame(passage.text) for passage in each.passages)

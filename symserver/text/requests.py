@@ -3,12 +3,18 @@
 from collections.abc import Callable
 
 import msgspec
+from msgspec.structs import replace
 
+from indexer.base.errors import MalformedError
+from indexer.base.limits import Limits
 from indexer.base.text import detect_encoding
 from symserver.client.in_worker import ParentSymbolizer
 from symserver.process.identification import BuildFinder, parse_given_builds
+from symserver.text.groups import spell_groups
+from symserver.text.log_input import LogInput
 from symserver.text.rewriter import Rewriter, read_maps, split_lines
 from symserver.wire.decoding import decode_body
+from symserver.wire.errors import RequestError
 from symserver.wire.traces import TraceOptions, TraceRequest
 
 
@@ -26,16 +32,40 @@ def from_text(body: bytes) -> TraceRequest:
 
 
 def rewrite_in_worker(
-    decode: Callable[[bytes], TraceRequest], body: bytes, options: TraceOptions, wants_json: bool
+    decode: Callable[[bytes], TraceRequest],
+    body: bytes,
+    options: TraceOptions,
+    wants_json: bool,
+    limits: Limits,
 ) -> tuple[bytes, str]:
     """Returns the answer's body and the summary."""
-    asked = decode(body)
+    log = LogInput([body], limits)
+    asked = decode(_content(log, limits.max_request_size))
+    damage = [f"the body: {log.damage}"] if log.damage else []
     maps = read_maps(split_lines(asked.maps), "maps") if asked.maps.strip() else []
     symbolizer = ParentSymbolizer()
     finder = BuildFinder(symbolizer, asked.modules, may_open_files=False)
     rewriter = Rewriter(symbolizer, finder, maps, options)
     lines = split_lines(asked.text)
     if wants_json:
-        return msgspec.json.encode(rewriter.as_json(lines)), ""
-    text, _ = rewriter.rewrite(lines)
-    return text.encode("utf-8", "surrogateescape"), "\n".join(rewriter.summary())
+        trace = rewriter.as_json(lines)
+        return msgspec.json.encode(replace(trace, summary=damage + trace.summary)), ""
+    if options.group:
+        rewriter.count_crashes(lines)
+        text = spell_groups(rewriter.groups())
+    else:
+        text, _ = rewriter.rewrite(lines)
+    return text.encode("utf-8", "surrogateescape"), "\n".join(damage + rewriter.summary())
+
+
+def _content(log: LogInput, limit: int) -> bytes:
+    chunks, size = [], 0
+    for chunk in log.chunks:
+        chunks.append(chunk)
+        size += len(chunk)
+        if size > limit:
+            cause = f"the body: decompressed, it is larger than max_request_size, {limit} bytes"
+            raise RequestError(cause, "too_large")
+    if log.damage and not size:
+        raise MalformedError(f"the body: {log.damage}")
+    return b"".join(chunks)

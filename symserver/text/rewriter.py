@@ -14,15 +14,19 @@ from symserver.text import colours
 from symserver.text.doubts import GUESSES
 from symserver.text.forms import FrameReader
 from symserver.text.forms.systemtap import spell_as_systemtap
+from symserver.text.groups import Grouper
+from symserver.text.leftovers import Leftovers
+from symserver.text.named_frames import find_named_frame
 from symserver.text.quoting import Edit, Passage, apply_edits
 from symserver.text.records import RecordReader
 from symserver.text.resolver import SIGNAL_GUESSED, FrameLine, TextResolver
 from symserver.wire.provider import SymbolProvider
-from symserver.wire.traces import Trace, TraceLine, TraceOptions
+from symserver.wire.traces import CrashGroup, Trace, TraceLine, TraceOptions
 
 # A frame's line is repeated for each inlined call, so longer ones could flood the output.
 _LONGEST_FRAME_LINE = 1 << 16
 _PROBES_KEPT = 256  # most fields of a record are the same in the next one
+_MOST_FRAMES_HELD = 50_000
 
 
 def split_lines(text: str) -> list[str]:
@@ -55,6 +59,9 @@ class Rewriter:
         # Forms remember what they have read, so others are asked about text that may be skipped.
         self._probe = FrameReader([])
         self._records = RecordReader(functools.lru_cache(_PROBES_KEPT)(self._holds_frame))
+        self._leftovers = Leftovers()
+        self._grouper = Grouper(self._reader.forms) if options.group else None
+        self._held: list[FrameLine] = []
         self._lines_read = 0
         self._is_mid_line = False
         self._has_gap = False
@@ -62,7 +69,7 @@ class Rewriter:
 
     def rewrite(self, lines: Sequence[str]) -> tuple[str, list[TraceLine]]:
         places, frame_lines = self._find_frames(lines)
-        answers = self._resolver.resolve(frame_lines)
+        answers = self._resolve(frame_lines)
         edits = defaultdict[int, list[Edit]](list)
         for (index, passage), frame_line, answer in zip(places, frame_lines, answers, strict=True):
             if any(frame.function or frame.file for frame in answer.frames):
@@ -72,12 +79,44 @@ class Rewriter:
             written[index] = apply_edits(lines[index], changes)
         return "".join(written), answers
 
+    def count_crashes(self, lines: Sequence[str]) -> None:
+        """Like `rewrite`, for a caller that wants only the `groups`."""
+        held = self._held + self._find_frames(lines)[1]
+        # The last report may go on in the next batch, and its builds are judged by all of it.
+        end = len(held)
+        if held:
+            end = next(
+                at for at, line in enumerate(held) if line.site.report is held[-1].site.report
+            )
+        if len(held) - end > _MOST_FRAMES_HELD:
+            end = len(held)
+        self._held = held[end:]
+        self._resolve(held[:end])
+
+    def groups(self) -> list[CrashGroup]:
+        """Ends the input."""
+        assert self._grouper
+        held, self._held = self._held, []
+        self._resolve(held)
+        return self._grouper.finish()
+
+    def notes(self) -> list[str]:
+        """Says what was not read as a frame."""
+        return list(self._leftovers.notes())
+
     def summary(self) -> list[str]:
-        return [*self._finder.notes(), *self.coverage.lines()]
+        return [*self.notes(), *self._finder.notes(), *self.coverage.lines()]
 
     def as_json(self, lines: Sequence[str]) -> Trace:
         text, answers = self.rewrite(lines)
-        return Trace(path_text(text), answers, self.summary())
+        groups = self.groups() if self._grouper else None
+        return Trace(path_text(text), answers, self.summary(), groups)
+
+    def _resolve(self, frame_lines: Sequence[FrameLine]) -> list[TraceLine]:
+        answers = self._resolver.resolve(frame_lines)
+        if self._grouper:
+            self._grouper.add_answers(answers)
+        return answers
 
     def _find_frames(
         self, lines: Sequence[str]
@@ -88,7 +127,14 @@ class Rewriter:
             self._lines_read += not self._is_mid_line
             self._is_mid_line = not line.endswith(("\n", "\r"))
             for passage in self._records.passages(line):
-                if frame_line := self._read(passage.text):
+                if len(passage.text) > _LONGEST_FRAME_LINE:
+                    self._leftovers.read(self._lines_read, passage.text, is_frame=False)
+                    continue
+                text = colours.plain(passage.text)
+                frame_line = self._read(text)
+                is_named = self._grouper and self._grouper.read(self._lines_read, text, frame_line)
+                self._leftovers.read(self._lines_read, text, is_frame=bool(frame_line or is_named))
+                if frame_line:
                     places.append((index, passage))
                     frame_lines.append(frame_line)
         return places, frame_lines
@@ -96,12 +142,10 @@ class Rewriter:
     def _holds_frame(self, line: str) -> bool:
         if len(line) > _LONGEST_FRAME_LINE:
             return False
-        return self._probe.read(colours.plain(line)) is not None
-
-    def _read(self, line: str) -> FrameLine | None:
-        if len(line) > _LONGEST_FRAME_LINE:
-            return None
         text = colours.plain(line)
+        return bool(self._probe.read(text) or find_named_frame(text))
+
+    def _read(self, text: str) -> FrameLine | None:
         if found := self._reader.read(text):
             follows_gap, self._has_gap = self._has_gap, False
             return FrameLine(self._lines_read, *found, follows_gap)

@@ -16,6 +16,7 @@ class TraceOptions(msgspec.Struct, forbid_unknown_fields=True):
 
     style: Style = "input"
     source_lines: Annotated[int, msgspec.Meta(ge=0, le=MOST_SOURCE_LINES)] = 0
+    group: bool = False
 
 
 class TraceRequest(msgspec.Struct, forbid_unknown_fields=True):
@@ -44,9 +45,32 @@ class TraceLine(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     hint: str | None = None
 
 
-class Trace(msgspec.Struct, frozen=True):
-    """`text` and `summary` are what the command prints on stdout and stderr."""
+class CrashFrame(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """One call in a crash's stack. It was resolved, or the text named it, or it has `reasons`."""
+
+    function: str | None = None
+    file: str | None = None
+    line: int | None = None
+    inlined: bool = False
+    module: str | None = None
+    address: str | None = None
+    reasons: list[str] = []
+
+
+class CrashGroup(msgspec.Struct, frozen=True):
+    """The reports with one signature. The lines are where the first and the last stack begin."""
+
+    signature: str
+    count: int
+    first_line: int
+    last_line: int
+    frames: list[CrashFrame]  # the whole stack of one of them, innermost first
+
+
+class Trace(msgspec.Struct, frozen=True, omit_defaults=True):
+    """`text` is the resolved text, and `summary` is what the command prints on stderr."""
 
     text: str
     lines: list[TraceLine]
     summary: list[str]
+    groups: list[CrashGroup] | None = None  # if they were asked for

@@ -3,7 +3,6 @@ reports, glibc and Rust backtraces, kernel oopses, systemd-coredump, Android tom
 and perf script."""
 
 import argparse
-import codecs
 import contextlib
 import io
 import itertools
@@ -11,17 +10,21 @@ import sys
 from collections.abc import Iterator
 from typing import cast, get_args
 
-from indexer.base.text import arriving_lines
+from indexer.base.errors import MalformedError
+from indexer.base.text import arriving_chunks
 from symserver.cli.asking import open_symbolizer
 from symserver.cli.console import UsageError, say_json
 from symserver.cli.trace_options import add_trace_arguments, given_modules, report
 from symserver.process.identification import BuildFinder
 from symserver.settings import Settings
+from symserver.text.groups import spell_groups
+from symserver.text.log_input import LogInput
 from symserver.text.rewriter import Rewriter, read_maps
 from symserver.wire.request import MOST_SOURCE_LINES
 from symserver.wire.traces import Style, TraceOptions
 
 _LINES_PER_BATCH = 200_000
+_CHARACTERS_PER_BATCH = 32 << 20
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,6 +38,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         choices=get_args(Style),
         default="input",
         help="how to write resolved frames (default: as the input does)",
+    )
+    parser.add_argument(
+        "--group", action="store_true", help="print each distinct crash once, with its count"
     )
     parser.add_argument("--json", action="store_true", help="print what POST /trace answers")
     parser.add_argument(
@@ -55,44 +61,60 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
     maps = []
     if arguments.maps is not None:
         with open(arguments.maps, "rb") as file:
-            maps = read_maps(itertools.chain.from_iterable(arriving_lines(file)), arguments.maps)
+            copy = LogInput(arriving_chunks(file), settings.limits)
+            maps = read_maps(itertools.chain.from_iterable(copy.batches()), arguments.maps)
+        _check_whole(copy, arguments.maps)
     with contextlib.ExitStack() as stack:
         stream = cast(io.BufferedReader, sys.stdin.buffer)
         if arguments.file != "-":
             stream = stack.enter_context(open(arguments.file, "rb"))
-            if stream.peek().startswith((b"\x7fELF", b"PERFILE2")):
-                raise UsageError(
-                    f"{arguments.file} is not text: `symserver backtrace` reads a core,"
-                    " and `symserver profile` a perf.data"
-                )
+        log = LogInput(arriving_chunks(stream), settings.limits)
+        if arguments.file != "-" and log.head.startswith((b"\x7fELF", b"PERFILE2")):
+            raise UsageError(
+                f"{arguments.file} is not text: `symserver backtrace` reads a core,"
+                " and `symserver profile` a perf.data"
+            )
         symbolizer = stack.enter_context(open_symbolizer(settings))
         finder = BuildFinder(symbolizer, given, may_open_files=True)
-        options = TraceOptions(arguments.style, arguments.source_lines)
+        options = TraceOptions(arguments.style, arguments.source_lines, arguments.group)
         rewriter = Rewriter(symbolizer, finder, maps, options)
         if arguments.json:
-            say_json(rewriter.as_json([line for batch in arriving_lines(stream) for line in batch]))
+            say_json(rewriter.as_json([line for batch in log.batches() for line in batch]))
+        elif arguments.group:
+            for lines in log.batches():
+                rewriter.count_crashes(lines)
+            sys.stdout.buffer.write(spell_groups(rewriter.groups()).encode())
         else:
-            _copy(stream, rewriter)
+            _copy(log, rewriter, is_file=stream.seekable() and not stream.isatty())
+        sys.stdout.flush()
+        for note in rewriter.notes():
+            print(note, file=sys.stderr)
         report(finder, rewriter.coverage)
+    _check_whole(log, "standard input" if arguments.file == "-" else arguments.file)
     return 0
 
 
-def _copy(stream: io.BufferedReader, rewriter: Rewriter) -> None:
-    if stream.peek().startswith(codecs.BOM_UTF8):
-        sys.stdout.buffer.write(codecs.BOM_UTF8)
-    for lines in _batches(stream):
+def _check_whole(log: LogInput, name: str) -> None:
+    if log.damage:
+        raise MalformedError(f"{name}: {log.damage}")
+
+
+def _copy(log: LogInput, rewriter: Rewriter, *, is_file: bool) -> None:
+    sys.stdout.buffer.write(log.byte_order_mark)
+    for lines in _read_ahead(log) if is_file else log.batches():
         text, _ = rewriter.rewrite(lines)
         sys.stdout.buffer.write(text.encode("utf-8", "surrogateescape"))
         sys.stdout.buffer.flush()
 
 
-def _batches(stream: io.BufferedReader) -> Iterator[list[str]]:
+def _read_ahead(log: LogInput) -> Iterator[list[str]]:
     """A file is read far ahead, since a report may state its build-ids after its frames."""
-    is_file = stream.seekable() and not stream.isatty()
     batch: list[str] = []
-    for lines in arriving_lines(stream):
+    size = 0
+    for lines in log.batches():
         batch += lines
-        if not is_file or len(batch) >= _LINES_PER_BATCH:
+        size += sum(map(len, lines))
+        if len(batch) >= _LINES_PER_BATCH or size >= _CHARACTERS_PER_BATCH:
             yield batch
-            batch = []
+            batch, size = [], 0
     yield batch

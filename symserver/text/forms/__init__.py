@@ -31,8 +31,8 @@ class FrameReader:
     """Reads the lines of one input in order, without colour codes and line ends."""
 
     def __init__(self, maps: Sequence[ProcessMapping]) -> None:
-        self._forms = [form(maps) for form in FORMS]
-        self._cues = [(cue, form) for form in self._forms for cue in form.cues]
+        self.forms = [form(maps) for form in FORMS]
+        self._cues = [(cue, form) for form in self.forms for cue in form.cues]
         self._attentive: list[Form] = []
 
     def read(self, line: str) -> tuple[Form, FrameSite] | None:
@@ -42,7 +42,7 @@ class FrameReader:
         if not asked:
             return None
         found = None
-        for form in filter(set(asked).__contains__, self._forms):
+        for form in filter(set(asked).__contains__, self.forms):
             if found:
                 form.pass_over(line)
             elif site := form.read(line):

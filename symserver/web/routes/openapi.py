@@ -76,7 +76,7 @@ _OPERATIONS = (
         "Crash text with its frames resolved; plain text in and out, unless the headers say JSON",
         [Trace],
         [TraceRequest],
-        optional=_fields(TraceOptions, "style", "source_lines"),
+        optional=_fields(TraceOptions, "style", "source_lines", "group"),
         other_answers=[_TEXT],
         takes_text=True,
     ),

@@ -4,7 +4,10 @@ from urllib.parse import quote
 
 from aiohttp import web
 
+from indexer.packages.compression import find_compression
+from indexer.packages.stream import HEAD_SIZE
 from symserver.text.requests import from_json, from_text, rewrite_in_worker
+from symserver.web.context import SERVICE
 from symserver.web.http.request_bodies import admitted_body, continue_later
 from symserver.web.inputs import run_on_input
 from symserver.wire.decoding import decode_options
@@ -22,9 +25,12 @@ async def trace(request: web.Request) -> web.Response:
     wants_json = _JSON in request.headers.get("Accept", "").lower()
     options = decode_options(request.query, TraceOptions)
     decode = from_json if request.content_type == _JSON else from_text
+    limits = request.app[SERVICE].options.limits
     async with admitted_body(request) as body:
+        # A few compressed kilobytes may be a long job, which must not hold up the short ones.
+        size = limits.max_request_size if find_compression(body[:HEAD_SIZE]) else len(body)
         answer, summary = await run_on_input(
-            request, rewrite_in_worker, decode, body, options, wants_json, size=len(body)
+            request, rewrite_in_worker, decode, body, options, wants_json, limits, size=size
         )
     if wants_json:
         return web.Response(body=answer, content_type=_JSON)
