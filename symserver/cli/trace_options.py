@@ -6,8 +6,9 @@ import sys
 from indexer.base.text import printable
 from symserver.cli.asking import add_server_argument
 from symserver.cli.console import UsageError
+from symserver.process.choices import parse_given_builds
 from symserver.process.coverage import Coverage
-from symserver.process.identification import BuildFinder, parse_given_builds
+from symserver.process.identification import BuildFinder
 from symserver.wire.errors import RequestError
 
 
@@ -19,7 +20,7 @@ def add_trace_arguments(parser: argparse.ArgumentParser) -> None:
         default=[],
         dest="modules",
         metavar="PATH=ID",
-        help="the build-id of a module, by its path or file name, where the input has none",
+        help="the build of a module that has no id in the input: a build-id, version or package",
     )
 
 

@@ -9,10 +9,11 @@ from indexer.base.errors import MalformedError
 from indexer.base.source import FileReader, ReaderSource
 from indexer.elf.core import Core, CoreThread
 from indexer.elf.local import ids_of_file
+from symserver.cores.identification import CoreBuilds
 from symserver.cores.modules import CoreModules
 from symserver.process.coverage import Coverage
 from symserver.process.identification import BuildFinder
-from symserver.process.model import VDSO, Observation, ProcessMapping, ProcessModule
+from symserver.process.model import VDSO, ProcessMapping, ProcessModule
 from symserver.process.vdso import vdso_symbol
 from symserver.unwind import Unwinder, UnwoundStack
 from symserver.unwind.results import symbolize_stacks
@@ -37,11 +38,21 @@ class CoreUnwinder:
         self._memory_map = self._modules.memory_map
         self._space = self._unwinder.address_space(self._memory_map, core.memory)
         self._tried: set[ProcessMapping] = set()
+        self._builds = CoreBuilds(core, self._memory_map, symbolizer, finder)
 
     def backtrace(self, coverage: Coverage) -> Backtrace:
         core = self._core
         stacks = [self._unwind(thread) for thread in core.threads]
-        threads = symbolize_stacks(self._symbolizer, self._memory_map, stacks)
+        if refuted := self._builds.confirm(stacks):
+            # A wrong build's unwind information leads to callers that never were.
+            self._memory_map = self._memory_map.with_build_ids(
+                lambda module: None if module.path in refuted else module.build_id
+            )
+            self._space = self._unwinder.address_space(self._memory_map, core.memory)
+            self._tried.update(each for each in self._memory_map.mappings if each.path in refuted)
+            stacks = [self._unwind(thread) for thread in core.threads]
+            self._builds.confirm(stacks, except_for=refuted)
+        threads = symbolize_stacks(self._symbolizer, self._modules.memory_map, stacks)
         for thread, unwound in zip(core.threads, threads, strict=True):
             unwound.id = thread.id
             self._complete(unwound, coverage)
@@ -69,7 +80,7 @@ class CoreUnwinder:
             if mapping is None or mapping in self._tried:
                 return stack
             if stack.stopped == "no_build_id":
-                self._identify(mapping, stack)
+                self._choose_build(mapping)
             elif stack.stopped in _LACKS_FILE and self._finder.may_open_files:
                 self._read_local_file(mapping.module)
             else:
@@ -77,17 +88,12 @@ class CoreUnwinder:
             self._tried.add(mapping)
             self._space = self._unwinder.address_space(self._memory_map, core.memory)
 
-    def _identify(self, mapping: ProcessMapping, stack: UnwoundStack) -> None:
+    def _choose_build(self, mapping: ProcessMapping) -> None:
         path = mapping.path
         # If the core shows that the file had no build-id, a namesake with one is another build.
         may_have_id = path.startswith("/") and path not in self._modules.without_id
         if may_have_id or self._finder.given_for(path):
-            evidence = [
-                Observation("file_offset", mapping.file_offset(at), is_return, run_time_address=at)
-                for at, is_return in stack.frames()
-                if mapping.holds(at - is_return)
-            ]
-            found = self._finder.identify(mapping.module, evidence).build_id
+            found = self._builds.likeliest(mapping.module)
             self._memory_map = self._memory_map.with_build_ids(
                 lambda module: module.build_id or (found if module.path == path else None)
             )
@@ -101,9 +107,11 @@ class CoreUnwinder:
 
     def _complete(self, thread: UnwoundThread, coverage: Coverage) -> None:
         for position, result in enumerate(thread.results):
+            result, reason = self._builds.answer(result)
             if result.module == VDSO and not result.frames:
-                result = thread.results[position] = self._name_in_vdso(result)
-            coverage.add(result.module or "(no module)", self._why_unresolved(result))
+                result = self._name_in_vdso(result)
+            thread.results[position] = result
+            coverage.add(result.module or "(no module)", _why_unresolved(result, reason))
 
     def _name_in_vdso(self, result: StackResult) -> StackResult:
         """Uses the core's own copy of the vDSO, which hardly any store holds."""
@@ -121,14 +129,12 @@ class CoreUnwinder:
             reasons=["no_line_info"],
         )
 
-    def _why_unresolved(self, result: StackResult) -> str | None:
-        if result.signal_frame or (result.frames and result.frames[-1].function):
-            return None
-        build = self._finder.by_path.get(result.module or "")
-        if build and not build.build_id:
-            return build.note
-        named = f" (build {result.build_id})" if result.build_id else ""
-        return f"{', '.join(result.reasons)}{named}. {result.hint or ''}".strip()
+
+def _why_unresolved(result: StackResult, reason: str | None) -> str | None:
+    if result.signal_frame or (result.frames and result.frames[-1].function):
+        return None
+    named = f" (build {result.build_id})" if result.build_id else ""
+    return reason or f"{', '.join(result.reasons)}{named}. {result.hint or ''}".strip()
 
 
 def _signal_name(number: int) -> str | None:

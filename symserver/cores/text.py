@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from itertools import groupby
 
+from symserver.process.agreement import BUILD_GUESSED
 from symserver.wire.response import Frame
 from symserver.wire.unwind import Backtrace, StackResult, UnwoundThread
 
@@ -52,5 +53,7 @@ def _descriptions(result: StackResult) -> list[str]:
         elif result.module:
             text += f" from {result.module}"
         text += " (inlined)" if frame.inlined else ""
-        descriptions.append(text + (" (guessed)" if result.guessed else ""))
+        text += " (guessed)" if result.guessed else ""
+        text += f" [{BUILD_GUESSED}]" if BUILD_GUESSED in result.reasons else ""
+        descriptions.append(text)
     return descriptions

@@ -3,6 +3,7 @@
 import os
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable
+from enum import IntEnum
 from functools import cached_property
 from operator import attrgetter
 from typing import Literal, NamedTuple
@@ -136,6 +137,17 @@ class MemoryMap:
         self.mappings[first:last] = pieces
 
 
+class Doubt(IntEnum):
+    """How readily an address that should follow a call is forgiven if it does not."""
+
+    NONE = 0
+    MAYBE_NO_RETURN = 1  # a signal trampoline before it would not have been noticed
+    MAYBE_GARBAGE = 2  # it comes from a walk of frame pointers, which can go astray
+    LIKELY_NO_RETURN = 3  # it counts for a build in which it follows a call, and against none
+    MAYBE_MISREAD = 4  # likewise, and it need not even lie in code
+    NO_RETURN = 5  # whether it follows a call means nothing
+
+
 class Observation(NamedTuple):
     """What an input says about one address in a module. It is evidence of which build ran."""
 
@@ -146,3 +158,7 @@ class Observation(NamedTuple):
     size: int | None = None  # of `symbol`, as kallsyms counts it
     run_time_address: int | None = None  # if the input prints that as well
     stated_name: tuple[str, int] | None = None  # the function and offset printed beside an address
+    # It has been moved back into its call. With `is_return` as well, either may be true.
+    is_stepped_back: bool = False
+    doubt: Doubt = Doubt.NONE
+    is_outermost: bool = False  # no frame follows it in its stack

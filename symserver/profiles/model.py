@@ -6,7 +6,7 @@ import re
 from typing import NamedTuple
 
 from indexer.base.errors import Error
-from symserver.process.model import Observation, ProcessMapping, ProcessModule
+from symserver.process.model import Doubt, Observation, ProcessMapping, ProcessModule
 from symserver.wire.request import Kind
 
 _JIT_MAP = re.compile(r"perf-(\d{1,10})\.map")
@@ -87,8 +87,10 @@ class Profile:
     # Each stack has one value for each of the measures.
     stacks: dict[SampledStack, list[int]] = dataclasses.field(default_factory=dict)
     sites: dict[ProfileSite, int] = dataclasses.field(default_factory=dict)  # numbered in order
-    # The numbers of the sites that are known to be return addresses, stepped back by one byte.
+    # The numbers of the sites that are return addresses, which the reader has stepped back.
     return_sites: set[int] = dataclasses.field(default_factory=set)
+    # Those of callers, where the input does not say whether it has stepped them back.
+    caller_sites: set[int] = dataclasses.field(default_factory=set)
     notes: list[str] = dataclasses.field(default_factory=list)
     # What pprof says of a profile as a whole, kept for pprof output.
     period: tuple[Measure, int] | None = None
@@ -101,11 +103,21 @@ class Profile:
 
     def observation(self, site: ProfileSite) -> Observation:
         kind: Kind = "file_offset" if site.module.kind == "file" else "runtime"
+        number = self.sites[site]
+        is_unsure = number in self.caller_sites
+        is_return = is_unsure or number in self.return_sites
+        step = int(number in self.return_sites)
+        name = None
         if site.stated and site.stated_offset is not None:
-            name = site.stated[-1].function, site.stated_offset
-            return Observation(kind, site.address, stated_name=name)
-        is_return = self.sites[site] in self.return_sites
-        return Observation(kind, site.address + is_return, is_return)
+            name = site.stated[-1].function, site.stated_offset + step
+        return Observation(
+            kind,
+            site.address + step,
+            is_return,
+            stated_name=name,
+            is_stepped_back=is_unsure,
+            doubt=Doubt.MAYBE_GARBAGE,
+        )
 
     def add_sample(self, stack: SampledStack, period: int) -> None:
         values = self.stacks.setdefault(stack, [0, 0])

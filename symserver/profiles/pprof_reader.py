@@ -81,6 +81,7 @@ class _PprofReader:
                 tuple(numbers[location] for location in sample.location_id),
                 tuple(label for label in labels if label.key != COMMAND_LABEL),
             )
+            profile.caller_sites.update(stack.sites[1:])
             values = profile.stacks.setdefault(stack, [0] * len(sample.value))
             values[:] = map(sum, zip(values, sample.value, strict=True))
         if not profile.stacks:

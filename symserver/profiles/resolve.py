@@ -7,16 +7,18 @@ from typing import NamedTuple
 
 from indexer.base.text import path_text
 from indexer.elf.kallsyms import Kallsyms
+from symserver.process.agreement import agreed_answer, first_addresses
 from symserver.process.batcher import AddressAnswer, AddressBasis, Batcher, CodeAddress
 from symserver.process.coverage import Coverage
-from symserver.process.evidence import is_another_build
 from symserver.process.identification import BuildFinder, Identification
 from symserver.process.kernel import KernelSymbolizer
 from symserver.process.model import VDSO, Observation, ProcessModule
 from symserver.process.vdso import own_vdso, vdso_symbol
 from symserver.profiles.model import ChoiceError, Line, Profile, ProfileSite
 from symserver.wire.provider import SymbolProvider
+from symserver.wire.request import Kind
 
+_ANSWERS_HELD = 2000
 _GIVE_KALLSYMS = "Give --kallsyms with a copy of that boot's /proc/kallsyms."
 _UNPLACED = "a run-time address without its mapping: use perf script --show-mmap-events."
 
@@ -56,9 +58,10 @@ class ProfileResolver:
                 by_module[site.module].append(site)
         for module, sites in by_module.items():
             addresses = sorted({site.address for site in sites})
-            build = self._identify(module, list(map(profile.observation, sites)))
+            evidence = list(map(profile.observation, sites))
+            build = self._identify(module, evidence)
             namings = dict(zip(addresses, self._name(module, build, addresses), strict=True))
-            if not module.build_id and is_another_build(build.evidence, _symbols(namings)):
+            if not module.build_id and _is_another_build(_offset_pairs(sites, namings)):
                 note = (
                     f"build {build.build_id or ''} has its functions elsewhere than the"
                     " profile says, so it is not the one that ran: give --module."
@@ -86,7 +89,7 @@ class ProfileResolver:
             reason = "the profile has no build-id for the vDSO."
         else:
             return self.finder.identify(module, evidence)
-        return Identification(note=reason, evidence=evidence)
+        return Identification(note=reason)
 
     def _name(
         self, module: ProcessModule, build: Identification, addresses: list[int]
@@ -97,17 +100,29 @@ class ProfileResolver:
             found = self.jit_names(module, addresses)
             if found is not None:
                 return [_named(found.get(at), "not in the JIT's map.") for at in addresses]
-        if build.build_id is None:
+        if not build.build_ids:
             return [_Naming(reason=build.note)] * len(addresses)
         if module.path == VDSO and (vdso := own_vdso()) and vdso.build_id == build.build_id:
             reason = "the vDSO names only the functions that it exports."
             symbols = (vdso_symbol(vdso.image, address) for address in addresses)
             return [_named(symbol.name if symbol else None, reason) for symbol in symbols]
         if module.kind == "file":
-            return _ask(self.symbolizer, AddressBasis(build.build_id, "file_offset"), addresses)
+            return self._ask_builds(build, "file_offset", addresses)
         # Without its mapping, only code that runs at the addresses in its file can be named.
-        namings = _ask(self.symbolizer, AddressBasis(build.build_id, "virtual"), addresses)
+        namings = self._ask_builds(build, "virtual", addresses)
         return [each if each.lines else _Naming(reason=_UNPLACED) for each in namings]
+
+    def _ask_builds(self, build: Identification, kind: Kind, addresses: list[int]) -> list[_Naming]:
+        basis = AddressBasis(build.build_ids[0], kind)
+        if not build.is_assumed:
+            return _ask(self.symbolizer, basis, addresses)
+        namings = []
+        for start in range(0, len(addresses), _ANSWERS_HELD):
+            batcher = Batcher(self.symbolizer)
+            some = [CodeAddress(basis, at) for at in addresses[start : start + _ANSWERS_HELD]]
+            batcher.fetch(each for address in some for each in first_addresses(build, address))
+            namings += [_naming(agreed_answer(batcher, build, address)) for address in some]
+        return namings
 
     def _name_in_kernel(
         self, module: ProcessModule, build: Identification, addresses: list[int]
@@ -137,12 +152,20 @@ def _named(function: str | None, reason: str) -> _Naming:
     return _Naming((Line(function),)) if function else _Naming(reason=reason)
 
 
-def _symbols(namings: dict[int, _Naming]) -> dict[int, tuple[str, int]]:
-    return {
-        address: (naming.lines[-1].function, naming.symbol_offset)
-        for address, naming in namings.items()
-        if naming.symbol_offset is not None
-    }
+def _offset_pairs(sites: list[ProfileSite], namings: dict[int, _Naming]) -> list[tuple[int, int]]:
+    """For each site, its offset from its function as the input states it and as the build does."""
+    return [
+        (site.stated_offset, ours.symbol_offset)
+        for site in sites
+        if site.stated and site.stated_offset is not None and site.stated_offset >= 0
+        if (ours := namings[site.address]).symbol_offset is not None
+        if "@plt" not in site.stated[-1].function + ours.lines[-1].function
+    ]
+
+
+def _is_another_build(offsets: list[tuple[int, int]]) -> bool:
+    """perf also counts from labels inside functions, so a few differ even in the right build."""
+    return sum(stated != ours for stated, ours in offsets) * 10 > len(offsets)
 
 
 def _ask(symbolizer: SymbolProvider, basis: AddressBasis, addresses: list[int]) -> list[_Naming]:

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import ClassVar
 
 from indexer.base.text import printable
-from symserver.process.model import MemoryMap, Observation, ProcessMapping
+from symserver.process.model import MemoryMap, ProcessMapping
 from symserver.text.reports import Report, ReportTracker, Stack
 from symserver.wire.request import Kind
 from symserver.wire.response import Frame
@@ -87,13 +87,6 @@ class FrameSite:
     @property
     def is_doubtful(self) -> bool:
         return bool(self.kinds) or self.may_be_return or self.mapping_size is not None
-
-    def observation(self) -> Observation:
-        if self.is_doubtful:  # a guess must not rule out a build, so it is given as unplaced
-            return Observation("runtime", self.offset)
-        return Observation(
-            self.kind, self.offset, self.is_return, self.symbol, self.size, self.address
-        )
 
 
 class Form(ABC):

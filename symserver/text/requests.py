@@ -9,7 +9,8 @@ from indexer.base.errors import MalformedError
 from indexer.base.limits import Limits
 from indexer.base.text import detect_encoding
 from symserver.client.in_worker import ParentSymbolizer
-from symserver.process.identification import BuildFinder, parse_given_builds
+from symserver.process.choices import parse_given_builds
+from symserver.process.identification import BuildFinder
 from symserver.text.groups import spell_groups
 from symserver.text.log_input import LogInput
 from symserver.text.rewriter import Rewriter, read_maps, split_lines

@@ -11,15 +11,15 @@ from symserver.process.identification import BuildFinder
 from symserver.process.maps import parse_maps
 from symserver.process.model import ProcessMapping
 from symserver.text import colours
-from symserver.text.doubts import GUESSES
 from symserver.text.forms import FrameReader
 from symserver.text.forms.systemtap import spell_as_systemtap
+from symserver.text.frame_line import FrameLine
 from symserver.text.groups import Grouper
 from symserver.text.leftovers import Leftovers
 from symserver.text.named_frames import find_named_frame
 from symserver.text.quoting import Edit, Passage, apply_edits
 from symserver.text.records import RecordReader
-from symserver.text.resolver import SIGNAL_GUESSED, FrameLine, TextResolver
+from symserver.text.resolver import MARKS, TextResolver
 from symserver.wire.provider import SymbolProvider
 from symserver.wire.traces import CrashGroup, Trace, TraceLine, TraceOptions
 
@@ -163,8 +163,6 @@ class Rewriter:
             frames = spell_as_systemtap(answer)
         else:
             frames = frame_line.form.spell(colours.plain(body)[slice(*site.span)], site, answer)
-        for guess in (SIGNAL_GUESSED, *GUESSES):
-            if guess in answer.reasons:
-                frames[-1] += f" [{guess}]"
+        frames[-1] += "".join(f" [{mark}]" for mark in MARKS if mark in answer.reasons)
         before, after = colours.around(body, site.span)
         return end.join(before + frame + after for frame in frames)

@@ -2,6 +2,7 @@
 
 import re
 
+from symserver.process.model import Doubt
 from symserver.text.form import FrameSite
 from symserver.wire.response import Result
 
@@ -10,6 +11,7 @@ _TRAMPOLINES = {
     *("__kernel_rt_sigreturn", "__kernel_sigreturn", "__vdso_rt_sigreturn"),
 }
 _C_LIBRARY = re.compile(r"(?:libc|libpthread)[-.]")
+_VDSO = re.compile(r"linux-(?:vdso|gate)|\[vdso")
 _TRAMPOLINE_ALIGNMENT = 16
 
 GUESS_HINT = (
@@ -24,6 +26,15 @@ def is_trampoline(site: FrameSite, exact: Result) -> bool:
         return True
     symbol = exact.symbol
     return bool(symbol and symbol.offset == 0 and symbol.name in _TRAMPOLINES)
+
+
+def doubt_after(site: FrameSite) -> Doubt:
+    """Judges by the text alone whether the frame after this one is a return address."""
+    if site.symbol:
+        return Doubt.NO_RETURN if site.symbol in _TRAMPOLINES else Doubt.NONE
+    if site.kind == "runtime" or _VDSO.match(site.module) or looks_like_trampoline(site):
+        return Doubt.LIKELY_NO_RETURN
+    return Doubt.MAYBE_NO_RETURN
 
 
 def looks_like_trampoline(site: FrameSite) -> bool:

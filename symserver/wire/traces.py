@@ -20,11 +20,27 @@ class TraceOptions(msgspec.Struct, forbid_unknown_fields=True):
 
 
 class TraceRequest(msgspec.Struct, forbid_unknown_fields=True):
-    """`maps` is a copy of `/proc/PID/maps`. `modules` has build-ids by path or file name."""
+    """`maps` is a copy of `/proc/PID/maps`. `modules` is what `--module` gives."""
 
     text: str
     maps: str = ""
     modules: dict[str, str] = {}
+
+
+class RuledOutBuild(msgspec.Struct, frozen=True):
+    build: NamedBuild
+    reason: str
+
+
+class BuildEvidence(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What one report shows about one module. Each count is of distinct addresses."""
+
+    addresses: int
+    fitting: int  # they passed a check, in every build that is left
+    misfitting: int  # they failed one, as an odd frame may even in the right build
+    builds_checked: int
+    ruled_out: list[RuledOutBuild] = []  # only the newest few
+    unchecked: str | None = None  # why some checks could not be made
 
 
 class TraceLine(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -36,6 +52,7 @@ class TraceLine(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     build_id: str | None = None
     build_id_note: str | None = None  # how the id was found, if the input does not state it
     candidates: list[NamedBuild] = []
+    evidence: BuildEvidence | None = None
     # The address is the one in the line. If the line has two, it is the run-time one.
     address: str | None = None
     return_address: bool

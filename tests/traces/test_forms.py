@@ -83,6 +83,11 @@ def post(lab, text, maps="", **fields):
     return answer.json()
 
 
+def ids_of(lab, *names):
+    """One frame is too little to prove a build."""
+    return {name: build_id(lab.root / "full" / name) for name in names}
+
+
 def ours(answer):
     """The frames that lie in crash.cc."""
     frames = [frame for line in answer["lines"] for frame in line["frames"]]
@@ -235,18 +240,18 @@ def test_known_emitters_need_no_guess(lab):
         f"Native frames:\nJ 12 c2 Main.run()V\nC  [shifted+{back:#x}]\n",
         f"#01: ???[{path} +{back:#x}]\n",
         f"[ 23.9] (EE) 1: {path} ({BASE:#x}+{back:#x}) [{BASE + back:#x}]\n",
-        f"(EE) 1: {path} (middle+{in_middle:#x}) [0x1234567]\n",
+        f"(EE) 1: {path} (middle+{in_middle:#x}) [{BASE + back:#x}]\n",
         f"#1 {BASE + back:#x} ({path}+{back - 1:#x})\n",
         f" 1# 0x{places(lab, 'fixed')[1]:016X} in ./fixed\n",
     ):
-        answer = post(lab, text)
+        answer = post(lab, text, modules=ids_of(lab, "shifted", "fixed"))
         assert ours(answer) == [MIDDLE], text
         assert "guessed" not in json.dumps(answer)
 
 
 def test_an_unknown_emitters_frames_say_what_was_guessed(lab):
     def marks(name, offset):
-        answer = post(lab, f"#1 /srv/{name}+{offset:#x}\n")
+        answer = post(lab, f"#1 /srv/{name}+{offset:#x}\n", modules=ids_of(lab, name))
         return ours(answer), re.findall(r"\[(\w+_guessed)\]", answer["text"])
 
     _, back = places(lab, "plain")

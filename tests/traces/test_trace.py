@@ -224,7 +224,8 @@ def test_only_the_command_opens_paths(lab):
 
 def test_other_lines_pass_byte_for_byte(lab):
     noise = b"\xef\xbb\xbfcaf\xe9\r\n\0\x0c\x1b[1mtable[0x10] = 1\rlone\n"
-    text = noise + f"./fixed[{lab.back:#x}]\n".encode() + noise[:-1]
+    frame = f"./fixed(main+{lab.back - lab.symbols['main'][0]:#x})[{lab.back:#x}]\n"
+    text = noise + frame.encode() + noise[:-1]
     command = [*COMMAND, "trace", "--data", lab.root / "data"]
     printed = subprocess.run(command, input=text, capture_output=True, check=True).stdout
     middle = rb"\S+ middle at \S+:7:3 \(inlined\)\n\S+ main at \S+:12:3\n"

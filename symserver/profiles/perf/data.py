@@ -3,6 +3,8 @@
 import functools
 import io
 import struct
+from collections.abc import Iterator
+from itertools import islice
 
 import zstandard
 
@@ -21,6 +23,7 @@ from symserver.wire.provider import SymbolProvider
 _FIRST_MARKER = (1 << 64) - 4095
 _MODE_BY_MARKER = {(1 << 64) - 128: KERNEL_MODE, (1 << 64) - 512: USER_MODE}
 _DEFERRED_MARKER = (1 << 64) - 640
+_SAMPLES_SURVEYED = 500
 _GUEST = ProcessModule(
     "opaque", "[guest]", reason="the code is a virtual machine's or a hypervisor's."
 )
@@ -56,20 +59,29 @@ class _PerfDataReader:
     def read(self, wanted: str | None) -> Profile:
         profile, timeline = self._profile, self._sideband.timeline
         events = set(self._choose_events(wanted))
-        for position, (kind, misc, record) in enumerate(self._file.records()):
-            if kind == SAMPLE and (event := self._file.event_of(kind, record)) in events:
-                sample = event.read_sample(record)
-                time = position if sample.time is None else sample.time
-                sites = self._sites(event, sample, misc & MODE_MASK, time)
-                profile.add_sample(
-                    SampledStack(timeline.name(time, sample.tid), sites), sample.period
-                )
         total = sum(self._sideband.sample_counts[event] for event in events)
+        has_registers = any(event.register_mask for event in events)
+        if has_registers and self._unwinder.must_choose_builds(timeline.modules):
+            stride = total // _SAMPLES_SURVEYED + 1
+            for _, sample, _, time in islice(self._samples(events), 0, None, stride):
+                if sample.user:
+                    self._unwinder.survey(timeline.layout(time, sample.pid), sample.user)
+        for event, sample, mode, time in self._samples(events):
+            sites = self._sites(event, sample, mode, time)
+            profile.add_sample(SampledStack(timeline.name(time, sample.tid), sites), sample.period)
         profile.notes += self._unwinder.notes(total)
         if self._deferred:
             reason = "deferred user stacks are not read: use perf script's output"
             profile.notes.append(f"{self._deferred}/{total} stacks end early: {reason}")
         return profile
+
+    def _samples(self, events: set[Event]) -> Iterator[tuple[Event, Sample, int, int]]:
+        """Yields each sample with its event, its processor mode and its time."""
+        for position, (kind, misc, record) in enumerate(self._file.records()):
+            if kind == SAMPLE and (event := self._file.event_of(kind, record)) in events:
+                sample = event.read_sample(record)
+                time = position if sample.time is None else sample.time
+                yield event, sample, misc & MODE_MASK, time
 
     def _choose_events(self, wanted: str | None) -> list[Event]:
         sampled = [event for event in self._file.events if self._sideband.sample_counts[event]]

@@ -145,6 +145,9 @@ class _PerfScriptReader:
             # which kind this is. No call is shorter than two bytes, so one more step is harmless.
             step = int(is_kernel == was_kernel and frame.address > 0)
             sites.append(self._site(pid, tuple(frames[first:end]), step, False))
+            if step:
+                self._profile.return_sites.add(sites[-1])
+                self._profile.caller_sites.add(sites[-1])
             first, was_kernel = end, is_kernel
         return sites
 

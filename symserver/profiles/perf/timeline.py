@@ -8,7 +8,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from typing import Generic, TypeVar
 
-from symserver.process.model import MemoryMap, ProcessMapping
+from symserver.process.model import MemoryMap, ProcessMapping, ProcessModule
 from symserver.profiles.model import jit_module
 
 Value = TypeVar("Value")
@@ -57,11 +57,13 @@ class Timeline:
         self._names = defaultdict[int, _History[str]](_History)
         self._kernel = _Image()
         self._nothing = _Image()
+        self.modules: set[ProcessModule] = set()  # of all the processes
 
     def map_kernel(self, time: int, mapping: ProcessMapping) -> None:
         self._kernel.add(time, mapping)
 
     def map(self, time: int, pid: int, mapping: ProcessMapping) -> None:
+        self.modules.add(mapping.module)
         (self._images[pid].at(time) or self.start_image(time, pid)).add(time, mapping)
 
     def start_image(self, time: int, pid: int, inherited: MemoryMap | None = None) -> _Image:

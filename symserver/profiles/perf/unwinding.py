@@ -2,12 +2,13 @@
 
 import functools
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from indexer import arch
 from indexer.arch.model import UnwindableArchitecture
 from symserver.process.identification import BuildFinder
 from symserver.process.model import VDSO, MemoryMap, ProcessModule
+from symserver.process.stack_words import StackWords
 from symserver.process.vdso import own_vdso
 from symserver.profiles.perf.events import UserState
 from symserver.unwind import HINTS, Unwinder
@@ -29,12 +30,21 @@ class SampleUnwinder:
         self._early_ends = Counter[str]()
         self._guessed = 0
         self._finder = finder
+        self._words = StackWords()
+        self._chosen: dict[str, str | None] = {}
         self._unwinder = Unwinder(symbolizer)
         if vdso := own_vdso():
             self._unwinder.add_image(vdso.build_id, vdso.image)
         self._space = functools.lru_cache(256)(
             lambda layout: self._unwinder.address_space(layout.with_build_ids(self._build_id_of))
         )
+
+    def must_choose_builds(self, modules: Iterable[ProcessModule]) -> bool:
+        """Whether any module may be one of several builds, so that `survey` is needed first."""
+        return any(len(self._finder.candidates(m.path).builds) > 1 for m in modules if _lacks_id(m))
+
+    def survey(self, layout: MemoryMap, state: UserState) -> None:
+        self._words.add(layout, bytes(state.stack), 4 if state.is_32_bit else 8)
 
     def unwind(self, layout: MemoryMap, mask: int, state: UserState) -> list[tuple[int, bool]]:
         """Returns each address, innermost first, with whether it is a return address."""
@@ -71,7 +81,13 @@ class SampleUnwinder:
             )
 
     def _build_id_of(self, module: ProcessModule) -> str | None:
-        """Unwinding needs the builds before any address is known, so there is no evidence yet."""
-        if module.kind == "file" and module.path != VDSO:
-            return self._finder.identify(module, ()).build_id
-        return module.build_id
+        """The profile's names do not rest on this choice, but on the frames that are found."""
+        if not _lacks_id(module):
+            return module.build_id
+        if (path := module.path) not in self._chosen:
+            self._chosen[path] = self._finder.likeliest(path, self._words.by_path[path])
+        return self._chosen[path]
+
+
+def _lacks_id(module: ProcessModule) -> bool:
+    return module.kind == "file" and module.path != VDSO and not module.build_id

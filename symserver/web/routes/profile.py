@@ -6,7 +6,7 @@ import msgspec
 from aiohttp import web
 
 from indexer.base.errors import MalformedError
-from symserver.process.identification import parse_given_builds
+from symserver.process.choices import parse_given_builds
 from symserver.profiles.convert import Format, Options
 from symserver.profiles.model import ChoiceError
 from symserver.profiles.requests import convert_in_worker

@@ -1,0 +1,155 @@
+"""Lists the builds that a module may be, and has them checked against what an input says."""
+
+import contextlib
+import functools
+import os
+import time
+from collections.abc import Iterable, Sequence
+
+from msgspec.structs import replace
+
+from indexer.base.errors import MalformedError
+from indexer.base.text import path_text
+from indexer.elf.local import ids_of_file
+from indexer.tables.probes.model import BuildFindings, Finding, Probe
+from symserver.process.model import Observation
+from symserver.wire.named_builds import NamedBuild
+from symserver.wire.probes import CheckRequest
+from symserver.wire.provider import SymbolProvider
+
+_MOST_CHECKED = 256  # of the distinct addresses that one report or profile has in a module
+_NAMED = 8
+_LONGEST_PATH = 1024
+
+# One address is one probe, or two if it is not known whether it was stepped back.
+_Question = tuple[Probe, ...]
+
+
+def local_build(path: str) -> NamedBuild | None:
+    with contextlib.suppress(OSError, ValueError, MalformedError):
+        if "/" in path and (ids := ids_of_file(path)):
+            return NamedBuild(ids[0], path_text(path), True, mtime=int(os.stat(path).st_mtime))
+    return None
+
+
+def stored_builds(symbolizer: SymbolProvider, path: str) -> list[NamedBuild]:
+    return symbolizer.builds_named(path[-_LONGEST_PATH:])
+
+
+def is_release(build: NamedBuild, wanted: str) -> bool:
+    """Whether the build is of this version or package, as a user may spell those."""
+    version = build.version or ""
+    versions = {version, version.partition(":")[2]} - {""}  # the epoch is often left out
+    spellings = {f"{build.package}{mark}{each}" for mark in "=_-" for each in versions}
+    if wanted in (*versions, *spellings, build.package):
+        return True
+    name = os.path.basename(wanted)
+    return bool(name) and name == os.path.basename(build.archive or "")
+
+
+def describe_build(build: NamedBuild) -> str:
+    """`libc6 2.36-9+deb12u4, 2024-01-23, BUILD-ID`, with a file's name if there is no package."""
+    release = " ".join(filter(None, (build.package, build.version)))
+    parts = [release or os.path.basename(build.archive or "") or build.file]
+    if build.mtime:
+        with contextlib.suppress(OverflowError, OSError, ValueError):
+            parts.append(time.strftime("%Y-%m-%d", time.gmtime(build.mtime)))
+    return ", ".join((*parts, build.build_id))
+
+
+def list_some(descriptions: Sequence[str]) -> str:
+    more = len(descriptions) - _NAMED
+    return "; ".join(descriptions[:_NAMED]) + (f"; and {more} more" if more > 0 else "")
+
+
+def distinct_sample(evidence: Iterable[Observation]) -> list[Observation]:
+    """Each address once, since recursion only repeats itself, and no more than can be checked."""
+    by_place: dict[tuple[object, ...], Observation] = {}
+    for seen in evidence:
+        place = seen.kind, seen.symbol, seen.offset, seen.is_return, seen.is_stepped_back
+        if seen.doubt < by_place.setdefault(place, seen).doubt:
+            by_place[place] = seen
+    distinct = list(by_place.values())
+    if len(distinct) <= _MOST_CHECKED:
+        return distinct
+    telling = [s for s in distinct if s.is_return or s.is_stepped_back or s.symbol or s.stated_name]
+    ordered = sorted(telling or distinct, key=lambda seen: seen.offset, reverse=True)
+    return ordered[:: -(-len(ordered) // _MOST_CHECKED)]
+
+
+class Candidates:
+    """The builds that one path may mean, newest first. What was found in them is remembered."""
+
+    def __init__(
+        self,
+        symbolizer: SymbolProvider,
+        path: str,
+        stored: Sequence[NamedBuild],
+        local: NamedBuild | None,
+    ) -> None:
+        self._symbolizer = symbolizer
+        self._path = path
+        self.local_id = local.build_id if local else None
+        self.stored_ids = {build.build_id for build in stored}
+        self.builds = [replace(b, exact=True) if b.build_id == self.local_id else b for b in stored]
+        if local and local.build_id not in self.stored_ids:
+            self.builds.append(local)
+            self.builds.sort(key=lambda build: -(build.mtime or 0))
+        # For each report: the findings of each build, and the positions of its addresses in them.
+        self._found: dict[tuple[_Question, ...], tuple[list[BuildFindings], list[list[int]]]] = {}
+
+    def check(self, samples: Iterable[Sequence[Observation]]) -> None:
+        """Checks many reports in one request, so that `findings` need not make one for each."""
+        asked = dict.fromkeys(tuple(map(_question, sample)) for sample in samples)
+        numbers: dict[Probe, int] = {}
+        reports = {
+            report: [[numbers.setdefault(p, len(numbers)) for p in each] for each in report]
+            for report in asked
+            if report not in self._found
+        }
+        if reports:
+            flat = [[number for each in report for number in each] for report in reports.values()]
+            found = self._ask(list(numbers), flat)
+            self._found.update((report, (found, places)) for report, places in reports.items())
+
+    def findings(self, sample: Sequence[Observation]) -> list[BuildFindings]:
+        """For each build, one finding for each address of the sample."""
+        report = tuple(map(_question, sample))
+        if report not in self._found:
+            self.check([sample])
+        found, places = self._found[report]
+        return [BuildFindings([_best(b.findings, at) for at in places], b.hint) for b in found]
+
+    def _ask(self, probes: list[Probe], reports: list[list[int]]) -> list[BuildFindings]:
+        if not probes:
+            return [BuildFindings([])] * len(self.builds)
+        ids = [b.build_id for b in self.builds if b.build_id != self.local_id or b.has_executable]
+        answers = self._symbolizer.check_builds(CheckRequest(ids, probes, reports)) if ids else []
+        found = dict(zip(ids, answers, strict=True))
+        if self.local_id and self.local_id not in found:
+            from indexer.tables.probes.local import check_file
+
+            found[self.local_id] = check_file(self._path, probes)
+        return [found[build.build_id] for build in self.builds]
+
+
+def _best(findings: list[Finding], positions: list[int]) -> Finding:
+    first = findings[positions[0]]
+    return findings[positions[-1]] if first.follows_call is not True and positions[1:] else first
+
+
+@functools.lru_cache(1 << 14)
+def _question(seen: Observation) -> _Question:
+    probe = Probe(
+        seen.offset % (1 << 64),
+        seen.kind,
+        seen.is_return,
+        symbol=seen.symbol and path_text(seen.symbol),
+        size=seen.size,
+        run_time_address=seen.run_time_address,
+        stated_name=seen.stated_name,
+    )
+    if not seen.is_stepped_back:
+        return (probe,)
+    stepped = replace(probe, is_return=False, is_stepped_back=True)
+    return (probe, stepped) if seen.is_return else (stepped,)

@@ -1,0 +1,22 @@
+"""A line of the input in which a form has found a frame."""
+
+from typing import Literal, NamedTuple
+
+from symserver.process.model import ProcessModule
+from symserver.text.form import KERNEL, Form, FrameSite
+
+
+class FrameLine(NamedTuple):
+    input_line: int
+    form: Form
+    site: FrameSite
+    follows_gap: bool  # since the previous frame, a line with an address was not read as a frame
+
+    def module(self) -> ProcessModule:
+        site = self.site
+        stated = site.build_id.lower() if site.build_id else site.report.build_ids.get(site.module)
+        if not site.is_kernel:
+            return ProcessModule("file", site.module, stated)
+        kind: Literal["kernel", "kernel_module"]
+        kind = "kernel" if site.module == KERNEL else "kernel_module"
+        return ProcessModule(kind, site.module, stated)
