@@ -62,9 +62,13 @@ def build_name_index(symbols: SymbolTable) -> bytes:
 
 
 def _functions(symbols: SymbolTable) -> Iterator[_Function]:
+    """Leaves out those that have no other name than their symbol's, as most in C do."""
     for symbol in range(1, symbols.addresses.size):
         if symbols.code.find(symbols.addresses.at(symbol)):
             name = symbols.strings.text(symbols.names.at(symbol))
+            is_printed_as_it_is = symbols.functions.at(symbol) == symbols.names.at(symbol)
+            if is_printed_as_it_is and without_lto_suffix(name) == name:
+                continue
             printed, linkage_name = symbols.function_name(symbol)
             if not printed:  # the table has not demangled an alias that never names an address
                 printed, linkage_name = symbols.namer.from_symbol(name)
