@@ -265,3 +265,18 @@ def test_a_kernel_strips_the_suffixes_of_lto(bench, tmp_path):
         asked = {"text": f" {frame}\n", "modules": {"vmlinux": build_id(program)}}
         [line] = bench.server.post("/trace", asked, AS_JSON).json()["lines"]
         assert (line["symbol"]["name"] if line["frames"] else line["reasons"][0]) == expected
+
+
+def test_crash_text_with_demangled_names(bench, geo):
+    table = symbols(geo)
+    frames = {
+        "geo::area(int)": "_ZN3geo4areaEi",
+        "geo::V::operator+(int) const": "_ZNK3geo1VplEi",
+        "(anonymous namespace)::hidden(int)": "_ZN12_GLOBAL__N_16hiddenEi",
+        "geo::V::V()": "_ZN3geo1VC2Ev",
+    }
+    text = "".join(
+        f"./prog({name}+0x2) [{0x55FE83790002 + table[symbol][0]:#x}]\n"
+        for name, symbol in frames.items()
+    )
+    assert trace(bench, text, "./prog", geo) == list(frames)
