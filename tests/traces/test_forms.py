@@ -49,6 +49,8 @@ link() { name=$1; shift; g++ -Wl,--build-id crash.o "$@" -o full/$name; }
 link plain none.o
 link fixed none.o -no-pie
 link shifted none.o -B/usr/lib/llvm-19/bin -fuse-ld=lld
+link large none.o -B/usr/lib/llvm-19/bin -fuse-ld=lld -static-pie
+link bare none.o -Wl,-z,now; mv full/bare bare; objcopy --only-keep-debug bare full/bare
 link glog glog.cc -lglog
 link absl absl.cc -labsl_failure_signal_handler
 link tool llvm.cc -rdynamic /usr/lib/x86_64-linux-gnu/libLLVM.so.19.1
@@ -96,7 +98,7 @@ def ours(answer):
 
 def places(lab, name):
     """The virtual addresses of the fault and of the return into `middle`."""
-    program = lab.root / "full" / name
+    program = lab.root / name if name == "bare" else lab.root / "full" / name
     back = re.search(r"call .*<fall>\n *(\w+):", run("objdump", "-d", program))[1]
     return symbols(program)["fall"][0], int(back, 16)
 
@@ -264,3 +266,12 @@ def test_an_unknown_emitters_frames_say_what_was_guessed(lab):
     back = places(lab, "shifted")[1]
     assert marks("shifted", back - 1) == marks("shifted", back - 1 - address + offset)
     assert marks("shifted", back - 1) == ([MIDDLE], [])
+    # Both lead into the code of the first of these, and the second has only its debug file.
+    for name in ("large", "bare"):
+        assert marks(name, places(lab, name)[1] - 1) == ([MIDDLE], ["offset_kind_guessed"])
+
+
+def test_a_mappings_size_needs_the_executable(lab):
+    ip = BASE + places(lab, "bare")[0]
+    text = f"a[7]: segfault at 0 ip {ip:x} sp 7ffc0 error 6 in bare[{BASE + 4096:x}+1000]\n"
+    assert post(lab, text)["lines"][0]["reasons"] == ["needs_executable"]

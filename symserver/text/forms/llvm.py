@@ -106,7 +106,7 @@ class Chromium(Llvm):
         module = _MODULE.search(line, head.end())
         if line[head.end() :].rstrip() == "<unknown>":
             site = self.run_time_site((head.start(), len(line.rstrip())), address, head[0])
-        elif module and (address - int(module[2], 16)) % PAGE_SIZE == 1:
+        elif module and _is_one_before(int(module[2], 16), address):
             site = FrameSite(
                 span=(head.start(), module.end()),
                 module=module[1],
@@ -121,3 +121,7 @@ class Chromium(Llvm):
             return None
         site.number = int(head[1])
         return site
+
+
+def _is_one_before(offset: int, address: int) -> bool:
+    return offset < address and (address - offset) % PAGE_SIZE == 1

@@ -39,7 +39,7 @@ class Segfault(Form):
             address=address,
         )
         if mapping[2]:
-            site.offset = int(mapping[2], 16) - (address - at)
+            site.offset = max(int(mapping[2], 16) - (address - at), 0)
         elif (given := self.mapping_at(at)) and (given.start, given.end) == (start, start + size):
             site.offset = given.file_offset(at)
         else:
