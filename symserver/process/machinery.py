@@ -40,7 +40,7 @@ REPORTING = _any_of(
     TRAMPOLINE.pattern,
     r"(__GI_)?_*(pthread_kill\w*|t?g?kill|backtrace|libc_signal_restore_set)",
     r"_Unwind_\w+|__gxx_personality_v0|__gnu_cxx::__verbose_terminate_handler",
-    r"__([a-z]+san|sanitizer)(_|::).*|printf_common",
+    r"__([a-z]+san|sanitizer)(_|::).*|_+interceptor_\w+",
     r"(std::)?backtrace(_rs)?::.*|std::sys(_common)?::backtrace::.*|std::panic::panic_any",
     r"core::(option|result)::(unwrap|expect)_failed|core::\w+(::\w+)*::(\w+_fail|panic_\w+)\b.*",
     r"core::(option::Option|result::Result)::(unwrap|expect)\w*",
@@ -56,6 +56,9 @@ STARTUP = _any_of(
     r"__[a-z]+san::\w+Thread::ThreadStart|ret_from_fork(_asm)?",
     r"std::sys(_common)?::backtrace::__rust_begin_short_backtrace|std::rt::lang_start.*",
 )
+
+# A sanitizer's stand-in for `free` may be named just `free`, and is then known by its file.
+SANITIZER_FILE = re.compile(r"/libsanitizer/|/compiler-rt/|/lib(clang_rt\.)?[a-z]+san[-.]")
 
 # The files that hold such functions, for frames that have no name.
 RUNTIME_LIBRARY = re.compile(r"(lib(c|pthread|gcc_s|stdc\+\+|c\+\+(abi)?|[a-z]+san)|ld-musl)[-.]")

@@ -10,11 +10,13 @@ from typing import NamedTuple
 from indexer.tables.demangle.namer import Namer
 from symserver.process import machinery
 
-# A sanitizer's stand-in for `free` has one of these prefixes or none, depending on who names it.
+# These parts of a name depend on the build, or on the demangler that printed it.
 _NOISE = re.compile(
-    r"^_+interceptor_(?:trampoline_)?|^__GI_|::h[0-9a-f]{16}$|(?<=\w)\[[0-9a-f]{8,16}\]"
-    r"| \[clone [^\[\]]*\]| \(\.[\w.]+\)$"
+    r"^__GI_|::h[0-9a-f]{16}$|(?<=\w)\[[0-9a-f]{8,16}\]| \[clone [^\[\]]*\]| \(\.[\w.]+\)$"
+    r"|(?<=>) (?=>)"
 )
+# glibc picks one of several versions of a string function to suit the processor.
+_PROCESSOR_VARIANT = re.compile(r"^__((?:mem|str|stp|wcs)[a-z]+)_(?:s?sse|avx|evex|erms)\w*")
 _BRACKETED = re.compile(r"(?:::)?<[^<>]*>|\([^()]*\)")
 _DEEPEST_BRACKETS = 16
 _IS_QUALIFIED = re.compile(r"^[^<]*::|(?<!operator)\(")
@@ -32,6 +34,7 @@ class Call(NamedTuple):
     offset: int = 0  # in the module, or a run-time address if the module is unknown
     build_id: str | None = None
     linkage_name: str | None = None
+    file: str | None = None
     is_interrupted: bool = False  # by a signal, so that the calls above it are the handler's
 
 
@@ -41,8 +44,12 @@ class Signature(NamedTuple):
     names: tuple[str, ...]
     cycle: tuple[str, ...] = ()
 
+    @property
+    def functions(self) -> tuple[str, ...]:
+        return self.names + self.cycle
+
     def __str__(self) -> str:
-        return " <- ".join((*self.names, *self.cycle))
+        return " <- ".join(self.functions)
 
 
 def aliases(signatures: Collection[Signature]) -> dict[Signature, Signature]:
@@ -51,30 +58,30 @@ def aliases(signatures: Collection[Signature]) -> dict[Signature, Signature]:
     A stack may be cut off within a recursion, before its callers. And gcc records only the plain
     name of an inlined function that is private to its file, without its scope and parameters.
     """
-    by_outline = defaultdict[tuple[str, ...], list[Signature]](list)
-    by_innermost = defaultdict[str, list[Signature]](list)
+    by_outline = defaultdict[tuple[object, ...], list[Signature]](list)
     for each in signatures:
-        if each.names and not each.cycle:
-            by_outline[tuple(map(_plain_name, each.names))].append(each)
+        by_outline[len(each.cycle), *map(_plain_name, each.functions)].append(each)
     found = {}
+    by_innermost = defaultdict[str, list[Signature]](list)
     for alike in by_outline.values():
         for each in alike:
             fuller = [one for one in alike if _abbreviates(each, one)]
             fullest = [one for one in fuller if not any(_abbreviates(one, f) for f in fuller)]
             if len(fullest) == 1:
                 found[each] = fullest[0]
-            by_innermost[each.names[0]].append(each)
+            if not each.cycle:
+                by_innermost[each.names[0]].append(each)
     for each in signatures:
         if each.cycle:
             alike = [one for name in each.names[:1] or each.cycle for one in by_innermost[name]]
             whole = {found.get(one, one) for one in alike if _is_cut_from(each, one)}
             if len(whole) == 1:
                 found[each] = whole.pop()
-    return found
+    return {alias: found.get(fuller, fuller) for alias, fuller in found.items()}
 
 
 def _abbreviates(short: Signature, full: Signature) -> bool:
-    pairs = zip(short.names, full.names, strict=True)
+    pairs = zip(short.functions, full.functions, strict=True)
     return short != full and all(
         name == other or (name in other and not _IS_QUALIFIED.search(name)) for name, other in pairs
     )
@@ -103,6 +110,7 @@ class _Step(NamedTuple):
     name: str
     bare_name: str  # without parameters and template arguments; "" if the call has no function
     is_unnamed_runtime: bool
+    is_in_sanitizer: bool
     is_interrupted: bool
 
 
@@ -130,11 +138,13 @@ class Signer:
             else:
                 name, bare_name = _relative_address(call.offset, anchors), ""
             is_runtime = not call.function and bool(machinery.RUNTIME_LIBRARY.match(module))
-            steps.append(_Step(name, bare_name, is_runtime, call.is_interrupted))
+            in_sanitizer = bool(machinery.SANITIZER_FILE.search(f"{call.file} /{module}"))
+            steps.append(_Step(name, bare_name, is_runtime, in_sanitizer, call.is_interrupted))
         return steps
 
     def _normalise(self, function: str, is_static: bool) -> tuple[str, str]:
         name = _NOISE.sub("", self._namer.from_symbol(_NOISE.sub("", function)).function)
+        name = _PROCESSOR_VARIANT.sub(r"\1", name)
         bare_name = _without_brackets(name) or function
         # Its parameters are unknown wherever gcc has inlined it.
         return _plain_name(name) if is_static else name or function, bare_name
@@ -177,7 +187,9 @@ def _without_machinery(steps: list[_Step]) -> list[_Step]:
     for step in steps[start:]:
         # Without a failure above it, a nameless frame of the C library is where the fault was.
         if not (
-            machinery.REPORTING.fullmatch(step.bare_name) or (failures and step.is_unnamed_runtime)
+            step.is_in_sanitizer
+            or machinery.REPORTING.fullmatch(step.bare_name)
+            or (failures and step.is_unnamed_runtime)
         ):
             break
         start += 1

@@ -11,6 +11,7 @@ from indexer.base.text import path_text, printable
 from symserver.process.signature import Call, Signature, Signer, aliases
 from symserver.text.form import Form
 from symserver.text.frame_line import FrameLine
+from symserver.text.forms.perf import Perf
 from symserver.text.named_frames import NamedFrame, NamedFrameReader, split_name
 from symserver.text.reports import Stack
 from symserver.wire.traces import CrashFrame, CrashGroup, TraceLine
@@ -67,7 +68,9 @@ class Grouper:
         self, frame: FrameLine | NamedFrame, stack: Stack, calls: Iterable[tuple[Call, CrashFrame]]
     ) -> None:
         crash = self._latest.get(frame.form)
-        if crash is None or crash.stack.report is not stack.report:
+        # perf's text is one report, in which each sample counts by itself.
+        is_next_sample = isinstance(frame.form, Perf) and crash and crash.stack is not stack
+        if crash is None or crash.stack.report is not stack.report or is_next_sample:
             if crash:
                 self._count(crash)
             crash = self._latest[frame.form] = _Crash(stack, frame.input_line)
@@ -104,7 +107,7 @@ def _named_calls(frame: NamedFrame) -> Iterator[tuple[Call, CrashFrame]]:
         line=name.line,
         address=None if frame.address is None else hex(frame.address),
     )
-    yield Call(function, offset=frame.address or 0), shown
+    yield Call(function, offset=frame.address or 0, file=name.file), shown
 
 
 def _answered_calls(line: FrameLine, answer: TraceLine) -> Iterator[tuple[Call, CrashFrame]]:
@@ -125,7 +128,7 @@ def _answered_calls(line: FrameLine, answer: TraceLine) -> Iterator[tuple[Call, 
         yield call, shown
     for frame in answer.frames:
         function = frame.function or call.function
-        named = call._replace(function=function, linkage_name=frame.linkage_name)
+        named = call._replace(function=function, linkage_name=frame.linkage_name, file=frame.file)
         place = {"file": frame.file, "line": frame.line, "inlined": frame.inlined}
         yield named, replace(shown, function=function, **place)
 

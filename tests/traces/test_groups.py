@@ -33,6 +33,7 @@ __attribute__((noinline)) int ping(int n) { return (n ? pong(n) : store(n)) + ca
 __attribute__((noinline)) int pong(int n) { return ping(n - 1) + calls++; }
 int check(int n) { assert(n < 0); return calls++; }
 int fling(int n) { if (n >= 0) throw n; return calls++; }
+__attribute__((noinline)) int wipe(char *p, int n) { __builtin_memset(p, 0, n); return *p; }
 int main(int, char **words) {
 #ifndef SANITIZED
   signal(SIGSEGV, handler), signal(SIGABRT, handler);
@@ -42,6 +43,7 @@ int main(int, char **words) {
     case 'i': return put(n) + 1;
     case 's': return put(words[0]) + 2;
     case 'r': return ping(n) + 3;
+    case 'm': return wipe(new char[9], n) + 6;
     case 'a': return check(n) + 4;
     default: return fling(n) + 5;
   }
@@ -128,6 +130,32 @@ def test_rust_panics_that_already_have_names(lab):
     assert counts(grouped(lab, log)) == wanted
 
 
+def test_a_sanitizer_s_own_frames_are_left_out_with_or_without_names(lab):
+    log = "".join(crash(lab, "full/asan", "m99", ASAN_OPTIONS=f"symbolize={on}") for on in (0, 1))
+    assert {group["count"] for group in grouped(lab, log)} == {2}
+    assert grouped(lab, log)[0]["signature"] == "wipe(char*, int) <- main"
+
+
+@pytest.mark.parametrize(
+    ("frames", "wanted"),
+    [
+        (["#0  f (p=0x0) at a.c:3", "#1  0x0000555555555149 in main () at a.c:9"], "f <- main"),
+        (["    #0 f(int) /a.cc:3:5 (app+0x1)", "    #1 main /a.cc:9 (app+0x2)"], "f(int) <- main"),
+        (
+            ["#0 0x1234 in f /a.c:3", "#0 0x1234 in g /a.c:5", "#1 0x1250 in h /a.c:9"],
+            "f <- g <- h",
+        ),
+        (
+            [" #0 0x000055ed9a51e155 f(int) /a.cc:3:5", " #1 0x000055ed9a51e199 g /a.cc:9:1"],
+            "f(int) <- g",
+        ),
+    ],
+)
+def test_text_that_is_already_resolved(frames, wanted):
+    [group] = rewriter(group=True).as_json([f"{frame}\n" for frame in frames] * 2).groups
+    assert (group.signature, group.count) == (wanted, 2)
+
+
 def test_a_compressed_log_that_is_cut_short_or_too_large(lab):
     cut = gzip.compress(crash(lab, "full/fast", "i").encode())[:-4]
     done = symserver("trace", "--server", lab.server.url, input=cut, status=1)
@@ -152,7 +180,8 @@ def signature(*calls):
         ("on_signal __restore_rt raise abort __assert_fail f start_thread clone3", "f"),
         ("hook std::terminate() __cxa_throw f main", "f main"),
         ("__asan_memcpy f main", "f main"),
-        ("___interceptor_free f main", "free f main"),
+        ("___interceptor_free f main", "f main"),
+        ("__strlen_avx2 f main", "strlen f main"),
         ("f std::panicking::try g", "f std::panicking::try g"),
         ("a b a b a b a", "a b"),
         ("b a b a b a b a", "a b"),
