@@ -3,7 +3,6 @@
 import codecs
 import io
 import itertools
-import os
 import re
 from collections.abc import Iterator
 
@@ -64,8 +63,8 @@ def to_text(raw: bytes) -> str:
 
 
 def path_text(path: str) -> str:
-    """Like `to_text`, for a path. Python keeps a path's invalid bytes as lone surrogates."""
-    return to_text(os.fsencode(path))
+    """Like `to_text`, for a path or a log, whose invalid bytes Python keeps as lone surrogates."""
+    return to_text(path.encode("utf-8", "surrogateescape"))
 
 
 def printable(text: str) -> str:

@@ -42,7 +42,7 @@ REPORTING = _any_of(
     r"_Unwind_\w+|__gxx_personality_v0|__gnu_cxx::__verbose_terminate_handler",
     r"__([a-z]+san|sanitizer)(_|::).*|_+interceptor_\w+",
     r"(std::)?backtrace(_rs)?::.*|std::sys(_common)?::backtrace::.*|std::panic::panic_any",
-    r"core::(option|result)::(unwrap|expect)_failed|core::\w+(::\w+)*::(\w+_fail|panic_\w+)\b.*",
+    r"core::(option|result)::(unwrap|expect)_failed|core::(slice|str|cell)::(index::)?(\w+_fail|panic_\w)\w*(::.*)?",
     r"core::(option::Option|result::Result)::(unwrap|expect)\w*",
     r"(google|absl)::.*(Failure(Signal)?Handler|DumpStackTrace\w*|GetStack\w+|LogMessage::.*)",
     r"llvm::sys::(PrintStackTrace|RunSignalHandlers)",

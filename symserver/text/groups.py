@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from indexer.base.text import path_text, printable
 from symserver.process.signature import Call, Signature, Signer, aliases
 from symserver.text.form import Form
-from symserver.text.frame_line import FrameLine
 from symserver.text.forms.perf import Perf
+from symserver.text.frame_line import FrameLine
 from symserver.text.named_frames import NamedFrame, NamedFrameReader, split_name
 from symserver.text.reports import Stack
 from symserver.wire.traces import CrashFrame, CrashGroup, TraceLine

@@ -25,13 +25,9 @@ class LogInput:
         head, rest = _with_head(chunks)
         if not _PLAIN_START.fullmatch(head[:_MAGIC_SIZE]):
             head, rest = _with_head(self._decompressed(head, rest, limits))
-        self.head = head  # the first bytes of the content
         self.chunks = rest
-
-    @property
-    def byte_order_mark(self) -> bytes:
-        """UTF-8's mark is no part of the lines, so whoever copies the log must write it first."""
-        return codecs.BOM_UTF8 if self.head.startswith(codecs.BOM_UTF8) else b""
+        # UTF-8's mark is no part of the lines, so whoever copies the log must write it first.
+        self.byte_order_mark = codecs.BOM_UTF8 if head.startswith(codecs.BOM_UTF8) else b""
 
     def batches(self) -> Iterator[list[str]]:
         """Yields the lines that each read has completed. They keep their ends."""

@@ -22,10 +22,10 @@ _PATTERNS = (
     ("rust", pattern(rf"(?<!\S){_NUMBER}:\s++{_ADDRESS} - (?P<name>(?!<unknown>).++)")),
     ("rust", pattern(rf"(?<=\s\s){_NUMBER}: {_NO_ADDRESS}(?P<name>[\w<&]\S*::.++|\w++$)")),
 )
-_MODULE = re.compile(r"(?: \((?:BuildId: \w++|[^()]+\+0x\w++)\))++$")
+_MODULE = re.compile(r"(?: \((?:BuildId: \w++|[^()]+\+0x\w++)\)){1,2}$")
 _GDB_ARGUMENTS = re.compile(r" \((?:\w++=|\)|this=)")
 _PLACE = re.compile(
-    r" (?:<null>|(?P<file>[^\s()]*[./][^\s():]*+)(?::(?P<line>\d{1,9})(?::\d++)?)?)$"
+    r" (?:<null>|(?=[^\s():]*[./])(?P<file>[^\s():]++)(?::(?P<line>\d{1,9})(?::\d++)?)?)$"
 )
 
 

@@ -156,6 +156,19 @@ def test_text_that_is_already_resolved(frames, wanted):
     assert (group.signature, group.count) == (wanted, 2)
 
 
+def test_text_that_is_not_ascii_in_an_ascii_locale(lab):
+    environment = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    text, flags = "#0 0x1234 in café /é.c:3\n", ("--server", lab.server.url, "--group", "--json")
+    answer = json.loads(symserver("trace", *flags, input=text, env=environment).stdout)
+    assert (answer["text"], answer["groups"][0]["signature"]) == (text, "café")
+
+
+@pytest.mark.parametrize("filler", ["/", " (a+0x1)", "<", "a::", " "])
+def test_a_long_name_is_no_trap(filler):
+    line = f"#0 0x1234 in core::f {filler * (60_000 // len(filler))}(\n"
+    assert len(rewriter(group=True).as_json([line]).groups) == 1
+
+
 def test_a_compressed_log_that_is_cut_short_or_too_large(lab):
     cut = gzip.compress(crash(lab, "full/fast", "i").encode())[:-4]
     done = symserver("trace", "--server", lab.server.url, input=cut, status=1)

@@ -1,6 +1,6 @@
 """Copies crash text from a file or standard input, with its frames resolved. It knows sanitizer
-reports, glibc and Rust backtraces, kernel oopses, systemd-coredump, Android tombstones, SystemTap
-and perf script."""
+reports, kernel oopses, the backtraces of glibc, Rust, glog, systemd-coredump and many others, also
+within JSON or logfmt records and in compressed logs."""
 
 import argparse
 import contextlib
@@ -68,16 +68,16 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
         stream = cast(io.BufferedReader, sys.stdin.buffer)
         if arguments.file != "-":
             stream = stack.enter_context(open(arguments.file, "rb"))
-        log = LogInput(arriving_chunks(stream), settings.limits)
-        if arguments.file != "-" and log.head.startswith((b"\x7fELF", b"PERFILE2")):
-            raise UsageError(
-                f"{arguments.file} is not text: `symserver backtrace` reads a core,"
-                " and `symserver profile` a perf.data"
-            )
+            if stream.peek().startswith((b"\x7fELF", b"PERFILE2")):
+                raise UsageError(
+                    f"{arguments.file} is not text: `symserver backtrace` reads a core,"
+                    " and `symserver profile` a perf.data"
+                )
         symbolizer = stack.enter_context(open_symbolizer(settings))
         finder = BuildFinder(symbolizer, given, may_open_files=True)
         options = TraceOptions(arguments.style, arguments.source_lines, arguments.group)
         rewriter = Rewriter(symbolizer, finder, maps, options)
+        log = LogInput(arriving_chunks(stream), settings.limits)
         if arguments.json:
             say_json(rewriter.as_json([line for batch in log.batches() for line in batch]))
         elif arguments.group:
