@@ -1,5 +1,7 @@
 """Tests stored builds against what a report says, so that the caller can tell which one ran."""
 
+from itertools import accumulate
+
 from msgspec.structs import replace
 
 from indexer.base.errors import Error
@@ -16,8 +18,9 @@ from symserver.wire.probes import MOST_BARE_ADDRESSES, BiasRequest, CheckRequest
 
 _NOT_STORED = "the build is not stored"
 _BUILDS_AT_ONCE = 256
-# Each of these costs about as much as a first lookup in the build.
-_MOST_THOROUGH_CHECKS = 32
+# A thorough check costs about as much as a first lookup in the build. A few builds get one whatever
+# their size, and more of them while their files, in all, take about a second to read.
+_ALWAYS_THOROUGH, _THOROUGH_BYTES = 8, 64 << 20
 
 
 async def check_builds(service: Service, request: CheckRequest) -> list[BuildFindings]:
@@ -52,8 +55,10 @@ class _Check:
         finally:
             await self._tasks.close()
         survivors = [build_id for build_id in build_ids if build_id in self._survivors]
-        await for_each(survivors[:_MOST_THOROUGH_CHECKS], self._check_thoroughly, self._runner.size)
-        for build_id in survivors[_MOST_THOROUGH_CHECKS:]:
+        totals = accumulate(self._survivors[build_id].size for build_id in survivors)
+        count = max(_ALWAYS_THOROUGH, sum(total <= _THOROUGH_BYTES for total in totals))
+        await for_each(survivors[:count], self._check_thoroughly, self._runner.size)
+        for build_id in survivors[count:]:
             self._add_hint(build_id, "too many builds are left to read the debug files of all")
 
     async def _check_cheaply(self, build_id: str) -> None:

@@ -2,14 +2,11 @@
 
 import re
 
+from indexer.tables.probes.model import TRAMPOLINE_NAMES
 from symserver.process.model import Doubt
 from symserver.text.form import FrameSite
 from symserver.wire.response import Result
 
-_TRAMPOLINES = {
-    *("__restore_rt", "__restore", "__default_sa_restorer", "__default_rt_sa_restorer"),
-    *("__kernel_rt_sigreturn", "__kernel_sigreturn", "__vdso_rt_sigreturn"),
-}
 _C_LIBRARY = re.compile(r"(?:libc|libpthread)[-.]")
 _VDSO = re.compile(r"linux-(?:vdso|gate)|\[vdso")
 _TRAMPOLINE_ALIGNMENT = 16
@@ -22,16 +19,16 @@ GUESS_HINT = (
 
 def is_trampoline(site: FrameSite, exact: Result) -> bool:
     """`exact` is the answer for the frame's address as it is, not stepped back."""
-    if site.symbol in _TRAMPOLINES:
+    if site.symbol in TRAMPOLINE_NAMES:
         return True
     symbol = exact.symbol
-    return bool(symbol and symbol.offset == 0 and symbol.name in _TRAMPOLINES)
+    return bool(symbol and symbol.offset == 0 and symbol.name in TRAMPOLINE_NAMES)
 
 
 def doubt_after(site: FrameSite) -> Doubt:
     """Judges by the text alone whether the frame after this one is a return address."""
     if site.symbol:
-        return Doubt.NO_RETURN if site.symbol in _TRAMPOLINES else Doubt.NONE
+        return Doubt.NO_RETURN if site.symbol in TRAMPOLINE_NAMES else Doubt.NONE
     if site.kind == "runtime" or _VDSO.match(site.module) or looks_like_trampoline(site):
         return Doubt.LIKELY_NO_RETURN
     return Doubt.MAYBE_NO_RETURN

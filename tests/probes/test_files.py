@@ -12,7 +12,7 @@ from tests.support import tools
 
 
 def findings(path, *probes):
-    return check_file(str(path), probes, [[n] for n in range(len(probes))]).findings
+    return check_file(str(path), probes).findings
 
 
 @pytest.fixture(scope="module", params=COMPILERS)
@@ -153,6 +153,19 @@ def test_a_kernel_module_is_judged_by_sizes_and_never_by_a_missing_call(tmp_path
     sized = [Probe(0, symbol="first", size=size) for size in (8, 32, 16, 48, 4)]
     found = findings(tmp_path / "m.ko", *sized, Probe(0, symbol="second", size=4064))
     assert [each.fits_symbol for each in found] == [True, True, False, False, False, None]
+
+
+def test_names_as_we_print_them_and_an_offset_before_the_symbol(tmp_path):
+    source = "namespace shop { int pay(int x) { return x; } } int main() { return shop::pay(0); }"
+    program = tools.build_program(tmp_path, "g++", {"a.cc": source})
+    printed, unknown, before = findings(
+        program,
+        Probe(1, symbol="shop::pay(int)"),
+        Probe(1, symbol="shop::owe(int)"),
+        Probe((1 << 64) - 1, symbol="main"),
+    )
+    assert printed.symbol_addresses == (tools.address_of(program, "_ZN4shop3payEi"),)
+    assert unknown == Finding() and before.in_code and not before.is_misfit
 
 
 def test_a_direct_call_to_outside_the_code_is_none(tmp_path):

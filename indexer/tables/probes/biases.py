@@ -42,6 +42,8 @@ def _possible_biases(code: Code, ends: set[int]) -> Iterator[int]:
             stop = min(start + _CHUNK, area.address + area.size)
             first = max(start - margin, area.address)
             chunk = code.read(first, stop, start)
+            if len(chunk) < stop - first:  # a damaged header may claim any amount of code
+                break
             for end in ends:
                 lowest = start + 1 + (end - start - 1) % PAGE_SIZE
                 for address in range(lowest, min(stop, end) + 1, PAGE_SIZE):

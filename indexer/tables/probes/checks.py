@@ -8,13 +8,9 @@ from msgspec.structs import replace
 
 from indexer.elf.layout import virtual_address
 from indexer.tables.probes.code import Code
-from indexer.tables.probes.model import PAGE_SIZE, Finding, Probe
+from indexer.tables.probes.model import PAGE_SIZE, SPACE, TRAMPOLINE_NAMES, Finding, Probe
 from indexer.tables.probes.symbols import Extent, Symbols
 
-TRAMPOLINE_NAMES = (
-    *("__restore_rt", "__restore", "__default_sa_restorer", "__default_rt_sa_restorer"),
-    *("__kernel_rt_sigreturn", "__kernel_sigreturn", "__vdso_rt_sigreturn"),
-)
 # Any other name was demangled or made up by its emitter, and we may spell it differently.
 _AS_LINKED = re.compile(r"[\w.$]+", re.ASCII)
 
@@ -41,7 +37,7 @@ class Checker(msgspec.Struct, frozen=True):
             return Finding(has_symbol=False if is_absent else None)
         findings = [
             replace(
-                self._check_at(probe, each.address + probe.offset),
+                self._check_at(probe, (each.address + probe.offset) % SPACE),
                 has_symbol=True,
                 fits_symbol=self._fits_symbol(probe, each, self.symbols),
             )
@@ -95,7 +91,7 @@ class Checker(msgspec.Struct, frozen=True):
 
     def _fits_symbol(self, probe: Probe, symbol: Extent, symbols: Symbols) -> bool | None:
         if probe.size is None:
-            is_known = symbol.size and probe.offset >= 0
+            is_known = symbol.size and 0 <= probe.offset < SPACE // 2
             return probe.offset < symbol.size + probe.is_return if is_known else None
         if probe.size == symbol.size:
             return True

@@ -45,7 +45,7 @@ def check_thoroughly(
     def work(reader: BuildReader) -> BuildFindings:
         code = _code_of(reader)
         examination = _begin(reader, code, probes, reports)
-        examination.use_indexed_symbols(lambda: IndexedSymbols(reader.symbols, _lists_all(reader)))
+        examination.use_indexed_symbols(lambda: _indexed_symbols(reader))
         if manifest.dwarf:
             examination.use_call_sites(CallSites(reader, code).follows_call)
         return examination.result()
@@ -79,7 +79,8 @@ def _code_of(reader: BuildReader) -> Code:
     return code_of(reader.file(manifest.executable or manifest.primary).elf)
 
 
-def _lists_all(reader: BuildReader) -> bool:
+def _indexed_symbols(reader: BuildReader) -> IndexedSymbols:
+    is_complete = reader.manifest.format == FileFormat.KALLSYMS
     if digest := reader.manifest.symbols:
-        return reader.file(digest).elf.section_of_type(SHT_SYMTAB) is not None
-    return reader.manifest.format == FileFormat.KALLSYMS
+        is_complete = reader.file(digest).elf.section_of_type(SHT_SYMTAB) is not None
+    return IndexedSymbols(reader.symbols, reader.name_index_data, is_complete)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from indexer.base.errors import LimitError, MalformedError, os_cause
 from indexer.elf.file import SHT_SYMTAB
 from indexer.elf.local import open_elf
+from indexer.tables.names import build_name_index
 from indexer.tables.probes.biases import search_biases
 from indexer.tables.probes.code import code_of
 from indexer.tables.probes.model import BiasSearch, BuildFindings, Probe
@@ -15,9 +16,7 @@ from indexer.tables.symbol_builder import SymbolList, build_symbol_table
 from indexer.tables.symbols import SymbolTable
 
 
-def check_file(
-    path: str, probes: Sequence[Probe], reports: Sequence[Sequence[int]] = ()
-) -> BuildFindings:
+def check_file(path: str, probes: Sequence[Probe]) -> BuildFindings:
     """Answers as `SymbolProvider.check_builds` does for one build, but reads no DWARF."""
     try:
         with open_elf(path) as elf:
@@ -27,9 +26,11 @@ def check_file(
                 found = SymbolList(layout=code.layout)
                 add_elf_symbols(found, elf, code.executable)
                 is_complete = elf.section_of_type(SHT_SYMTAB) is not None
-                return IndexedSymbols(SymbolTable(build_symbol_table(found)), is_complete)
+                table = SymbolTable(build_symbol_table(found))
+                return IndexedSymbols(table, lambda: build_name_index(table), is_complete)
 
-            examination = Examination(code, probes, reports)
+            # With each probe as a report of its own, no check is spared.
+            examination = Examination(code, probes, [[n] for n in range(len(probes))])
             examination.use_raw_symbols(lambda: elf)
             examination.use_indexed_symbols(index_symbols)
             return examination.result()

@@ -6,12 +6,16 @@ import msgspec
 
 SPACE = 1 << 64
 PAGE_SIZE = 4096  # the smallest that Linux has; larger pages are aligned to it too
+TRAMPOLINE_NAMES = (
+    *("__restore_rt", "__restore", "__default_sa_restorer", "__default_rt_sa_restorer"),
+    *("__kernel_rt_sigreturn", "__kernel_sigreturn", "__vdso_rt_sigreturn"),
+)
 
 
 class Probe(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     """One place in a module, as a report prints it. Only run-time addresses cannot be placed."""
 
-    offset: int  # from `symbol` if there is one, or else an address of this `kind`
+    offset: int  # from `symbol` if there is one, modulo 2**64, or else an address of this `kind`
     kind: Literal["virtual", "file_offset", "image_offset", "runtime"] = "virtual"
     is_return: bool = False  # a call should end exactly here
     # It was a return address until its emitter took one byte or one instruction off it, as

@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterable, Sequence
 from msgspec.structs import replace
 
 from indexer.elf.file import ElfFile
-from indexer.tables.probes.checks import TRAMPOLINE_NAMES, Checker
+from indexer.tables.probes.checks import Checker
 from indexer.tables.probes.code import Code
-from indexer.tables.probes.model import BuildFindings, Finding, Probe
+from indexer.tables.probes.model import TRAMPOLINE_NAMES, BuildFindings, Finding, Probe
 from indexer.tables.probes.symbols import Symbols, raw_symbols
 
 

@@ -1,21 +1,24 @@
 """Finds a few symbols of a build, by name or by address."""
 
 import contextlib
+import re
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import cached_property
 from itertools import compress, count
 from typing import NamedTuple, Protocol
 
 from indexer.base.errors import MalformedError
+from indexer.base.source import Bytes
+from indexer.base.symbol_names import ANY_LTO_SUFFIX, ANY_VERSION, without_lto_suffix
 from indexer.elf.file import SHT_DYNSYM, SHT_SYMTAB, ElfFile, Section
 from indexer.elf.symbols import read_columns
 from indexer.tables.symbol_builder import STT_GNU_IFUNC
 from indexer.tables.symbols import SymbolTable
 
-# What may follow a name in a string table: its end, a version, or the mark of LLVM's LTO.
-_ENDINGS = (b"\0", b"@", b".llvm.")
+# What may follow a name in a string table: a version, or what link-time optimisation adds.
+_ENDING = re.compile(rb"[\0@]|([.$][\w.$]{1,200})\0")
 _KINDS = (0, 1, 2, STT_GNU_IFUNC)  # label, variable, function, indirect function
 _ASSEMBLERS_OWN = (b"\0", b"$", b".L")
 
@@ -36,7 +39,7 @@ class Symbols(Protocol):
 
 
 class RawSymbols:
-    """Searches an ELF file's table as it lies, in a thirtieth of the time that indexing it takes.
+    """Searches an ELF file's table as it lies, which is far quicker than indexing it.
 
     It knows no name that has to be worked out first, such as a demangled one or a PLT stub's.
     """
@@ -81,7 +84,8 @@ class RawSymbols:
         """Linkers let one name be the tail of another, so a name may start anywhere."""
         at = -1
         while name and (at := self._strings.find(name, at + 1)) >= 0:
-            if self._strings.startswith(_ENDINGS, at + len(name)):
+            ending = _ENDING.match(self._strings, at + len(name))
+            if ending and (not ending[1] or without_lto_suffix(f"f{ending[1].decode()}") == "f"):
                 yield at
 
 
@@ -98,13 +102,19 @@ def raw_symbols(elf: ElfFile, names: Collection[str]) -> RawSymbols | None:
 class IndexedSymbols:
     """The table that lookups use, which has the names from all of a build's sources."""
 
-    def __init__(self, table: SymbolTable, is_complete: bool) -> None:
+    def __init__(
+        self, table: SymbolTable, name_index: Callable[[], Bytes], is_complete: bool
+    ) -> None:
         self.lists_all_names = self.lists_all_starts = is_complete and not table.error
         self._table = table
+        self._name_index = name_index
 
     def named(self, name: str) -> list[Extent]:
         table = self._table
-        return [Extent(table.addresses.at(n), table.sizes.at(n)) for n in table.named(name)]
+        if table.needs_name_index([name + ANY_VERSION]):
+            table.add_name_index(self._name_index())
+        numbers = table.named(name + ANY_VERSION) + table.named(name + ANY_LTO_SUFFIX)
+        return [Extent(table.addresses.at(n), table.sizes.at(n)) for n in numbers]
 
     def first_start_from(self, address: int) -> int | None:
         position = bisect_left(self._starts, address)

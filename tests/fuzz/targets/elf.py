@@ -14,6 +14,10 @@ from indexer.elf.kallsyms import looks_like_kallsyms, read_kallsyms
 from indexer.elf.layout import read_layout
 from indexer.ingest.examine import examine_elf
 from indexer.tables.debug_file import DebugFile
+from indexer.tables.probes.biases import search_biases
+from indexer.tables.probes.code import code_of
+from indexer.tables.probes.model import Probe
+from indexer.tables.probes.stages import Examination
 from indexer.tables.resolvers.elf_symbols import add_elf_symbols
 from indexer.tables.resolvers.kallsyms import add_kernel_symbols
 from indexer.tables.symbol_builder import SymbolList, build_symbol_table
@@ -22,6 +26,7 @@ from tests.packages.handmade import Section, elf_of
 from tests.support import tools
 
 _LIMITS = Limits(max_file_size=1 << 20)
+_PROBES = [Probe(5, is_return=True, symbol="f", size=32), Probe(0x234, "file_offset", True)]
 _MINI = b"mini"
 _SOURCE = """int g(int); static int h(void) { return 1; } static void *r(void) { return h; }
 __attribute__((visibility("hidden"), ifunc("r"))) int i(void);
@@ -67,6 +72,9 @@ def run(data):
         return
     elf = ElfFile(MemorySource(data))
     examine_elf(elf, _LIMITS)
+    code = code_of(elf)
+    Examination(code, _PROBES).use_raw_symbols(lambda: elf)
+    search_biases(code, [0x7000_0234], is_stepped_back=False)
     add_elf_symbols(found := SymbolList(layout=read_layout(elf, elf)), elf, elf)
     SymbolTable(build_symbol_table(found))
     file = DebugFile(elf, _LIMITS)
