@@ -88,6 +88,6 @@ def test_the_sandbox_allows_all_that_the_services_and_their_workers_do(host):
         assert families - set(setting(unit, "RestrictAddressFamilies").split()) == set()
         assert not re.findall(r"mmap\(.*PROT_WRITE\|PROT_EXEC|mprotect\(.*PROT_EXEC", trace)
         written = set(re.findall(r'openat\(AT_FDCWD, "([^"]+)", O_(?:WRONLY|RDWR)', trace))
-        assert {path for path in written if not path.startswith(f"{host}/symserver/")} <= {
+        assert {path for path in written if not f"{path}/".startswith(f"{host}/symserver/")} <= {
             "/dev/null"
         }

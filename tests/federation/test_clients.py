@@ -93,6 +93,9 @@ def test_asking_a_symserver_imports_little(server, upstream, build, cache):
     assert not cache.exists()
 
 
+_RELAYED = ("Content-Type", "Content-Encoding")
+
+
 @contextlib.contextmanager
 def proxy_for(server):
     """Passes requests on, but answers with an HTML 404 while `refusals` is above 0."""
@@ -108,7 +111,8 @@ def proxy_for(server):
             status, headers, body = server.request(
                 self.command, self.path, body, dict(self.headers)
             )
-            reply(body, status, {"Content-Type": headers["Content-Type"]})(self)
+            kept = {name: value for name, value in headers.items() if name in _RELAYED}
+            reply(body, status, kept)(self)
 
         do_GET = do_POST = relay
 

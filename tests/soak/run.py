@@ -176,6 +176,8 @@ class _Soak:
 
             is_hit = self._strike(chance, GC, process, process, stages.COLLECTING, stage)
             self._has_succeeded(process, may_fail=is_hit)
+            # As if the two minutes had passed for which writers heed a killed gc's notices.
+            self._bench.sql("UPDATE removals SET ends_at = ? WHERE ends_at > ?", *[time.time()] * 2)
         self._ledger.age_again()
         self._has_succeeded(self._start(*_COLLECT), may_fail=False)
 

@@ -94,6 +94,8 @@ def debuginfod(directory, *arguments, upstreams=(), env=None, port=None):
     directory.mkdir(parents=True, exist_ok=True)
     port = port or free_port()
     command = ["debuginfod", "-p", port, "-d", directory / "index.sqlite", "-t0", "-g0", "-c1"]
+    # On a disk that is over three quarters full it drops extracted files, and misstates sizes.
+    command.append("--fdcache-mintmp=0")
     own = {
         "DEBUGINFOD_URLS": " ".join(upstreams),
         "DEBUGINFOD_CACHE_PATH": directory / "cache",
