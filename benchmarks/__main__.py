@@ -28,7 +28,8 @@ def _parse() -> argparse.Namespace:
     add = parser.add_argument
     rows = ", ".join(suites.SPEED)
     choices = (
-        f"agreement, lazy, profile, endurance, cluster, writes, speed, or rows of speed: {rows}"
+        "agreement, lazy, profile, identify, endurance, cluster, writes, speed,"
+        f" or rows of speed: {rows}"
     )
     work = Path(__file__).with_name("work")
     add(

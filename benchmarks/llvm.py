@@ -10,6 +10,7 @@ from benchmarks.errors import require
 from benchmarks.processes import Cost, measure
 
 SYMBOLIZER = "llvm-symbolizer-19"
+OBJDUMP = "llvm-objdump-19"
 GSYMUTIL = "llvm-gsymutil-19"
 
 
@@ -21,8 +22,8 @@ def _symbolizer(binary: Binary) -> list[str]:
     return [SYMBOLIZER, f"--obj={binary.debug_file}", "--no-debuginfod", "--inlines"]
 
 
-def chains(binary: Binary, addresses: list[int]) -> list[Chain]:
-    command = [*_symbolizer(binary), "--output-style=JSON", "--no-demangle"]
+def chains(binary: Binary, addresses: list[int], *flags: str) -> list[Chain]:
+    command = [*_symbolizer(binary), "--output-style=JSON", "--no-demangle", *flags]
     lines = measure(command, address_lines(addresses))[1].splitlines()
     require(len(lines) == len(addresses), f"{SYMBOLIZER} left addresses out")
     return [_chain(line) for line in lines]
@@ -35,6 +36,16 @@ def _chain(line: str) -> Chain:
     )
     # One frame with nothing in it is how LLVM says that it has no answer.
     return () if frames == (Frame("", "", 0, 0),) else frames
+
+
+def return_addresses(binary: Binary) -> list[int]:
+    """The address of each instruction in .text that follows a call."""
+    command = [OBJDUMP, "--disassemble", "--section=.text", "--no-show-raw-insn", "--no-debuginfod"]
+    # If it finds this machine's debug file for the build, it reads that instead, which has no code.
+    listing = measure([*command, "--debug-file-directory=/dev/null", binary.executable])[1]
+    found = re.findall(r"\t(?:call[lq]?|blr?)\t.*\n(?= *([0-9a-f]+):)", listing)
+    require(found, f"{OBJDUMP} found no call in {binary.executable}")
+    return [int(address, 16) for address in found]
 
 
 def time_symbolizer(binary: Binary, addresses: list[int]) -> Cost:

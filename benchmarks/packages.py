@@ -32,9 +32,20 @@ def _newest_kernel() -> str:
     return max((line.split()[0] for line in lines), key=_natural_order)
 
 
+def _oldest_version(name: str) -> str:
+    lines = output_of(["apt-cache", "madison", name]).splitlines()
+    versions = {line.split("|")[1].strip() for line in lines if line.endswith("Packages")}
+    require(len(versions) > 1, f"apt knows no second release of {name}")
+    return min(versions, key=_natural_order)
+
+
 class Packages:
-    def __init__(self, work: Path) -> None:
-        self._directory = work / "packages"
+    """The newest release of each package, or with `oldest` the oldest that apt still offers."""
+
+    def __init__(self, work: Path, oldest: bool = False) -> None:
+        self.work = work
+        self._oldest = oldest
+        self._directory = work / ("older" if oldest else "packages")
         self._unpacked = work / "unpacked"
 
     def fetch(self, names: tuple[str, ...]) -> None:
@@ -46,12 +57,17 @@ class Packages:
             partial = self._directory / "partial"
             shutil.rmtree(partial, ignore_errors=True)
             partial.mkdir()
-            command = ["apt-get", "download", _newest_kernel() if name == KERNEL else name]
+            command = ["apt-get", "download", self._wanted(name)]
             status = subprocess.call(command, cwd=partial, stdout=subprocess.DEVNULL)
             require(status == 0, f"{' '.join(command)} failed")
             for package in partial.iterdir():
                 package.rename(self._directory / package.name)
             partial.rmdir()
+
+    def _wanted(self, name: str) -> str:
+        if self._oldest:
+            return f"{name}={_oldest_version(name)}"
+        return _newest_kernel() if name == KERNEL else name
 
     def file(self, name: str) -> Path:
         return max(self._directory.glob(f"{name}_*.deb"), key=_natural_order)

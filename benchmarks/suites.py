@@ -14,6 +14,7 @@ from benchmarks.busy.writes import writes
 from benchmarks.cluster import cluster
 from benchmarks.endurance.suite import endurance
 from benchmarks.errors import BenchmarkError
+from benchmarks.identify.suite import identify
 from benchmarks.lazy import lazy
 from benchmarks.profile import profile
 from benchmarks.report import Row, Table
@@ -48,6 +49,7 @@ _SUITES = {
     "agreement": agreement,
     "lazy": lazy,
     "profile": profile,
+    "identify": identify,
     "fairness": fairness,
     "endurance": endurance,
 }
