@@ -46,7 +46,7 @@ def rewrite_in_worker(
     maps = read_maps(split_lines(asked.maps), "maps") if asked.maps.strip() else []
     symbolizer = ParentSymbolizer()
     finder = BuildFinder(symbolizer, asked.modules, may_open_files=False)
-    rewriter = Rewriter(symbolizer, finder, maps, options)
+    rewriter = Rewriter(symbolizer, finder, maps, options, asked.program)
     lines = split_lines(asked.text)
     if wants_json:
         trace = rewriter.as_json(lines)

@@ -11,7 +11,9 @@ from symserver.process.agreement import BUILD_GUESSED, agreed_answer, first_addr
 from symserver.process.batcher import AddressAnswer, AddressBasis, Batcher, CodeAddress, unresolved
 from symserver.process.coverage import Coverage
 from symserver.process.identification import BuildFinder, Identification
+from symserver.process.program import Program
 from symserver.text import doubts, signals
+from symserver.text.bare_addresses import BareAddressPlacer
 from symserver.text.form import FrameSite
 from symserver.text.frame_line import FrameLine
 from symserver.text.observations import ReportIdentifier
@@ -23,17 +25,23 @@ SIGNAL_GUESSED = "signal_frame_guessed"
 MARKS = (SIGNAL_GUESSED, *doubts.GUESSES, BUILD_GUESSED)
 _NO_MAPPING = (
     "A run-time address, and no mapping of a file holds it: give --maps with a copy of that"
-    " process's /proc/PID/maps, or run perf script with --show-mmap-events."
+    " process's /proc/PID/maps, or --program with the program's name, or run perf script with"
+    " --show-mmap-events."
 )
 _NO_KERNEL_SYMBOL = "A run-time address in the kernel: use symserver symbolize --kallsyms."
 
 
 class TextResolver:
-    def __init__(self, symbolizer: SymbolProvider, finder: BuildFinder, source_lines: int) -> None:
+    def __init__(
+        self, symbolizer: SymbolProvider, finder: BuildFinder, source_lines: int, program: str
+    ) -> None:
         self.coverage = Coverage()
         self._symbolizer = symbolizer
         self._finder = finder
-        self._identifier = ReportIdentifier(finder)
+        self._identify = ReportIdentifier(finder).identify
+        if program:
+            placer = BareAddressPlacer(Program(program, symbolizer, finder), self._identify)
+            self._identify = placer.identify
         self._source_lines = source_lines
         # Whether the previous frame was the signal trampoline.
         self._trampoline: Literal["seen", "guessed"] | None = None
@@ -43,7 +51,7 @@ class TextResolver:
         batcher = Batcher(self._symbolizer, self._source_lines)
         self._doubts = doubts.Doubts(self._symbolizer)
         self._doubts.choose_modules((line.site for line in lines), self._finder.given_for)
-        builds = self._identifier.identify(lines)
+        builds = self._identify(lines)
         addresses = list(map(_code_address, lines, builds))
         batcher.fetch(_addresses_needed(lines, builds, addresses))
         return [self._resolve(batcher, *row) for row in zip(lines, builds, addresses, strict=True)]
@@ -128,7 +136,8 @@ def _look_up(
     address: CodeAddress | None,
 ) -> AddressAnswer:
     if site.kind == "runtime":
-        return unresolved("needs_mapping", _NO_KERNEL_SYMBOL if site.is_kernel else _NO_MAPPING)
+        why = _NO_KERNEL_SYMBOL if site.is_kernel else build.note or _NO_MAPPING
+        return unresolved("needs_mapping", why)
     if address is None:
         return unidentified(build)
 

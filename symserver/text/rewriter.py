@@ -50,8 +50,9 @@ class Rewriter:
         finder: BuildFinder,
         maps: Sequence[ProcessMapping],
         options: TraceOptions,
+        program: str = "",
     ) -> None:
-        self._resolver = TextResolver(symbolizer, finder, options.source_lines)
+        self._resolver = TextResolver(symbolizer, finder, options.source_lines, program)
         self.coverage = self._resolver.coverage
         self._finder = finder
         self._style = options.style

@@ -20,11 +20,12 @@ class TraceOptions(msgspec.Struct, forbid_unknown_fields=True):
 
 
 class TraceRequest(msgspec.Struct, forbid_unknown_fields=True):
-    """`maps` is a copy of `/proc/PID/maps`. `modules` is what `--module` gives."""
+    """`maps` is a copy of `/proc/PID/maps`. The rest are `--module` and `--program`."""
 
     text: str
     maps: str = ""
     modules: dict[str, str] = {}
+    program: str = ""
 
 
 class RuledOutBuild(msgspec.Struct, frozen=True):

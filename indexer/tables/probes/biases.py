@@ -17,17 +17,19 @@ def search_biases(code: Code, addresses: Sequence[int], is_stepped_back: bool) -
     soname, needed = library_names(code.executable) if code.executable else (None, ())
     is_movable = code.is_position_independent
     facts = BiasSearch([], 0, soname, needed, is_movable, code.why_unreadable)
-    if facts.hint:
+    if facts.hint and is_movable:
         return facts
     ends = list(map(code.return_address, addresses) if is_stepped_back else addresses)
-    best = [0]
+    best, pages = [0], -(-sum(area.size for area in code.layout.code) // PAGE_SIZE)
     if is_movable:
         votes = Counter(_possible_biases(code, set(ends)))
         best = [bias for bias, _ in votes.most_common(_MOST_BIASES)]
+        strays = votes.total() - max(votes.values(), default=0)
+        facts = replace(facts, stray_calls=strays, stray_places=len(set(ends)) * max(pages - 1, 0))
     return replace(
         facts,
         biases=[_describe(code, ends, bias) for bias in best],
-        code_pages=-(-sum(area.size for area in code.layout.code) // PAGE_SIZE),
+        code_pages=pages,
     )
 
 

@@ -100,3 +100,7 @@ class BiasSearch(msgspec.Struct, frozen=True, omit_defaults=True):
     needed_libraries: tuple[str, ...] = ()
     is_position_independent: bool | None = None
     hint: str | None = None
+    # At all the biases but the best, this many places were tried, and this many followed a call.
+    # They show how easily an address fits by chance.
+    stray_places: int = 0
+    stray_calls: int = 0

@@ -34,6 +34,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--maps", metavar="FILE", help="a copy of /proc/PID/maps, for run-time addresses"
     )
     parser.add_argument(
+        "--program",
+        default="",
+        metavar="NAME-OR-ID",
+        help="the program that printed bare addresses, if there are no maps",
+    )
+    parser.add_argument(
         "--style",
         choices=get_args(Style),
         default="input",
@@ -76,7 +82,7 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
         symbolizer = stack.enter_context(open_symbolizer(settings))
         finder = BuildFinder(symbolizer, given, may_open_files=True)
         options = TraceOptions(arguments.style, arguments.source_lines, arguments.group)
-        rewriter = Rewriter(symbolizer, finder, maps, options)
+        rewriter = Rewriter(symbolizer, finder, maps, options, arguments.program)
         log = LogInput(arriving_chunks(stream), settings.limits)
         if arguments.json:
             say_json(rewriter.as_json([line for batch in log.batches() for line in batch]))

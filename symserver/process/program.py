@@ -1,0 +1,89 @@
+"""Places bare run-time addresses in a program that the user names, and in its libraries."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from indexer.base.go_id import GO_ID
+from indexer.base.text import path_text
+from indexer.tables.probes.model import BiasSearch
+from symserver.process.identification import BuildFinder
+from symserver.process.load_bias import BareAddress, Fit, Searched, choose_biases
+from symserver.wire.build_id import parse_build_id
+from symserver.wire.probes import MOST_BARE_ADDRESSES, BiasRequest
+from symserver.wire.provider import SymbolProvider
+
+_LONG_HEX = re.compile(r"(?:[0-9a-fA-F]{2}){8,128}")  # a shorter one, such as `dd`, is a name
+_MOST_LIBRARIES = 200
+
+
+class Placement(NamedTuple):
+    fits: list[Fit]
+    why_no_more: str  # tells the user why an address that none of them spans was left alone
+
+
+class Program:
+    def __init__(self, name_or_id: str, symbolizer: SymbolProvider, finder: BuildFinder) -> None:
+        is_id = _LONG_HEX.fullmatch(name_or_id) or GO_ID.fullmatch(name_or_id)
+        self.build_id = parse_build_id(name_or_id) if is_id else None
+        self.name = self.build_id or name_or_id
+        self._symbolizer = symbolizer
+        self._finder = finder
+
+    def place(self, addresses: Sequence[BareAddress], is_stepped_back: bool) -> Placement:
+        """The addresses are those of one process."""
+        addresses = list(dict.fromkeys(addresses))[:MOST_BARE_ADDRESSES]
+        name = path_text(self.name)
+        searches = self._search(self.name, addresses, is_stepped_back)
+        if not searches:
+            return Placement([], f"no stored file has the name {name}: index the program")
+        fits, doubt = choose_biases(searches, addresses)
+        if not fits and not doubt:
+            hint = next(filter(None, (each.search.hint for each in searches)), None)
+            doubt = f"{name} could not be searched: {hint}" if hint else None
+        rest = [each for each in addresses if not any(fit.spans(each.address) for fit in fits)]
+        libraries = self._search_libraries(searches, rest, is_stepped_back) if rest else []
+        library_fits, library_doubt = choose_biases(libraries, rest)
+        nowhere = f"no load bias puts them after calls in {name} or a stored library that it needs"
+        why = (library_doubt if fits else doubt or library_doubt) or nowhere
+        return Placement(fits + library_fits, why)
+
+    def _search_libraries(
+        self, program: Sequence[Searched], addresses: Sequence[BareAddress], is_stepped_back: bool
+    ) -> list[Searched]:
+        """Searches the libraries that any build of the program needs, and those that they need."""
+        searches: list[Searched] = []
+        seen = {self.name, *(each.search.soname for each in program)}
+        waiting = _needed(program)
+        while waiting and len(seen) < _MOST_LIBRARIES:
+            if (library := waiting.pop(0)) not in seen:
+                seen.add(library)
+                found = self._search(library, addresses, is_stepped_back)
+                searches += found
+                waiting += _needed(found)
+        return searches
+
+    def _search(
+        self, module: str, addresses: Sequence[BareAddress], is_stepped_back: bool
+    ) -> list[Searched]:
+        numbers = [each.address for each in addresses]
+
+        def in_store(build_id: str) -> BiasSearch:
+            return self._symbolizer.find_biases(BiasRequest(build_id, numbers, is_stepped_back))
+
+        if module == self.build_id:
+            return [Searched(module, in_store(module))]
+        candidates = self._finder.candidates(module)
+        searches = []
+        for build in candidates.builds:
+            if build.build_id == candidates.local_id and not build.has_executable:
+                from indexer.tables.probes.local import find_biases_in_file
+
+                searches.append(find_biases_in_file(module, numbers, is_stepped_back))
+            else:
+                searches.append(in_store(build.build_id))
+        return [Searched(module, search) for search in searches]
+
+
+def _needed(searches: Sequence[Searched]) -> list[str]:
+    return [name for each in searches for name in each.search.needed_libraries]
