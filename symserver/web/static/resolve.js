@@ -48,7 +48,7 @@ const view = [
   el("h1", "Turn hex into functions and lines"),
   el(
     "p.lead",
-    "Paste a stack from a sanitizer, glibc, the kernel, Rust, systemd, Android, SystemTap or perf. ",
+    "Paste a stack from a sanitizer, glibc, the kernel, Rust, glog, systemd, perf and many others. ",
     "Drop a perf.data or pprof file for a flame graph.",
   ),
   emptiness,
