@@ -10,6 +10,7 @@ from symserver.process.choices import parse_given_builds
 from symserver.process.coverage import Coverage
 from symserver.process.identification import BuildFinder
 from symserver.wire.errors import RequestError
+from symserver.wire.provider import SymbolProvider
 
 
 def add_trace_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,6 +30,13 @@ def given_modules(arguments: argparse.Namespace) -> dict[str, str]:
         return parse_given_builds(arguments.modules, "--module")
     except RequestError as error:
         raise UsageError(str(error)) from None
+
+
+def build_finder(symbolizer: SymbolProvider, given: dict[str, str]) -> BuildFinder:
+    try:
+        return BuildFinder(symbolizer, given, may_open_files=True)
+    except RequestError as error:
+        raise UsageError(f"--module {error}") from None
 
 
 def report(finder: BuildFinder, coverage: Coverage) -> None:

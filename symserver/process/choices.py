@@ -30,10 +30,11 @@ def parse_given_builds(given: Iterable[str] | Mapping[str, str], field: str) -> 
 
 
 def _split(text: str) -> tuple[str, str]:
-    """Both a path and a package with its version may hold an equals sign."""
+    """Both a directory's name and a package with its version may hold an equals sign."""
     path, _, last = text.rpartition("=")
-    if not _is_plainly_an_id(last.strip()):
-        path, _, last = text.partition("=")
+    if not _is_plainly_an_id(last.strip()) and "=" in os.path.basename(path):
+        path, _, package = path.rpartition("=")
+        return path, f"{package}={last}"
     return path, last
 
 

@@ -16,7 +16,7 @@ from symserver.process.model import Doubt, Observation
 
 _X86_CALL = -math.log10(0.02)  # 1.3% of addresses follow a call on x86-64, and 1.7% on i386
 _AARCH64_CALL = -math.log10(0.085)
-_TRAMPOLINE = 3.0
+_KNOWN_CODE = 3.0  # the very instructions of a trampoline
 _PLACE_IN_PAGE = -math.log10(16 / 4096)  # functions are aligned to 16 bytes
 _SYMBOL_SIZE = _SYMBOL_START = 1.0  # most functions are unchanged in the next release
 # These two are just past the weights of one and of two calls on x86.
@@ -77,12 +77,7 @@ def weigh(evidence: Sequence[Observation], findings: Sequence[Finding]) -> Verdi
         if found.fits_run_time_address and seen.size is None:
             # Some emitters count from the nearest exported symbol, however far below that ends.
             found = replace(found, fits_symbol=None)
-        is_unambiguous = seen.is_return and not seen.is_stepped_back
-        if (
-            is_unambiguous
-            and seen.doubt != Doubt.MAYBE_MISREAD
-            and (found.follows_call is False or found.is_trampoline)
-        ):
+        if _is_no_return(seen, found):
             not_returns.append(seen)
         if not found.is_misfit:
             if passed := _weights_of(seen, found, call):
@@ -130,10 +125,16 @@ def _may_be_aarch64(evidence: Sequence[Observation]) -> bool:
     return all(seen.offset % 4 in (0, 3 * seen.is_stepped_back) for seen in evidence)
 
 
+def _is_no_return(seen: Observation, found: Finding) -> bool:
+    if not seen.is_return or seen.is_stepped_back or seen.doubt == Doubt.MAYBE_MISREAD:
+        return False
+    return found.follows_call is False or found.is_trampoline or found.is_context_exit
+
+
 def _weights_of(seen: Observation, found: Finding, call: float) -> list[float]:
     weights = []
-    if found.is_trampoline:
-        weights.append(_TRAMPOLINE)
+    if found.is_trampoline or found.is_context_exit:
+        weights.append(_KNOWN_CODE)
     elif found.follows_call and seen.doubt != Doubt.NO_RETURN:
         was_tried_twice = seen.is_return and seen.is_stepped_back
         weights.append(call - math.log10(2) * was_tried_twice)

@@ -110,7 +110,7 @@ class Store(LocalSymbolizer):
 @pytest.fixture(scope="module")
 def lab(tmp_path_factory):
     root = write_files(tmp_path_factory.mktemp("identify"), {"bare.c": BARE, "hosted.c": HOSTED})
-    clang = "clang-19 -g -nostdlib -static -fuse-ld=lld -Wl,--build-id bare.c"
+    clang = "clang-19 -g -nostdlib -static -fuse-ld=lld -Wl,--build-id,-Ttext=0x300000 bare.c"
     script = ["mkdir host debug"]
     for n, flag in RELEASES.items():
         script.append(f"mkdir -p full/{n}/DEBIAN")

@@ -60,6 +60,7 @@ class Checker(msgspec.Struct, frozen=True):
             in_code=True,
             follows_call=follows_call(end) if probe.expects_call and not is_trampoline else None,
             is_trampoline=is_trampoline,
+            is_context_exit=code.is_context_exit(end),
             fits_run_time_address=self._fits_run_time_address(probe, address),
             fits_stated_name=self._fits_stated_name(probe, address),
         )

@@ -75,7 +75,7 @@ class Code:
         if self.ends_in_call(before, address):
             return True
         # A kernel turns nops into calls, and calls into shorter ones, as it boots.
-        is_excused = self.is_kernel or self._starts_with(address, self.architecture.context_exits)
+        is_excused = self.is_kernel or self.is_context_exit(address)
         return None if is_excused else False
 
     def ends_in_call(self, before: bytes, address: int) -> bool:
@@ -91,6 +91,10 @@ class Code:
             return False
         known = [each.code for each in self.architecture.signal_trampolines]
         return self._starts_with(address, [*known, *self.architecture.library_trampolines])
+
+    def is_context_exit(self, address: int) -> bool:
+        known = self.architecture.context_exits if self.architecture else ()
+        return self._starts_with(address, known)
 
     def _starts_with(self, address: int, known: Sequence[bytes]) -> bool:
         here = self.read(address, address + max(map(len, known), default=0), address)

@@ -40,6 +40,7 @@ class Finding(msgspec.Struct, frozen=True, omit_defaults=True):
     follows_call: bool | None = None
     # A signal handler returns here. The frame after this one is no return address either.
     is_trampoline: bool = False
+    is_context_exit: bool = False  # a function that `makecontext` has started returns here
     # False only if the build's symbols would have the name: a stripped file does not list them all.
     has_symbol: bool | None = None
     # Whether the offset and the stated size agree with a symbol of that name.

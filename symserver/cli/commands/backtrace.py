@@ -8,12 +8,11 @@ from indexer.base.errors import MalformedError
 from indexer.elf.core import Core
 from symserver.cli.asking import open_symbolizer
 from symserver.cli.console import say, say_json, warn
-from symserver.cli.trace_options import add_trace_arguments, given_modules, report
+from symserver.cli.trace_options import add_trace_arguments, build_finder, given_modules, report
 from symserver.cores.backtrace import CoreUnwinder
 from symserver.cores.file import open_core
 from symserver.cores.text import backtrace_lines
 from symserver.process.coverage import Coverage
-from symserver.process.identification import BuildFinder
 from symserver.settings import Settings
 
 
@@ -33,7 +32,7 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
             open_symbolizer(settings) as symbolizer,
             open_core(file) as source,
         ):
-            finder = BuildFinder(symbolizer, given, may_open_files=True)
+            finder = build_finder(symbolizer, given)
             backtrace = CoreUnwinder(Core(source), symbolizer, finder).backtrace(coverage)
     except MalformedError as error:
         raise MalformedError(f"{arguments.core}: {error}") from None

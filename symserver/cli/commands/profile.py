@@ -16,8 +16,7 @@ from indexer.base.errors import Error, MalformedError, os_cause
 from indexer.base.text import printable
 from symserver.cli.asking import open_symbolizer, read_kallsyms_file
 from symserver.cli.console import UsageError
-from symserver.cli.trace_options import add_trace_arguments, given_modules, report
-from symserver.process.identification import BuildFinder
+from symserver.cli.trace_options import add_trace_arguments, build_finder, given_modules, report
 from symserver.profiles.convert import Format, Options, convert
 from symserver.profiles.jit import JitMaps
 from symserver.profiles.model import ChoiceError
@@ -71,7 +70,7 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
     beside = [] if source == "-" else [Path(source).parent]
     jit_maps = JitMaps(arguments.perf_map, [*beside, Path("/tmp")])
     with _opened(source) as stream, open_symbolizer(settings) as symbolizer:
-        finder = BuildFinder(symbolizer, given, may_open_files=True)
+        finder = build_finder(symbolizer, given)
         resolver = ProfileResolver(symbolizer, finder, kallsyms, jit_maps.names)
         try:
             converted = convert(stream, resolver, options)

@@ -14,8 +14,7 @@ from indexer.base.errors import MalformedError
 from indexer.base.text import arriving_chunks
 from symserver.cli.asking import open_symbolizer
 from symserver.cli.console import UsageError, say_json
-from symserver.cli.trace_options import add_trace_arguments, given_modules, report
-from symserver.process.identification import BuildFinder
+from symserver.cli.trace_options import add_trace_arguments, build_finder, given_modules, report
 from symserver.settings import Settings
 from symserver.text.groups import spell_groups
 from symserver.text.log_input import LogInput
@@ -80,7 +79,7 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
                     " and `symserver profile` a perf.data"
                 )
         symbolizer = stack.enter_context(open_symbolizer(settings))
-        finder = BuildFinder(symbolizer, given, may_open_files=True)
+        finder = build_finder(symbolizer, given)
         options = TraceOptions(arguments.style, arguments.source_lines, arguments.group)
         rewriter = Rewriter(symbolizer, finder, maps, options, arguments.program)
         log = LogInput(arriving_chunks(stream), settings.limits)

@@ -1,7 +1,7 @@
 // Crash text, with its frames resolved in place.
 import { ask, buildLink } from "./api.js";
 import { button, copyButton, el, form, notice, save, VERBATIM, working } from "./dom.js";
-import { baseName, count, number } from "./format.js";
+import { baseName, count, day, number } from "./format.js";
 import { chain, reason } from "./frames.js";
 import { showProfile } from "./profile.js";
 
@@ -10,6 +10,7 @@ const LINES_AROUND = 4;
 const COLOUR = /\x1b\[[0-9;:]*[A-Za-z]/g;
 // A frame on a line with one of these words is not the caller of the frame before it.
 const HEADING = /\b(SUMMARY|WARNING|BUG|RIP|pc|lr) ?:/;
+const AGREED = "Several builds match, and this is all they agree on. Pick the one that ran, above.";
 const isResolved = (line) => line.frames.at(-1)?.function;
 const needsChoice = (line) =>
   line.module && !line.build_id && !line.reasons?.includes("needs_mapping");
@@ -70,12 +71,11 @@ function chooser(path, choice, autofocus, resolve) {
     choice.id = control.value.trim();
     resolve(path);
   };
-  const option = ({ build_id, file, archive }) =>
-    el(
-      "option",
-      { value: build_id },
-      `${archive ? baseName(archive) : file} · ${build_id.slice(0, 12)}`,
-    );
+  const option = ({ build_id, file, archive, package: name, version, mtime }) => {
+    const release = name ? `${name} ${version ?? ""}` : archive ? baseName(archive) : file;
+    const parts = [release, mtime && day(mtime), build_id.slice(0, 12)];
+    return el("option", { value: build_id }, parts.filter(Boolean).join(" · "));
+  };
   const several = choice.candidates.length;
   const control = several
     ? el(
@@ -94,10 +94,12 @@ function chooser(path, choice, autofocus, resolve) {
   return form("form.row", choose, el("code", path), control, !several && el("button", "Use"));
 }
 
-/** Warns of builds that were found only by their names, since those may be newer than the crash. */
+/** Says how each build was found that neither the text nor the user has named. */
 function guesses(lines, choices) {
-  const guessed = lines.filter((line) => line.build_id_note && !choices.has(line.module));
-  const notes = [...new Map(guessed.map((line) => [line.module, line])).values()];
+  const guessed = lines.filter(
+    (line) => line.build_id && line.build_id_note && !choices.get(line.module)?.id,
+  );
+  const notes = [...new Map(guessed.map((line) => [line.module + line.build_id, line])).values()];
   return (
     notes.length > 0 &&
     notice(
@@ -161,13 +163,16 @@ function entry(line, original, addMaps) {
   };
   // The kernel puts "?" before an address that it found on the stack but that may be no caller.
   const isDoubtful = line.format === "kernel" && /(^|\s)\? /.test(original);
+  // Where several builds fit, a frame has a line only if it is the same in them all.
+  const isAgreed = line.candidates && line.frames.length > 0;
+  const shownBuild = line.build_id ?? line.candidates?.[0].build_id;
   return el(
     isResolved(line) ? "div.entry" : "div.entry.unresolved",
     el("span.ordinal", isDoubtful ? "?" : original.match(/(?:^|\s)(#\d+|\d+(?=:\s+0x))/)?.[1]),
     el(
       "div",
-      line.frames.length ? chain(line.build_id, line) : el("pre.original", original.trim()),
-      reason(line, fixes[line.reasons?.[0]] || line.hint),
+      line.frames.length ? chain(shownBuild, line) : el("pre.original", original.trim()),
+      reason(line, isAgreed ? AGREED : fixes[line.reasons?.[0]] || line.hint),
     ),
     el(
       "span.module",
