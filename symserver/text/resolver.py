@@ -17,6 +17,7 @@ from symserver.text.bare_addresses import BareAddressPlacer
 from symserver.text.form import FrameSite
 from symserver.text.frame_line import FrameLine
 from symserver.text.observations import ReportIdentifier
+from symserver.text.reports import Stack
 from symserver.wire.provider import SymbolProvider
 from symserver.wire.traces import TraceLine
 
@@ -45,6 +46,7 @@ class TextResolver:
         self._source_lines = source_lines
         # Whether the previous frame was the signal trampoline.
         self._trampoline: Literal["seen", "guessed"] | None = None
+        self._stack: Stack | None = None  # of the previous frame
 
     def resolve(self, lines: Sequence[FrameLine]) -> list[TraceLine]:
         # No answer outlives its batch, since debug files may arrive while a log is followed.
@@ -62,8 +64,8 @@ class TextResolver:
         site = line.site
         answer = _look_up(batcher, self._doubts, site, build, address)
         is_return = site.is_return
-        before = None if line.follows_gap else self._trampoline
-        self._trampoline = None
+        before = None if line.follows_gap or site.stack is not self._stack else self._trampoline
+        self._trampoline, self._stack = None, site.stack
         if line.form.hides_signals and not site.is_kernel:
             exact = _look_up(
                 batcher, self._doubts, site, build, address and _not_stepped_back(address)

@@ -188,3 +188,9 @@ def test_a_program_that_is_not_stored(lab, program):
     answer = post(lab, report, program)
     assert answer["text"] == report
     assert program[:20] in answer["lines"][0]["hint"]
+
+
+def test_what_looks_like_a_trampoline_does_not_reach_into_the_next_report(lab):
+    unknown = "/lib/libc.so.6(+0x7ffffff0)[0x7f007ffffff0]\nAnother crash:\n"
+    answer = post(lab, unknown + crash(lab, "full/1/static"), "static")
+    assert [line["return_address"] for line in answer["lines"][:2]] == [True, True]
