@@ -9,6 +9,7 @@ from typing import Any
 
 from benchmarks import llvm
 from benchmarks.agreement.symbols import SymbolTable, stem
+from benchmarks.agreement.witnesses import ask_objdump
 from benchmarks.chains import Chain
 from benchmarks.identify.reports import Release, Report, TrueFrame
 
@@ -88,6 +89,9 @@ class Judge:
             return True
         if depth or not theirs:
             return False
+        if any(name.endswith("@plt") for name in names):  # llvm-symbolizer names no stub
+            label = ask_objdump(frame.release.binary, [frame.instruction])[frame.instruction]
+            return label in names or label.startswith("*ABS*")
         symbols = self._symbols_of(frame.release.binary.debug_file)
         return any(symbols.are_one_function(name, theirs[0], frame.instruction) for name in names)
 

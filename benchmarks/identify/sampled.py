@@ -17,8 +17,8 @@ _SAMPLER = r"""
 #include <unistd.h>
 static int left = COUNT;
 static void sample(int number) {
-  void *stack[64];
-  int depth = backtrace(stack, 64);
+  void *stack[512];
+  int depth = backtrace(stack, 512);
   backtrace_symbols_fd(stack + 1, depth - 1, 1);  /* without this handler's own frame */
   write(1, "\n", 1);
   if (!--left) _exit(0);
