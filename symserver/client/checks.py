@@ -13,6 +13,7 @@ from symserver.wire.probes import (
     MOST_PAIRS,
     MOST_PROBES,
     BiasRequest,
+    BiasResponse,
     CheckRequest,
     CheckResponse,
 )
@@ -37,9 +38,14 @@ def check_builds(server: Server, request: CheckRequest) -> list[BuildFindings]:
     return found
 
 
-def find_biases(server: Server, request: BiasRequest) -> BiasSearch:
+def find_biases(server: Server, request: BiasRequest) -> list[BiasSearch]:
     body = server.post_if_known("/builds/biases", msgspec.json.encode(request))
-    return BiasSearch(hint=_TOO_OLD) if body is None else decode_answer(body, BiasSearch)
+    if body is None:
+        return request.unsearched(_TOO_OLD)
+    builds = decode_answer(body, BiasResponse).builds
+    if len(builds) != len(request.build_ids):
+        raise ServerError(f"{server.url} did not answer for each build")
+    return builds
 
 
 def _post(server: Server, request: CheckRequest) -> list[BuildFindings] | None:

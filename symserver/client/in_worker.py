@@ -25,8 +25,8 @@ class ParentSymbolizer(SymbolProvider):
     def check_builds(self, request: CheckRequest) -> list[BuildFindings]:
         return cast(list[BuildFindings], ask_parent(("check_builds", request)))
 
-    def find_biases(self, request: BiasRequest) -> BiasSearch:
-        return cast(BiasSearch, ask_parent(("find_biases", request)))
+    def find_biases(self, request: BiasRequest) -> list[BiasSearch]:
+        return cast(list[BiasSearch], ask_parent(("find_biases", request)))
 
     def close(self) -> None:
         """There is nothing to release, because the store belongs to the server."""

@@ -108,11 +108,11 @@ class RemoteSymbolizer(SymbolProvider):
             lambda _: False,  # it fetches no file, so it shows nothing about the server
         )
 
-    def find_biases(self, request: BiasRequest) -> BiasSearch:
+    def find_biases(self, request: BiasRequest) -> list[BiasSearch]:
         return self._ask(
             lambda: checks.find_biases(self._checked_server(), request),
             lambda local: local.find_biases(request),
-            _was_searched,
+            lambda searches: any(search.hint is None for search in searches),
         )
 
     def close(self) -> None:
@@ -252,9 +252,19 @@ class ChainedSymbolizer(SymbolProvider):
             wanted = [build_id for build_id in wanted if best[build_id].hint]
         return [best[each] for each in request.build_ids] if best else super().check_builds(request)
 
-    def find_biases(self, request: BiasRequest) -> BiasSearch:
-        found = self._first(lambda each: each.find_biases(request), _was_searched)
-        return found or super().find_biases(request)
+    def find_biases(self, request: BiasRequest) -> list[BiasSearch]:
+        """Each build is answered by the first that can search it."""
+        found = super().find_biases(request)
+        for symbolizer in self._symbolizers:
+            if not any(search.hint for search in found):
+                break
+            try:
+                answers = symbolizer.find_biases(request)
+            except (ServerError, UpstreamError) as error:
+                answers = request.unsearched(str(error))
+            pairs = zip(answers, found, strict=True)
+            found = [max(pair, key=lambda s: (not s.hint, bool(s.biases))) for pair in pairs]
+        return found
 
     def _first(
         self, ask: Callable[[SymbolProvider], Answer | None], is_complete: Callable[[Answer], bool]
@@ -282,10 +292,6 @@ class ChainedSymbolizer(SymbolProvider):
 
 def _escape(text: str) -> str:
     return quote(text, safe="", errors="surrogateescape")
-
-
-def _was_searched(answer: BiasSearch) -> bool:
-    return answer.hint is None
 
 
 def _thoroughness(answer: BuildFindings) -> tuple[bool, int]:

@@ -6,11 +6,10 @@ from typing import NamedTuple
 
 from indexer.base.go_id import GO_ID
 from indexer.base.text import path_text
-from indexer.tables.probes.model import BiasSearch
 from symserver.process.identification import BuildFinder
 from symserver.process.load_bias import BareAddress, Fit, Searched, choose_biases
 from symserver.wire.build_id import parse_build_id
-from symserver.wire.probes import MOST_BARE_ADDRESSES, BiasRequest
+from symserver.wire.probes import MOST_BARE_ADDRESSES, MOST_SEARCHED_BUILDS, BiasRequest
 from symserver.wire.provider import SymbolProvider
 
 _LONG_HEX = re.compile(r"(?:[0-9a-fA-F]{2}){8,128}")  # a shorter one, such as `dd`, is a name
@@ -67,21 +66,20 @@ class Program:
         self, module: str, addresses: Sequence[BareAddress], is_stepped_back: bool
     ) -> list[Searched]:
         numbers = [each.address for each in addresses]
-
-        def in_store(build_id: str) -> BiasSearch:
-            return self._symbolizer.find_biases(BiasRequest(build_id, numbers, is_stepped_back))
-
-        if module == self.build_id:
-            return [Searched(module, in_store(module))]
-        candidates = self._finder.candidates(module)
-        searches = []
-        for build in candidates.builds:
-            if build.build_id == candidates.local_id and not build.has_executable:
+        searches, stored = [], [module]
+        if module != self.build_id:
+            candidates = self._finder.candidates(module)
+            local = candidates.local_id
+            stored = [b.build_id for b in candidates.builds if b.build_id != local]
+            if local:
                 from indexer.tables.probes.local import find_biases_in_file
 
                 searches.append(find_biases_in_file(module, numbers, is_stepped_back))
-            else:
-                searches.append(in_store(build.build_id))
+                if searches[0].hint and local in candidates.stored_ids:
+                    stored.append(local)  # the user named a debug file
+        for first in range(0, len(stored), MOST_SEARCHED_BUILDS):
+            some = stored[first : first + MOST_SEARCHED_BUILDS]
+            searches += self._symbolizer.find_biases(BiasRequest(some, numbers, is_stepped_back))
         return [Searched(module, search) for search in searches]
 
 

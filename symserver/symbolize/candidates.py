@@ -14,7 +14,12 @@ from symserver.artifacts.batched_files import BatchedFiles
 from symserver.symbolize.service import Service
 from symserver.wire.build_id import catalog_key, parse_build_id
 from symserver.wire.errors import RequestError
-from symserver.wire.probes import MOST_BARE_ADDRESSES, BiasRequest, CheckRequest
+from symserver.wire.probes import (
+    MOST_BARE_ADDRESSES,
+    MOST_SEARCHED_BUILDS,
+    BiasRequest,
+    CheckRequest,
+)
 
 _NOT_STORED = "the build is not stored"
 _BUILDS_AT_ONCE = 256
@@ -86,21 +91,35 @@ class _Check:
         self.found[build_id] = replace(self.found[build_id], hint=hint)
 
 
-async def find_biases(service: Service, request: BiasRequest) -> BiasSearch:
-    build_id, addresses = parse_build_id(request.build_id, "build_id"), request.addresses
-    if len(addresses) > MOST_BARE_ADDRESSES:
-        message = f"addresses: there are {len(addresses)}, and the limit is {MOST_BARE_ADDRESSES}"
-        raise RequestError(message, "too_large")
+async def find_biases(service: Service, request: BiasRequest) -> list[BiasSearch]:
+    ids = [parse_build_id(each, f"build_ids[{n}]") for n, each in enumerate(request.build_ids)]
+    addresses = request.addresses
+    for field, count, limit in (
+        ("build_ids", len(ids), MOST_SEARCHED_BUILDS),
+        ("addresses", len(addresses), MOST_BARE_ADDRESSES),
+    ):
+        if count > limit:
+            raise RequestError(f"{field}: there are {count}, and the limit is {limit}", "too_large")
     if not all(0 <= address < SPACE for address in addresses):
         raise RequestError("addresses: give integers from 0 to 2**64-1")
-    build, failure = await service.finder.gather(build_id, needs_executable=True)
-    if build is None:
-        return BiasSearch(hint=_NOT_STORED)
-    if failure is not None and build.executable is None:
-        return BiasSearch(hint=str(failure))
+    found: dict[str, BiasSearch] = {}
+    tasks = SharedTasks()
+    small_jobs = SmallJobs(service.runner, tasks)
+
+    async def search(build_id: str) -> None:
+        build, failure = await service.finder.gather(build_id, needs_executable=True)
+        if build is None or (failure is not None and build.executable is None):
+            found[build_id] = BiasSearch(hint=str(failure) if build else _NOT_STORED)
+            return
+        try:
+            found[build_id] = await small_jobs.run(
+                jobs.find_biases, build.manifest, addresses, request.is_stepped_back
+            )
+        except Error as error:
+            found[build_id] = BiasSearch(hint=str(error))
+
     try:
-        return await service.runner.run(
-            jobs.find_biases, build.manifest, addresses, request.is_stepped_back
-        )
-    except Error as error:
-        return BiasSearch(hint=str(error))
+        await for_each(list(dict.fromkeys(ids)), search, _BUILDS_AT_ONCE)
+    finally:
+        await tasks.close()
+    return [found[build_id] for build_id in ids]

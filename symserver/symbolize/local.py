@@ -79,7 +79,7 @@ class LocalSymbolizer(SymbolProvider):
     def check_builds(self, request: CheckRequest) -> list[BuildFindings]:
         return self._run(candidates.check_builds(self._service, request))
 
-    def find_biases(self, request: BiasRequest) -> BiasSearch:
+    def find_biases(self, request: BiasRequest) -> list[BiasSearch]:
         return self._run(candidates.find_biases(self._service, request))
 
     def _run(self, work: Coroutine[Any, Any, Value]) -> Value:

@@ -7,14 +7,14 @@ from collections.abc import Sequence
 
 import msgspec
 
-from indexer.tables.probes.model import BuildFindings, Probe
+from indexer.tables.probes.model import BiasSearch, BuildFindings, Probe
 from symserver.wire.errors import RequestError
 
 # One HTTP request may have this many builds, probes, and pairs of the two. A `SymbolProvider`
 # splits a larger check by itself.
 MOST_BUILDS, MOST_PROBES, MOST_PAIRS = 1000, 2000, 200_000
 LONGEST_SYMBOL = 2000
-MOST_BARE_ADDRESSES = 256
+MOST_BARE_ADDRESSES, MOST_SEARCHED_BUILDS = 256, 64
 
 
 class CheckRequest(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
@@ -55,6 +55,13 @@ class BiasRequest(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True
     Any may belong to other modules. `is_stepped_back` is as in a `Probe`, and holds for all.
     """
 
-    build_id: str
+    build_ids: Sequence[str]  # at most MOST_SEARCHED_BUILDS
     addresses: Sequence[int]
     is_stepped_back: bool = False
+
+    def unsearched(self, hint: str) -> list[BiasSearch]:
+        return [BiasSearch(hint=hint)] * len(self.build_ids)
+
+
+class BiasResponse(msgspec.Struct):
+    builds: list[BiasSearch]

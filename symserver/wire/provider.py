@@ -65,6 +65,6 @@ class SymbolProvider(Symbolizer):
         """
         return request.unchecked(_CANNOT_CHECK)
 
-    def find_biases(self, request: BiasRequest) -> BiasSearch:
-        """The load biases at which the most addresses follow calls, or a hint at why none are."""
-        return BiasSearch(hint=_CANNOT_CHECK)
+    def find_biases(self, request: BiasRequest) -> list[BiasSearch]:
+        """For each build, the load biases at which the most addresses follow calls, or a hint."""
+        return request.unsearched(_CANNOT_CHECK)

@@ -138,8 +138,8 @@ def test_a_large_check_is_split_and_odd_names_are_sent(stored):
         ("check", {"build_ids": ["x"], "probes": []}, 400, "build_ids[0]"),
         ("check", {"build_ids": [], "probes": [{"offset": 1}], "reports": [[1]]}, 400, "reports"),
         ("check", {"build_ids": ["ab"] * 1001, "probes": []}, 413, "build_ids"),
-        ("biases", {"build_id": "ab", "addresses": [-1]}, 400, "addresses"),
-        ("biases", {"build_id": "ab", "addresses": [1] * 257}, 413, "addresses"),
+        ("biases", {"build_ids": ["ab"], "addresses": [-1]}, 400, "addresses"),
+        ("biases", {"build_ids": ["ab"], "addresses": [1] * 257}, 413, "addresses"),
     ],
 )
 def test_bad_requests_name_the_field(stored, route, body, status, field):
@@ -148,10 +148,10 @@ def test_bad_requests_name_the_field(stored, route, body, status, field):
 
 
 def test_biases_need_the_executable(stored):
-    found = stored.client.find_biases(BiasRequest(stored.new.build_id, stored.new.run_time))
+    [found] = stored.client.find_biases(BiasRequest([stored.new.build_id], stored.new.run_time))
     assert (found.biases[0].bias, found.hint) == (stored.new.bias, None)
     program = stored.debug_only["x86_64", "gcc"]
-    found = stored.client.find_biases(BiasRequest(program.build_id, program.run_time))
+    [found] = stored.client.find_biases(BiasRequest([program.build_id], program.run_time))
     assert not found.biases and "debug file" in found.hint
 
 
@@ -167,14 +167,14 @@ class _FirstRelease(http.server.BaseHTTPRequestHandler):
 
 def test_an_older_server_checks_nothing_and_the_next_is_asked(stored):
     check = CheckRequest([stored.new.build_id], returns_of(stored.new))
-    search = BiasRequest(stored.new.build_id, stored.new.run_time)
+    search = BiasRequest([stored.new.build_id], stored.new.run_time)
     with http.server.HTTPServer(("127.0.0.1", 0), _FirstRelease) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         older = RemoteSymbolizer(f"http://127.0.0.1:{server.server_port}", 60)
         [found] = older.check_builds(check)
         assert found.findings == [Finding()] * 5 and "release" in found.hint
-        assert "release" in older.find_biases(search).hint
+        assert "release" in older.find_biases(search)[0].hint
         chain = ChainedSymbolizer([older, stored.client])
         assert chain.check_builds(check) == stored.client.check_builds(check)
-        assert chain.find_biases(search).biases[0].bias == stored.new.bias
+        assert chain.find_biases(search)[0].biases[0].bias == stored.new.bias
         server.shutdown()

@@ -12,7 +12,7 @@ from symserver.web.http.request_bodies import admitted_body, continue_later
 from symserver.wire.decoding import Decoded, decode_body
 from symserver.wire.errors import RequestError, not_stored
 from symserver.wire.named_builds import NamedBuilds
-from symserver.wire.probes import BiasRequest, CheckRequest, CheckResponse
+from symserver.wire.probes import BiasRequest, BiasResponse, CheckRequest, CheckResponse
 
 routes = web.RouteTableDef()
 
@@ -43,7 +43,8 @@ async def biases(request: web.Request) -> web.Response:
     async with admitted_body(request) as body:
         asked = _decode(body, BiasRequest)
         with stopped_if_client_goes(request):
-            return json_response(await candidates.find_biases(request.app[SERVICE], asked))
+            found = await candidates.find_biases(request.app[SERVICE], asked)
+        return json_response(BiasResponse(found))
 
 
 @routes.get("/buildid/{id}/cfi")

@@ -9,13 +9,12 @@ from typing import Annotated, Any, Literal, NamedTuple
 import msgspec
 from aiohttp import web
 
-from indexer.tables.probes.model import BiasSearch
 from symserver.web.routes.metadata import Key, Matches
 from symserver.web.routes.profile import ProfileQuery
 from symserver.wire.errors import ErrorBody
 from symserver.wire.holdings import Holdings
 from symserver.wire.named_builds import NamedBuilds
-from symserver.wire.probes import BiasRequest, CheckRequest, CheckResponse
+from symserver.wire.probes import BiasRequest, BiasResponse, CheckRequest, CheckResponse
 from symserver.wire.request import Module, Request, SliceRequest
 from symserver.wire.response import (
     DETAILED_COMPACT,
@@ -106,8 +105,8 @@ _OPERATIONS = (
     ),
     _Operation(
         "post /builds/biases",
-        "The load biases at which run-time addresses follow calls in a build",
-        [BiasSearch],
+        "The load biases at which run-time addresses follow calls in some builds",
+        [BiasResponse],
         [BiasRequest],
     ),
     _Operation("get /buildid/{id}/cfi", "Unwind information, for symserver's own commands", _FILE),
