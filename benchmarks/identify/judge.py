@@ -28,6 +28,7 @@ class Tally:
     marked: int = 0
     wrong_names_marked: int = 0
     wrong_names_unmarked: int = 0
+    wrong_inlined_only: int = 0  # of the wrong names, those whose outermost function is right
     wrong_lines_marked: int = 0
     wrong_lines_unmarked: int = 0
     examples: list[str] = dataclasses.field(default_factory=list)  # of wrong names
@@ -70,6 +71,7 @@ class Judge:
         if not all(self._is_name_right(frame, *each) for each in enumerate(ours)):
             tally.wrong_names_marked += is_marked
             tally.wrong_names_unmarked += not is_marked
+            tally.wrong_inlined_only += self._is_name_right(frame, 0, ours[0])
             truth = self._chains[frame.release, frame.instruction][0]
             right = " > ".join(each.function for each in reversed(truth))
             given = " > ".join(each.get("function", "??") for each in ours)

@@ -118,6 +118,7 @@ def _wrong_cells(tally: Tally) -> Row:
         "Frames marked": share(tally.marked, tally.frames),
         "Wrong names, unmarked": tally.wrong_names_unmarked,
         "marked": tally.wrong_names_marked,
+        "only of inlined calls": tally.wrong_inlined_only,
         "Wrong lines, unmarked": tally.wrong_lines_unmarked,
         "marked ": tally.wrong_lines_marked,
     }
@@ -162,7 +163,7 @@ def _bare_table(tallies: dict[tuple[str, str, str], Tally]) -> Table:
     ]
     note = (
         "The same reports as bare addresses, each at a load bias of its own, with `program`."
-        " A wrong bias shows as wrong names. The must: no wrong name.\n"
+        " A wrong bias shows as a wrong outermost function. The must: no wrong name.\n"
     )
     return Table("Bare addresses", rows, note + _examples(tallies.values()))
 
@@ -176,16 +177,17 @@ def _accuracy(bench: Bench, subjects: list[_Subject], judge: Judge) -> Iterator[
             for subject in subjects:
                 reports = subject.reports
                 labels = [case.label(subject.is_newer(report)) for report in reports]
-                for label, *pair in zip(labels, reports, _ask(server, reports)[1], strict=True):
-                    judge.add(named[subject.title, label], *pair)
+                for label, *row in zip(labels, reports, _ask(server, reports)[1], strict=True):
+                    judge.add(named[subject.title, label], *row)
                 if not case.has_executables:
                     continue
+                reports = [each for each in reports if case.has_older or not subject.is_newer(each)]
                 for length in [None] if subject.is_sampled else [3, _FRAMES]:
                     cut = [report[:length] for report in reports]
+                    tally = bare[subject.title, case.label(is_newer=False), str(length or "all")]
                     _, answers = _ask(server, cut, subject.newer.file_name)
-                    for label, *pair in zip(labels, cut, answers, strict=True):
-                        if label != "its own":
-                            judge.add(bare[subject.title, label, str(length or "all")], *pair)
+                    for pair in zip(cut, answers, strict=True):
+                        judge.add(tally, *pair)
     yield _releases_table(named)
     yield _bare_table(bare)
 
