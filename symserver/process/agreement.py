@@ -11,7 +11,7 @@ from symserver.wire.response import Frame, Result
 BUILD_GUESSED = "build_guessed"
 # Most addresses on which builds differ show it in the first few, and the rest need no decoding.
 _BUILDS_AT_ONCE = 8
-_UNVOUCHED = "The frames that show build {} to fit all lie at lower addresses than this one."
+_UNVOUCHED = "The frames that prove build {} all lie at lower addresses than this one."
 _NAMES_ONLY = "The builds that fit agree on the function, but not on the line."
 
 
@@ -81,7 +81,7 @@ def _qualified(build: Identification, address: CodeAddress, answer: AddressAnswe
     if build.is_guess:
         return _marked(answer, build.note)
     function_start = address.offset - (result.symbol.offset if result.symbol else 0)
-    if build.found_by == "option" or address.symbol or function_start <= build.vouched_up_to:
+    if build.found_by == "option" or address.symbol or function_start <= build.proven_up_to:
         return answer
     return _marked(answer, _UNVOUCHED.format(build.build_id))
 

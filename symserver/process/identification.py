@@ -36,7 +36,8 @@ class Identification(NamedTuple):
     evidence: BuildEvidence | None = None  # None if there was nothing to weigh
     is_guess: bool = False  # the evidence is thin, or contradicts the user's choice
     has_misfits: bool = False  # then only the addresses that are vouched for may be answered
-    vouched_up_to: int = -1  # see `Verdict`
+    vouched_up_to: int = -1  # see `Verdict` for these two
+    proven_up_to: int = -1
     not_returns: frozenset[tuple[str | None, int]] = frozenset()  # by symbol and offset
     local_path: str | None = None  # set if the build is the file at the module's path
 
@@ -158,6 +159,7 @@ class BuildFinder:
             evidence=evidence,
             has_misfits=evidence.misfitting > 0 and not is_dictated,
             vouched_up_to=min(verdicts[n].vouched_up_to for n in left),
+            proven_up_to=min(verdicts[n].proven_up_to for n in left),
             not_returns=frozenset(
                 (seen.symbol, seen.offset)
                 for seen in frozenset.intersection(*(verdicts[n].not_returns for n in left))
@@ -204,8 +206,11 @@ class BuildFinder:
             excused = {seen for seen in ends if _ends_stacks(batcher, builds[n].build_id, seen)}
             again = [s._replace(doubt=Doubt.NO_RETURN) if s in excused else s for s in sample]
             verdict = weigh(again, found[n].findings)
-            highest = max([verdict.vouched_up_to, *(seen.offset for seen in excused)])
-            verdicts[n] = verdict._replace(vouched_up_to=highest)
+            ends_at = [seen.offset for seen in excused]
+            verdicts[n] = verdict._replace(
+                vouched_up_to=max([verdict.vouched_up_to, *ends_at]),
+                proven_up_to=max([verdict.proven_up_to, *ends_at]),
+            )
 
 
 def _ends_stacks(batcher: Batcher, build_id: str, seen: Observation) -> bool:

@@ -22,6 +22,7 @@ _SYMBOL_SIZE = _SYMBOL_START = 1.0  # most functions are unchanged in the next r
 # These two are just past the weights of one and of two calls on x86.
 _PROOF = -math.log10(0.018)
 _DECISIVE = 3.0
+_UNMOVED = -math.log10(0.05)
 _UNLIKELY_RUN = 0.01
 
 _NO_CALL = "a return address follows no call"
@@ -45,6 +46,8 @@ class Verdict(NamedTuple):
     # Code that is added or removed moves all that lies above it. An address that fits therefore
     # vouches for the lower ones, and this is the highest that fits.
     vouched_up_to: int = -1
+    # The same, counting only addresses that are unlikely to have moved and yet fit by chance.
+    proven_up_to: int = -1
     not_returns: frozenset[Observation] = frozenset()  # printed as returns, but follow no call
     failure: str | None = None  # the check that the first misfit failed
 
@@ -100,6 +103,7 @@ def weigh(evidence: Sequence[Observation], findings: Sequence[Finding]) -> Verdi
         len(fitting),
         tuple(each.seen for each in checked if not each.weight),
         max(fitting, default=-1),
+        _proven_up_to(checked),
         frozenset(not_returns),
         failure,
     )
@@ -118,6 +122,19 @@ def survivors(verdicts: Sequence[Verdict]) -> list[int]:
         if len(each.misfits) <= len(best.misfits)
         and not (is_proven and best.weight - each.weight >= _DECISIVE)
     ]
+
+
+def _proven_up_to(checked: list[_Checked]) -> int:
+    """If code moved below some address, every check from there upwards has passed by chance.
+
+    One call makes that unlikely on x86. On AArch64, where calls are denser, it takes two.
+    """
+    weight = 0.0
+    for each in sorted(checked, key=lambda each: -each.place):
+        weight += each.weight
+        if weight >= _UNMOVED:
+            return each.place
+    return -1
 
 
 def _may_be_aarch64(evidence: Sequence[Observation]) -> bool:

@@ -169,7 +169,12 @@ def test_each_report_of_a_log_gets_its_own_release_or_none(lab, processor):
     assert names(both) == STACK * 3
     ids = [build_id(lab.root / "full" / release / processor) for release in "121"]
     assert [line.build_id for line in both.lines[::5]] == ids
-    assert MARK not in both.text
+    # Every twelfth AArch64 address follows a call, so one call cannot vouch for the highest frame.
+    first = both.lines[:5]
+    highest = max(first, key=lambda line: int(line.address, 16))
+    marked = [line for line in first if "build_guessed" in line.reasons]
+    assert marked == ([highest] if processor == "aarch64" else [])
+    assert both.text.count(MARK) == 3 * len(marked)
     evidence = both.lines[0].evidence
     assert (evidence.fitting, [each.build.version for each in evidence.ruled_out]) == (
         5,
