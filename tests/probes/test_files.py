@@ -49,7 +49,9 @@ def test_symbols_with_offsets_and_run_time_addresses(releases):
             Probe(size, symbol=name),
             Probe(0, symbol=name[1:]),
         )
-        assert good == Finding(True, True, False, True, True, True, symbol_addresses=(start,))
+        assert good == Finding(
+            True, True, False, False, True, True, True, symbol_addresses=(start,)
+        )
         assert (moved.fits_run_time_address, moved.symbol_addresses) == (False, ())
         assert beyond.fits_symbol is False and absent == Finding(has_symbol=False)
         stated = (Probe(start + 2, stated_name=("alias", offset)) for offset in (2, 1))

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import http.client
+import itertools
 import socket
 
 import pytest
@@ -40,6 +41,21 @@ def test_both_paths_agree(served, headers, is_held):
     assert {*fast.headers.items()} ^ {*slow.headers.items()} <= {
         (name, answer.headers[name]) for name in ("Server", "Date") for answer in (fast, slow)
     }
+
+
+def test_the_order_of_the_headers_does_not_matter(served):
+    server, program, _ = served
+    start = f"GET /buildid/{build_id(program)}/debuginfo HTTP/1.1"
+    for lines in itertools.permutations(["Host: x", "Accept-Encoding: zstd", "User-Agent: y"]):
+        with socket.create_connection(("127.0.0.1", server.port)) as connection:
+            connection.sendall("\r\n".join([start, *lines, "", ""]).encode())
+            response = http.client.HTTPResponse(connection)
+            response.begin()
+            assert (response.headers["Content-Encoding"], response.headers["Server"]) == (
+                "zstd",
+                None,
+            ), lines
+            response.close()
 
 
 def test_one_connection_goes_on_on_the_slow_path(served):

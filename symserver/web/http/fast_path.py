@@ -36,10 +36,11 @@ _INERT = (
     rb"(?:(?:(?:user-agent|accept|x-forwarded-(?:for|proto)):[ -~]{0,999}|connection: keep-alive)"
     rb"\r\n){0,6}"
 )
+_HOST = rb"host:[ -~]{0,999}\r\n" + _INERT
+_CODINGS = rb"accept-encoding:([ -~]{0,999})\r\n" + _INERT
 _REQUEST = re.compile(
     rb"GET /buildid/((?:[0-9a-f]{2}){1,64})/(debuginfo|executable) HTTP/1\.1\r\n"
-    rb"(?i:%bhost:[ -~]{0,999}\r\n%b(?:accept-encoding:([ -~]{0,999})\r\n%b)?)\r\n"
-    % (_INERT, _INERT, _INERT)
+    rb"(?i:%b(?:%b(?:%b)?|%b%b))\r\n" % (_INERT, _HOST, _CODINGS, _CODINGS, _HOST)
 )
 _MISS = b"Content-Type: text/plain; charset=utf-8\r\nContent-Length: 10\r\n\r\nnot found\n"
 _BYTES_OF_ANSWERS = 16 << 20
@@ -131,9 +132,9 @@ class _Connection(asyncio.Protocol):
         answer = None
         # A client that has not read its last answer goes to aiohttp, which knows how to wait.
         if request is not None and not self._transport.get_write_buffer_size():
-            build_id = request[1].decode()
+            build_id, codings = request[1].decode(), request[3] or request[4] or b""
             try:
-                answer = self._fast_path.answer(build_id, request[2].decode(), request[3] or b"")
+                answer = self._fast_path.answer(build_id, request[2].decode(), codings)
             except KeyError:
                 if not is_retry:
                     self._transport.pause_reading()
