@@ -28,7 +28,7 @@ def _parse() -> argparse.Namespace:
     add = parser.add_argument
     rows = ", ".join(suites.SPEED)
     choices = (
-        "agreement, lazy, profile, identify, endurance, cluster, writes, speed,"
+        "agreement, lazy, profile, identify, fairness, endurance, cluster, writes, speed,"
         f" or rows of speed: {rows}"
     )
     work = Path(__file__).with_name("work")
