@@ -12,7 +12,7 @@ from indexer.dwarf.split import SplitFile
 from indexer.elf.compression import compression_of, debug_section
 from indexer.elf.file import ElfFile, Section
 from indexer.elf.relocate import relocate
-from indexer.store.cache.derived import DerivedCache, HeldFile
+from indexer.store.cache.derived import DerivedCache, LockedFile
 
 # Inflating less than this again is quicker than keeping a file for it.
 _WORTH_CACHING = 256 * 1024
@@ -32,7 +32,7 @@ class DebugFile:
         self._limits = limits
         self._cache = cache
         self._digest = digest
-        self._held: list[HeldFile] = []
+        self._held: list[LockedFile] = []
 
     def close(self) -> None:
         """Lets the cache remove the sections that this file has prepared."""

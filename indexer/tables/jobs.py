@@ -41,13 +41,13 @@ class SmallBuild(NamedTuple):
     units_decoded: int
 
 
-class Call(NamedTuple):
+class JobCall(NamedTuple):
     job: Callable[..., Any]
     manifest: Manifest
     arguments: tuple[Any, ...]
 
 
-def run_in_turn(storage: Storage, calls: Sequence[Call]) -> list[object]:
+def run_in_turn(storage: Storage, calls: Sequence[JobCall]) -> list[object]:
     """Returns the result or the error of each of the first calls, as far as the time allows."""
     deadline = time.monotonic() + _BATCH_SECONDS
     outcomes: list[object] = []

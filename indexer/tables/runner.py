@@ -11,7 +11,7 @@ from indexer.store.catalog import quarantine
 from indexer.store.manifest import Manifest
 from indexer.store.storage import Storage
 from indexer.store.store import Store
-from indexer.tables.jobs import Call, run_in_turn
+from indexer.tables.jobs import JobCall, run_in_turn
 
 Result = TypeVar("Result")
 Arguments = TypeVarTuple("Arguments")
@@ -73,7 +73,7 @@ class JobRunner:
             return await quarantine.suspects(self._database, manifests, self.storage.limits)
         return set()
 
-    async def run_batch(self, calls: Sequence[Call]) -> list[object]:
+    async def run_batch(self, calls: Sequence[JobCall]) -> list[object]:
         """Runs `run_in_turn`. No build is blamed for a death, so leave the `suspects` out."""
         timeout = min(self.storage.limits.decode_timeout, _BATCH_TIMEOUT)
         size = sum(call.manifest.size for call in calls)

@@ -12,7 +12,7 @@ from indexer.base.errors import Error
 from indexer.base.tasks import SharedTasks, for_each
 from indexer.store.manifest import Manifest
 from indexer.store.storage import Storage
-from indexer.tables.jobs import Call
+from indexer.tables.jobs import JobCall
 from indexer.tables.runner import JobRunner
 
 Result = TypeVar("Result")
@@ -22,7 +22,7 @@ _LARGEST_BATCH = 64
 
 
 class _Waiting(NamedTuple):
-    call: Call
+    call: JobCall
     outcome: asyncio.Future[Any]
 
     def settle(self, outcome: object) -> None:
@@ -53,7 +53,7 @@ class SmallJobs:
         *arguments: *Arguments,
     ) -> Result:
         outcome: asyncio.Future[Result] = asyncio.get_running_loop().create_future()
-        self._queue.append(_Waiting(Call(job, manifest, arguments), outcome))
+        self._queue.append(_Waiting(JobCall(job, manifest, arguments), outcome))
         if self._senders < self._runner.size:
             self._senders += 1
             self._tasks.start(self._send_all())

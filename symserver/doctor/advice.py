@@ -19,7 +19,7 @@ _DEBUG_FLAGS = {
 }
 
 
-class Verdict(NamedTuple):
+class Advice(NamedTuple):
     status: str
     hint: str | None = None
 
@@ -30,14 +30,14 @@ class Adviser:
         self._store_command = store_command
         self._packages = packages
 
-    def judge(self, file: LocalFile, name: str | None, stored: StoredParts | None) -> Verdict:
+    def judge(self, file: LocalFile, name: str | None, stored: StoredParts | None) -> Advice:
         """`name` is where the file is installed, or None if it was deleted or replaced."""
         language = _language(file.path)
         if file.build_id is None:
-            return Verdict("no_build_id", _ID_FLAGS.get(language, _ID_FLAGS[""]))
+            return Advice("no_build_id", _ID_FLAGS.get(language, _ID_FLAGS[""]))
         known = stored or StoredParts()
         if known.conflict:
-            return Verdict(
+            return Advice(
                 "conflict",
                 "Stored files with different code claim this build-id, so answers may be wrong."
                 f" Delete the build, then run {self._store(file.path)}.",
@@ -48,25 +48,25 @@ class Adviser:
         if file.leads_to_dwarf or language == "go":
             command = self._store(file.path, *file.companions)
             if stored is None:
-                return Verdict("unknown", f"Unless the server has it, run {command}.")
-            return Verdict("not_stored", f"Run {command}.")
+                return Advice("unknown", f"Unless the server has it, run {command}.")
+            return Advice("not_stored", f"Run {command}.")
         fix = self._find_debug_info(file, name, language)
         if stored is None:
-            return Verdict("unknown", f"Nothing, if the server has its debug file. If not: {fix}")
-        return Verdict("no_debug_info", fix)
+            return Advice("unknown", f"Nothing, if the server has its debug file. If not: {fix}")
+        return Advice("no_debug_info", fix)
 
-    def _judge_stored(self, file: LocalFile, stored: StoredParts) -> Verdict:
+    def _judge_stored(self, file: LocalFile, stored: StoredParts) -> Advice:
         if "dwz" in stored.missing_companions:
             command = self._store(*file.supplements or ["DWZ-FILE"])
-            return Verdict("missing_dwz", f"Names are in a dwz file. Run {command}.")
+            return Advice("missing_dwz", f"Names are in a dwz file. Run {command}.")
         if stored.missing_companions:
             command = self._store(*file.supplements or ["DWO-OR-DWP-FILES"])
-            return Verdict("missing_split_dwarf", f"It has split DWARF. Run {command}.")
+            return Advice("missing_split_dwarf", f"It has split DWARF. Run {command}.")
         if "executable" not in stored.parts:
             command = self._store(file.path if _has_code(file.path) else "EXECUTABLE")
             hint = f"Unwinding and profiles need the executable too. Run {command}."
-            return Verdict("needs_executable", hint)
-        return Verdict("ready")
+            return Advice("needs_executable", hint)
+        return Advice("ready")
 
     def _find_debug_info(self, file: LocalFile, name: str | None, language: str) -> str:
         if name is None:

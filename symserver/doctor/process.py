@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from indexer.base.errors import Error
-from symserver.doctor.report import Finding
+from symserver.doctor.report import HostFinding
 from symserver.process.maps import parse_maps
 from symserver.process.model import ProcessMapping
 
@@ -56,17 +56,17 @@ class LiveProcess:
         ordered = sorted(found.items(), key=lambda item: item[1].path != program)
         return [self._locate(entry, inode) for (_, inode), entry in ordered]
 
-    def findings(self) -> Iterator[Finding]:
+    def findings(self) -> Iterator[HostFinding]:
         pids = re.search(r"(?m)^NSpid:(.*)", self._status)
         if pids and len(pids[1].split()) > 1:
             inner = pids[1].split()[-1]
-            yield Finding(
+            yield HostFinding(
                 "pid_namespace",
                 f"In its own PID namespace it is process {inner}. Its logs and any"
                 f" /tmp/perf-{inner}.map use that number; tools out here need {self._pid}.",
             )
         if self._has_own("mnt"):
-            yield Finding(
+            yield HostFinding(
                 "mount_namespace",
                 f"Its paths are those of its own mount namespace. From here they lie under"
                 f" {self.root}, and the same path without that may be another build.",
@@ -100,7 +100,7 @@ class LiveProcess:
         return LiveFile(name, next((way for way in ways if _inode(way) == inode), None), False)
 
 
-def kernel_findings() -> Iterator[Finding]:
+def kernel_findings() -> Iterator[HostFinding]:
     with contextlib.suppress(OSError), open("/proc/kallsyms", "rb") as kallsyms:
         rows = (line.split() for line in kallsyms)
         # Only a function at 0 shows that addresses are hidden: per-CPU variables may be there.
@@ -110,7 +110,7 @@ def kernel_findings() -> Iterator[Finding]:
             fix = "Record as root, or with CAP_SYSLOG"
             if level == "2":
                 fix = "Run `sysctl kernel.kptr_restrict=1`, and record as root"
-            yield Finding(
+            yield HostFinding(
                 "kptr_restrict",
                 f"/proc/kallsyms hides its addresses from you (kernel.kptr_restrict is {level}),"
                 f" so kernel frames stay hex. {fix}.",

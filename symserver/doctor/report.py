@@ -7,7 +7,7 @@ class _ReportPart(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True)
     pass
 
 
-class Finding(_ReportPart, frozen=True):
+class HostFinding(_ReportPart, frozen=True):
     code: str
     hint: str
 
@@ -24,4 +24,4 @@ class ModuleReport(_ReportPart, frozen=True, kw_only=True):
 
 class DoctorReport(_ReportPart, frozen=True):
     modules: list[ModuleReport]
-    findings: list[Finding]
+    findings: list[HostFinding]

@@ -26,7 +26,7 @@ _PAGE_SIZE = 0x1000
 _ONE_MAPPING = 1 << 28
 
 
-class Call(NamedTuple):
+class StackCall(NamedTuple):
     """One function in a stack. An inlined call is one of its own."""
 
     function: str | None
@@ -119,12 +119,12 @@ class Signer:
         self._namer = Namer()
         self._names_of = functools.lru_cache(4096)(self._normalise)
 
-    def sign(self, calls: Sequence[Call]) -> Signature:
+    def sign(self, calls: Sequence[StackCall]) -> Signature:
         steps = self._steps(calls)
         own = _without_machinery(_without_startup(_below_handler(steps)))
         return _without_recursion([step.name for step in own or steps])
 
-    def _steps(self, calls: Iterable[Call]) -> list[_Step]:
+    def _steps(self, calls: Iterable[StackCall]) -> list[_Step]:
         steps = []
         anchors: list[int] = []
         for call in calls:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from indexer.base.text import path_text, printable
-from symserver.process.signature import Call, Signature, Signer, aliases
+from symserver.process.signature import Signature, Signer, StackCall, aliases
 from symserver.text.form import Form
 from symserver.text.forms.perf import Perf
 from symserver.text.frame_line import FrameLine
@@ -23,7 +23,7 @@ _DEEPEST_STACK = 1024  # it bounds the memory for text in which a stack never en
 class _Crash:
     stack: Stack
     input_line: int
-    calls: list[Call] = field(default_factory=list)
+    calls: list[StackCall] = field(default_factory=list)
     frames: list[CrashFrame] = field(default_factory=list)
 
 
@@ -65,7 +65,10 @@ class Grouper:
         return sorted(groups.values(), key=lambda group: (-group.count, group.first_line))
 
     def _add(
-        self, frame: FrameLine | NamedFrame, stack: Stack, calls: Iterable[tuple[Call, CrashFrame]]
+        self,
+        frame: FrameLine | NamedFrame,
+        stack: Stack,
+        calls: Iterable[tuple[StackCall, CrashFrame]],
     ) -> None:
         crash = self._latest.get(frame.form)
         # perf's text is one report, in which each sample counts by itself.
@@ -98,7 +101,7 @@ def _merged(group: CrashGroup, other: CrashGroup) -> CrashGroup:
     )
 
 
-def _named_calls(frame: NamedFrame) -> Iterator[tuple[Call, CrashFrame]]:
+def _named_calls(frame: NamedFrame) -> Iterator[tuple[StackCall, CrashFrame]]:
     name = frame.name
     function = name.function and path_text(name.function)
     shown = CrashFrame(
@@ -107,14 +110,14 @@ def _named_calls(frame: NamedFrame) -> Iterator[tuple[Call, CrashFrame]]:
         line=name.line,
         address=None if frame.address is None else hex(frame.address),
     )
-    yield Call(function, offset=frame.address or 0, file=name.file), shown
+    yield StackCall(function, offset=frame.address or 0, file=name.file), shown
 
 
-def _answered_calls(line: FrameLine, answer: TraceLine) -> Iterator[tuple[Call, CrashFrame]]:
+def _answered_calls(line: FrameLine, answer: TraceLine) -> Iterator[tuple[StackCall, CrashFrame]]:
     site = line.site
     if site.is_unreliable:
         return
-    call = Call(
+    call = StackCall(
         function=split_name(path_text(site.function or "")).function,
         module=answer.module,
         offset=site.offset,

@@ -24,10 +24,10 @@ class Edit(NamedTuple):
     text: str
 
 
-class Value(ABC):
+class RecordValue(ABC):
     """A value in a record. It lies in a line of the log, or else in the text of another value."""
 
-    def __init__(self, raw: str, start: int, within: "Value | None") -> None:
+    def __init__(self, raw: str, start: int, within: "RecordValue | None") -> None:
         self.raw = raw
         self.start = start
         self.within = within
@@ -41,7 +41,7 @@ class Value(ABC):
         """Turns an edit of `text` into the edit of `raw` that has the same effect."""
 
 
-class QuotedValue(Value):
+class QuotedValue(RecordValue):
     """`raw` is what stands between the quotes."""
 
     def _decode(self) -> str:
@@ -65,7 +65,7 @@ class QuotedValue(Value):
         return ends, shrinkage
 
 
-class BareValue(Value):
+class BareValue(RecordValue):
     """A logfmt value without quotes. It gets them when it is edited, since it then has spaces."""
 
     def _decode(self) -> str:
@@ -75,7 +75,7 @@ class BareValue(Value):
         return Edit(0, len(self.raw), json.dumps(apply_edits(self.raw, [edit])))
 
 
-class ByteArrayValue(Value):
+class ByteArrayValue(RecordValue):
     """`27,91,48,109`, which is how journalctl writes a message that has colours."""
 
     def _decode(self) -> str:
@@ -104,7 +104,7 @@ class Passage(NamedTuple):
     text: str
     end: str = ""  # the line end that follows it, if any does
     start: int = 0
-    within: Value | None = None
+    within: RecordValue | None = None
 
     def replaced_by(self, text: str) -> Edit:
         """The edit of the log's line that puts `text` in this passage's place."""

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
-from symserver.text.quoting import BareValue, ByteArrayValue, Passage, QuotedValue, Value
+from symserver.text.quoting import BareValue, ByteArrayValue, Passage, QuotedValue, RecordValue
 
 _CONTENT = r'(?:[^"\\]++|\\.)*+'
 # A string without its closing quote counts only if an escaped line end shows that it is a report.
@@ -40,7 +40,7 @@ _END_OF_STACK = Passage("")
 @dataclass(slots=True)
 class _Field:
     key: str
-    value: Value
+    value: RecordValue
     passages: list[Passage] = field(default_factory=list)
     is_report: bool = False  # it has several lines
     ends_array: bool = False
@@ -66,7 +66,9 @@ class RecordReader:
         self._frame_keys: set[str] = set()
         self._key = ""  # the last one, which is also that of the array elements after it
 
-    def passages(self, text: str, within: Value | None = None, depth: int = 0) -> list[Passage]:
+    def passages(
+        self, text: str, within: RecordValue | None = None, depth: int = 0
+    ) -> list[Passage]:
         found = []
         for line in _LINE.finditer(text):
             whole = Passage(line[1], line[2] or "", line.start(), within)
@@ -151,7 +153,7 @@ class RecordReader:
         self,
         fields: list[_Field],
         key: str,
-        kind: type[Value],
+        kind: type[RecordValue],
         line: Passage,
         span: tuple[int, int],
     ) -> None:

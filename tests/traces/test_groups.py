@@ -11,7 +11,7 @@ from urllib.parse import unquote
 
 import pytest
 
-from symserver.process.signature import Call, Signer, aliases
+from symserver.process.signature import Signer, StackCall, aliases
 from symserver.text.rewriter import split_lines
 from tests.support.product import index, serving, symserver
 from tests.support.tools import shell, write_files
@@ -182,7 +182,9 @@ def test_a_compressed_log_that_is_cut_short_or_too_large(lab):
 
 
 def signature(*calls):
-    return str(Signer().sign([Call(call) if isinstance(call, str) else call for call in calls]))
+    return str(
+        Signer().sign([StackCall(call) if isinstance(call, str) else call for call in calls])
+    )
 
 
 @pytest.mark.parametrize(
@@ -207,22 +209,22 @@ def test_signatures(names, wanted):
 
 def test_a_plain_name_joins_the_only_full_one_that_it_can_stand_for():
     plain, one, other = (
-        Signer().sign([Call(name), Call("main")])
+        Signer().sign([StackCall(name), StackCall("main")])
         for name in ("run", "(anonymous namespace)::A::run(int) const", "B::run()")
     )
     assert aliases([plain, one]) == {plain: one}
     assert aliases([plain, one, other]) == {}
-    assert aliases([Signer().sign([Call(name)]) for name in ("f<int>", "f<char>")]) == {}
+    assert aliases([Signer().sign([StackCall(name)]) for name in ("f<int>", "f<char>")]) == {}
 
 
 def test_frames_without_names_keep_crashes_apart_but_not_runs():
     def bare(base, *offsets):
-        return signature(*(Call(None, offset=base + offset) for offset in offsets))
+        return signature(*(StackCall(None, offset=base + offset) for offset in offsets))
 
     one, other = 0x55D880400000, 0x5612AB7C3000
     assert bare(one, 0x1234, 0x5678) == bare(other, 0x1234, 0x5678) != bare(one, 0x2234, 0x5678)
     places = [("libc.so.6", 1, None), ("libc.so.6", 2, None), ("app", 1, "aa"), ("app", 1, "bb")]
-    assert len({signature(Call(None, *place), "main") for place in places}) == 4
+    assert len({signature(StackCall(None, *place), "main") for place in places}) == 4
 
 
 def test_memory_does_not_grow_with_the_log():

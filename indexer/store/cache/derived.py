@@ -84,7 +84,7 @@ class DerivedFile(ByteSource):
         return DamagedCacheError(f"cache file {os.path.basename(self._path)} is damaged")
 
 
-class HeldFile(DerivedFile):
+class LockedFile(DerivedFile):
     """Tells other processes that it is in use, by a lock, until it is released."""
 
     def __init__(self, path: str, file: BinaryIO) -> None:
@@ -153,15 +153,15 @@ class DerivedCache:
     def kept_among(self, keys: Collection[str]) -> set[str]:
         return set(filter(self.has, keys))
 
-    def hold(self, key: str, size: int, make: Callable[[], Iterable[Bytes]]) -> HeldFile | None:
+    def hold(self, key: str, size: int, make: Callable[[], Iterable[Bytes]]) -> LockedFile | None:
         """Opens a file, which only the first of all the processes that ask for it has to make.
 
         Returns None if neither the cache nor its overflow can take it.
         """
         overflow, name = self.space.overflow, os.path.basename(self._path(key))
 
-        def find() -> HeldFile | None:
-            return _open(self._path(key), HeldFile) or _open(overflow.path(name), HeldFile)
+        def find() -> LockedFile | None:
+            return _open(self._path(key), LockedFile) or _open(overflow.path(name), LockedFile)
 
         if file := find():
             return file

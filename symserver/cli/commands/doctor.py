@@ -17,13 +17,13 @@ from symserver.cli.asking import (
 from symserver.cli.console import UsageError, say, say_json
 from symserver.client.http import Server
 from symserver.doctor.examine import examine_file, examine_process
-from symserver.doctor.report import DoctorReport, Finding, ModuleReport
+from symserver.doctor.report import DoctorReport, HostFinding, ModuleReport
 from symserver.doctor.stored import StoresToAsk
 from symserver.settings import Settings
 from symserver.wire.provider import SymbolProvider
 
 _TIMEOUT = 30
-_NOTHING_TO_ASK = Finding(
+_NOTHING_TO_ASK = HostFinding(
     "no_server", "No server was asked: give --server URL or --data DIR, or set DEBUGINFOD_URLS."
 )
 
@@ -57,7 +57,7 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
             report = examine_file(arguments.file, stores, command)
         else:
             report = examine_process(arguments.pid, stores, command)
-    findings = [Finding("server_failed", path_text(error)) for error in stores.errors]
+    findings = [HostFinding("server_failed", path_text(error)) for error in stores.errors]
     findings += report.findings + [_NOTHING_TO_ASK] * (not sources)
     if arguments.json:
         say_json(DoctorReport(report.modules, findings))
