@@ -1,5 +1,6 @@
 """Each form's rule for stepping back, on real crashes and on lines made of real addresses."""
 
+import itertools
 import json
 import re
 import subprocess
@@ -143,8 +144,15 @@ def test_llvm_without_a_symbolizer(lab):
     assert ours(post(lab, logged))[-2:] == [MIDDLE, MAIN]  # by their exported names
 
 
+def has_overlaps(markup):
+    """LLVM 19 cuts addresses to 32 bits, so in one run of twenty a library covers the program."""
+    spans = sorted([int(n, 16) for n in m] for m in re.findall(r"mmap:(\w+):(\w+):", markup))
+    return any(start + size > later for (start, size), (later, _) in itertools.pairwise(spans))
+
+
 def test_llvm_markup_agrees_with_its_own_filter(lab):
-    report, _ = crash(lab, "tool", LLVM_ENABLE_SYMBOLIZER_MARKUP="1")
+    reports = (crash(lab, "tool", LLVM_ENABLE_SYMBOLIZER_MARKUP="1")[0] for _ in range(20))
+    report = next(itertools.filterfalse(has_overlaps, reports))
     identity = build_id(lab.root / "full/tool")
     link = lab.root / ".build-id" / identity[:2] / f"{identity[2:]}.debug"
     link.parent.mkdir(parents=True)
@@ -156,6 +164,9 @@ def test_llvm_markup_agrees_with_its_own_filter(lab):
     theirs = [(name, int(n)) for name, n in re.findall(r" (\w+) \S+crash.cc:(\d+)", filtered)]
     assert theirs[-2:] == [MIDDLE, MAIN]
     assert ours(post(lab, report)) == [FALL, MIDDLE, MAIN]
+    cover = "{{{mmap:0x0:0x7fffffffffffffff:load:1:rx:0x0}}}\n{{{bt:0:"
+    covered = post(lab, report.replace("{{{bt:0:", cover))["lines"]
+    assert covered and [line for line in covered if line.get("build_id")] == []
 
 
 @pytest.mark.parametrize("option", ["enable_symbolizer_markup=1", "symbolize=0"])

@@ -169,11 +169,14 @@ def test_a_long_name_is_no_trap(filler):
     assert len(rewriter(group=True).as_json([line]).groups) == 1
 
 
-def test_a_compressed_log_that_is_cut_short_or_too_large(lab):
+def test_a_compressed_log_that_is_cut_short_or_too_large(lab, tmp_path):
     cut = gzip.compress(crash(lab, "full/fast", "i").encode())[:-4]
     done = symserver("trace", "--server", lab.server.url, input=cut, status=1)
     assert "a.cc:10" in done.stdout
     assert "standard input: gzip stream is cut short" in done.stderr
+    # A pipe's frames are judged as they arrive, so it is a file that must agree with the route.
+    (tmp_path / "cut.gz").write_bytes(cut)
+    done = symserver("trace", "--server", lab.server.url, tmp_path / "cut.gz", status=1)
     answer = lab.server.request("POST", "/trace", cut)
     assert answer.body.decode() == done.stdout
     assert "cut short" in unquote(answer.headers["X-Symserver-Hint"])

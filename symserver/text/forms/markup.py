@@ -71,7 +71,10 @@ class Markup(Form):
         elif number is None or self._is_from_sanitizer:
             # A `bt` is a return address by default, but a sanitizer has stepped back already.
             site.is_return, site.is_stepped_back = False, site.number > 0
-        if mapping := next((m for m in self._mappings if m.holds(address - site.is_return)), None):
+        holding = {m for m in self._mappings if m.holds(address - site.is_return)}
+        # LLVM 19 prints only the low 32 bits of each address, so two modules may seem to overlap.
+        if len(holding) == 1:
+            [mapping] = holding
             site.module, site.build_id = mapping.path, mapping.module.build_id
             site.kind, site.offset = "virtual", mapping.file_offset(address)
         return site
