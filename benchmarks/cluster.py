@@ -110,7 +110,7 @@ def _warm(bench: Bench, shared: _Cluster) -> Table:
 
 def _spreading(bench: Bench, shared: _Cluster) -> Table:
     builds, first, delays = SmallBuilds(bench), shared.new_node(), []
-    token = {"Authorization": f"Bearer {first.new_upload_token()}"}
+    token = {"Authorization": f"Bearer {first.new_token('upload')}"}
     with first.serving() as one, shared.new_node().serving() as other:
         for number in range(4 * bench.runs):
             path = debuginfo_path(builds.build_id(number))

@@ -68,8 +68,8 @@ class Store:
             )
         )
 
-    def new_upload_token(self) -> str:
-        create = [COMMAND, "token", "--data", self.directory, "create", "ci", "--scope", "upload"]
+    def new_token(self, scope: str) -> str:
+        create = [COMMAND, "token", "--data", self.directory, "create", "ci", "--scope", scope]
         return output_of(create, env=self.env).strip()
 
     def derived_files(self) -> set[Path]:

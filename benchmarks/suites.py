@@ -36,6 +36,7 @@ _SPEED_ROWS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "rescan": indexing.rescan,
     "first-download": downloads.first_download,
     "small-requests": downloads.small_requests,
+    "guarded-requests": downloads.guarded_requests,
     "repeated-download": downloads.repeated_download,
 }
 _SPEED_TABLES: dict[str, Callable[[Bench], Iterator[Table]]] = {
@@ -71,6 +72,7 @@ WITH_DEBUGINFOD = {
     "rescan",
     "first-download",
     "small-requests",
+    "guarded-requests",
     "repeated-download",
     "cores",
 }

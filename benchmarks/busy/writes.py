@@ -61,7 +61,7 @@ def writes(bench: Bench) -> Iterator[Table]:
         for name, env in {"SQLite": {}, "PostgreSQL": {"SYMSERVER_CATALOG": url}}.items():
             store = Store(bench.new_directory(), env)
             store.index(archive)
-            token = store.new_upload_token()
+            token = store.new_token("upload")
             with store.serving() as server:
                 uploader = _Uploader(bench, server, token)
                 throughput.append({"Catalog": name} | _throughput(bench, load, server, uploader))

@@ -5,7 +5,7 @@ from aiohttp import web
 from symserver.symbolize.service import Service
 from symserver.web.context import OPTIONS, SERVICE
 from symserver.web.http.admission import ADMISSION, Admission
-from symserver.web.http.auth import authorize_all, authorize_writes, keep_out_of_shared_caches
+from symserver.web.http.auth import authorize_all, authorize_writes, keep_caches_asking
 from symserver.web.http.cors import allow_other_origins
 from symserver.web.http.errors import answer_errors
 from symserver.web.http.forwarding import note_forwarding
@@ -49,7 +49,7 @@ def make_app(service: Service) -> web.Application:
     app[FIGURES] = StoreFigures()
     app[pages.HOME_PAGE] = pages.read_home_page(options)
     if options.require_read_token:
-        app.on_response_prepare.append(keep_out_of_shared_caches)
+        app.on_response_prepare.append(keep_caches_asking)
     if service.offered.are_configured:
         let_clients_wait(app)
     if endpoint := service.options.otlp.otlp_endpoint:

@@ -102,7 +102,7 @@ def test_a_token_works_until_it_is_revoked(private):
 @pytest.mark.parametrize("encoding", ["identity", "zstd"])
 def test_private_answers_stay_out_of_shared_caches(server, private, sample, encoding):
     put(server, "prog", sample.full.read_bytes())
-    for asked, expected in ((server, "public"), (private, "private")):
+    for asked, expected in ((server, "public"), (private, "private, no-cache")):
         headers = bearer(asked.tokens["read"]) | {"Accept-Encoding": encoding}
         answer = asked.get(f"/buildid/{sample.build_id}/debuginfo", headers)
         assert (answer.status, answer.headers["Cache-Control"]) == (200, expected)

@@ -4,6 +4,8 @@ import asyncio
 import contextlib
 import http.client
 import itertools
+import json
+import re
 import socket
 
 import pytest
@@ -14,8 +16,9 @@ from symserver.symbolize.service import open_service
 from symserver.web.app import make_app
 from symserver.web.http.fast_path import FastPath
 from symserver.web.http.skippable import skippable
-from tests.support.product import index, serving, wait_until
+from tests.support.product import index, serving, symserver, wait_until
 from tests.support.tools import build_id, build_program
+from tests.uploads.support import bearer, guarded_server
 from tests.web.support import connect, head, response_on
 
 ZSTD = {"Accept-Encoding": "deflate, gzip, br, zstd"}
@@ -30,12 +33,24 @@ def served(tmp_path_factory):
         yield server, program, data
 
 
+@pytest.fixture(scope="module")
+def guarded(served):
+    """A second server on the same store, with all that surrounds a request turned on."""
+    with guarded_server(served[2], require_read_token="true", cors="true", access_log="json") as it:
+        yield it
+
+
 @pytest.mark.parametrize("headers", [{}, ZSTD, {"Accept-Encoding": "zstd;q=0"}])
 @pytest.mark.parametrize("is_held", [True, False])
-def test_both_paths_agree(served, headers, is_held):
+@pytest.mark.parametrize("is_guarded", [False, True])
+def test_both_paths_agree(served, guarded, headers, is_held, is_guarded):
     server, program, _ = served
+    if is_guarded:
+        server, headers = guarded, headers | bearer(guarded.tokens["read"])
     path = f"/buildid/{build_id(program) if is_held else 'ab' * 20}/debuginfo"
     fast, slow = server.get(path, headers), server.get(path, headers | {"X-Other": "1"})
+    assert ("Access-Control-Allow-Origin" in fast.headers) == is_guarded
+    assert (fast.headers["Cache-Control"] == "private, no-cache") == is_guarded
     assert ("Server" in fast.headers, "Server" in slow.headers) == (False, True)
     assert (fast.status, fast.body) == (200 if is_held else 404, slow.body)
     assert {*fast.headers.items()} ^ {*slow.headers.items()} <= {
@@ -108,11 +123,76 @@ def test_a_step_that_is_not_declared_skippable_is_never_bypassed(tmp_path, place
     assert seen == ([] if is_declared else ["/buildid/abcd/debuginfo"])
 
 
-@pytest.mark.parametrize(
-    "setting", [{"require_read_token": True}, {"cors": True}, {"access_log": "text"}], ids=str
-)
-def test_settings_that_every_answer_must_follow_close_it(tmp_path, setting):
-    assert not answers_on_the_fast_path(Settings(str(tmp_path)).changed(**setting))
+def test_each_request_of_a_connection_needs_a_good_token(served, guarded):
+    route = f"GET /buildid/{build_id(served[1])}/executable"
+
+    def ask(client, *lines):
+        client.sendall(head(route, *lines))
+        response = response_on(client)
+        response.read()
+        return response.status, "slow" if response.headers["Server"] else "fast"
+
+    good, weak = (f"Authorization: Bearer {guarded.tokens[name]}" for name in ("read", "upload"))
+    for lines, status in (
+        ([], 401),
+        ([good + "0"], 401),
+        ([good.replace("Bearer", "Basic")], 401),
+        (["Authorization: Bearer"], 401),
+        ([weak], 403),
+        ([weak, good], 403),
+    ):
+        with connect(guarded) as client:
+            assert ask(client, good) == (200, "fast")
+            assert ask(client, *lines) == (status, "slow"), lines
+
+    token = ("token", "--data", guarded.data)
+    secret = symserver(*token, "create", "brief", "--scope", "read").stdout.strip()
+    with connect(guarded) as client:
+        assert ask(client, f"authorization:  bearer {secret} ") == (200, "fast")
+        symserver(*token, "revoke", "brief")
+        assert ask(client, f"authorization:  bearer {secret} ") == (401, "slow")
+
+
+def test_a_copy_is_confirmed_only_to_a_good_token(served, guarded):
+    path, token = f"/buildid/{build_id(served[1])}/debuginfo", bearer(guarded.tokens["read"])
+    condition = {"If-None-Match": guarded.get(path, token).headers["ETag"]}
+    confirmed = guarded.get(path, token | condition)
+    assert (confirmed.status, confirmed.headers["Cache-Control"]) == (304, "private, no-cache")
+    assert guarded.get(path, condition).status == 401
+
+
+@pytest.mark.parametrize("style", ["text", "json"])
+def test_both_paths_log_the_same_lines_up_to_the_last(served, style):
+    _, program, data = served
+    paths = [f"/buildid/{build_id(program)}/executable", "/buildid/abcd/debuginfo"]
+    agent = 'a "b" \\n {c} %s'
+    headers = {"User-Agent": f" {agent} ", "X-Forwarded-For": "x, y", "Authorization": "s3cret"}
+    with serving(data, "--workers=1", env={"SYMSERVER_ACCESS_LOG": style}) as server:
+        for path, other in itertools.product(paths, [{"X-Other": "1"}, {}]):
+            assert ("Server" in server.get(path, headers | other).headers) == bool(other)
+        server.process.terminate()
+        server.process.wait()
+        log = server.log()
+    assert "s3cret" not in log
+    lines = [line for line in log.splitlines() if "/buildid/" in line]
+    for path, status, size in zip(paths, (200, 404), (program.stat().st_size, 10), strict=True):
+        slow, fast = (line for line in lines if path in line)
+        for line in (slow, fast):
+            if style == "json":
+                entry = json.loads(line)
+                assert entry.pop("time") and entry.pop("ms") > 0
+                assert entry == {
+                    "remote": "127.0.0.1",
+                    "method": "GET",
+                    "path": path,
+                    "status": status,
+                    "bytes": size,
+                    "user_agent": agent,
+                    "forwarded_for": "x, y",
+                }
+            else:
+                known = rf'\S+ 127\.0\.0\.1 GET "{path}" {status} {size} [\d.]+ms '
+                assert re.fullmatch(known + re.escape(f'{json.dumps(agent)} "x, y"'), line)
 
 
 def test_pipelined_requests_are_all_answered(served):

@@ -74,14 +74,23 @@ class Tokens:
                     raise
         return self._by_hash.get(hashed)
 
+    def recall(self, secret: str) -> Token | None:
+        """Answers as `find` does, but raises KeyError if that needs a query."""
+        if self._may_be_stale_at(self._database.generation()):
+            raise KeyError(TOKENS_KEY)
+        return self._by_hash.get(_hash(secret))
+
+    def _may_be_stale_at(self, generation: int) -> bool:
+        if self._generation is None or not self._database.is_current():
+            return True
+        return generation != self._generation and self._database.has_changed(
+            [TOKENS_KEY], self._generation
+        )
+
     async def _refresh(self) -> None:
         # Noted before the query, so that a revocation during it is seen by the next call.
         generation = self._database.generation()
-        if (
-            self._generation is None
-            or not self._database.is_current()
-            or self._database.has_changed([TOKENS_KEY], self._generation)
-        ):
+        if self._may_be_stale_at(generation):
             rows = await self._database.fetch(
                 "SELECT hash, name, scopes, created_at FROM tokens ORDER BY name"
             )

@@ -2,23 +2,33 @@
 
 import contextlib
 import functools
-import json
 import sys
 import time
+from json.encoder import encode_basestring_ascii
+from typing import NamedTuple
 
 from aiohttp import web
 from aiohttp.abc import AbstractAccessLogger
 
 from symserver.web.context import OPTIONS
-from symserver.web.http.skippable import skippable
 from symserver.web.metrics.activity import ACTIVITY
 
 _LONGEST_FIELD = 1024
-_TEXT = "{time} {remote} {method} {path} {status} {bytes} {ms}ms {user_agent} {forwarded_for}\n"
+
+
+class Client(NamedTuple):
+    """What the log says about who asked."""
+
+    address: str | None
+    user_agent: str
+    forwarded_for: str
 
 
 def recorder_for(app: web.Application) -> type[AbstractAccessLogger]:
-    """An access logger, which unlike a middleware also sees how long the body took to send."""
+    """An access logger, which unlike a middleware also sees how long the body took to send.
+
+    The fast path counts its own answers, and calls `write_line` itself.
+    """
     note_response, style = app[ACTIVITY].note_response, app[OPTIONS].access_log
     names = {route: _route_name(route) for route in app.router.routes()}
 
@@ -33,10 +43,15 @@ def recorder_for(app: web.Application) -> type[AbstractAccessLogger]:
             size = response.body_length if size is None else size
             note_response(name, response.status, time, size)
             if style != "off":
-                _write(style, request, response.status, time, size)
+                header = request.headers.get
+                client = Client(
+                    request.remote, header("User-Agent", ""), header("X-Forwarded-For", "")
+                )
+                # The query and Referer are left out, since a careless client may put a token there.
+                path = request.rel_url.raw_path
+                write_line(style, client, request.method, path, response.status, size, time)
 
-    # The fast path counts its own answers, but writes no lines.
-    return skippable(Recorder) if style == "off" else Recorder
+    return Recorder
 
 
 def _route_name(route: web.AbstractRoute) -> str:
@@ -46,30 +61,27 @@ def _route_name(route: web.AbstractRoute) -> str:
     return next(filter(None, reversed(words)), "/")
 
 
-def _write(style: str, request: web.BaseRequest, status: int, seconds: float, size: int) -> None:
-    # The query and Referer are left out, since a careless client may put a token there.
-    from_client = {
-        "path": request.rel_url.raw_path[:_LONGEST_FIELD],
-        "user_agent": request.headers.get("User-Agent", "")[:_LONGEST_FIELD],
-        "forwarded_for": request.headers.get("X-Forwarded-For", "")[:_LONGEST_FIELD],
-    }
-    known = {
-        "time": _timestamp(int(time.time())),
-        "remote": request.remote or "-",
-        "method": request.method,
-        "status": status,
-        "bytes": size,
-        "ms": round(seconds * 1000, 3),
-    }
-    # Both styles write the client's text as JSON strings, which hold only printable ASCII.
+def write_line(
+    style: str, client: Client, method: str, path: str, status: int, size: int, seconds: float
+) -> None:
+    """Writes at once and in one piece, so no line is lost in a crash or mixed with another."""
+    now, remote, ms = _timestamp(int(time.time())), client.address or "-", round(seconds * 1000, 3)
+    path, agent, chain = _quoted(path), _quoted(client.user_agent), _quoted(client.forwarded_for)
     if style == "json":
-        line = json.dumps(known | from_client) + "\n"
-    else:
-        line = _TEXT.format(
-            **known, **{name: json.dumps(text) for name, text in from_client.items()}
+        line = (
+            f'{{"time": "{now}", "remote": {_quoted(remote)}, "method": {_quoted(method)}, '
+            f'"status": {status:d}, "bytes": {size}, "ms": {ms}, '
+            f'"path": {path}, "user_agent": {agent}, "forwarded_for": {chain}}}\n'
         )
+    else:
+        line = f"{now} {remote} {method} {path} {status} {size} {ms}ms {agent} {chain}\n"
     with contextlib.suppress(OSError):  # a full disk must not stop the answers
         sys.stderr.write(line)
+
+
+def _quoted(text: str) -> str:
+    """Both styles write the client's text as JSON strings, which hold only printable ASCII."""
+    return encode_basestring_ascii(text[:_LONGEST_FIELD])
 
 
 @functools.lru_cache(maxsize=1)

@@ -1,12 +1,14 @@
 """Decides which token a request needs. A route that writes needs `admin` unless it is listed."""
 
+from collections.abc import MutableMapping
+
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from indexer.store.catalog.tokens import Scope
+from indexer.store.catalog.tokens import Scope, Token
 from symserver.web.context import SERVICE
 from symserver.web.http.errors import error_response
-from symserver.web.http.skippable import skippable
+from symserver.web.http.skippable import HeaderRule, skippable
 from symserver.web.routes.pages import gets_the_pages
 from symserver.wire.otlp import PROFILES_PATH
 
@@ -64,26 +66,41 @@ def _sufficient_scopes(request: web.Request) -> tuple[Scope, ...]:
         return _READ
     if (method, resource.canonical) == ("GET", "/") and gets_the_pages(request):
         return _OPEN
-    return _LISTED.get((method, resource.canonical), _READ if method == "GET" else (Scope.ADMIN,))
+    return scopes_for(method, resource.canonical)
+
+
+def scopes_for(method: str, route: str) -> tuple[Scope, ...]:
+    return _LISTED.get((method, route), _READ if method == "GET" else (Scope.ADMIN,))
+
+
+def secret_in(authorization: str) -> str | None:
+    scheme, _, secret = authorization.partition(" ")
+    return secret.strip() if scheme.lower() == "bearer" else None
+
+
+def admits(token: Token | None, scopes: tuple[Scope, ...]) -> bool:
+    return token is not None and any(map(token.allows, scopes))
 
 
 async def _token_error(request: web.Request, scopes: tuple[Scope, ...]) -> web.Response | None:
     if scopes == _OPEN:
         return None
     needed = f"this needs a token with the scope {scopes[0]}"
-    scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
-    if scheme.lower() != "bearer":
+    if (secret := secret_in(request.headers.get("Authorization", ""))) is None:
         return error_response(401, "unauthorized", f"{needed}, as `Authorization: Bearer TOKEN`")
-    token = await request.app[SERVICE].tokens.find(secret.strip())
+    token = await request.app[SERVICE].tokens.find(secret)
+    if admits(token, scopes):
+        return None
     if token is None:
         return error_response(401, "unauthorized", "the token is unknown, or was revoked")
-    if not any(map(token.allows, scopes)):
-        return error_response(403, "forbidden", f"{needed}, which {token.name} lacks")
-    return None
+    return error_response(403, "forbidden", f"{needed}, which {token.name} lacks")
 
 
-async def keep_out_of_shared_caches(request: web.Request, response: web.StreamResponse) -> None:
-    """A hook and not a middleware, since a download sends its headers before it returns."""
-    said = (word.strip() for word in response.headers.get("Cache-Control", "").split(","))
-    kept = [word for word in said if word not in ("", "public", "private")]
-    response.headers["Cache-Control"] = ", ".join(["private", *kept])
+@HeaderRule  # and not a middleware, since a download sends its headers before it returns
+def keep_caches_asking(headers: MutableMapping[str, str]) -> None:
+    """Lets no shared cache keep an answer, and makes a browser ask before it reuses its own copy,
+    since the token may have been revoked."""
+    needed = ["private", "no-cache"]
+    said = (word.strip() for word in headers.get("Cache-Control", "").split(","))
+    kept = [word for word in said if word not in ("", "public", *needed)]
+    headers["Cache-Control"] = ", ".join(needed + kept)

@@ -1,7 +1,11 @@
 """Lets pages of other sites read the answers. Writing stays closed to them."""
 
+from collections.abc import MutableMapping
+
 from aiohttp import web
 from aiohttp.typedefs import Handler
+
+from symserver.web.http.skippable import HeaderRule, skippable
 
 _PREFLIGHT = {
     "Access-Control-Allow-Methods": "GET, HEAD, POST, OPTIONS",
@@ -17,6 +21,7 @@ def allow_other_origins(app: web.Application) -> None:
     app.on_response_prepare.append(_add_headers)
 
 
+@skippable  # it lets every GET pass
 @web.middleware
 async def _answer_preflight(request: web.Request, handler: Handler) -> web.StreamResponse:
     if request.method == "OPTIONS":
@@ -24,7 +29,8 @@ async def _answer_preflight(request: web.Request, handler: Handler) -> web.Strea
     return await handler(request)
 
 
-async def _add_headers(request: web.Request, response: web.StreamResponse) -> None:
+@HeaderRule
+def _add_headers(headers: MutableMapping[str, str]) -> None:
     # Errors get these too, or a script could not tell a miss from a network failure.
-    response.headers["Access-Control-Allow-Origin"] = "*"
-    response.headers["Access-Control-Expose-Headers"] = "*"
+    headers["Access-Control-Allow-Origin"] = "*"
+    headers["Access-Control-Expose-Headers"] = "*"
