@@ -24,6 +24,6 @@ cdef class Scopes:
     cdef Entry _entry
     cdef Value _low_pc, _high_pc, _range_list, _origin, _file, _line, _column
 
-    cdef object _walk(self)
+    cdef object _walk(self, uint64_t start, uint64_t stop)
     cdef bint _is_live(self, Vector ranges) except? -1
     cdef uint64_t _add(self, uint64_t offset, uint64_t parent) except? <uint64_t>-1

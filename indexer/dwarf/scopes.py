@@ -23,9 +23,18 @@ class Scopes:
     """
 
     def __init__(
-        self, unit: Unit, code: SpanMap, symbols: SpanMap, doubtful_below: uint64_t
+        self,
+        unit: Unit,
+        code: SpanMap,
+        symbols: SpanMap,
+        doubtful_below: uint64_t,
+        parts: list[tuple[int, int]] | None = None,
     ) -> None:
-        """Functions below `doubtful_below` (see `Ranges`) are checked against `symbols`."""
+        """Functions below `doubtful_below` (see `Ranges`) are checked against `symbols`.
+
+        Given `parts`, it walks only those. Each is the offset of an entry, which is walked with
+        its children, and an offset at which to stop at the latest.
+        """
         self._unit = unit
         self._symbols = symbols
         self._ranges = Ranges(unit, code)
@@ -47,13 +56,15 @@ class Scopes:
         self._file = self._entry.want((dw.AT_CALL_FILE,))
         self._line = self._entry.want((dw.AT_CALL_LINE,))
         self._column = self._entry.want((dw.AT_CALL_COLUMN,))
-        self._walk()
+        for start, stop in [(unit.root_offset, unit.end)] if parts is None else parts:
+            self._walk(start, stop)
         self.spans = self._claims.build()
 
-    def _walk(self) -> None:
+    def _walk(self, start: uint64_t, stop: uint64_t) -> None:
         # Types are walked too: gcc's lambdas and Rust's methods have their code inside one.
         table: Abbreviations = self._unit.abbreviations
-        cursor: Cursor = self._unit.cursor.fork(self._unit.root_offset)
+        cursor: Cursor = self._unit.cursor.fork(start)
+        cursor.narrow(stop - start)
         enclosing: Vector = Vector()
         current: uint64_t = 0
         has_code: Vector = table.having((dw.AT_LOW_PC, dw.AT_RANGES))

@@ -105,10 +105,10 @@ def decode_units(storage: Storage, manifest: Manifest, units: Sequence[int]) -> 
 
 def decode_addresses(
     storage: Storage, manifest: Manifest, addresses: Mapping[int, Sequence[int]]
-) -> Done[bytes]:
-    """Returns a partial frame table, which is valid only at the addresses given for each unit."""
+) -> Done[list[bytes]]:
+    """Returns a partial frame table for each unit, which is valid only at the given addresses."""
     only = {unit: [(at, at + 1) for at in sorted(set(some))] for unit, some in addresses.items()}
-    return with_reader(storage, manifest, lambda reader: reader.decode(only, only))
+    return with_reader(storage, manifest, lambda reader: [reader.decode([u], only) for u in only])
 
 
 def outline(storage: Storage, manifest: Manifest, only_if_cheap: bool) -> Done[list[int]]:

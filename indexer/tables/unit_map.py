@@ -63,7 +63,7 @@ class UnitMap:
         self.size = len(data)
         # `error` describes the first damage that hid some unit's addresses, or is "".
         facts, columns = unpack(data, tuple[int, int, str])
-        self._info_size, self._last_unit, self.error = facts
+        self.info_size, self._last_unit, self.error = facts
         self.offsets = columns["offsets"].buffer.cast("Q")
         self.spans = SpanMap(columns["span_starts"], columns["span_units"])
 
@@ -81,14 +81,14 @@ class UnitMap:
         """Estimates the work of decoding the unit, in bytes of DWARF."""
         if not self.is_dwarf(unit):
             return _OTHER_UNIT_SIZE
-        end = self.offsets[unit] if unit < len(self.offsets) else self._info_size
+        end = self.offsets[unit] if unit < len(self.offsets) else self.info_size
         return end - self.offset(unit)
 
     def shard_of(self, unit: int) -> int:
         if self.is_dwarf(unit):
             return self.offset(unit) // SHARD_SIZE
         others_before = unit - 1 - len(self.offsets)
-        return 1 + (self._info_size + others_before * _OTHER_UNIT_SIZE) // SHARD_SIZE
+        return 1 + (self.info_size + others_before * _OTHER_UNIT_SIZE) // SHARD_SIZE
 
     @cached_property
     def shards(self) -> dict[int, list[int]]:

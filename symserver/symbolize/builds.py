@@ -22,6 +22,7 @@ from indexer.store.cache.derived import CacheRefusedError
 from indexer.store.manifest import Manifest
 from indexer.store.storage import Storage
 from indexer.tables import jobs, keys
+from indexer.tables.frames import FrameTable
 from indexer.tables.prepare import prepare
 from indexer.tables.runner import JobRunner
 from indexer.tables.small_jobs import SmallJobs
@@ -36,6 +37,9 @@ from symserver.wire.response import Stats
 _SMALLEST_JOB, _LARGEST_JOB = 256 * 1024, 4 << 20
 # A unit of at least this many bytes is decoded in part for a request of at most so many addresses.
 _LARGE_UNIT, _LARGEST_STACK = 1 << 20, 256
+# With this many bytes of .debug_info every unit counts as large, because the names of even a small
+# one lie scattered over megabytes of strings, all of which would have to be decompressed.
+_LARGE_BUILD = 32 << 20
 _LISTING_SECONDS = 10
 # A build that needs preparing again has failed, or has lost its table for want of room in the
 # cache. Either is likely to happen again, so the next attempt waits this long.
@@ -164,18 +168,23 @@ class OpenBuilds:
         """
         if batch.size > _LARGEST_STACK:
             return {}
-        tasks = {}
-        for unit in sorted(units, key=build.unit_map.unit_size, reverse=True):
-            if build.unit_map.unit_size(unit) < _LARGE_UNIT:
-                break
-            addresses = {batch.targets.at(position) for position in batch.positions_in([unit])}
-            known = build.partial_decodes.get(unit)
-            if known is None or known.task.cancelling():
-                task = self._tasks.start(self._decode_addresses(build, unit, addresses, stats))
-                known = build.partial_decodes[unit] = PartialDecode(addresses, task)
-            if addresses <= known.addresses and not known.has_failed():
-                tasks[unit] = known.task
-        return tasks
+        unit_map, known = build.unit_map, build.partial_decodes
+        addresses = {
+            unit: {batch.targets.at(position) for position in batch.positions_in([unit])}
+            for unit in sorted(units, key=unit_map.unit_size, reverse=True)
+            if unit_map.unit_size(unit) >= _LARGE_UNIT
+            or (unit_map.info_size >= _LARGE_BUILD and unit_map.is_dwarf(unit))
+        }
+        new = [unit for unit in addresses if unit not in known or known[unit].task.cancelling()]
+        for members in _split_evenly(unit_map, new, self._runner.size):
+            asked = {unit: list(addresses[unit]) for unit in members}
+            task = self._tasks.start(self._decode_addresses(build, asked, stats))
+            known.update({unit: PartialDecode(addresses[unit], task) for unit in members})
+        return {
+            unit: known[unit].task
+            for unit, wanted in addresses.items()
+            if wanted <= known[unit].addresses and not known[unit].has_failed()
+        }
 
     def note_use(self, build: OpenBuild, stats: Stats) -> None:
         """Starts to prepare the build's whole table once the build proves to be in demand."""
@@ -249,14 +258,14 @@ class OpenBuilds:
         return self._keep(build, by_unit(data))
 
     async def _decode_addresses(
-        self, build: OpenBuild, unit: int, addresses: set[int], stats: Stats
+        self, build: OpenBuild, asked: dict[int, list[int]], stats: Stats
     ) -> Tables:
-        asked = {unit: list(addresses)}
         data, read = await self._runner.run(jobs.decode_addresses, build.manifest, asked)
-        self._count(stats, 1, read)
+        self._count(stats, len(asked), read)
         build.has_decoded = True
-        tables = by_unit(data)
-        build.keep_partial(unit, tables[unit])
+        tables = dict(zip(asked, map(FrameTable, data), strict=True))
+        for unit, table in tables.items():
+            build.keep_partial(unit, table)
         self._reweigh(build)
         return tables
 

@@ -1,10 +1,13 @@
 """Functions, inlined calls and lines from DWARF, with its dwz and DWO companions."""
 
+import contextlib
 from dataclasses import replace
 from functools import partial
 
+from indexer.base.arrays import Vector
 from indexer.base.errors import MalformedError
 from indexer.base.text import to_text
+from indexer.dwarf.function_search import find_functions, is_in_several
 from indexer.dwarf.info import DebugInfo
 from indexer.dwarf.lines import LineTable
 from indexer.dwarf.names import Declaration
@@ -58,12 +61,32 @@ class DwarfResolver(Resolver):
         file = self.split_file(skeleton)
         return file.split.open(skeleton) if file else None
 
-    def read_scopes(self, linked: Unit, unit: Unit) -> Scopes:
+    def read_scopes(self, linked: Unit, unit: Unit, parts: list[Range] | None = None) -> Scopes:
         """`linked` is the unit's skeleton, or the unit itself if it is not split."""
         symbols = self.reader.symbols
         ranges = Ranges(linked, symbols.code)
         ranges.of_unit()
-        return Scopes(unit, symbols.code, symbols.spans, ranges.doubtful_below())
+        return Scopes(unit, symbols.code, symbols.spans, ranges.doubtful_below(), parts)
+
+    def _scopes_for(
+        self, linked: Unit, unit: Unit, ranges: list[Range], lines: LineTable
+    ) -> Scopes:
+        """For the single addresses of a partial decode, reads only the functions that they need."""
+        code, addresses = self.reader.symbols.code, [low for low, _ in ranges]
+        if (
+            any(high - low > 1 for low, high in ranges)
+            # It takes the other functions to tell which line sequence is the right one, both where
+            # the linker has folded functions into one and where discarded code lies on real code.
+            or any(is_in_several(lines.starts, lines.ends, address) for address in addresses)
+            or code.find(0)
+        ):
+            return self.read_scopes(linked, unit)
+        search = partial(find_functions, unit, Ranges(unit, code), Vector(addresses).freeze(8))
+        with contextlib.suppress(MalformedError):  # a wrong jump ends in the middle of an entry
+            scopes = self.read_scopes(linked, unit, search(only_outermost=True))
+            if all(map(scopes.spans.find, addresses)):
+                return scopes
+        return self.read_scopes(linked, unit, search(only_outermost=False))
 
     def _decode(
         self, builder: FrameBuilder, info: DebugInfo, number: int, ranges: list[Range]
@@ -81,7 +104,8 @@ class DwarfResolver(Resolver):
                 return Explanation(int(Reason.MISSING_SPLIT_DWARF), split_unit_name(unit))
             info, unit = split
         declaration = Declaration(info, unit, self.reader.limits.max_reference_depth)
-        builder.add_unit(ranges, self.read_scopes(linked, unit), lines, declaration)
+        scopes = self._scopes_for(linked, unit, ranges, lines)
+        builder.add_unit(ranges, scopes, lines, declaration)
         return explanation
 
 

@@ -1,0 +1,11 @@
+from libc.stdint cimport uint64_t
+
+from indexer.base.arrays cimport Column, Vector
+from indexer.base.cursor cimport Cursor
+from indexer.dwarf.abbrev cimport Abbreviations, Entry
+from indexer.dwarf.forms cimport Value
+from indexer.dwarf.ranges cimport Ranges
+from indexer.dwarf.unit cimport Unit
+
+
+cdef bint _covers_any(Vector ranges, Column addresses) except? -1
