@@ -33,6 +33,7 @@ _SPEED_ROWS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "full-batch": lookups.full_batch,
     "prepare": lookups.whole_table,
     "index": indexing.index_packages,
+    "xz-limit": indexing.xz_limit,
     "rescan": indexing.rescan,
     "first-download": downloads.first_download,
     "small-requests": downloads.small_requests,

@@ -1,12 +1,14 @@
 """Rows about indexing packages and rescanning trees."""
 
+import os
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.bench import Bench
 from benchmarks.errors import require
-from benchmarks.processes import Cost
+from benchmarks.packages import KERNEL
+from benchmarks.processes import Cost, measure, output_of
 from benchmarks.product import Store
 from benchmarks.report import Row
 from benchmarks.speed.comparison import Target, compare
@@ -47,7 +49,25 @@ def index_packages(bench: Bench) -> Iterator[Row]:
             f"debuginfod found {found:.0f} debug files and we {stored}; is bsdtar installed?",
         )
     work = f"Indexing {len(bench.package_names)} packages"
-    yield compare(work, ours, "debuginfod -U", theirs, Target(1.0, 0.6, memory=1.0))
+    yield compare(work, ours, "debuginfod -U", theirs, Target(0.75, 0.55, memory=1.0))
+
+
+def xz_limit(bench: Bench) -> Iterator[Row]:
+    """The peer only decompresses, on as many threads as we have workers, and writes nothing."""
+    name = "python3.11-dbg" if bench.quick else KERNEL
+    package, directory = bench.packages.file(name), bench.new_directory()
+    output_of(["ar", "x", "--output", directory, package, "data.tar.xz"])
+    threads = f"-T{len(os.sched_getaffinity(0))}"
+    ours, theirs = [], []
+    for _ in range(bench.runs):
+        store = bench.new_store()
+        cost, summary = store.index(package)
+        require(summary["files_added"] and not summary["failed"], f"{name} was not indexed")
+        shutil.rmtree(store.directory)
+        ours.append(cost)
+        theirs.append(measure(["xz", "--test", threads, directory / "data.tar.xz"])[0])
+    work = f"Indexing {package.name.partition('_')[0]}"
+    yield compare(work, ours, f"xz {threads}, decompressing alone", theirs, Target(1.6, 1.2))
 
 
 def time_rescan(store: Store, tree: Path, file_count: int) -> Cost:

@@ -5,13 +5,14 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
 from indexer.base.errors import Error, LimitError, MalformedError
 from indexer.base.limits import Limits
 from indexer.base.release import Release, infer_release
-from indexer.base.source import Bytes, FileReader
+from indexer.base.source import Bytes, FileReader, MemorySource
 from indexer.elf.identity import FileFacts
 from indexer.ingest.examine import Recognised, examine, recognise
 from indexer.ingest.spool import Spool
@@ -27,6 +28,8 @@ from indexer.store.catalog.origins import OriginKind
 
 # The files that are put off wait uncompressed in the scratch directory.
 _MOST_BYTES_PUT_OFF = 64 << 20
+# A larger file is examined in its blob, which means decompressing the parts that are read.
+_EXAMINED_IN_MEMORY = 4 << 20
 
 
 class StagedMember(NamedTuple):
@@ -147,9 +150,15 @@ class Stager:
 
     def _examine(self, unexamined: _Unexamined, chunks: Iterable[Bytes]) -> None:
         members, mtime, recognised = unexamined
-        blob = stage(chunks, self.new_path(), self._area.options.compression_level, self._area.pool)
+        area, rest = self._area, iter(chunks)
+        start = _join_at_least(_EXAMINED_IN_MEMORY, rest)
+        blob = stage(
+            chain([start], rest), self.new_path(), area.options.compression_level, area.pool
+        )
         with contextlib.closing(FileReader(blob.path)) as reader:
-            facts = examine(SeekableSource(reader, blob.digest), recognised, self._area.limits)
+            is_whole = len(start) == blob.size
+            content = MemorySource(start) if is_whole else SeekableSource(reader, blob.digest)
+            facts = examine(content, recognised, area.limits)
         if facts is None:
             self.without_id += 1
             blob.path.unlink()
@@ -173,3 +182,12 @@ class Stager:
     def _path(self, number: int) -> Path:
         """A member's own name is not used, because it could lead out of the directory."""
         return self._area.directory / f"{self._prefix}-{number}"
+
+
+def _join_at_least(size: int, chunks: Iterator[Bytes]) -> bytes:
+    """Takes chunks until it has `size` bytes, or there are no more."""
+    taken = []
+    while size > 0 and (chunk := next(chunks, None)) is not None:
+        taken.append(chunk)
+        size -= len(chunk)
+    return b"".join(taken)

@@ -19,7 +19,7 @@ from indexer.base.settings import (
 
 @dataclass(frozen=True)
 class ScanOptions:
-    compression_level: int = setting(integer(1, 19), 3, "The zstd level of stored files.")
+    compression_level: int = setting(integer(1, 19), 1, "The zstd level of stored files.")
     follow_symlinks: bool = setting(boolean, False, "Follow symbolic links inside a tree.")
     exclude: tuple[re.Pattern[str], ...] = setting(
         patterns, [], "Skip the files and directories whose full path a regular expression matches."

@@ -11,20 +11,30 @@ Blocks are independent. Each is wrapped as a stream of its own, so that liblzma 
 sizes and check. The real index and footer must then equal the ones that those blocks imply.
 """
 
+import functools
 import lzma
 import struct
 import zlib
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
+from typing import TypeVar
 
 from indexer.base.errors import MalformedError
-from indexer.packages.decoders import Decoded, decode_all, decode_one, decompress_some
+from indexer.packages.decoders import (
+    Decoded,
+    Decompressor,
+    decode_all,
+    decode_one,
+    decompress_some,
+)
 from indexer.packages.stream import HEAD_SIZE, Chunk, Stream
 
 MAGIC = b"\xfd7zXZ\0"
+
+_Piece = TypeVar("_Piece", bound=Chunk)
 
 _WHAT = "xz stream"
 _HAS_BOTH_SIZES = 0xC0
@@ -54,8 +64,19 @@ def decode_xz(source: Stream, threads: int, memory: int) -> Decoded:
             repeated = max(0, repeated - len(chunk))
 
 
-def _new_decompressor(memory: int) -> lzma.LZMADecompressor:
-    return lzma.LZMADecompressor(lzma.FORMAT_XZ, memory)
+def _new_decompressor(memory: int) -> Decompressor:
+    return _decompressor_class()(lzma.FORMAT_XZ, memory)
+
+
+@functools.cache
+def _decompressor_class() -> Callable[[int, int], Decompressor]:
+    """Decoding xz is half of the work of indexing packages. The wheel of lzma-mt brings liblzma
+    5.8, which takes 30% less time than the 5.4 of many systems. Its own threads are not used."""
+    try:
+        from lzma_mt import LZMADecompressor
+    except ImportError:  # It has no wheel for this platform.
+        return lzma.LZMADecompressor
+    return LZMADecompressor
 
 
 def _decode_blocks(source: Stream, threads: int, memory: int) -> Decoded:
@@ -64,16 +85,14 @@ def _decode_blocks(source: Stream, threads: int, memory: int) -> Decoded:
 
     def deliver(leave: int) -> Iterator[bytes]:
         while len(pending) > leave:
-            chunks = pending.popleft().result()
-            while chunks:
-                yield chunks.popleft()  # Frees the block as it is consumed.
+            yield from _consume(pending.popleft().result())
 
     try:
         for block in _split(source):
             yield b""  # an empty chunk, so that the budget is charged for empty blocks too
             if block.fits_in_memory:
-                compressed = list(block.as_stream)  # Only the calling thread reads `source`.
-                pending.append(pool.submit(_decode_whole, compressed, memory))
+                compressed = deque(block.as_stream)  # Only the calling thread reads `source`.
+                pending.append(pool.submit(_decode_whole, _consume(compressed), memory))
                 yield from deliver(leave=threads)
             else:
                 yield from deliver(leave=0)
@@ -81,6 +100,12 @@ def _decode_blocks(source: Stream, threads: int, memory: int) -> Decoded:
         yield from deliver(leave=0)
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def _consume(chunks: deque[_Piece]) -> Iterator[_Piece]:
+    """Frees a block's memory piece by piece, as it is used."""
+    while chunks:
+        yield chunks.popleft()
 
 
 def _decode_block(as_stream: Iterable[Chunk], memory: int) -> Decoded:

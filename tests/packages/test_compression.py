@@ -1,5 +1,7 @@
 import gzip
 import io
+import lzma
+import sys
 import threading
 import tracemalloc
 
@@ -129,3 +131,13 @@ def test_xz_threads_run_and_end_with_the_call():
     with pytest.raises(KeyError):
         read(compress(CONTENT, "xz", *SIZED_BLOCKS), visitor=Quitter())
     assert not xz_threads()
+
+
+def test_xz_is_read_on_a_platform_without_the_wheel(monkeypatch):
+    monkeypatch.setitem(sys.modules, "lzma_mt", None)
+    monkeypatch.setattr(xz, "_decompressor_class", xz._decompressor_class.__wrapped__)
+    assert xz._decompressor_class() is lzma.LZMADecompressor
+    data = compress(CONTENT, "xz", *SIZED_BLOCKS)
+    assert contents(data, threads=2) == {(): CONTENT}
+    with pytest.raises(MalformedError, match="xz stream is damaged"):
+        read(flip(data, len(data) // 2), "x.ko.xz")
