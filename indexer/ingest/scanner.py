@@ -115,7 +115,7 @@ class _Scan:
         self._summary = ScanSummary()
         self._changes = Changes(store, options, self._summary)
         self._added = added
-        self._large_builds: set[str] = set()
+        self._large_builds: dict[str, int] = {}  # the size of each one's DWARF file
         self._recording: set[Path | None] = set()  # the files of pieces that progress has counted
         # Bounds how far the walk runs ahead of the workers.
         self._queue_room = asyncio.Semaphore(16 * pool.size)
@@ -135,12 +135,13 @@ class _Scan:
             async with asyncio.TaskGroup() as self._tasks:
                 async for page in self._store.sources.awaiting(roots):
                     await self._start_linking(roots, page)
-        builds = self._large_builds
+        builds = set(self._large_builds)
         if self._options.prepare:
             builds = {build for root in roots for build in await self._catalog.builds_from(root)}
         self._progress.add_work(PREPARING, len(builds))
         async with asyncio.TaskGroup() as self._tasks:
-            for build_id in sorted(builds):
+            # The largest go first, so that the longest job does not start last.
+            for build_id in sorted(builds, key=lambda b: (-self._large_builds.get(b, 0), b)):
                 piece = {f"{'prepare' if self._options.prepare else 'map'} {build_id}": build_id}
                 await self._start(self._share(PREPARING, piece, self._derive))
         summary.builds_added = len(self._added)
@@ -230,7 +231,7 @@ class _Scan:
                 added = summary.content_ids if file.facts.lacks_build_id else build_ids
                 added.append(file.facts.build_id)
                 if file.facts.has_dwarf and file.size >= _WORTH_OUTLINING:
-                    self._large_builds.add(file.facts.build_id)
+                    self._large_builds[file.facts.build_id] = file.size
         if build_ids:
             self._added.update(build_ids)
 

@@ -1,6 +1,7 @@
 """Picks out the members of a package or a layer that are worth keeping, and stages their blobs."""
 
 import contextlib
+import gc
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor
@@ -159,6 +160,9 @@ class Stager:
             is_whole = len(start) == blob.size
             content = MemorySource(start) if is_whole else SeekableSource(reader, blob.digest)
             facts = examine(content, recognised, area.limits)
+        # The parsers leave cycles that hold the content, and a worker seldom collects by itself.
+        del content
+        gc.collect(0)
         if facts is None:
             self.without_id += 1
             blob.path.unlink()

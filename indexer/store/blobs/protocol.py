@@ -1,11 +1,13 @@
 """Original files, as seekable zstd, named by the SHA-256 of their content."""
 
+import contextlib
 import hashlib
+import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Executor
 from pathlib import Path
-from typing import ClassVar, NamedTuple, Protocol
+from typing import BinaryIO, ClassVar, NamedTuple, Protocol
 
 from indexer.base.errors import DamagedError
 from indexer.base.source import Bytes, RangeReader
@@ -14,6 +16,9 @@ from indexer.store.blobs.seekable import FrameCache, SeekableSource, SeekableWri
 
 BLOB_NAME = re.compile(r"[0-9a-f]{64}\.zst")
 MARK_NAME = "store-id"
+
+_WRITEBACK_STEP = 8 << 20
+_WORTH_WRITEBACK = 64 << 10
 
 
 class MissingBlobError(DamagedError):
@@ -66,7 +71,7 @@ class Blobs(Protocol):
 
 def stage(chunks: Iterable[Bytes], path: Path, level: int, threads: Executor | None) -> StagedBlob:
     digest = hashlib.sha256()
-    size = 0
+    size = on_its_way = 0
     try:
         with path.open("wb") as file:
             writer = SeekableWriter(file, level, threads)
@@ -74,12 +79,29 @@ def stage(chunks: Iterable[Bytes], path: Path, level: int, threads: Executor | N
                 writer.write(chunk)
                 digest.update(chunk)
                 size += len(chunk)
+                on_its_way = _start_writeback(file, on_its_way, _WRITEBACK_STEP)
             writer.finish()
+            _start_writeback(file, on_its_way, _WORTH_WRITEBACK)
             return StagedBlob(path, digest.hexdigest(), size, file.tell())
     except BaseException:
         # On a full disk, the partial blob takes space that the job's other files need.
         path.unlink(missing_ok=True)
         raise
+
+
+def _start_writeback(file: BinaryIO, start: int, least: int) -> int:
+    """Has the disk begin on what follows `start`, if that is at least `least` bytes, and returns
+    how far it has been told to go. The sync in `publish` then finds little left to wait for.
+
+    Linux takes this advice as a reason to write the pages, and drops only those that are clean.
+    """
+    end = file.tell()
+    if end - start < least:
+        return start
+    file.flush()
+    with contextlib.suppress(OSError):  # It is only advice.
+        os.posix_fadvise(file.fileno(), start, end - start, os.POSIX_FADV_DONTNEED)
+    return end
 
 
 def open_content(blobs: Blobs, digest: str, cache: FrameCache | None = None) -> SeekableSource:
