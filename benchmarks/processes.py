@@ -14,6 +14,7 @@ from benchmarks.errors import BenchmarkError, require
 
 Command = Sequence[object]
 _SAMPLE_INTERVAL = 0.02
+_SAMPLING_SHARE = 0.03  # of one core
 
 
 class Cost(NamedTuple):
@@ -63,17 +64,11 @@ def proportional_memory(pid: int) -> int:
 
 
 class PeakMemory:
-    """The largest sum over a process tree. By default that is of the resident sets, so shared
-    pages count in each process that has them."""
+    """The most memory that a process tree held. Workers are forks that share many pages, so the
+    sum is of proportional set sizes, in which a shared page counts once."""
 
-    def __init__(
-        self,
-        pid: int,
-        memory_of: Callable[[int], int] = resident_memory,
-        interval: float = _SAMPLE_INTERVAL,
-    ) -> None:
-        self._interval = interval
-        self._memory_of = memory_of
+    def __init__(self, pid: int) -> None:
+        self._interval = _SAMPLE_INTERVAL
         self.bytes = 0
         self._pid = pid
         self._stop = threading.Event()
@@ -94,7 +89,11 @@ class PeakMemory:
             self._sample()
 
     def _sample(self) -> None:
-        self.bytes = max(self.bytes, sum(map(self._memory_of, process_tree(self._pid))))
+        start = time.thread_time()
+        self.bytes = max(self.bytes, sum(map(proportional_memory, process_tree(self._pid))))
+        # The kernel walks every page for this figure, on a core that the measured program needs.
+        spent = time.thread_time() - start
+        self._interval = max(_SAMPLE_INTERVAL, spent / _SAMPLING_SHARE)
 
 
 def measure(

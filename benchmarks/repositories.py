@@ -15,7 +15,7 @@ from typing import NamedTuple
 from benchmarks.bench import Bench
 from benchmarks.client import REAL_CLIENT, debuginfo_path, request
 from benchmarks.errors import require
-from benchmarks.processes import Cost, PeakMemory, proportional_memory
+from benchmarks.processes import Cost, PeakMemory
 from benchmarks.product import Server, only_module, symbolize_body
 from benchmarks.report import Row, Table, duration, ratio, size, verdict
 from benchmarks.speed.load import Load
@@ -28,8 +28,6 @@ _MOST_SECONDS, _MOST_MEMORY = 10, 300e6
 _MOST_EXTRA_SECONDS = 1
 # Two runs of the same server differ by about this much.
 _MOST_MISS_RATIO = 1.15
-# Counting shared pages walks each process's page tables, and doing it often would slow the server.
-_SECONDS_BETWEEN_SAMPLES = 0.25
 
 _APT_STANZA = """\
 Package: {name}-dbgsym
@@ -97,25 +95,22 @@ def repositories(bench: Bench) -> Iterator[Table]:
     note = (
         "The repositories are signed, and on loopback. An index is timed from the server's start"
         " until it names the package of the last build-id. Memory is the peak for the server and"
-        " its workers together. They are forks, so a page that they share counts once there, and in"
-        " the sum of resident sets once for each process. The lookup has 20 addresses."
+        " its workers together. The lookup has 20 addresses."
     )
     yield Table("Repositories", rows, note)
 
 
 def _first_index(bench: Bench, kind: str, line: str, packages: list[_Listed]) -> Row:
-    costs, resident = [], 0
+    costs = []
     for _ in range(bench.runs):
         started = time.perf_counter()
         with (
             bench.new_store().serving(repositories=line) as server,
-            PeakMemory(server.pid, proportional_memory, _SECONDS_BETWEEN_SAMPLES) as peak,
-            PeakMemory(server.pid) as peak_resident,
+            PeakMemory(server.pid) as peak,
         ):
             _require_offer(server, packages[-1].build_ids[-1])
             seconds = time.perf_counter() - started
         costs.append(Cost(seconds, peak.bytes))
-        resident = max(resident, peak_resident.bytes)
     seconds = statistics.median(cost.seconds for cost in costs)
     memory = max(cost.memory for cost in costs)
     count = len(packages)
@@ -123,7 +118,6 @@ def _first_index(bench: Bench, kind: str, line: str, packages: list[_Listed]) ->
         "Work": f"{kind} index of {count:,} packages and {count * _IDS_PER_PACKAGE:,} ids",
         "Time": duration(seconds),
         "Memory": size(memory),
-        "Resident sets": size(resident),
         "Must": f"{_MOST_SECONDS} s and {size(_MOST_MEMORY)}",
         "Verdict": verdict(seconds <= _MOST_SECONDS and memory <= _MOST_MEMORY),
     }

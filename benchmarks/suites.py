@@ -81,8 +81,8 @@ WITH_DEBUGINFOD = {
 _SPEED_NOTE = (
     "Times are medians, and the ratio is ours over the peer's. A request is timed until its last"
     " byte is read, without the client's parsing or decompression; an LLVM tool, from its start to"
-    " its exit. Memory is the peak sum of resident sets in the process tree, sampled. Files are in"
-    " the page cache."
+    " its exit. Memory is the sampled peak of the process tree, with a shared page counted once"
+    " (PSS). Files are in the page cache."
 )
 
 

@@ -2,9 +2,9 @@
 
 import random
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
-from benchmarks import llvm
+from benchmarks import gimli, llvm
 from benchmarks.bench import Bench
 from benchmarks.binaries import Binary
 from benchmarks.chains import chains_of_compact, chains_of_full, positions
@@ -16,6 +16,7 @@ from benchmarks.speed.comparison import Target, compare, typical
 
 STACK_DEPTH = 20
 _LEAST_AGREEMENT = 0.995
+_NO_SLOWER = Target(1.0, 0.3)
 
 
 def check_answers(binary: Binary, addresses: list[int], module: dict[str, Any]) -> None:
@@ -33,16 +34,24 @@ def check_answers(binary: Binary, addresses: list[int], module: dict[str, Any]) 
     )
 
 
-def _race_one_stack(server: Server, binary: Binary, chance: random.Random) -> tuple[Cost, Cost]:
+class _Race(NamedTuple):
+    ours: Cost
+    llvm: Cost
+    gimli: Cost
+
+
+def _race_one_stack(bench: Bench, server: Server, binary: Binary, chance: random.Random) -> _Race:
     addresses = binary.addresses(STACK_DEPTH, chance)
     cost, module = server.symbolize(binary.build_id, addresses)
     check_answers(binary, addresses, module)
-    return cost, llvm.time_symbolizer(binary, addresses)
+    by_gimli = gimli.time_addr2line(gimli.build(bench.packages.work), binary, addresses)
+    return _Race(cost, llvm.time_symbolizer(binary, addresses), by_gimli)
 
 
-def _compare_stacks(work: str, races: list[tuple[Cost, Cost]], target: Target) -> Row:
-    ours, theirs = map(list, zip(*races, strict=True))
-    return compare(work, ours, "llvm-symbolizer", theirs, target)
+def _compare_stacks(work: str, races: list[_Race], target: Target) -> Iterator[Row]:
+    ours = [race.ours for race in races]
+    yield compare(work, ours, "llvm-symbolizer", [race.llvm for race in races], target)
+    yield compare(work, ours, "gimli's addr2line", [race.gimli for race in races], _NO_SLOWER)
 
 
 def first_stack(bench: Bench) -> Iterator[Row]:
@@ -51,9 +60,9 @@ def first_stack(bench: Bench) -> Iterator[Row]:
         races = []
         for _ in range(bench.runs):
             with bench.store_of(binary).serving() as server:
-                races.append(_race_one_stack(server, binary, chance))
+                races.append(_race_one_stack(bench, server, binary, chance))
         work = f"{STACK_DEPTH} addresses, first request ever: {binary.name}"
-        yield _compare_stacks(work, races, Target(1.0, 0.3))
+        yield from _compare_stacks(work, races, Target(0.3, 0.1))
 
 
 def stack_after_restart(bench: Bench) -> Iterator[Row]:
@@ -65,9 +74,9 @@ def stack_after_restart(bench: Bench) -> Iterator[Row]:
         with store.serving() as server:
             server.symbolize(binary.build_id, binary.addresses(STACK_DEPTH, chance))
         with store.serving() as server:
-            races.append(_race_one_stack(server, binary, chance))
+            races.append(_race_one_stack(bench, server, binary, chance))
     work = f"{STACK_DEPTH} other addresses after a restart: {binary.name}"
-    yield _compare_stacks(work, races, Target(0.25, 0.05))
+    yield from _compare_stacks(work, races, Target(0.1, 0.03))
 
 
 def _batch(bench: Bench, form: str, target: Target) -> Iterator[Row]:
@@ -94,7 +103,7 @@ def _batch(bench: Bench, form: str, target: Target) -> Iterator[Row]:
 
 
 def compact_batch(bench: Bench) -> Iterator[Row]:
-    return _batch(bench, "compact", Target(0.2, 0.05))
+    return _batch(bench, "compact", Target(0.1, 0.05))
 
 
 def full_batch(bench: Bench) -> Iterator[Row]:
@@ -115,4 +124,4 @@ def whole_table(bench: Bench) -> Iterator[Row]:
         require(module["stats"]["units_decoded"] == 0, f"{binary.name} was not prepared")
         check_answers(binary, addresses, module)
         work = f"Building the whole table: {binary.name}"
-        yield compare(work, ours, "llvm-gsymutil --convert", theirs, Target(1.0, 0.5, memory=0.5))
+        yield compare(work, ours, "llvm-gsymutil --convert", theirs, Target(0.6, 0.4, memory=0.5))
