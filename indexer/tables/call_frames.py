@@ -3,7 +3,10 @@
 The blob is MessagePack. It may come from another machine, so its reader checks everything in it.
 """
 
+import functools
 import struct
+import sys
+from array import array
 from bisect import bisect_right
 from collections.abc import Iterable
 from typing import Annotated, Literal, TypeAlias
@@ -17,6 +20,7 @@ from indexer.tables.go_frames import GoFrames
 
 VERSION = 1
 _INDEX_ENTRY = struct.Struct("<QQ")
+_FDES_KEPT = 1024
 _Unsigned: TypeAlias = Annotated[int, msgspec.Meta(ge=0)]
 
 
@@ -73,10 +77,7 @@ class CallFrameTable:
     def __init__(self, info: CallFrameInfo) -> None:
         self.info = info
         self.known_code = {} if info.known_code is msgspec.UNSET else info.known_code
-        self._sections = [
-            (FrameSection(section.data, section.address, info.word_size), section.index)
-            for section in info.sections
-        ]
+        self._sections = [_SearchedSection(section, info.word_size) for section in info.sections]
 
     def address_of(self, file_offset: int) -> int | None:
         """Returns None for an offset that is in no segment of code."""
@@ -86,29 +87,35 @@ class CallFrameTable:
         return None
 
     def find(self, address: int) -> tuple[FrameSection, Fde] | None:
-        for section, index in self._sections:
-            for offset in _candidates(index, address):
-                fde = section.fde_at(offset)
-                if fde and fde.start <= address < fde.end:
-                    return section, fde
+        for section in self._sections:
+            if fde := section.find(address):
+                return section.entries, fde
         if self.info.is_damaged:
             raise MalformedError("the call frame information is damaged")
         return None
 
 
-def _candidates(index: bytes, address: int) -> Iterable[int]:
-    """Yields the FDEs with the nearest start at or below `address`.
+class _SearchedSection:
+    def __init__(self, section: IndexedSection, word_size: int) -> None:
+        self.entries = FrameSection(section.data, section.address, word_size)
+        self._fde_at = functools.lru_cache(_FDES_KEPT)(self.entries.fde_at)
+        size = len(section.index)
+        index = array("Q", section.index[: size - size % _INDEX_ENTRY.size])
+        if sys.byteorder == "big":
+            index.byteswap()
+        self._starts, self._offsets = index[::2], index[1::2]
 
-    There can be several, because an empty function starts where the next one does.
-    """
+    def find(self, address: int) -> Fde | None:
+        """Tries the FDEs with the nearest start at or below `address`.
 
-    def entry(position: int) -> tuple[int, ...]:
-        return _INDEX_ENTRY.unpack_from(index, position)
-
-    positions = range(0, len(index) - _INDEX_ENTRY.size + 1, _INDEX_ENTRY.size)
-    earlier = positions[: bisect_right(positions, address, key=lambda at: entry(at)[0])]
-    for position in reversed(earlier):
-        start, offset = entry(position)
-        if start != entry(earlier[-1])[0]:
-            break
-        yield offset
+        There can be several, because an empty function starts where the next one does.
+        """
+        starts = self._starts
+        nearest = bisect_right(starts, address) - 1
+        for position in range(nearest, -1, -1):
+            if starts[position] != starts[nearest]:
+                break
+            fde = self._fde_at(self._offsets[position])
+            if fde and fde.start <= address < fde.end:
+                return fde
+        return None

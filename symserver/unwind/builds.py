@@ -6,7 +6,8 @@ from indexer.arch.model import UnwindableArchitecture
 from indexer.base.errors import LimitError, MalformedError, UpstreamError
 from indexer.base.limits import Limits
 from indexer.base.source import MemorySource
-from indexer.dwarf.cfi.rows import row_at
+from indexer.dwarf.cfi.entries import Cie
+from indexer.dwarf.cfi.rows import Row, row_at
 from indexer.elf.file import ElfFile
 from indexer.tables import call_frames
 from indexer.tables.call_frames import CallFrameInfo, CallFrameTable
@@ -38,6 +39,7 @@ class BuildSteps:
         segments = [LinkedSegment(each.offset, each.address, each.size) for each in stored]
         self.shifts = functools.cache(functools.partial(file_layout.shifts_to, segments))
         self._steps: dict[tuple[int, UnwindableArchitecture, int, bool], Step] = {}
+        self._steps_by_rules: dict[tuple[object, ...], Step] = {}
 
     def trampoline_at(self, file_offset: int, architecture: UnwindableArchitecture) -> Step | None:
         table = self._table
@@ -88,7 +90,16 @@ class BuildSteps:
             return step or unless_signal_frame(steps.by_frame_pointer(address_mask))
         section, fde = found
         row = row_at(section, fde, address, architecture.sp)
-        return steps.from_row(row, fde.cie, architecture, address_mask)
+        return self._step_for(row, fde.cie, architecture, address_mask)
+
+    def _step_for(
+        self, row: Row, cie: Cie, architecture: UnwindableArchitecture, address_mask: int
+    ) -> Step:
+        """Compilers lay out most frames alike, so thousands of addresses share a few steps."""
+        key = (row.key(), cie, architecture, address_mask)
+        if (step := self._steps_by_rules.get(key)) is None:
+            step = self._steps_by_rules[key] = steps.from_row(row, cie, architecture, address_mask)
+        return step
 
 
 class StepsByBuild:

@@ -109,7 +109,7 @@ class RegisterRecorder:
         """Most steps keep no row, to save a profile's memory, and hold all that it said."""
         if step not in self._rows:
             row = step.row
-            if row is None and step.special is None:
+            if row is None and step.special is None and not step.is_last:
                 saved = [step.saved.at(index) for index in range(step.saved.size)]
                 pairs = zip(saved[::2], saved[1::2], strict=True)
                 rules = {number: Rule(Kind.OFFSET, signed(at, 64)) for number, at in pairs}

@@ -18,10 +18,9 @@ _RA_SIGN_STATE = 34
 
 
 def stop(reason: str | None) -> Step:
-    def end(thread: ThreadCursor) -> None:
-        raise StopError(reason)
-
-    return Step(end)
+    step = Step()
+    step.is_last, step.stopped = True, reason
+    return step
 
 
 def from_row(row: Row, cie: Cie, architecture: UnwindableArchitecture, address_mask: int) -> Step:

@@ -56,8 +56,8 @@ class Unwinder:
         memory = MemorySource(stack) if isinstance(stack, bytes | bytearray | memoryview) else stack
         thread = ThreadCursor(processor, registers, memory, stack_address)
         if not keep_registers:
-            return walk(thread, *space.steps(processor), None)
+            return walk(thread, space.steps(processor), None)
         recorder = RegisterRecorder(thread, vector_registers or {})
-        unwound = walk(thread, *space.steps(processor), recorder.visit)
+        unwound = walk(thread, space.steps(processor), recorder.visit)
         unwound.registers = recorder.frames
         return unwound

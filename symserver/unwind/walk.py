@@ -1,13 +1,14 @@
 """The loop from frame to frame, and the one kind of step that nearly every frame takes."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import cython
 from cython.cimports.libc.stdint import uint64_t
 
 from indexer.arch.model import SignalTrampoline, UnwindableArchitecture
-from indexer.base.arrays import Vector
+from indexer.base.arrays import IntMap, Vector
 from indexer.base.cursor import Cursor
 from indexer.base.errors import MalformedError
 from indexer.base.source import ByteSource
@@ -18,6 +19,50 @@ from symserver.unwind.stack import StopError, UnwoundStack
 _MOST_FRAMES = cython.declare(uint64_t, 1 << 20)
 # A frame takes at least a word of stack, except for a few such as a leaf with a link register.
 _FRAMES_WITHOUT_STACK = cython.declare(uint64_t, 16)
+# A frame saves about five registers, and its callers seldom need any. So a step only notes where
+# each one is saved, and it is read from there if someone asks for it.
+_UNKNOWN = cython.declare(uint64_t, 0)
+_KNOWN = cython.declare(uint64_t, 1)
+_SAVED = cython.declare(uint64_t, 2)
+_MOST_REMEMBERED = cython.declare(uint64_t, 200_000)
+
+
+class AddressMemo:
+    """Remembers what `find` gives for each address. A dict would take longer than a frame does."""
+
+    def __init__(self, find: Callable[[int], Any]) -> None:
+        self._find = find
+        self._places = IntMap()  # in `_found`, counted from 1
+        self._found: list[Any] = []
+
+    def at(self, address: uint64_t) -> Any:
+        place: uint64_t = self._places.get(address)
+        if place:
+            return self._found[place - 1]
+        found = self._find(address)
+        if self._places.size >= _MOST_REMEMBERED:
+            self._places.clear()
+            self._found.clear()
+        self._found.append(found)
+        self._places.put(address, len(self._found))
+        return found
+
+
+class FrameMemo:
+    """Remembers what `find(is_return, address)` gives for each frame of many stacks."""
+
+    def __init__(self, find: Callable[[bool, int], Any]) -> None:
+        self._at_pc = AddressMemo(partial(find, False))
+        self._at_return_address = AddressMemo(partial(find, True))
+
+    def at(self, is_return: cython.bint, address: uint64_t) -> Any:
+        return self._at_return_address.at(address) if is_return else self._at_pc.at(address)
+
+    def of_frames(self, stack: Any) -> list[Any]:
+        """Takes an UnwoundStack."""
+        addresses: list[int] = stack.addresses
+        are_returns: list[bool] = stack.is_return_address
+        return [self.at(are_returns[n], addresses[n]) for n in range(len(addresses))]
 
 
 class Step:
@@ -25,7 +70,7 @@ class Step:
 
     In the common case the CFA (the caller's stack pointer) is a register plus an offset, and
     `saved` lists pairs of a register's number and the offset from the CFA where it was saved.
-    Any other step has a `special` function, which moves the ThreadCursor itself.
+    Any other step has a `special` function, which moves the ThreadCursor itself, or `is_last`.
     """
 
     def __init__(self, special: Callable[["ThreadCursor"], None] | None = None) -> None:
@@ -35,6 +80,8 @@ class Step:
         self.saved = Vector()
         self.return_column: uint64_t = 0
         self.return_mask: uint64_t = ~cython.cast(uint64_t, 0)  # clears a pointer's signature
+        self.is_last: cython.bint = False
+        self.stopped: str | None = None  # why it is the last, unless it is the outermost frame's
         self.is_code: cython.bint = True
         self.is_guess: cython.bint = False
         self.is_signal_frame: cython.bint = False
@@ -71,7 +118,7 @@ class ThreadCursor:
         self._base: uint64_t = base & self._data_mask
         names: dict[int, str] = architecture.tracked
         self._count: uint64_t = next(reversed(names)) + 1  # the last number is the highest
-        # Each DWARF number has two items: the register's value, and 1 if that value is known.
+        # Each DWARF number has two items: the register's value or its address, and its state.
         self._registers = Vector()
         self._registers.resize(2 * self._count)
         number: uint64_t
@@ -81,22 +128,39 @@ class ThreadCursor:
                 self.put(number, value)
 
     def knows(self, number: uint64_t) -> cython.bint:
-        return number < self._count and self._registers.data[2 * number + 1] != 0
+        if number >= self._count:
+            return False
+        if self._registers.data[2 * number + 1] == _SAVED:
+            self._restore(number)
+        state: uint64_t = self._registers.data[2 * number + 1]
+        return state == _KNOWN
+
+    def _restore(self, number: uint64_t) -> None:
+        try:
+            self.put(number, self.load(self._registers.data[2 * number], self.word_size))
+        except StopError:
+            self.forget(number)  # the walk stops only if it cannot do without this register
 
     def get(self, number: uint64_t) -> uint64_t:
         if not self.knows(number):
             raise StopError("missing_register")
-        return self._registers.at(2 * number)
+        value: uint64_t = self._registers.data[2 * number]
+        return value
 
     def put(self, number: uint64_t, value: uint64_t) -> None:
-        self._registers.put(2 * number, value & self.word_mask)
-        self._registers.data[2 * number + 1] = 1  # the line above has checked the bounds
+        self._set(number, value & self.word_mask, _KNOWN)
         if number == self.sp:
             self.floor = value & self.word_mask
 
+    def _set(self, number: uint64_t, content: uint64_t, state: uint64_t) -> None:
+        if number >= self._count:
+            raise IndexError(f"register {number} is not tracked")
+        self._registers.data[2 * number] = content
+        self._registers.data[2 * number + 1] = state
+
     def forget(self, number: uint64_t) -> None:
         if number < self._count:
-            self._registers.data[2 * number + 1] = 0
+            self._registers.data[2 * number + 1] = _UNKNOWN
 
     def load(self, address: uint64_t, size: uint64_t) -> uint64_t:
         offset: uint64_t = self._offset_of(address, size)
@@ -123,22 +187,18 @@ class ThreadCursor:
         cfa: uint64_t = self.get(step.cfa_register) + step.cfa_offset
         pair: uint64_t
         for pair in range(step.saved.size // 2):
-            number: uint64_t = step.saved.at(2 * pair)
-            try:
-                self.put(number, self.load(cfa + step.saved.at(2 * pair + 1), self.word_size))
-            except StopError:
-                if number == step.return_column:
-                    raise
-                self.forget(number)  # the walk stops only if a later frame needs this register
+            number: uint64_t = step.saved.data[2 * pair]
+            address: uint64_t = cfa + step.saved.data[2 * pair + 1]
+            if number == step.return_column:
+                self.put(number, self.load(address, self.word_size))
+            else:
+                self._set(number, address, _SAVED)
         self.put(self.pc, self.get(step.return_column) & step.return_mask)
         self.put(self.sp, cfa)
 
 
-def walk(thread: ThreadCursor, at_pc: Any, at_return_address: Any, visit: Any) -> UnwoundStack:
-    """`at_pc` maps an interrupted frame's address to its Step, and the other a return address.
-
-    `visit`, unless it is None, is called with each frame's Step before that is taken.
-    """
+def walk(thread: ThreadCursor, steps: FrameMemo, visit: Any) -> UnwoundStack:
+    """`visit`, unless it is None, is called with each frame's Step before that is taken."""
     addresses: list[int] = []
     are_returns: list[bool] = []
     guessed: list[int] = []
@@ -151,7 +211,7 @@ def walk(thread: ThreadCursor, at_pc: Any, at_return_address: Any, visit: Any) -
     count: uint64_t
     try:
         pc: uint64_t = thread.get(thread.pc)
-        step: Step = at_pc[pc]
+        step: Step = steps.at(False, pc)
         for count in range(most):
             addresses.append(pc)
             if step.choose is not None:
@@ -163,6 +223,8 @@ def walk(thread: ThreadCursor, at_pc: Any, at_return_address: Any, visit: Any) -
             floor: uint64_t = thread.floor
             if step.is_signal_frame:
                 signal_frames.append(count)
+            if step.is_last:
+                return UnwoundStack(addresses, are_returns, step.stopped, guessed, signal_frames)
             if step.special is None and thread.knows(thread.sp):
                 thread.take(step)
             elif step.special is None:
@@ -179,7 +241,7 @@ def walk(thread: ThreadCursor, at_pc: Any, at_return_address: Any, visit: Any) -
             pc = thread.get(thread.pc)
             if is_return and link_register is not None:  # the call overwrote what it held
                 thread.forget(link_register)
-            following: Step = at_return_address[pc] if is_return else at_pc[pc]
+            following: Step = steps.at(is_return, pc)
             if is_return and not following.is_code:
                 if not step.is_guess:
                     raise StopError("bad_return_address")

@@ -14,6 +14,7 @@ from indexer.arch import ARCHITECTURES
 from indexer.arch.relocations import SET, rules_by_number
 from indexer.base.source import MemorySource
 from indexer.dwarf import constants
+from indexer.dwarf.cfi import instructions
 from indexer.elf.compression import compression_of
 from indexer.elf.dynamic import count_dynamic_symbols, read_dynamic_symbols
 from indexer.elf.file import ElfFile
@@ -98,3 +99,14 @@ def test_dwarf_constants():
     ours = {n: v for n, v in vars(constants).items() if n.isupper() and isinstance(v, int)}
     # pyelftools shortens the standard's word "parameter" in the names of two tags.
     assert {n: theirs.get(n, theirs.get(n.removesuffix("ETER"))) for n in ours} == ours
+
+
+def test_call_frame_instructions():
+    theirs = {name.upper(): code for name, code in their_constants.DW_CFA.__members__.items()}
+    ours = {name: code for name, code in vars(instructions).items() if name.isupper()}
+    assert {name: ours[name] for name in ours.keys() - theirs.keys()} == {
+        "AARCH64_SET_RA_STATE": 0x2B,
+        "AARCH64_NEGATE_RA_STATE_WITH_PC": 0x2C,
+        "GNU_NEGATIVE_OFFSET_EXTENDED": 0x2F,
+    }
+    assert all(theirs.get(name, code) == code for name, code in ours.items())

@@ -96,7 +96,7 @@ def test_vg_is_given_by_name_or_at_bit_46_of_perfs_mask(library):
     registers, stack = (STACK, at["sized_by_vg"], 4), struct.pack("<4Q", *words)
     state = SimpleNamespace(is_32_bit=False, registers=registers, stack=stack)
     unwinder, mask = SampleUnwinder("aarch64", library.provider, None), 3 << 31 | 1 << 46
-    assert [frame[0] for frame in unwinder.unwind(library.memory_map, mask, state)] == expected
+    assert unwinder.unwind(library.memory_map, mask, state).addresses == expected
 
 
 @pytest.mark.parametrize("name", ["cancellable", "clone", "clone2"])

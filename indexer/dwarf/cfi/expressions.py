@@ -1,15 +1,20 @@
 """Evaluates the DWARF expressions that call frame rules may hold (DWARF 5, sections 2.5, 6.4.2)."""
 
+import functools
 from typing import Protocol
-
-from elftools.dwarf.dwarf_expr import DW_OP_opcode2name
 
 from indexer.base.cursor import Cursor
 from indexer.base.source import MemorySource
 from indexer.dwarf.arithmetic import OPERAND_COUNTS, integer_operation
 
 _MOST_OPERATIONS = 1000  # an expression can loop
-_NAMES = {code: name.removeprefix("DW_OP_") for code, name in DW_OP_opcode2name.items()}
+
+
+@functools.cache
+def _names() -> dict[int, str]:
+    from elftools.dwarf.dwarf_expr import DW_OP_opcode2name  # takes 14 ms
+
+    return {code: name.removeprefix("DW_OP_") for code, name in DW_OP_opcode2name.items()}
 
 
 class MachineState(Protocol):
@@ -38,7 +43,7 @@ def evaluate(expression: bytes, thread: MachineState, *initial: int) -> int:
 def _operate(code: Cursor, stack: list[int], thread: MachineState) -> int | None:
     """Does one operation, and returns the value that it pushes, if any."""
     opcode = code.u8()
-    op, bits = _NAMES.get(opcode, ""), 8 * thread.word_size
+    op, bits = _names().get(opcode, ""), 8 * thread.word_size
     if op.startswith("lit"):
         return int(op.removeprefix("lit"))
     if op.startswith("breg"):

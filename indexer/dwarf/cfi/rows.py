@@ -1,19 +1,19 @@
 """Runs call frame instructions up to an address (DWARF 5, section 6.4.2)."""
 
-from dataclasses import dataclass, field, replace
-from enum import Enum, IntEnum, auto
+import functools
+from dataclasses import dataclass, field
+from enum import IntEnum, auto
 from typing import NamedTuple
 
-from elftools.dwarf.constants import DW_CFA
-
 from indexer.base.cursor import Cursor
+from indexer.dwarf.cfi import instructions as cfa
 from indexer.dwarf.cfi.entries import Fde, FrameSection
 
 _MOST_REMEMBERED = 256
 _MOST_RULES = 256
 
 
-class Kind(Enum):
+class Kind(IntEnum):
     UNDEFINED = auto()
     OFFSET = auto()
     VALUE_OFFSET = auto()
@@ -35,7 +35,7 @@ class Rule(NamedTuple):
         return self.kind in (Kind.OFFSET, Kind.EXPRESSION)
 
 
-@dataclass
+@dataclass(slots=True)
 class Row:
     """How to find the caller's registers. A register without a rule keeps its value."""
 
@@ -45,21 +45,22 @@ class Row:
     rules: dict[int, Rule] = field(default_factory=dict)
     is_return_address_signed: bool = False
 
+    def copy(self) -> "Row":
+        cfa_rule = self.cfa_register, self.cfa_offset, self.cfa_expression
+        return Row(*cfa_rule, self.rules.copy(), self.is_return_address_signed)
 
-class _Extra(IntEnum):
-    """The instructions that pyelftools' DW_CFA lacks."""
-
-    AARCH64_set_ra_state = 0x2B
-    AARCH64_negate_ra_state_with_pc = 0x2C
-    GNU_negative_offset_extended = 0x2F
+    def key(self) -> tuple[object, ...]:
+        """All that the row says, in a form that can be hashed."""
+        cfa_rule = self.cfa_register, self.cfa_offset, self.cfa_expression
+        return cfa_rule, self.is_return_address_signed, *self.rules.items()
 
 
 # The top two bits tell these three instructions apart, and the low six are their first operand.
 _ADVANCE_LOC, _OFFSET, _RESTORE = 1, 2, 3
 _ADVANCE_WIDTHS: dict[int, int] = {
-    DW_CFA.advance_loc1: 1,
-    DW_CFA.advance_loc2: 2,
-    DW_CFA.advance_loc4: 4,
+    cfa.ADVANCE_LOC1: 1,
+    cfa.ADVANCE_LOC2: 2,
+    cfa.ADVANCE_LOC4: 4,
 }
 
 
@@ -69,6 +70,11 @@ def row_at(section: FrameSection, fde: Fde, address: int, stack_register: int) -
     machine.initial = dict(machine.row.rules)
     machine.run(fde.instructions.fork(fde.instructions.pos), address)
     return machine.row
+
+
+@functools.lru_cache(1024)
+def _saved_at(offset: int, was_pushed: bool) -> Rule:
+    return Rule(Kind.OFFSET, offset, b"", was_pushed)
 
 
 class _Machine:
@@ -82,20 +88,20 @@ class _Machine:
         self._remembered: list[Row] = []
 
     def run(self, code: Cursor, address: int) -> None:
-        cie = self._cie
-        while code.pos < code.end and self._location <= address:
+        alignment, end = self._cie.code_alignment, code.end
+        while code.pos < end and self._location <= address:
             op = code.u8()
             if op >> 6 == _ADVANCE_LOC:
-                self._location += (op & 0x3F) * cie.code_alignment
-            elif op == DW_CFA.def_cfa_offset:
+                self._location += (op & 0x3F) * alignment
+            elif op == cfa.DEF_CFA_OFFSET:
                 self.row.cfa_offset = code.uleb()
             elif op >> 6 == _OFFSET:
                 self._save(op & 0x3F, code.uleb())
             elif op >> 6 == _RESTORE:
                 self._restore(op & 0x3F)
             elif op in _ADVANCE_WIDTHS:
-                self._location += code.uint(_ADVANCE_WIDTHS[op]) * cie.code_alignment
-            elif op != DW_CFA.nop:
+                self._location += code.uint(_ADVANCE_WIDTHS[op]) * alignment
+            elif op != cfa.NOP:
                 self._run_rarer(op, code)
                 if len(self.row.rules) > _MOST_RULES:
                     raise code.error("rules for too many registers")
@@ -103,50 +109,50 @@ class _Machine:
     def _run_rarer(self, op: int, code: Cursor) -> None:
         row, factor = self.row, self._cie.data_alignment
         match op:
-            case DW_CFA.remember_state if len(self._remembered) < _MOST_REMEMBERED:
-                self._remembered.append(replace(row, rules=dict(row.rules)))
-            case DW_CFA.restore_state if self._remembered:
+            case cfa.REMEMBER_STATE if len(self._remembered) < _MOST_REMEMBERED:
+                self._remembered.append(row.copy())
+            case cfa.RESTORE_STATE if self._remembered:
                 self.row = self._remembered.pop()
-            case DW_CFA.def_cfa | DW_CFA.def_cfa_sf:
+            case cfa.DEF_CFA | cfa.DEF_CFA_SF:
                 row.cfa_register, row.cfa_expression = code.uleb(), None
-                row.cfa_offset = code.uleb() if op == DW_CFA.def_cfa else code.sleb() * factor
-            case DW_CFA.def_cfa_register:
+                row.cfa_offset = code.uleb() if op == cfa.DEF_CFA else code.sleb() * factor
+            case cfa.DEF_CFA_REGISTER:
                 row.cfa_register, row.cfa_expression = code.uleb(), None
-            case DW_CFA.def_cfa_offset_sf:
+            case cfa.DEF_CFA_OFFSET_SF:
                 row.cfa_offset = code.sleb() * factor
-            case DW_CFA.def_cfa_expression:
+            case cfa.DEF_CFA_EXPRESSION:
                 row.cfa_expression = code.take(code.uleb())
-            case DW_CFA.set_loc:
+            case cfa.SET_LOC:
                 self._location = self._section.pointer(code, self._cie.encoding)
-            case DW_CFA.offset_extended:
+            case cfa.OFFSET_EXTENDED:
                 self._save(code.uleb(), code.uleb())
-            case DW_CFA.offset_extended_sf:
+            case cfa.OFFSET_EXTENDED_SF:
                 self._save(code.uleb(), code.sleb())
-            case _Extra.GNU_negative_offset_extended:
+            case cfa.GNU_NEGATIVE_OFFSET_EXTENDED:
                 self._save(code.uleb(), -code.uleb())
-            case DW_CFA.restore_extended:
+            case cfa.RESTORE_EXTENDED:
                 self._restore(code.uleb())
-            case DW_CFA.undefined:
+            case cfa.UNDEFINED:
                 row.rules[code.uleb()] = Rule(Kind.UNDEFINED)
-            case DW_CFA.same_value:
+            case cfa.SAME_VALUE:
                 row.rules.pop(code.uleb(), None)
-            case DW_CFA.register:
+            case cfa.REGISTER:
                 register = code.uleb()
                 row.rules[register] = Rule(Kind.REGISTER, code.uleb())
-            case DW_CFA.val_offset | DW_CFA.val_offset_sf:
+            case cfa.VAL_OFFSET | cfa.VAL_OFFSET_SF:
                 register = code.uleb()
-                offset = code.uleb() if op == DW_CFA.val_offset else code.sleb()
+                offset = code.uleb() if op == cfa.VAL_OFFSET else code.sleb()
                 row.rules[register] = Rule(Kind.VALUE_OFFSET, offset * factor)
-            case DW_CFA.expression | DW_CFA.val_expression:
+            case cfa.EXPRESSION | cfa.VAL_EXPRESSION:
                 register = code.uleb()
-                kind = Kind.EXPRESSION if op == DW_CFA.expression else Kind.VALUE_EXPRESSION
+                kind = Kind.EXPRESSION if op == cfa.EXPRESSION else Kind.VALUE_EXPRESSION
                 row.rules[register] = Rule(kind, expression=code.take(code.uleb()))
-            case DW_CFA.AARCH64_negate_ra_state | _Extra.AARCH64_negate_ra_state_with_pc:
+            case cfa.AARCH64_NEGATE_RA_STATE | cfa.AARCH64_NEGATE_RA_STATE_WITH_PC:
                 row.is_return_address_signed ^= True
-            case _Extra.AARCH64_set_ra_state:
+            case cfa.AARCH64_SET_RA_STATE:
                 row.is_return_address_signed = code.uleb() != 0
                 code.sleb()  # where it was signed, which matters only for checking the signature
-            case DW_CFA.GNU_args_size:
+            case cfa.GNU_ARGS_SIZE:
                 code.uleb()
             case _:
                 raise code.error(f"call frame instruction {op:#x} is unknown or out of place")
@@ -154,7 +160,7 @@ class _Machine:
     def _save(self, register: int, factored: int) -> None:
         row, offset = self.row, factored * self._cie.data_alignment
         was_pushed = row.cfa_register != self._stack_register or row.cfa_offset + offset >= 0
-        row.rules[register] = Rule(Kind.OFFSET, offset, b"", was_pushed)
+        row.rules[register] = _saved_at(offset, was_pushed)
 
     def _restore(self, register: int) -> None:
         if register in self.initial:

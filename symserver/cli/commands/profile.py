@@ -235,7 +235,7 @@ def _write(output: str, parts: Iterable[bytes]) -> None:
         target = Path(os.path.realpath(output))
         partial = target.with_name(f".symserver-{os.urandom(8).hex()}")
         try:
-            with partial.open("xb") as file:
+            with partial.open("xb", 1 << 18) as file:
                 if target.is_file():
                     shutil.copymode(target, partial)
                 file.writelines(parts)

@@ -3,10 +3,13 @@
 import functools
 from collections import Counter
 from collections.abc import Iterator
+from itertools import chain
+from operator import itemgetter
 from typing import Literal, NamedTuple
 
 from indexer.base.errors import LimitError
 from indexer.base.text import printable
+from symserver.process.model import ProcessModule
 from symserver.profiles.model import Line, Measure, Profile, ProfileSite
 from symserver.profiles.resolve import ProfileNames
 
@@ -34,8 +37,12 @@ def name_stacks(profile: Profile, names: ProfileNames, *, show_modules: bool) ->
     def label_of(function: str, suffix: str) -> str:
         return printable(function) + suffix
 
+    @functools.cache
+    def module_label(module: ProcessModule) -> str:
+        return printable(f"[{module.label}]")
+
     def labels_of(site: ProfileSite, lines: tuple[Line, ...]) -> list[str]:
-        module = printable(f"[{site.module.label}]")
+        module = module_label(site.module)
         if not lines:
             roles[module] = "unresolved"
             return [module]
@@ -48,18 +55,29 @@ def name_stacks(profile: Profile, names: ProfileNames, *, show_modules: bool) ->
         return labels
 
     by_site = list(map(labels_of, profile.sites, names.lines))
-    depths = list(map(len, by_site))
-    if sum(sum(map(depths.__getitem__, stack.sites)) for stack in profile.stacks) > _MOST_FRAMES:
-        raise LimitError(f"the profile's stacks have more frames than the limit, {_MOST_FRAMES}")
+    _check_frame_count(profile, list(map(len, by_site)))
     has_commands = any(stack.command for stack in profile.stacks)
     commands = {stack.command for stack in profile.stacks}
     roots = {name: [printable(name) or "[unknown]"] * has_commands for name in commands}
     weights = Counter[tuple[str, ...]]()
     for stack, values in profile.stacks.items():
         if values[profile.shown]:
-            labels = [label for site in reversed(stack.sites) for label in by_site[site]]
-            weights[(*roots[stack.command], *(labels or ["[unknown]"]))] += values[profile.shown]
+            labels = roots[stack.command].copy()
+            for site in reversed(stack.sites):
+                labels += by_site[site]
+            if not stack.sites:
+                labels.append("[unknown]")
+            named = tuple(labels)
+            weights[named] = weights.get(named, 0) + values[profile.shown]
     return NamedStacks(weights, roles, profile.measures[profile.shown], has_commands)
+
+
+def _check_frame_count(profile: Profile, depths: list[int]) -> None:
+    """`depths` has the number of frames at each site. They are added up only if in doubt."""
+    stacks = [stack.sites for stack in profile.stacks]
+    may_exceed = sum(map(len, stacks)) * max(depths, default=0) > _MOST_FRAMES
+    if may_exceed and sum(map(depths.__getitem__, chain.from_iterable(stacks))) > _MOST_FRAMES:
+        raise LimitError(f"the profile's stacks have more frames than the limit, {_MOST_FRAMES}")
 
 
 def fold(labels: tuple[str, ...]) -> str:
@@ -68,8 +86,8 @@ def fold(labels: tuple[str, ...]) -> str:
 
 
 def write_folded(stacks: NamedStacks) -> Iterator[str]:
-    for labels in sorted(stacks.weights):
-        yield f"{fold(labels)} {stacks.weights[labels]}\n"
+    for labels, weight in sorted(stacks.weights.items(), key=itemgetter(0)):
+        yield f"{fold(labels)} {weight}\n"
 
 
 def function_weights(stacks: NamedStacks) -> tuple[Counter[str], Counter[str]]:

@@ -8,6 +8,7 @@ from itertools import islice
 from pathlib import Path
 
 import zstandard
+from msgspec.structs import replace
 
 from indexer.base.errors import MalformedError
 from symserver.process.model import MemoryMap, ProcessModule, mapped_by_module
@@ -23,6 +24,7 @@ from symserver.profiles.perf.records import SAMPLE
 from symserver.profiles.perf.sideband import Sideband
 from symserver.profiles.perf.unwinding import SampleUnwinder
 from symserver.profiles.resolve import ProfileResolver
+from symserver.unwind import FrameMemo
 
 # A call chain holds markers that say whether the next addresses are the kernel's or the user's.
 _FIRST_MARKER = (1 << 64) - 4095
@@ -30,9 +32,11 @@ _USER_MARKER = (1 << 64) - 512
 _MODE_BY_MARKER = {(1 << 64) - 128: KERNEL_MODE, _USER_MARKER: USER_MODE}
 _DEFERRED_MARKER = (1 << 64) - 640
 _SAMPLES_SURVEYED = 500
+_SITES_KEPT, _LAYOUTS_KEPT = 1 << 16, 16
 _GUEST = ProcessModule(
     "opaque", "[guest]", reason="the code is a virtual machine's or a hypervisor's."
 )
+_FindSite = Callable[[MemoryMap | None, int, int, bool], int]
 
 
 def read_perf_data(
@@ -66,7 +70,8 @@ class _PerfDataReader:
         self._profile = Profile(notes=list(sideband.notes))
         self._profile.mapped = mapped_by_module(sideband.timeline.mappings)
         self._deferred = 0
-        self._site = functools.lru_cache(1 << 16)(self._find_site)
+        self._site = functools.lru_cache(_SITES_KEPT)(self._find_site)
+        self._user_sites = functools.lru_cache(_LAYOUTS_KEPT)(self._new_user_sites)
 
     def read(self, wanted: str | None) -> Profile:
         profile, timeline = self._profile, self._sideband.timeline
@@ -105,7 +110,7 @@ class _PerfDataReader:
             if event.has_counts:
                 grown = counters.growth(event, record)
                 periods = [period for member, period in grown if member in events]
-                samples = [event.read_sample(record)._replace(period=each) for each in periods]
+                samples = [replace(event.read_sample(record), period=each) for each in periods]
             else:
                 samples = [event.read_sample(record)] if event in events else []
             for sample in samples:
@@ -127,10 +132,26 @@ class _PerfDataReader:
     def _sites(self, event: Event, sample: Sample, mode: int, time: int) -> tuple[int, ...]:
         timeline = self._sideband.timeline
         user = timeline.layout(time, sample.pid)
-        site: Callable[[MemoryMap | None, int, int, bool], int] = self._site
+        site: _FindSite = self._site
         if self._jit and user.made_at_run_time and self._jit.has_times(sample.pid):
             site = functools.partial(self._site_at, self._jit, sample.pid, time)
-        layouts = {USER_MODE: user, KERNEL_MODE: timeline.kernel_layout(time)}
+        is_all_unwound = sample.user and mode == USER_MODE and not sample.chain
+        sites = [] if is_all_unwound else self._chain_sites(sample, mode, time, user, site)
+        if sample.user:
+            stack = self._unwinder.unwind(user, event.register_mask, sample.user)
+            if stack and site is self._site:
+                sites += self._user_sites(user).of_frames(stack)
+            elif stack:
+                sites += [site(user, USER_MODE, at, is_return) for at, is_return in stack.frames()]
+            if not sites and sample.ip is not None:
+                sites.append(site(user, USER_MODE, sample.ip, False))
+        return tuple(sites)
+
+    def _chain_sites(
+        self, sample: Sample, mode: int, time: int, user: MemoryMap, site: _FindSite
+    ) -> list[int]:
+        """The sites that the kernel has found, without those that unwinding will find."""
+        layouts = {USER_MODE: user, KERNEL_MODE: self._sideband.timeline.kernel_layout(time)}
         sites: list[int] = []
         # The first address after a marker is where the code was interrupted. The others are
         # return addresses.
@@ -153,12 +174,11 @@ class _PerfDataReader:
                 is_return = True
         if not sites and sample.ip is not None and not (sample.user and mode == USER_MODE):
             sites.append(site(layouts.get(mode), mode, sample.ip, False))
-        if sample.user:
-            frames = self._unwinder.unwind(user, event.register_mask, sample.user)
-            sites += [site(user, USER_MODE, address, returns) for address, returns in frames]
-            if not sites and sample.ip is not None:
-                sites.append(site(user, USER_MODE, sample.ip, False))
-        return tuple(sites)
+        return sites
+
+    def _new_user_sites(self, layout: MemoryMap) -> FrameMemo:
+        """Gives what `_site` does, for a whole stack at a time."""
+        return FrameMemo(lambda is_return, at: self._site(layout, USER_MODE, at, is_return))
 
     def _site_at(
         self,

@@ -2,7 +2,8 @@
 
 import struct
 from collections.abc import Iterator
-from typing import NamedTuple
+
+import msgspec
 
 _IP, _TID, _TIME, _ADDR, _READ, _CALLCHAIN, _ID, _CPU, _PERIOD, _STREAM_ID = (
     1 << bit for bit in range(10)
@@ -28,13 +29,13 @@ def word_at(data: memoryview | bytes, offset: int) -> int:
     return value
 
 
-class UserState(NamedTuple):
+class UserState(msgspec.Struct, gc=False):
     is_32_bit: bool
     registers: tuple[int, ...]  # one for each bit of the event's `register_mask`
     stack: memoryview
 
 
-class Sample(NamedTuple):
+class Sample(msgspec.Struct, gc=False):
     ip: int | None
     pid: int
     tid: int
@@ -63,6 +64,7 @@ class Event:
         self._period: int = 1 if flags & _FREQUENCY else period
         head = [field for field in _SAMPLE_HEAD if self._fields & field]
         self._head = struct.Struct(f"<{len(head)}Q")
+        self._registers = struct.Struct(f"<{self.register_mask.bit_count()}Q")
         self._place = {field: place for place, field in enumerate(head)}
         has_trailer = flags & _SAMPLE_ID_ALL
         self._trailer = [field for field in _TRAILER if has_trailer and self._fields & field]
@@ -94,7 +96,8 @@ class Event:
             at += self._size_of_counts(record, at)
         chain: tuple[int, ...] = ()
         if fields & _CALLCHAIN:
-            chain = struct.unpack_from(f"<{word_at(record, at)}Q", record, at + 8)
+            if length := word_at(record, at):
+                chain = struct.unpack_from(f"<{length}Q", record, at + 8)
             at += 8 + 8 * len(chain)
         ids = head[place[_TID]] if fields & _TID else 0
         user = link_register = None
@@ -143,7 +146,7 @@ class Event:
             at += 16 if self._branches & _BRANCH_HW_INDEX else 8
         if not (abi := word_at(record, at)):  # a kernel thread has no user state
             return None
-        registers = struct.unpack_from(f"<{self.register_mask.bit_count()}Q", record, at + 8)
+        registers = self._registers.unpack_from(record, at + 8)
         at += 8 + 8 * len(registers)
         room = word_at(record, at) if self._fields & _STACK_USER else 0
         filled = min(room, word_at(record, at + 8 + room)) if room else 0

@@ -14,17 +14,17 @@ from symserver.process.stack_words import StackWords
 from symserver.process.vdso import own_vdso
 from symserver.profiles.perf.events import UserState
 from symserver.profiles.perf.leaf_callers import LeafCallers
-from symserver.unwind import HINTS, AddressSpace, Unwinder
+from symserver.unwind import HINTS, AddressSpace, Unwinder, UnwoundStack
 from symserver.wire.provider import SymbolProvider
 
 _TRUNCATED = "stack_truncated. Save more of each, as with --call-graph dwarf,65528."
 
 
 @functools.lru_cache(16)
-def _places(architecture: UnwindableArchitecture, mask: int) -> list[tuple[str, int]]:
-    bits = [bit for bit in range(64) if mask >> bit & 1]
+def _names(architecture: UnwindableArchitecture, mask: int) -> list[str]:
+    """The name of each register that a sample has, or "" if unwinding has no use for it."""
     names = {**architecture.perf_registers, **architecture.optional_registers}
-    return [(names[bit], place) for place, bit in enumerate(bits) if bit in names]
+    return [names.get(bit, "") for bit in range(64) if mask >> bit & 1]
 
 
 class SampleUnwinder:
@@ -58,30 +58,28 @@ class SampleUnwinder:
             return chain
         return self._leaf_callers.complete(self._space(layout), chain, link_register)
 
-    def unwind(self, layout: MemoryMap, mask: int, state: UserState) -> list[tuple[int, bool]]:
-        """Returns each address, innermost first, with whether it is a return address."""
+    def unwind(self, layout: MemoryMap, mask: int, state: UserState) -> UnwoundStack | None:
         architecture = arch.by_uname(self._machine, 4 if state.is_32_bit else 8)
         if architecture is None:
             bits = 32 if state.is_32_bit else 64
             self._early_ends[f"{bits}-bit code on {self._machine!r} is not unwound."] += 1
-            return []
-        registers = {name: state.registers[place] for name, place in _places(architecture, mask)}
+            return None
+        registers = dict(zip(_names(architecture, mask), state.registers))  # noqa: B905 - same mask
         stack_address = registers.get(architecture.registers[architecture.sp])
         if stack_address is None:
             self._early_ends["the stack pointer was not recorded."] += 1
-            return []
+            return None
         stack = self._unwinder.unwind(
             self._space(layout), architecture.name, registers, state.stack, stack_address
         )
-        frames = list(stack.frames())
         self._guessed += bool(stack.guessed)
         if stack.stopped == "stack_truncated":
             self._early_ends[_TRUNCATED] += 1
         elif stack.stopped:
-            last = layout.find(stack.last_address()) if frames else None
+            last = layout.find(stack.last_address()) if stack.addresses else None
             place = f" in {last.module.label}" if last else ""
             self._early_ends[f"{stack.stopped}{place}. {HINTS[stack.stopped]}"] += 1
-        return frames
+        return stack
 
     def notes(self, total: int) -> Iterator[str]:
         for reason, count in self._early_ends.most_common():
