@@ -14,28 +14,37 @@ DIRECTIVES = {
     "binding": False,
     "auto_pickle": False,
 }
-CORES = os.cpu_count() or 1
+# Cython's own helpers are compiled once, into this module, instead of into every module.
+SHARED_MODULE = "indexer.base._cython_utility"
+# No module uses these helpers, and they take longer to compile than all the others together.
+UNUSED_FEATURES = ["MemoryView", "CythonFunction"]
+CORES = len(os.sched_getaffinity(0))
 
 
 class CompileModules(build_ext):
     """Runs Cython only when modules are built, so that an sdist does not wait for it."""
 
     def run(self):
+        Path("build/cython").mkdir(parents=True, exist_ok=True)
         translated = cythonize(
             self.extensions,
             build_dir="build/cython",
             compiler_directives=DIRECTIVES,
             nthreads=CORES,
+            shared_utility_qualified_name=SHARED_MODULE,
+            shared_utility_features_disabled=UNUSED_FEATURES,
         )
         c_files = {extension.name: extension.sources for extension in translated}
         for extension in self.extensions:
             extension.sources = c_files[extension.name]
+        # The longest go first, so that no core is left waiting for one at the end.
+        self.extensions.sort(key=lambda each: os.path.getsize(each.sources[0]), reverse=True)
         super().run()
 
 
 if __name__ == "__main__":  # cythonize's own worker processes import this file
-    # Python's own -O3 -g would double the build time, and gain nothing.
-    flags = [] if "-O" in os.environ.get("CFLAGS", "") else ["-O2", "-g0"]
+    # Python's own -O3 -g would take three times as long to compile.
+    flags = [] if "-O" in os.environ.get("CFLAGS", "") else ["-O1", "-g0", "-w"]
     extensions = [
         Extension(
             ".".join(declarations.with_suffix("").parts),
@@ -45,6 +54,7 @@ if __name__ == "__main__":  # cythonize's own worker processes import this file
         for package in ("indexer", "symserver")
         for declarations in sorted(Path(package).rglob("*.pxd"))
     ]
+    extensions.append(Extension(SHARED_MODULE, [], extra_compile_args=flags))
     setup(
         ext_modules=extensions,
         cmdclass={"build_ext": CompileModules},

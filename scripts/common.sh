@@ -57,9 +57,19 @@ assert os.path.exists(sysconfig.get_path("include") + "/Python.h")' 2>/dev/null;
     { command -v gcc && command -v objcopy; } >/dev/null || need_packages gcc libc6-dev binutils
 }
 
+# Prints what symserver and the given extras require, one requirement on each line.
+requirements() {
+    .venv/bin/python - "$1" <<'PYTHON'
+import sys, tomllib
+with open("pyproject.toml", "rb") as file:
+    project = tomllib.load(file)["project"]
+extras = [project["optional-dependencies"][name] for name in sys.argv[1].split(",") if name]
+print(*sum(extras, project["dependencies"]), sep="\n")
+PYTHON
+}
+
 # Makes .venv, with symserver and the given extras in it, and puts it on the PATH.
 need_venv() {
-    local target=.${1:+[$1]}
     need_build_tools
     [ -x .venv/bin/pip ] || "${PYTHON:-python3}" -m venv .venv
     # An edit to a compiled module counts only once it is compiled again.
@@ -68,7 +78,13 @@ need_venv() {
         xargs cat pyproject.toml setup.py | sha256sum)
     if [ "$inputs" != "$(cat "$stamp" 2>/dev/null)" ]; then
         echo "Building symserver in .venv" >&2
-        .venv/bin/pip install --quiet --disable-pip-version-check --no-compile --editable "$target"
+        # One pip would fetch the libraries first and compile afterwards, so two work side by side.
+        local install=(.venv/bin/pip install --quiet --disable-pip-version-check --no-compile)
+        "${install[@]}" --requirement <(requirements "${1:-}") &
+        local libraries=$! compiled=0
+        "${install[@]}" --no-deps --editable . || compiled=$?
+        wait "$libraries"
+        [ "$compiled" = 0 ] || exit "$compiled"
         echo "$inputs" | tee .venv/installed >"$stamp"
     fi
     export PATH="$PWD/.venv/bin:$PATH"
