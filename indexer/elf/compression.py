@@ -12,7 +12,7 @@ from indexer.elf.file import SHF_COMPRESSED, ElfFile, Section
 
 _ELFCOMPRESS_ZLIB, _ELFCOMPRESS_ZSTD = 1, 2
 _CHUNK_SIZE = 1 << 20
-_ZlibError = cast(type[Exception], isal_zlib.error)  # isal's stubs wrongly type it as an instance
+ZlibError = cast(type[Exception], isal_zlib.error)  # isal's stubs wrongly type it as an instance
 
 
 class Compressed(NamedTuple):
@@ -21,9 +21,13 @@ class Compressed(NamedTuple):
     size: int  # once inflated
     payload: ByteSource
 
+    @property
+    def is_zlib(self) -> bool:
+        return self.method == _ELFCOMPRESS_ZLIB
+
     def inflate(self) -> Iterator[bytes]:
         """Yields the content in chunks, and raises unless they add up to exactly `size`."""
-        decode = _zlib_chunks if self.method == _ELFCOMPRESS_ZLIB else _zstd_chunks
+        decode = _zlib_chunks if self.is_zlib else _zstd_chunks
         total = 0
         try:
             for chunk in decode(self.payload):
@@ -31,7 +35,7 @@ class Compressed(NamedTuple):
                 if total > self.size:
                     break
                 yield chunk
-        except (_ZlibError, zstandard.ZstdError) as error:
+        except (ZlibError, zstandard.ZstdError) as error:
             raise MalformedError(f"{self.name} cannot be decompressed: {error}") from error
         if total != self.size:
             raise MalformedError(f"{self.name} does not decompress to the size its header states")
@@ -69,7 +73,7 @@ def _zlib_chunks(payload: ByteSource) -> Iterator[bytes]:
             yield chunk
         if decoder.eof:
             return
-    raise _ZlibError("the stream is cut short")
+    raise ZlibError("the stream is cut short")
 
 
 class _Stream:

@@ -26,6 +26,7 @@ from indexer.sources.offers import is_source
 from indexer.store.blobs.protocol import StagedBlob, stage
 from indexer.store.blobs.seekable import FRAME_SIZE, SeekableSource
 from indexer.store.catalog.origins import OriginKind
+from indexer.tables.pages.appendix import with_page_index
 
 # The files that are put off wait uncompressed in the scratch directory.
 _MOST_BYTES_PUT_OFF = 64 << 20
@@ -167,6 +168,8 @@ class Stager:
             self.without_id += 1
             blob.path.unlink()
         else:
+            if facts.is_debuginfo:
+                blob = with_page_index(blob, self._area.limits)
             self.staged.append(self.on_file(StagedMember(members, mtime, blob, facts)))
 
     def _stage_source(self, member: PackageMember) -> None:

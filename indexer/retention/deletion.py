@@ -247,7 +247,7 @@ class _FilesReadAhead:
 async def _derived_prefixes(store: Store, units: Sequence[RetentionUnit]) -> dict[str, list[str]]:
     """By each unit's name, the keys of the cache files to remove with it. Its GSYM files and the
     tables of its earlier revisions are not listed: they go when the cache is trimmed."""
-    # Inflated sections and cached blocks are named after a file.
+    # Page indexes and cached blocks are named after a file.
     prefixes = {unit.name: [digest[:32] for digest in unit.files] for unit in units}
     builds = [unit for unit in units if unit.build_id]
     wanted = {key for unit in builds for key in (unit.name, *unit.needs)}

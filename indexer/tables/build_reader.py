@@ -13,7 +13,7 @@ from indexer.store.blobs.seekable import FrameCache, SeekableSource
 from indexer.store.manifest import Manifest
 from indexer.store.storage import Storage
 from indexer.tables import keys
-from indexer.tables.debug_file import DebugFile
+from indexer.tables.debug_file import DebugFile, InStore
 from indexer.tables.frame_writer import FrameWriter
 from indexer.tables.names import build_name_index
 from indexer.tables.reasons import Explanation, Reason
@@ -66,8 +66,8 @@ class BuildReader:
     def file(self, digest: str) -> DebugFile:
         """An ELF file, which stays open for as long as the reader does."""
         if digest not in self._files:
-            elf = ElfFile(self.content(digest))
-            self._files[digest] = DebugFile(elf, self.limits, self._storage.derived, digest)
+            stored = InStore(digest, self.content(digest), self._storage.derived, self._frames)
+            self._files[digest] = DebugFile(ElfFile(stored.blob), self.limits, stored)
         return self._files[digest]
 
     def short_lived_file(self, digest: str) -> DebugFile:

@@ -1,8 +1,11 @@
 """The DWARF sections of one ELF file, as bytes that a parser can read anywhere."""
 
+import contextlib
+import io
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
+from typing import BinaryIO, NamedTuple
 
 from indexer.base.errors import LimitError, MalformedError
 from indexer.base.limits import Limits
@@ -12,30 +15,38 @@ from indexer.dwarf.split import SplitFile
 from indexer.elf.compression import compression_of, debug_section
 from indexer.elf.file import ElfFile, Section
 from indexer.elf.relocate import relocate
+from indexer.store.blobs.seekable import FrameCache, SeekableSource
 from indexer.store.cache.derived import DerivedCache, LockedFile
+from indexer.tables.pages.layout import WORTH_PAGING
+from indexer.tables.pages.reader import DamagedPagesError, PagedSection, PageIndex
+from indexer.tables.pages.writer import PageWriter
 
-# Inflating less than this again is quicker than keeping a file for it.
-_WORTH_CACHING = 256 * 1024
+
+class InStore(NamedTuple):
+    """Where a stored file lies, and where what is derived from it may be kept."""
+
+    digest: str
+    blob: SeekableSource
+    cache: DerivedCache
+    frames: FrameCache
 
 
 class DebugFile:
-    """A section that is compressed or needs relocating is prepared as a whole when first read.
+    """A large compressed section of a stored file is read a page at a time.
 
-    Given a `cache` and the file's `digest`, the result is kept there for all other processes.
+    Its page index is in the blob, or else is made on the first read and kept in the cache for all
+    other processes. Any other section that needs inflating or relocating is held in memory whole.
     """
 
-    def __init__(
-        self, elf: ElfFile, limits: Limits, cache: DerivedCache | None = None, digest: str = ""
-    ) -> None:
+    def __init__(self, elf: ElfFile, limits: Limits, stored: InStore | None = None) -> None:
         self.elf = elf
-        self.bytes_inflated = 0
+        self.bytes_inflated = 0  # in passes over whole sections; the frame cache counts the pages
         self._limits = limits
-        self._cache = cache
-        self._digest = digest
+        self._stored = stored
         self._held: list[LockedFile] = []
 
     def close(self) -> None:
-        """Lets the cache remove the sections that this file has prepared."""
+        """Lets the cache remove the page indexes that this file has open."""
         while self._held:
             self._held.pop().release()
 
@@ -64,32 +75,78 @@ class DebugFile:
         size = compressed.size if compressed else section.size
         if size > self._limits.max_file_size:
             raise LimitError(f"{section.name} inflates to {size} bytes, more than max_file_size")
-        return LazySource(size, partial(self._prepare, section, size))
+        return LazySource(size, partial(self._open, section, size))
 
     def needs_preparing(self) -> bool:
-        return isinstance(self.sections.info, LazySource)
+        """Whether reading any of .debug_info may take a pass over all of it."""
+        return isinstance(self.sections.info, LazySource) and not self._has_stored_pages("info")
 
     def prepare_all(self) -> None:
-        """Inflates the large sections in parallel, before a parser asks for them one by one."""
-        sources = (getattr(self.sections, field) for field in SECTION_FIELDS)
-        large = [s for s in sources if isinstance(s, LazySource) and s.size >= _WORTH_CACHING]
+        """Makes the missing page indexes in parallel, before a parser asks for them one by one."""
+        large = [
+            source
+            for field in SECTION_FIELDS
+            if isinstance(source := getattr(self.sections, field), LazySource)
+            and source.size >= WORTH_PAGING
+            and not self._has_stored_pages(field)
+        ]
         with ThreadPoolExecutor(2) as threads:  # .debug_info takes longer than all the rest
             for task in [threads.submit(source.force) for source in large]:
                 error = task.exception()
                 if error and not isinstance(error, MalformedError):  # a parser will report damage
                     raise error
 
+    @cached_property
+    def _stored_index(self) -> PageIndex | None:
+        if self._stored and (blob := self._stored.blob).appendix_size:
+            with contextlib.suppress(DamagedPagesError):
+                return PageIndex(blob.read_appendix, blob.appendix_size)
+        return None
+
+    def _has_stored_pages(self, field: str) -> bool:
+        section, index = debug_section(self.elf, f".debug_{field}"), self._stored_index
+        return section is not None and index is not None and section.number in index
+
     def _read_sections(self, suffix: str) -> DebugSections:
         sources = {field: self.named(f".debug_{field}{suffix}") for field in SECTION_FIELDS}
         return DebugSections(self.elf.big_endian, **sources)
 
-    def _prepare(self, section: Section, size: int) -> ByteSource:
-        if self._cache is not None and size >= _WORTH_CACHING:
-            key = f"{self._digest[:32]}-section-{section.number}"
-            if held := self._cache.hold(key, size, partial(self._chunks, section)):
-                self._held.append(held)
-                return held
-        return MemorySource(_join(self._chunks(section)))
+    def _open(self, section: Section, size: int) -> ByteSource:
+        if (stored := self._stored) is None or size < WORTH_PAGING:
+            return MemorySource(_join(self._chunks(section)))
+        compressed = compression_of(self.elf, section)
+        key = f"{stored.digest[:32]}-section-{section.number}-pages"
+        stream = compressed.payload if compressed else EMPTY
+
+        def with_derived_index() -> ByteSource:
+            index = self._derive_index(section, stored.cache, key)
+            return PagedSection(index, section.number, stream, key, stored.frames)
+
+        derived = LazySource(size, with_derived_index)
+        if (index := self._stored_index) is not None and section.number in index:
+            with contextlib.suppress(DamagedPagesError):
+                return PagedSection(
+                    index, section.number, stream, key, stored.frames, derived.force
+                )
+        return derived.force()
+
+    def _derive_index(self, section: Section, cache: DerivedCache, key: str) -> PageIndex:
+        source: ByteSource
+        if held := cache.hold_written(key, partial(self._write_index, section)):
+            self._held.append(source := held)
+        else:
+            self._write_index(section, in_memory := io.BytesIO())
+            source = MemorySource(in_memory.getvalue())
+        return PageIndex(source.read, source.size)
+
+    def _write_index(self, section: Section, file: BinaryIO) -> None:
+        writer = PageWriter(file)
+        compressed = None if self.elf.relocations_of(section) else compression_of(self.elf, section)
+        if compressed and writer.add_in_place(section.number, compressed):
+            self.bytes_inflated += compressed.size
+        else:
+            writer.add_copy(section.number, self._chunks(section))
+        writer.finish()
 
     def _chunks(self, section: Section) -> Iterator[Bytes]:
         chunks: Iterable[Bytes]

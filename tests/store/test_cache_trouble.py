@@ -85,7 +85,7 @@ def test_a_cache_on_its_own_disk(disk, programs, tmp_path, cause, words):  # noq
     assert not os.listdir(data / "tmp")
 
 
-@pytest.mark.parametrize("cache_size", [0, 5_000_000])
+@pytest.mark.parametrize("cache_size", [0, 20_000])
 def test_one_request_inflates_each_section_once(programs, tmp_path, cache_size):
     """It names more builds than a worker keeps open."""
     index(tmp_path, programs)
@@ -96,7 +96,7 @@ def test_one_request_inflates_each_section_once(programs, tmp_path, cache_size):
         assert [module["stats"]["bytes_read"] // 4_000_000 for module in modules] == [1] * 6
         assert status(tmp_path)["cache_size"] <= cache_size
         if cache_size:
-            assert_reported_once(server, tmp_path, "too_small", "cache_size is 4.8 MiB")
+            assert_reported_once(server, tmp_path, "too_small", "cache_size is 19.5 KiB")
             symserver("gc", "--data", tmp_path, env={"SYMSERVER_CACHE_SIZE": "1GB"})
             assert_recovers(server)
         else:

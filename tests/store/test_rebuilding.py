@@ -25,8 +25,8 @@ HARMS = [
 
 
 def test_every_kind_is_rebuilt(indexer, tmp_path):
-    # A name so long that its section is worth keeping inflated.
-    sources = tools.SOURCES | {"n.c": f"typedef int {'n' * 300_000}; {'n' * 300_000} n;\n"}
+    # Its section is large enough for a page index, and too repetitive to get one when indexed.
+    sources = tools.SOURCES | {"n.c": f"typedef int {'n' * 600_000}; {'n' * 600_000} n;\n"}
     program = tools.build_program(tmp_path / "build", "gcc -O2 -g -gz", sources)
     build_id, leaf = tools.build_id(program), tools.address_of(program, "leaf")
     source = program.with_name("other.c")  # never linked, so each request reads the build's names

@@ -7,8 +7,12 @@ The table is a skippable frame, so any zstd decoder reads the whole file:
 All are 32-bit little-endian but the flags, one byte. Each frame carries its own checksum. The last
 one in the table is skippable too, and holds a CRC-32 of the other frames and then of their
 entries. That checks a file which is sent as it lies, without decompressing it.
+
+One more skippable frame may lie between that seal and the table. It holds an appendix, which is
+what indexing has noted about the content, and then the appendix's own CRC-32.
 """
 
+import os
 import struct
 import threading
 from bisect import bisect_right
@@ -31,9 +35,11 @@ FRAME_SIZE = 256 * 1024
 _LARGEST_FRAME = 16 << 20
 _FRAMES_PER_TASK = 4
 _TASKS_IN_FLIGHT = 8
+_ENTRY_OVERHEAD = 512  # the memory that a cached frame takes beyond its content
 
 _SKIPPABLE_MAGIC, _SEEKABLE_MAGIC = 0x184D2A5E, 0x8F92EAB1
-_SEAL_MAGIC = 0x184D2A50
+_SEAL_MAGIC, _APPENDIX_MAGIC = 0x184D2A50, 0x184D2A51
+_CRC_SIZE = 4
 _SEAL = struct.Struct("<III")
 _PAIR = struct.Struct("<II")
 _FOOTER = struct.Struct("<IBI")
@@ -47,6 +53,31 @@ def _compress(data: memoryview, level: int) -> list[tuple[bytes, int]]:
         _contexts.compressor = zstandard.ZstdCompressor(level=level, write_checksum=True)
     pieces = (data[at : at + FRAME_SIZE] for at in range(0, len(data), FRAME_SIZE))
     return [(_contexts.compressor.compress(piece), len(piece)) for piece in pieces]
+
+
+def _table_frame(entries: Bytes) -> bytes:
+    footer = _FOOTER.pack(len(entries) // _PAIR.size, 0, _SEEKABLE_MAGIC)
+    return _PAIR.pack(_SKIPPABLE_MAGIC, len(entries) + len(footer)) + entries + footer
+
+
+def add_appendix(file: BinaryIO, appendix: BinaryIO) -> None:
+    """Puts all of `appendix` into a finished file that has none, unless no frame could hold it."""
+    size = appendix.seek(0, os.SEEK_END) + _CRC_SIZE
+    if _PAIR.size + size >= 1 << 32:
+        return
+    footer_at = file.seek(-_FOOTER.size, os.SEEK_END)
+    count, _, _ = _FOOTER.unpack(file.read())
+    entries_at = file.seek(footer_at - count * _PAIR.size)
+    entries = file.read(count * _PAIR.size)
+    file.seek(entries_at - _PAIR.size)
+    file.write(header := _PAIR.pack(_APPENDIX_MAGIC, size))
+    crc = isal_zlib.crc32(header)
+    appendix.seek(0)
+    while chunk := appendix.read(FRAME_SIZE):
+        file.write(chunk)
+        crc = isal_zlib.crc32(chunk, crc)
+    file.write(crc.to_bytes(_CRC_SIZE, "little"))
+    file.write(_table_frame(entries + _PAIR.pack(_PAIR.size + size, 0)))
 
 
 class SeekableWriter:
@@ -80,9 +111,7 @@ class SeekableWriter:
             self._append(self._tasks.popleft().result())
         self._append(last)
         self._append([(_SEAL.pack(_SEAL_MAGIC, 4, isal_zlib.crc32(self._table, self._crc)), 0)])
-        footer = _FOOTER.pack(len(self._table) // _PAIR.size, 0, _SEEKABLE_MAGIC)
-        header = _PAIR.pack(_SKIPPABLE_MAGIC, len(self._table) + len(footer))
-        self._file.write(header + self._table + footer)
+        self._file.write(_table_frame(self._table))
 
     def _submit(self, data: memoryview) -> None:
         if self._threads is None:
@@ -104,7 +133,7 @@ class FrameCache:
 
     def __init__(self, budget: int) -> None:
         self.bytes_decompressed = 0
-        self._frames: LruCache[tuple[str, int], memoryview] = LruCache(budget // FRAME_SIZE)
+        self._frames: LruCache[tuple[str, int], memoryview] = LruCache(budget)
         self._lock = threading.Lock()
 
     def get(self, key: tuple[str, int]) -> memoryview | None:
@@ -114,7 +143,7 @@ class FrameCache:
     def put(self, key: tuple[str, int], frame: memoryview) -> None:
         with self._lock:
             self.bytes_decompressed += len(frame)
-            self._frames.put(key, frame)
+            self._frames.put(key, frame, len(frame) + _ENTRY_OVERHEAD)
 
 
 class SeekableSource(ByteSource):
@@ -124,10 +153,14 @@ class SeekableSource(ByteSource):
         self.reader = reader
         self._name = name
         self._cache = cache or FrameCache(4 * FRAME_SIZE)
+        self._appendix_frame_size = 0
         stored_sizes, sizes = self._read_table()
         self._stored_starts = [0, *accumulate(stored_sizes)]
         self._starts = [0, *accumulate(sizes)]
         self.size = self._starts[-1]
+        self.appendix_size = max(self._appendix_frame_size - _PAIR.size - _CRC_SIZE, 0)
+        # This many of the stored bytes are a whole zstd file, which a download can send as it is.
+        self.sendable_size = self._stored_starts[-1] if self.appendix_size else reader.size
 
     def __enter__(self) -> Self:
         return self
@@ -154,15 +187,30 @@ class SeekableSource(ByteSource):
             index += 1
 
     def check_stored(self) -> None:
-        """Raises if any stored byte has changed, without decompressing."""
+        """Raises if any stored byte outside the appendix has changed, without decompressing."""
         end = self._stored_starts[-2]
-        crc = 0
-        for offset in range(0, end, FRAME_SIZE):
-            crc = isal_zlib.crc32(self.reader.read(offset, min(FRAME_SIZE, end - offset)), crc)
-        table_at = end + _SEAL.size + _PAIR.size
+        crc = self._crc_of(0, end)
+        table_at = end + _SEAL.size + self._appendix_frame_size + _PAIR.size
         crc = isal_zlib.crc32(self.reader.read(table_at, (len(self._starts) - 2) * _PAIR.size), crc)
         if self.reader.read(end, _SEAL.size) != _SEAL.pack(_SEAL_MAGIC, 4, crc):
             raise self._damaged("its bytes do not match their checksum")
+
+    def read_appendix(self, offset: int, length: int) -> bytes:
+        """These bytes are not checked, since that would mean reading the whole appendix."""
+        return self.reader.read(self._stored_starts[-1] + _PAIR.size + offset, length)
+
+    def check_appendix(self) -> None:
+        if self.appendix_size:
+            start = self._stored_starts[-1]
+            crc = self._crc_of(start, start + _PAIR.size + self.appendix_size)
+            if self.read_appendix(self.appendix_size, _CRC_SIZE) != crc.to_bytes(4, "little"):
+                raise self._damaged("its appendix does not match its checksum")
+
+    def _crc_of(self, start: int, end: int) -> int:
+        crc = 0
+        for offset in range(start, end, FRAME_SIZE):
+            crc = isal_zlib.crc32(self.reader.read(offset, min(FRAME_SIZE, end - offset)), crc)
+        return crc
 
     def _damaged(self, cause: str) -> DamagedError:
         self.reader.forget()
@@ -194,9 +242,12 @@ class SeekableSource(ByteSource):
             f"<{2 * count + 2}I", self.reader.read(table_at, footer_at - table_at)
         )
         stored_sizes, sizes = words[2::2], words[3::2]
+        if sizes[-2:] == (0, 0):
+            self._appendix_frame_size = stored_sizes[-1]
+            stored_sizes, sizes = stored_sizes[:-1], sizes[:-1]
         if (
             words[:2] != (_SKIPPABLE_MAGIC, count * _PAIR.size + _FOOTER.size)
-            or sum(stored_sizes) != table_at
+            or sum(stored_sizes) + self._appendix_frame_size != table_at
             or (stored_sizes[-1:], sizes[-1:]) != ((_SEAL.size,), (0,))
             or not all(0 < size <= _LARGEST_FRAME for size in sizes[:-1])
         ):

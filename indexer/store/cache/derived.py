@@ -1,4 +1,4 @@
-"""The cache of files that can be rebuilt: inflated sections, unit maps, lookup tables.
+"""The cache of files that can be rebuilt: page indexes, unit maps, lookup tables.
 
 A file is its content, then a CRC-32 of each page, then the content's size and a magic number.
 Nothing is synced: a file that a crash tore fails its checksums, and is rebuilt like any other.
@@ -10,6 +10,7 @@ import mmap
 import os
 import struct
 import sys
+import tempfile
 import time
 import weakref
 from array import array
@@ -158,23 +159,18 @@ class DerivedCache:
 
         Returns None if neither the cache nor its overflow can take it.
         """
-        overflow, name = self.space.overflow, os.path.basename(self._path(key))
+        return self._hold(key, lambda: self._store_somewhere(key, size, make))
 
-        def find() -> LockedFile | None:
-            return _open(self._path(key), LockedFile) or _open(overflow.path(name), LockedFile)
+    def hold_written(self, key: str, write: Callable[[BinaryIO], None]) -> LockedFile | None:
+        """Like `hold`, for a file whose size is known only once it has been written."""
 
-        if file := find():
-            return file
-        with overflow.turn_to_write(name):
-            if file := find():
-                return file
-            if not self._store(key, size, make):
-                with contextlib.suppress(OSError):
-                    if overflow.make_room(_file_size(size)):
-                        with claimed(partial := overflow.new_path()) as output:
-                            _write(output, size, make)
-                            os.replace(partial, overflow.path(name))
-            return find()
+        def store() -> None:
+            directory = self.space.overflow.directory
+            with contextlib.suppress(OSError), tempfile.TemporaryFile(dir=directory) as draft:
+                write(draft)
+                self._store_somewhere(key, draft.tell(), lambda: _chunks_of(draft))
+
+        return self._hold(key, store)
 
     def require_room(self, size: int) -> None:
         """Makes room for shards of this size, or raises CacheRefusedError with the cause."""
@@ -221,6 +217,28 @@ class DerivedCache:
         """Lists the cache, which is slow but exact."""
         return sum(entry.size for entry in list_cache(self.root))
 
+    def _hold(self, key: str, store: Callable[[], None]) -> LockedFile | None:
+        overflow, name = self.space.overflow, os.path.basename(self._path(key))
+
+        def find() -> LockedFile | None:
+            return _open(self._path(key), LockedFile) or _open(overflow.path(name), LockedFile)
+
+        if file := find():
+            return file
+        with overflow.turn_to_write(name):
+            if file := find():
+                return file
+            store()
+            return find()
+
+    def _store_somewhere(self, key: str, size: int, make: Callable[[], Iterable[Bytes]]) -> None:
+        overflow = self.space.overflow
+        with contextlib.suppress(OSError):
+            if not self._store(key, size, make) and overflow.make_room(_file_size(size)):
+                with claimed(partial := overflow.new_path()) as output:
+                    _write(output, size, make)
+                    os.replace(partial, overflow.path(os.path.basename(self._path(key))))
+
     def _store(self, key: str, size: int, make: Callable[[], Iterable[Bytes]]) -> bool:
         space, path, file_size = self.space, self._path(key), _file_size(size)
         try:
@@ -259,6 +277,11 @@ def _open(path: str, kind: type[File]) -> File | None:
     with contextlib.suppress(OSError):
         os.utime(path)  # the time of last use, by which files are chosen for removal
     return file
+
+
+def _chunks_of(file: BinaryIO) -> Iterable[bytes]:
+    file.seek(0)
+    return iter(lambda: file.read(_PAGE_SIZE), b"")
 
 
 def _file_size(content_size: int) -> int:

@@ -141,6 +141,7 @@ def check_blob(blobs: Blobs, digest: str) -> StoreError | None:
     try:
         with open_content(blobs, digest) as content:
             content.check_stored()
+            content.check_appendix()
             for chunk in content.stream(0, content.size):
                 actual.update(chunk)
     except UnavailableError:

@@ -139,7 +139,7 @@ async def _send_content(
                 return web.Response(status=status, body=body, headers=headers)
             await service.artifacts.verified_blobs.check(digest, content)
         if as_stored:
-            return await _send_stored(request, reader, headers)
+            return await _send_stored(request, reader, content.sendable_size, headers)
         response = web.StreamResponse(status=status, headers=headers)
         response.content_length = len(wanted)
         return await _send_chunks(request, response, frames)
@@ -171,15 +171,15 @@ def _header_text(path: str) -> str:
 
 
 async def _send_stored(
-    request: web.Request, reader: RangeReader, headers: dict[str, str]
+    request: web.Request, reader: RangeReader, size: int, headers: dict[str, str]
 ) -> web.StreamResponse:
-    if reader.size <= SMALL and isinstance(reader, FileReader):
-        return web.Response(body=reader.read(0, reader.size), headers=headers)
+    if size <= SMALL and isinstance(reader, FileReader):
+        return web.Response(body=reader.read(0, size), headers=headers)
     response = web.StreamResponse(headers=headers)
-    response.content_length = reader.size
+    response.content_length = size
     # asyncio's stand-in for sendfile under TLS goes to a thread for every 16 KiB.
     if request.secure or request.method == "HEAD" or not isinstance(reader, FileReader):
-        chunks = (reader.read(at, FRAME_SIZE) for at in range(0, reader.size, FRAME_SIZE))
+        chunks = (reader.read(at, min(FRAME_SIZE, size - at)) for at in range(0, size, FRAME_SIZE))
         return await _send_chunks(request, response, chunks)
     await response.prepare(request)
     if request.transport is None or request.transport.is_closing():
@@ -187,7 +187,7 @@ async def _send_stored(
     connection = request.transport.get_extra_info("socket")
     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _MOST_UNSENT)
     loop = asyncio.get_running_loop()
-    if await loop.sendfile(request.transport, reader.file, 0, reader.size) != reader.size:
+    if await loop.sendfile(request.transport, reader.file, 0, size) != size:
         raise DamagedError("a stored file shrank while it was sent")
     await response.write_eof()
     return response
