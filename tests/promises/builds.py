@@ -118,7 +118,7 @@ def _go():
 
 
 BUILDS = {
-    # Its padding gives a blob of several frames, and a section that is inflated into the cache.
+    # Its padding gives a blob of several frames, and a section that is read in pages.
     "loose": _shop("loose", "/build/loose", 2, version=5, padding=1 << 20),
     "split": _shop("split", "/build/split", 3, version=5, companion="dwo"),
     "deb-1.0": _shop("deb-1.0", "/usr/src/shop-1.0", 4, companion="dwz"),

@@ -92,7 +92,7 @@ def test_frequent_use_builds_the_whole_table(program, tmp_path):
 
 
 def test_damaged_derived_files_are_rebuilt(program, addresses, tmp_path):
-    run("objcopy", "--compress-debug-sections", program, tmp_path / "packed")
+    run("objcopy", "--compress-debug-sections=zstd", program, tmp_path / "packed")
     data = tmp_path / "data"
     index(data, "--prepare", tmp_path / "packed")
     with serving(data) as server:
