@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import importlib
 import math
 import os
 import pickle
@@ -141,9 +140,9 @@ class WorkerPool:
         result: Result = value
         return result
 
-    async def preload(self, module: str) -> None:
-        """Starts every worker and imports `module` there, so that no request waits for that."""
-        await asyncio.gather(*(self.run(_import, module, timeout=60) for _ in range(self.size)))
+    async def start(self, warm_up: Callable[[], None]) -> None:
+        """Starts every worker and calls `warm_up` there, so that no request waits for that."""
+        await asyncio.gather(*(self.run(warm_up, timeout=60) for _ in range(self.size)))
 
     async def release_idle(self) -> None:
         """Gives the memory of idle workers back. New ones start when they are needed."""
@@ -177,10 +176,6 @@ class WorkerPool:
         status = await worker.stop()
         self._workers.discard(worker)
         return status
-
-
-def _import(module: str) -> None:
-    importlib.import_module(module)
 
 
 def _describe_exit(status: int) -> str:

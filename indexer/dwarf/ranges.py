@@ -9,7 +9,8 @@ from indexer.base.spans import SpanMap
 from indexer.dwarf.forms import Value
 from indexer.dwarf.unit import Unit
 
-_ALIGNMENT = cython.declare(uint64_t, 64)  # the most padding that follows a function
+MOST_PADDING = 64  # in bytes, after a function
+_ALIGNMENT = cython.declare(uint64_t, MOST_PADDING)
 
 
 class Ranges:

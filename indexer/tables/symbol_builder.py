@@ -84,15 +84,18 @@ def _names(
     symbols: Sequence[Symbol], spans: SpanMap, namer: Namer, go_code: range
 ) -> dict[str, Column]:
     strings = StringPool()
-    names, functions, linkage_names = Vector([0]), Vector([0]), Vector([0])
+    names, functions, linkage_names = Vector([0]), Vector(), Vector()
+    functions.resize(1 + len(symbols))
+    linkage_names.resize(1 + len(symbols))
     visible = set(spans.owners.buffer.cast("I"))  # only these can name an address
     for number, symbol in enumerate(symbols, 1):
         name = to_text(symbol[0])
         names.push(strings.add(name))
-        read = namer.from_go if symbol[1] in go_code else namer.from_symbol
-        function, linkage_name = read(name) if number in visible else ("", "")
-        functions.push(strings.add(function))
-        linkage_names.push(strings.add(linkage_name))
+        if number in visible:
+            read = namer.from_go if symbol[1] in go_code else namer.from_symbol
+            function, linkage_name = read(name)
+            functions.put(number, strings.add(function))
+            linkage_names.put(number, strings.add(linkage_name))
     return strings.columns() | {
         "names": names.freeze(4),
         "functions": functions.freeze(4),

@@ -10,6 +10,7 @@ from typing import cast
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
+from indexer.tables.warm_up import read_empty_tables, warm_up_worker
 from symserver.server.listener import Listener
 from symserver.server.schedule import duties
 from symserver.settings import Settings
@@ -55,7 +56,8 @@ async def _serve(settings: Settings) -> None:
     if settings.backends.blobs:
         loop.set_default_executor(ThreadPoolExecutor(_BUCKET_THREADS))
     async with open_service(settings, create=True) as service:
-        await service.pool.preload("indexer.tables.jobs")
+        read_empty_tables()
+        await service.pool.start(warm_up_worker)
         if settings.paths:
             service.finder.hold_misses(_FIRST_SCAN_PATIENCE)
         app = make_app(service)

@@ -40,6 +40,8 @@ _LARGE_UNIT, _LARGEST_STACK = 1 << 20, 256
 # With this many bytes of .debug_info every unit counts as large, because the names of even a small
 # one lie scattered over megabytes of strings, all of which would have to be decompressed.
 _LARGE_BUILD = 32 << 20
+# A partial decode reads a page or two of each section, which is as much work as this many bytes.
+_PARTIAL_OVERHEAD = 512 * 1024
 _LISTING_SECONDS = 10
 # A build that needs preparing again has failed, or has lost its table for want of room in the
 # cache. Either is likely to happen again, so the next attempt waits this long.
@@ -148,7 +150,7 @@ class OpenBuilds:
                 cold += members
         partial = self._decode_partially(build, batch, cold, stats)
         cold = [unit for unit in cold if unit not in partial]
-        for members in _split_evenly(build.unit_map, cold, self._runner.size):
+        for members in _split_evenly(cold, build.unit_map.unit_size, self._runner.size):
             self._start(build, members, self._decode(build, members, stats, small_jobs))
         pending = defaultdict(list)
         for unit in units:
@@ -175,8 +177,12 @@ class OpenBuilds:
             if unit_map.unit_size(unit) >= _LARGE_UNIT
             or (unit_map.info_size >= _LARGE_BUILD and unit_map.is_dwarf(unit))
         }
+
+        def work_of(unit: int) -> int:
+            return _PARTIAL_OVERHEAD + unit_map.unit_size(unit)
+
         new = [unit for unit in addresses if unit not in known or known[unit].task.cancelling()]
-        for members in _split_evenly(unit_map, new, self._runner.size):
+        for members in _split_evenly(new, work_of, self._runner.size):
             asked = {unit: list(addresses[unit]) for unit in members}
             task = self._tasks.start(self._decode_addresses(build, asked, stats))
             known.update({unit: PartialDecode(addresses[unit], task) for unit in members})
@@ -300,6 +306,8 @@ class OpenBuilds:
             build.has_decoded = False
 
 
-def _split_evenly(unit_map: UnitMap, units: Sequence[int], workers: int) -> Iterator[list[int]]:
-    share = sum(map(unit_map.unit_size, units)) // (2 * workers)
-    return in_groups(units, unit_map.unit_size, min(max(share, _SMALLEST_JOB), _LARGEST_JOB))
+def _split_evenly(
+    units: Sequence[int], work_of: Callable[[int], int], workers: int
+) -> Iterator[list[int]]:
+    share = sum(map(work_of, units)) // (2 * workers)
+    return in_groups(units, work_of, min(max(share, _SMALLEST_JOB), _LARGEST_JOB))

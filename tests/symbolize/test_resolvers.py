@@ -6,14 +6,12 @@ from indexer.base.limits import Limits
 from indexer.base.source import MemorySource
 from indexer.elf.file import ElfFile
 from indexer.ingest.examine import examine_elf
-from indexer.store.manifest import Manifest
-from indexer.store.storage import Storage
 from indexer.tables import keys
-from indexer.tables.build_reader import BuildReader
 from indexer.tables.frames import FrameCursor, FrameTable
 from indexer.tables.resolvers import RESOLVERS
 from indexer.tables.resolvers.protocol import Resolver
 from tests.support import tools
+from tests.symbolize.in_memory import Reader, manifest_with
 
 SOURCE = """
 const char table[] __attribute__((section(".toy"))) = "present";
@@ -45,22 +43,11 @@ class ToyResolver(Resolver):
         return decode
 
 
-class Reader(BuildReader):
-    def __init__(self, content, manifest):
-        super().__init__(Storage(None, None, None, Limits()), manifest, None)
-        self.content = lambda digest: content
-        self.derive = lambda key, build: build()
-
-
 @pytest.fixture
 def toy_is_listed():
     RESOLVERS.append(ToyResolver)
     yield
     RESOLVERS.remove(ToyResolver)
-
-
-def manifest_with(tables):
-    return Manifest("prog", "prog", "prog", "prog", {}, "revision", embedded_tables=tables)
 
 
 def test_a_later_resolver_answers_where_dwarf_does_not(tmp_path, toy_is_listed):

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 from collections import Counter
 from typing import NamedTuple
+from unittest import mock
 
 import pytest
 
@@ -259,6 +260,18 @@ async def test_a_partial_decode_is_kept_for_the_same_stack(rig):
     for _ in range(2):
         assert_found(await rig.ask("first"), "first")
     assert rig.runner.started == OPENING | {"decode_addresses": 1}
+
+
+@scenario()
+async def test_in_a_large_build_small_units_are_decoded_in_part_too(rig):
+    with mock.patch("symserver.symbolize.builds._LARGE_BUILD", 1 << 20):
+        rig.runner.size = 1
+        module = await rig.ask("left", "right", "first")
+        assert_found(module, "left", "right", "first")
+        assert module.stats.units_decoded == 3
+        assert rig.runner.started == OPENING | {"decode_addresses": 2}
+        assert_found(await rig.ask("second", "right"), "second", "right")
+        assert rig.runner.started == OPENING | {"decode_addresses": 2, "decode_units": 1}
 
 
 @scenario()

@@ -29,8 +29,11 @@ def _key(manifest: Manifest, limits: Limits) -> str:
     return hash_key(manifest.revision, limits.decode_timeout, limits.max_worker_memory)
 
 
-async def find(reader: Reader, manifest: Manifest, limits: Limits) -> QuarantinedBuild | None:
-    rows = await reader.fetch(f"{_SELECT} AND d.key = ?", int(time.time()), _key(manifest, limits))
+async def find(database: Database, manifest: Manifest, limits: Limits) -> QuarantinedBuild | None:
+    query = f"{_SELECT} AND d.key = ?", int(time.time()), _key(manifest, limits)
+    # A worker stands idle until this returns, so the trip to a thread is avoided where it can be.
+    if (rows := database.peek(*query)) is None:
+        rows = await database.fetch(*query)
     return QuarantinedBuild(*rows[0]) if rows else None
 
 

@@ -28,7 +28,7 @@ _MOST_WORK = 1 << 22
 
 def shows_clang(names: Iterable[bytes]) -> bool:
     """Whether clang mangled any of these names. It writes `sr3std` where gcc writes `srSt`."""
-    return any(b"Xsr3std" in name for name in names)
+    return b"Xsr3std" in b"\0".join(names)
 
 
 def demangle(name: str, llvm: Demangler, has_clang: bool) -> str | None:

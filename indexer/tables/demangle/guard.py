@@ -91,6 +91,11 @@ class _Child:
 _CHILD = _Child()
 
 
+def start_child() -> None:
+    """Starts the child now, which takes longer than demangling the names of many stacks."""
+    _CHILD.ask(b"")
+
+
 class GuardedDemangler:
     """Demangles the C++ and Rust v0 names of one build."""
 

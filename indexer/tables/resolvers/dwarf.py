@@ -1,6 +1,7 @@
 """Functions, inlined calls and lines from DWARF, with its dwz and DWO companions."""
 
 import contextlib
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -61,32 +62,37 @@ class DwarfResolver(Resolver):
         file = self.split_file(skeleton)
         return file.split.open(skeleton) if file else None
 
-    def read_scopes(self, linked: Unit, unit: Unit, parts: list[Range] | None = None) -> Scopes:
-        """`linked` is the unit's skeleton, or the unit itself if it is not split."""
+    def read_scopes(self, linked: Unit, unit: Unit, only: Sequence[int] = ()) -> Scopes:
+        """`linked` is the unit's skeleton, or the unit itself if it is not split.
+
+        Given `only` some sorted addresses, it reads just the functions that have one of them.
+        """
         symbols = self.reader.symbols
         ranges = Ranges(linked, symbols.code)
         ranges.of_unit()
-        return Scopes(unit, symbols.code, symbols.spans, ranges.doubtful_below(), parts)
+        scopes_in = partial(Scopes, unit, symbols.code, symbols.spans, ranges.doubtful_below())
+        if not only:
+            return scopes_in(None)
+        search = partial(find_functions, unit, Ranges(unit, symbols.code), Vector(only).freeze(8))
+        # Among discarded code, the function that the quick search finds may hide the real one.
+        if only[0] >= ranges.doubtful_below():
+            with contextlib.suppress(MalformedError):  # a wrong jump ends in the middle of an entry
+                scopes = scopes_in(search(only_outermost=True))
+                if all(map(scopes.spans.find, only)):
+                    return scopes
+        return scopes_in(search(only_outermost=False))
 
-    def _scopes_for(
-        self, linked: Unit, unit: Unit, ranges: list[Range], lines: LineTable
-    ) -> Scopes:
-        """For the single addresses of a partial decode, reads only the functions that they need."""
-        code, addresses = self.reader.symbols.code, [low for low, _ in ranges]
-        if (
-            any(high - low > 1 for low, high in ranges)
-            # It takes the other functions to tell which line sequence is the right one, both where
-            # the linker has folded functions into one and where discarded code lies on real code.
-            or any(is_in_several(lines.starts, lines.ends, address) for address in addresses)
-            or code.find(0)
+    def _lone_addresses(self, ranges: list[Range], lines: LineTable) -> list[int]:
+        """The addresses of a partial decode, unless it needs all of the unit's functions.
+
+        It takes those to tell which line sequence is the right one, both where the linker has
+        folded functions into one and where it has left discarded code on real code at 0.
+        """
+        if self.reader.symbols.code.find(0) or any(
+            high - low > 1 or is_in_several(lines.starts, lines.ends, low) for low, high in ranges
         ):
-            return self.read_scopes(linked, unit)
-        search = partial(find_functions, unit, Ranges(unit, code), Vector(addresses).freeze(8))
-        with contextlib.suppress(MalformedError):  # a wrong jump ends in the middle of an entry
-            scopes = self.read_scopes(linked, unit, search(only_outermost=True))
-            if all(map(scopes.spans.find, addresses)):
-                return scopes
-        return self.read_scopes(linked, unit, search(only_outermost=False))
+            return []
+        return [low for low, _ in ranges]
 
     def _decode(
         self, builder: FrameBuilder, info: DebugInfo, number: int, ranges: list[Range]
@@ -104,7 +110,7 @@ class DwarfResolver(Resolver):
                 return Explanation(int(Reason.MISSING_SPLIT_DWARF), split_unit_name(unit))
             info, unit = split
         declaration = Declaration(info, unit, self.reader.limits.max_reference_depth)
-        scopes = self._scopes_for(linked, unit, ranges, lines)
+        scopes = self.read_scopes(linked, unit, self._lone_addresses(ranges, lines))
         builder.add_unit(ranges, scopes, lines, declaration)
         return explanation
 

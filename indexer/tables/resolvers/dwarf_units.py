@@ -10,7 +10,7 @@ from indexer.dwarf import constants as dw
 from indexer.dwarf.aranges import read_aranges
 from indexer.dwarf.info import DebugInfo, abbreviation_tables, unit_offsets
 from indexer.dwarf.lines import LineTable
-from indexer.dwarf.ranges import Ranges
+from indexer.dwarf.ranges import MOST_PADDING, Ranges
 from indexer.dwarf.sections import DebugSections
 from indexer.dwarf.unit import Unit
 from indexer.tables.unit_map import Claim, Range, UnitClaims
@@ -31,7 +31,7 @@ def claim_units(sections: DebugSections, code: SpanMap, claims: UnitClaims) -> N
             listed = aranges.get(offset, [])
             live = [pair for pair in listed if code.find(pair[0])]
             try:
-                if not is_listed or any(low == 0 for low, _ in listed):
+                if not is_listed or _may_be_discarded(live, listed):
                     unit = info.open_unit(offset)
                     if unit.ranges.kind or unit.high_pc.kind:
                         live = _stated_ranges(unit, live, code)
@@ -63,6 +63,16 @@ def _lists_every_unit(sections: DebugSections, aranges: dict[int, list[Range]]) 
         return sum(1 for _ in abbreviation_tables(sections)) == len(aranges)
     except MalformedError:
         return False
+
+
+def _may_be_discarded(live: list[Range], listed: list[Range]) -> bool:
+    """Whether discarded code could reach up to a live range; see `Ranges.doubtful_below`.
+
+    Most C++ units list some discarded code, but far too little for that.
+    """
+    if all(low for low, _ in listed):
+        return False
+    return not live or min(live)[0] < sum(high - low + MOST_PADDING for low, high in listed)
 
 
 def _stated_ranges(unit: Unit, listed: list[Range], code: SpanMap) -> list[Range]:
