@@ -21,7 +21,7 @@ from benchmarks.otlp import otlp
 from benchmarks.profile import profile
 from benchmarks.report import Row, Table
 from benchmarks.repositories import repositories
-from benchmarks.speed import downloads, growth, indexing, latency, lookups, sizes, startup
+from benchmarks.speed import downloads, growth, indexing, latency, logs, lookups, sizes, startup
 from benchmarks.values import values
 
 _Part = TypeVar("_Part", Row, Table)
@@ -32,6 +32,7 @@ _SPEED_ROWS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "compact-batch": lookups.compact_batch,
     "full-batch": lookups.full_batch,
     "prepare": lookups.whole_table,
+    "log": logs.long_log,
     "index": indexing.index_packages,
     "xz-limit": indexing.xz_limit,
     "rescan": indexing.rescan,

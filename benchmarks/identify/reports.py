@@ -23,11 +23,12 @@ class Release:
             elf = ELFFile(stream)
             self.is_movable = elf["e_type"] == "ET_DYN"
             self._is_32_bit = elf.elfclass == 32
-            self._exported = [
-                (range(symbol["st_value"], symbol["st_value"] + symbol["st_size"]), symbol.name)
-                for symbol in elf.get_section_by_name(".dynsym").iter_symbols()
-                if symbol["st_info"]["type"] == "STT_FUNC"
-            ]
+            self._exported_by_page: dict[int, list[tuple[range, str]]] = {}
+            for symbol in elf.get_section_by_name(".dynsym").iter_symbols():
+                if symbol["st_info"]["type"] == "STT_FUNC":
+                    extent = range(symbol["st_value"], symbol["st_value"] + symbol["st_size"])
+                    for page in range(extent.start // _PAGE, extent.stop // _PAGE + 1):
+                        self._exported_by_page.setdefault(page, []).append((extent, symbol.name))
 
     @cached_property
     def _return_addresses(self) -> list[int]:
@@ -44,7 +45,7 @@ class Release:
     def _as_glibc_prints(self, address: int, bias: int) -> str:
         """`backtrace_symbols_fd` counts from an exported function if one holds the address."""
         place = f"(+{address:#x})" if bias else ""
-        for extent, name in self._exported:
+        for extent, name in self._exported_by_page.get(address // _PAGE, ()):
             if address in extent:
                 place = f"({name}+{address - extent.start:#x})"
                 break
