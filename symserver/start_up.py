@@ -31,6 +31,12 @@ def importing() -> Iterator[None]:
         gc.enable()
 
 
+def collect_seldom() -> None:
+    """For work that makes millions of objects with no cycles, which the collector scans in vain."""
+    if _is_own_process:
+        gc.set_threshold(500_000)
+
+
 def fork_workers_from_here(with_repositories: bool = False) -> None:
     """Call this after the imports that workers need, and before the first event loop."""
     if _is_own_process:

@@ -43,6 +43,8 @@ def calls_ending_at(code: bytes, address: int, *, bits: int) -> list[CallInstruc
     if len(code) >= 5 and code[-5] == 0xE8:
         distance = int.from_bytes(code[-4:], "little", signed=True)
         calls.append(CallInstruction(5, (address + distance) % (1 << bits)))
+    if 0xFF not in code:
+        return calls
     for size in range(2, min(len(code), LONGEST_CALL) + 1):
         # The opcode FF is a call when the middle field of its ModRM byte is 2.
         is_call = code[-size] == 0xFF and code[1 - size] >> 3 & 7 == 2

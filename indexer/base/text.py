@@ -64,12 +64,12 @@ def to_text(raw: bytes) -> str:
 
 def path_text(path: str) -> str:
     """Like `to_text`, for a path or a log, whose invalid bytes Python keeps as lone surrogates."""
-    return to_text(path.encode("utf-8", "surrogateescape"))
+    return path if path.isascii() else to_text(path.encode("utf-8", "surrogateescape"))
 
 
 def printable(text: str) -> str:
     """Escapes control characters, so that the text cannot steer a terminal or forge a log line."""
-    return _UNPRINTABLE.sub(_escape, text)
+    return text if text.isprintable() else _UNPRINTABLE.sub(_escape, text)
 
 
 def _escape(match: re.Match[str]) -> str:

@@ -40,7 +40,7 @@ def agreed_answer(
         return _withheld(build)
     if build.build_id:
         answer = look_up(_in_build(address, build.build_id))
-        return answer if build.found_by == "input" else _qualified(build, address, answer)
+        return qualified(build, answer, address.offset, address.symbol)
     agreed: Result | None = None
     for start in range(0, len(build.build_ids), _BUILDS_AT_ONCE):
         some = [_in_build(address, each) for each in build.build_ids[start:][:_BUILDS_AT_ONCE]]
@@ -67,8 +67,12 @@ def _withheld(build: Identification) -> AddressAnswer:
     return unresolved("build_mismatch", f"build {build.build_id} may not be it: {build.note}")
 
 
-def _qualified(build: Identification, address: CodeAddress, answer: AddressAnswer) -> AddressAnswer:
+def qualified(
+    build: Identification, answer: AddressAnswer, offset: int, symbol: str | None
+) -> AddressAnswer:
     """Marks the answer of a build that the input did not state, unless it is well proven."""
+    if build.found_by == "input":
+        return answer
     result = answer.result
     if build.local_path and "module_unavailable" in result.reasons:
         return answer._replace(
@@ -80,8 +84,8 @@ def _qualified(build: Identification, address: CodeAddress, answer: AddressAnswe
         return answer
     if build.is_guess:
         return _marked(answer, build.note)
-    function_start = address.offset - (result.symbol.offset if result.symbol else 0)
-    if build.found_by == "option" or address.symbol or function_start <= build.proven_up_to:
+    function_start = offset - (result.symbol.offset if result.symbol else 0)
+    if build.found_by == "option" or symbol or function_start <= build.proven_up_to:
         return answer
     return _marked(answer, _UNVOUCHED.format(build.build_id))
 

@@ -67,8 +67,9 @@ class Batcher:
         self._code_segments = functools.cache(symbolizer.code_segments)
 
     def __getitem__(self, address: CodeAddress) -> AddressAnswer:
-        if address not in self._answers:
-            self.fetch([address])
+        if answer := self._answers.get(address):
+            return answer
+        self.fetch([address])
         return self._answers[address]
 
     def fetch(self, addresses: Iterable[CodeAddress]) -> None:
@@ -116,7 +117,9 @@ def _answers(module: ModuleResult) -> list[AddressAnswer]:
 
 
 def _wire_module(basis: AddressBasis, addresses: list[CodeAddress]) -> Module:
-    module = Module(basis.build_id, list(map(_wire_address, addresses)), basis.kind)
+    are_returns = all(address.is_return for address in addresses)
+    asked = [_wire_address(address, are_returns) for address in addresses]
+    module = Module(basis.build_id, asked, basis.kind, return_addresses=are_returns)
     if basis.anchor:
         module.anchor = Anchor(basis.anchor, basis.base)
     elif basis.base:
@@ -124,11 +127,14 @@ def _wire_module(basis: AddressBasis, addresses: list[CodeAddress]) -> Module:
     return module
 
 
-def _wire_address(address: CodeAddress) -> int | Address:
+def _wire_address(address: CodeAddress, are_returns: bool) -> int | Address:
+    """A plain number costs the least, and is a return address if its module says so."""
     offset = address.offset % (1 << 64)
     if address.symbol is not None:
         return Address(symbol=address.symbol, offset=offset, return_address=address.is_return)
-    return Address(address=offset, return_address=True) if address.is_return else offset
+    if address.is_return == are_returns:
+        return offset
+    return Address(address=offset, return_address=True)
 
 
 def _reason(module: ModuleResult, result: Result) -> str | None:

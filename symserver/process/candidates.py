@@ -6,6 +6,7 @@ import os
 import re
 import time
 from collections.abc import Iterable, Sequence
+from itertools import chain
 
 from msgspec.structs import replace
 
@@ -101,12 +102,14 @@ def list_some(descriptions: Sequence[str]) -> str:
 
 def distinct_sample(evidence: Iterable[Observation]) -> list[Observation]:
     """Each address once, since recursion only repeats itself, and no more than can be checked."""
-    by_place: dict[tuple[object, ...], Observation] = {}
-    for seen in evidence:
-        place = seen.kind, seen.symbol, seen.offset, seen.is_return, seen.is_stepped_back
-        if seen.doubt < by_place.setdefault(place, seen).doubt:
-            by_place[place] = seen
-    distinct = list(by_place.values())
+    distinct = list(evidence)
+    if len({seen.offset for seen in distinct}) < len(distinct):
+        by_place: dict[tuple[object, ...], Observation] = {}
+        for seen in distinct:
+            place = seen.kind, seen.symbol, seen.offset, seen.is_return, seen.is_stepped_back
+            if seen.doubt < by_place.setdefault(place, seen).doubt:
+                by_place[place] = seen
+        distinct = list(by_place.values())
     if len(distinct) <= _MOST_CHECKED:
         return distinct
     telling = [s for s in distinct if s.is_return or s.is_stepped_back or s.symbol or s.stated_name]
@@ -132,30 +135,44 @@ class Candidates:
         if local and local.build_id not in self.stored_ids:
             self.builds.append(local)
             self.builds.sort(key=lambda build: -(build.mtime or 0))
-        # For each report: the findings of each build, and the positions of its addresses in them.
-        self._found: dict[tuple[_Question, ...], tuple[list[BuildFindings], list[list[int]]]] = {}
+        self._questions: list[_Question] = []
+        self._numbers: dict[_Question, int] = {}  # of their places in that list
+        self._number_of = functools.cache(self._number)
+        # A report is the numbers of its questions. It has the findings of the request that held it.
+        self._found: dict[tuple[int, ...], list[tuple[dict[int, Finding], str | None]]] = {}
 
     def check(self, samples: Iterable[Sequence[Observation]]) -> None:
         """Checks many reports in one request, so that `findings` need not make one for each."""
-        asked = dict.fromkeys(tuple(map(_question, sample)) for sample in samples)
-        numbers: dict[Probe, int] = {}
-        reports = {
-            report: [[numbers.setdefault(p, len(numbers)) for p in each] for each in report]
-            for report in asked
-            if report not in self._found
+        asked = dict.fromkeys(tuple(map(self._number_of, sample)) for sample in samples)
+        if not (reports := [report for report in asked if report not in self._found]):
+            return
+        probes: dict[Probe, int] = {}
+        positions = {
+            number: [probes.setdefault(probe, len(probes)) for probe in self._questions[number]]
+            for number in dict.fromkeys(chain.from_iterable(reports))
         }
-        if reports:
-            flat = [[number for each in report for number in each] for report in reports.values()]
-            found = self._ask(list(numbers), flat)
-            self._found.update((report, (found, places)) for report, places in reports.items())
+        flat = [[at for number in report for at in positions[number]] for report in reports]
+        found = [
+            ({number: _best(build.findings, at) for number, at in positions.items()}, build.hint)
+            for build in self._ask(list(probes), flat)
+        ]
+        self._found.update(dict.fromkeys(reports, found))
 
     def findings(self, sample: Sequence[Observation]) -> list[BuildFindings]:
         """For each build, one finding for each address of the sample."""
-        report = tuple(map(_question, sample))
+        report = tuple(map(self._number_of, sample))
         if report not in self._found:
             self.check([sample])
-        found, places = self._found[report]
-        return [BuildFindings([_best(b.findings, at) for at in places], b.hint) for b in found]
+        return [
+            BuildFindings(list(map(by_number.__getitem__, report)), hint)
+            for by_number, hint in self._found[report]
+        ]
+
+    def _number(self, seen: Observation) -> int:
+        number = self._numbers.setdefault(question := _question(seen), len(self._questions))
+        if number == len(self._questions):
+            self._questions.append(question)
+        return number
 
     def _ask(self, probes: list[Probe], reports: list[list[int]]) -> list[BuildFindings]:
         if not probes:
@@ -175,7 +192,6 @@ def _best(findings: list[Finding], positions: list[int]) -> Finding:
     return findings[positions[-1]] if first.follows_call is not True and positions[1:] else first
 
 
-@functools.lru_cache(1 << 14)
 def _question(seen: Observation) -> _Question:
     probe = Probe(
         seen.offset % (1 << 64),

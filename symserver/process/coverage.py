@@ -8,8 +8,8 @@ from indexer.base.text import path_text
 
 class Coverage:
     def __init__(self) -> None:
-        self._totals = Counter[bool]()  # True counts the kernel's addresses, False the others
-        self._resolved = Counter[bool]()
+        self._totals = [0, 0]  # of user addresses, and of the kernel's
+        self._resolved = [0, 0]
         self.unresolved = Counter[tuple[str, str]]()  # by module and reason
 
     def add(self, module: str, reason: str | None, *, is_kernel: bool = False) -> None:

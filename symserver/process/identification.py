@@ -7,6 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
+from msgspec.structs import replace
+
 from indexer.base.text import path_text
 from indexer.tables.probes.model import BuildFindings
 from symserver.process import choices
@@ -294,7 +296,7 @@ class BuildFinder:
         batcher = Batcher(self._symbolizer)
         for n, ends in suspects[:_MOST_NAME_LOOKUPS]:
             excused = {seen for seen in ends if _ends_stacks(batcher, builds[n].build_id, seen)}
-            again = [s._replace(doubt=Doubt.NO_RETURN) if s in excused else s for s in sample]
+            again = [replace(s, doubt=Doubt.NO_RETURN) if s in excused else s for s in sample]
             verdict = weigh(again, found[n].findings)
             ends_at = [seen.offset for seen in excused]
             verdicts[n] = verdict._replace(

@@ -8,6 +8,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from indexer.base.errors import MalformedError
 from indexer.elf.file import PF_X, PT_LOAD
 from indexer.elf.local import open_elf
@@ -86,7 +88,7 @@ def moved_builds(
             by_shift[shift].add(build_id)
     for shift, builds in by_shift.items():
         moved = [
-            seen._replace(offset=seen.offset + shift) if seen.kind == "file_offset" else seen
+            replace(seen, offset=seen.offset + shift) if seen.kind == "file_offset" else seen
             for seen in sample
         ]
         yield MovedBuilds(builds, shift, mapped, moved)

@@ -9,6 +9,8 @@ from functools import cached_property
 from operator import attrgetter
 from typing import Literal, NamedTuple
 
+import msgspec
+
 from indexer.base.text import path_text
 from symserver.process.file_layout import NOT_MAPPED, Mapped, MappedCode
 from symserver.wire.request import Kind
@@ -199,7 +201,7 @@ class Doubt(IntEnum):
     NO_RETURN = 5  # whether it follows a call means nothing
 
 
-class Observation(NamedTuple):
+class Observation(msgspec.Struct, frozen=True, cache_hash=True, gc=False):
     """What an input says about one address in a module. It is evidence of which build ran."""
 
     kind: Kind

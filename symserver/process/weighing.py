@@ -4,11 +4,14 @@ docs/identification.md explains the rules. Evidence is weighed by its chance of 
 build. A weight is that chance's negative decimal logarithm, so weights add up.
 """
 
+import functools
 import math
 from collections.abc import Sequence
 from itertools import groupby
+from operator import attrgetter
 from typing import NamedTuple
 
+import msgspec
 from msgspec.structs import replace
 
 from indexer.tables.probes.model import Finding
@@ -34,6 +37,7 @@ _FAILURES = {
     "fits_stated_name": "a function starts elsewhere",
     "follows_call": _NO_CALL,
 }
+_place = attrgetter("place")
 
 
 class Verdict(NamedTuple):
@@ -64,10 +68,20 @@ class Verdict(NamedTuple):
         return is_clean and sum(self.weights[1:]) >= _PROOF + math.log10(rivals)
 
 
-class _Checked(NamedTuple):
+class _Checked(msgspec.Struct, gc=False):
     place: int
     weight: float  # 0 for a misfit
     seen: Observation
+
+
+class _Outcome(msgspec.Struct, frozen=True):
+    """What one finding counts for, wherever its address lies."""
+
+    is_no_return: bool
+    weights: Sequence[float] = ()
+    weight: float = 0  # their sum
+    failure: str | None = None  # unless it is excused
+    refutes: bool = False
 
 
 def weigh(evidence: Sequence[Observation], findings: Sequence[Finding]) -> Verdict:
@@ -77,24 +91,15 @@ def weigh(evidence: Sequence[Observation], findings: Sequence[Finding]) -> Verdi
     is_refuted = False
     for seen, found in zip(evidence, findings, strict=True):
         place = seen.offset + (found.symbol_addresses[0] if found.symbol_addresses else 0)
-        if found.fits_run_time_address and seen.size is None:
-            # Some emitters count from the nearest exported symbol, however far below that ends.
-            found = replace(found, fits_symbol=None)
-        if _is_no_return(seen, found):
+        has_size = seen.size is not None
+        outcome = _outcome(found, call, seen.is_return, seen.is_stepped_back, seen.doubt, has_size)
+        if outcome.is_no_return:
             not_returns.append(seen)
-        if not found.is_misfit:
-            if passed := _weights_of(seen, found, call):
-                weights += passed
-                checked.append(_Checked(place, sum(passed), seen))
-            continue
-        failed = next(why for name, why in _FAILURES.items() if getattr(found, name) is False)
-        is_excused = failed == _NO_CALL and seen.doubt >= Doubt.LIKELY_NO_RETURN
-        if is_excused or seen.doubt == Doubt.MAYBE_MISREAD:
-            continue
-        failure = failure or failed
-        checked.append(_Checked(place, 0, seen))
-        if _refutes(seen, found):
-            is_refuted, failure = True, failed
+        if outcome.weights or outcome.failure:
+            weights += outcome.weights
+            checked.append(_Checked(place, outcome.weight, seen))
+            failure = outcome.failure if outcome.refutes else failure or outcome.failure
+            is_refuted = is_refuted or outcome.refutes
     fitting = [each.place for each in checked if each.weight]
     is_refuted = is_refuted or (failure is not None and not _are_tolerable(checked))
     return Verdict(
@@ -130,7 +135,7 @@ def _proven_up_to(checked: list[_Checked]) -> int:
     One call makes that unlikely on x86. On AArch64, where calls are denser, it takes two.
     """
     weight = 0.0
-    for each in sorted(checked, key=lambda each: -each.place):
+    for each in sorted(checked, key=_place, reverse=True):
         weight += each.weight
         if weight >= _UNMOVED:
             return each.place
@@ -142,13 +147,46 @@ def _may_be_aarch64(evidence: Sequence[Observation]) -> bool:
     return all(seen.offset % 4 in (0, 3 * seen.is_stepped_back) for seen in evidence)
 
 
-def _is_no_return(seen: Observation, found: Finding) -> bool:
+class _Manner(NamedTuple):
+    """Those fields of an observation that decide what its finding counts for."""
+
+    is_return: bool
+    is_stepped_back: bool
+    doubt: Doubt
+    has_size: bool
+
+
+@functools.lru_cache(1 << 14)
+def _outcome(
+    found: Finding,
+    call: float,
+    is_return: bool,
+    is_stepped_back: bool,
+    doubt: Doubt,
+    has_size: bool,
+) -> _Outcome:
+    """The frames of a long log have only a few different findings and manners among them."""
+    seen = _Manner(is_return, is_stepped_back, doubt, has_size)
+    if found.fits_run_time_address and not has_size:
+        # Some emitters count from the nearest exported symbol, however far below that ends.
+        found = replace(found, fits_symbol=None)
+    is_no_return = _is_no_return(seen, found)
+    if not found.is_misfit:
+        weights = _weights_of(seen, found, call)
+        return _Outcome(is_no_return, weights, sum(weights))
+    failed = next(why for name, why in _FAILURES.items() if getattr(found, name) is False)
+    if doubt == Doubt.MAYBE_MISREAD or (failed == _NO_CALL and doubt >= Doubt.LIKELY_NO_RETURN):
+        return _Outcome(is_no_return)
+    return _Outcome(is_no_return, failure=failed, refutes=_refutes(seen, found))
+
+
+def _is_no_return(seen: _Manner, found: Finding) -> bool:
     if not seen.is_return or seen.is_stepped_back or seen.doubt == Doubt.MAYBE_MISREAD:
         return False
     return found.follows_call is False or found.is_trampoline or found.is_context_exit
 
 
-def _weights_of(seen: Observation, found: Finding, call: float) -> list[float]:
+def _weights_of(seen: _Manner, found: Finding, call: float) -> list[float]:
     weights = []
     if found.is_trampoline or found.is_context_exit:
         weights.append(_KNOWN_CODE)
@@ -157,18 +195,18 @@ def _weights_of(seen: Observation, found: Finding, call: float) -> list[float]:
         weights.append(call - math.log10(2) * was_tried_twice)
     if found.fits_run_time_address:
         weights.append(_PLACE_IN_PAGE)
-    if found.fits_symbol and seen.size is not None:
+    if found.fits_symbol and seen.has_size:
         weights.append(_SYMBOL_SIZE)
     if found.fits_stated_name and not weights:
         weights.append(_SYMBOL_START)
     return weights
 
 
-def _refutes(seen: Observation, found: Finding) -> bool:
+def _refutes(seen: _Manner, found: Finding) -> bool:
     """Whether the failure is one that no unusual frame can explain."""
     if seen.doubt == Doubt.MAYBE_GARBAGE:
         return False
-    if seen.size is not None:  # a kernel also names code that it made as it ran, such as BPF's
+    if seen.has_size:  # a kernel also names code that it made as it ran, such as BPF's
         return found.fits_symbol is False
     # A crash may come of a jump into data, but no call returns there.
     is_astray = found.in_code is False and seen.is_return and seen.doubt == Doubt.NONE
@@ -196,7 +234,7 @@ def _are_tolerable(checked: list[_Checked]) -> bool:
 
 def _cluster(checked: list[_Checked]) -> bool:
     """Whether the misfits lie together, as they do where code has moved. Garbage is scattered."""
-    fails = [not each.weight for each in sorted(checked, key=lambda each: each.place)]
+    fails = [not each.weight for each in sorted(checked, key=_place)]
     count, total = sum(fails), len(fails)
     longest = max(len(list(run)) for is_misfit, run in groupby(fails) if is_misfit)
     if count > 1 and all(fails[-count:]):

@@ -3,9 +3,10 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import ClassVar
+
+import msgspec
 
 from indexer.base.text import printable
 from symserver.process.file_layout import NOT_MAPPED, Mapped
@@ -13,17 +14,21 @@ from symserver.process.model import MemoryMap, ProcessMapping
 from symserver.process.perf.addresses import PrintedAddress
 from symserver.process.remapped import with_remapped_code
 from symserver.text.reports import Report, ReportTracker, Stack
+from symserver.text.wording import Wording
 from symserver.wire.request import Kind
 from symserver.wire.response import Frame
 from symserver.wire.traces import TraceLine
 
 HEX = r"[0-9a-f]{1,16}+"
-BUILD_ID = r"(?>[0-9a-f]{2}){4,64}+"
-PATH = r"(?:[^()]|\([^()]*+\))+?"  # within parentheses, so any of its own must be paired
+# Any number of whole bytes will do. The usual 20 come first only because that is quicker.
+BUILD_ID = r"(?>[0-9a-f]{40}(?![0-9a-f])|(?>[0-9a-f]{2}){4,64}+)"
+# A path within parentheses, so any of its own must be paired. A plus sign or a space follows it.
+PATH = r"(?:[^()+ ]++|[+ ]|\([^()]*+\))+?"
 KERNEL = "vmlinux"
 LOWEST_CODE_ADDRESS = 0x10000  # Linux maps nothing below this, so a smaller number is no address
 # An offset that is not known to be of one kind may be of these, the commonest first.
 UNKNOWN_KIND: tuple[Kind, ...] = ("image_offset", "virtual", "file_offset")
+_NO_STACK = Stack()
 
 
 def pattern(text: str) -> re.Pattern[str]:
@@ -35,8 +40,7 @@ def pattern(text: str) -> re.Pattern[str]:
     return re.compile(text, re.IGNORECASE | re.ASCII)
 
 
-@dataclass(kw_only=True, slots=True)
-class FrameSite:
+class FrameSite(msgspec.Struct, kw_only=True, gc=False):
     """The place in a module that a frame names."""
 
     span: tuple[int, int]  # of the frame in its line
@@ -53,7 +57,7 @@ class FrameSite:
     is_kernel: bool = False
     function: str | None = None  # the name that the line already has; `symbol` if there is one
     number: int | None = None  # of the frame in its stack, if the line has one
-    stack: Stack = field(default_factory=Stack)
+    stack: Stack = _NO_STACK  # until `Form.add_frame`
     is_caller: bool = False  # it is a return address even if it follows a signal trampoline
     # The next four hold what the line leaves open, which `doubts` settles or marks.
     other_modules: tuple[str, ...] = ()  # less likely readings of the module's name
@@ -102,22 +106,23 @@ class Form(ABC):
     def __init__(self, maps: Sequence[ProcessMapping]) -> None:
         self.maps = maps
         self.reports = ReportTracker()
+        # Most forms never do, and are spared the question after each line.
+        has_own_rule = type(self).needs_next_line is not Form.needs_next_line
+        self.may_need_next_line = self.is_ended_by_other_lines or has_own_rule
+        self.descriptions = Wording(describe).of
 
-    def read(self, line: str) -> FrameSite | None:
-        """Gives the line's frame, if it has one in this form, with its stack and report."""
-        if site := self.parse(line):
-            site.function = site.function or site.symbol
-            prefix = line[: site.span[0]]
-            site.stack = self.reports.add_frame(prefix, site.number, site.module, site.load_address)
-        return site
+    def add_frame(self, line: str, site: FrameSite) -> None:
+        """Gives the frame that `parse` has just found its stack and report."""
+        site.function = site.function or site.symbol
+        prefix = line[: site.span[0]]
+        site.stack = self.reports.add_frame(prefix, site.number, site.module, site.load_address)
 
-    @property
-    def reads_every_line(self) -> bool:
+    def needs_next_line(self) -> bool:
         """Whether the form needs the next line even if it has no cue, since it may end a stack."""
         return self.is_ended_by_other_lines and self.reports.stack is not None
 
     def pass_over(self, line: str) -> None:
-        """Notes a line that holds another form's frame."""
+        """Notes that the line that it needed holds another form's frame."""
         if self.is_ended_by_other_lines:
             self.reports.interrupt(line)
 
@@ -127,7 +132,7 @@ class Form(ABC):
 
     def spell(self, text: str, site: FrameSite, answer: TraceLine) -> list[str]:
         """Gives the lines that replace `text`, which is the frame as the input wrote it."""
-        return [f"{text} {describe(frame)}" for frame in answer.frames]
+        return [f"{text} {each}" for each in self.descriptions(answer.frames)]
 
     def run_time_site(self, span: tuple[int, int], address: int, label: str = "") -> FrameSite:
         """A frame that is only a return address, which the user's copy of the maps may place."""
@@ -161,8 +166,10 @@ def function_of(frame: Frame) -> str:
 
 
 def place_of(frame: Frame) -> str:
-    parts = (frame.file, frame.line, frame.column) if frame.file else ()
-    return printable(":".join(str(part) for part in parts if part))
+    if not frame.file:
+        return ""
+    place = f"{printable(frame.file)}:{frame.line}" if frame.line else printable(frame.file)
+    return f"{place}:{frame.column}" if frame.column else place
 
 
 def location_of(frame: Frame) -> str:

@@ -1,12 +1,14 @@
 """A line of the input in which a form has found a frame."""
 
-from typing import Literal, NamedTuple
+from typing import Literal
+
+import msgspec
 
 from symserver.process.model import ProcessModule
 from symserver.text.form import KERNEL, Form, FrameSite
 
 
-class FrameLine(NamedTuple):
+class FrameLine(msgspec.Struct, frozen=True, gc=False):
     input_line: int
     form: Form
     site: FrameSite

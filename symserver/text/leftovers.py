@@ -1,5 +1,6 @@
 """Tells the user about the lines that no form could read, so that silence misleads nobody."""
 
+import re
 from collections.abc import Iterator
 
 from symserver.text.form import pattern
@@ -7,22 +8,23 @@ from symserver.text.forms import FORMS
 
 # Without `0x`, only the widths in which 64-bit addresses are printed count.
 _ADDRESS = pattern(r"\b(?:0x[0-9a-f]{4,16}|(?:0000|ffff)[0-9a-f]{12}|(?:5[56]|7f)[0-9a-f]{10})\b")
+_DIGITS = re.compile(r"[057fF](?:[xX]|[0-9a-fA-F]{11})")  # which any has, and are quicker to find
 
 
 class Leftovers:
     def __init__(self) -> None:
-        self._has_frames = False
+        self.has_frames = False
         self._count = 0
         self._first_line = 0
 
-    def read(self, input_line: int, text: str, *, is_frame: bool) -> None:
-        self._has_frames |= is_frame
-        if not is_frame and _ADDRESS.search(text):
+    def read(self, input_line: int, text: str) -> None:
+        """Takes a line that is no frame."""
+        if _DIGITS.search(text) and _ADDRESS.search(text):
             self._count += 1
             self._first_line = self._first_line or input_line
 
     def notes(self) -> Iterator[str]:
-        if not self._has_frames:
+        if not self.has_frames:
             forms = ", ".join(sorted({form.name for form in FORMS}))
             yield f"no frame was recognised; the forms that symserver reads are {forms}"
         if self._count == 1:

@@ -1,7 +1,11 @@
 """Turns the frames of crash text into evidence, and has each report's modules identified."""
 
+import functools
 from collections.abc import Sequence
-from itertools import islice
+from dataclasses import dataclass, field
+from itertools import islice, zip_longest
+
+from msgspec.structs import replace
 
 from indexer.tables.probes.model import PAGE_SIZE
 from symserver.process.candidates import distinct_sample
@@ -16,7 +20,22 @@ _OPEN_MODULES_KEPT = 256  # of the latest reports, whose next frames may come in
 _HIGH_ADDRESS = 1 << 32
 _NOT_SOUGHT = Identification()
 
-_Group = tuple[Report, ProcessModule]
+
+@dataclass(slots=True)
+class _ReportModule:
+    """A module in one report, with what the frames of one batch say about it."""
+
+    module: ProcessModule
+    earlier: list[Observation]  # from earlier batches
+    observed: list[Observation] = field(default_factory=list)  # as each frame is by itself
+    doubted: list[Observation] = field(default_factory=list)  # in view of the frame before it
+    # The doubt of the next frame, for each that some candidate shows to be what it is.
+    implied: dict[Observation, Doubt] = field(default_factory=dict)
+    build: Identification = _NOT_SOUGHT
+
+
+# A module with a stated build-id needs no evidence, so all reports share one entry for it.
+_Key = tuple[Report | None, ProcessModule]
 
 
 class ReportIdentifier:
@@ -24,89 +43,100 @@ class ReportIdentifier:
 
     def __init__(self, finder: BuildFinder) -> None:
         self._finder = finder
-        self._earlier: dict[_Group, list[Observation]] = {}
+        self._earlier: dict[_Key, list[Observation]] = {}
         self._stack: Stack | None = None  # of the previous frame
         self._next_doubt = Doubt.NONE  # what the previous frame implies for the one after it
 
     def identify(self, lines: Sequence[FrameLine]) -> list[Identification]:
         """Gives each line its build."""
-        keys = [
-            None if line.site.kind == "runtime" else (line.site.report, line.module())
-            for line in lines
-        ]
-        observations = self._observe(lines)
-        groups = self._grouped(keys, observations)
-        self._finder.check_ahead((module, evidence) for (_, module), evidence in groups.items())
-        groups = self._grouped(keys, self._with_doubts(lines, keys, observations, groups))
-        builds = {key: self._finder.identify(key[1], evidence) for key, evidence in groups.items()}
-        kept = dict(islice(reversed(groups.items()), _OPEN_MODULES_KEPT))
+        modules, owners = self._modules_of(lines)
+        sought = {key: each for key, each in modules.items() if not each.module.build_id}
+        observations = _observe(lines, owners)
+        evidence = [(each.module, (*each.earlier, *each.observed)) for each in sought.values()]
+        self._finder.check_ahead(evidence)
+        implications = functools.cache(self._implications)  # a crash may recur
+        for each, (module, observed) in zip(sought.values(), evidence, strict=True):
+            each.implied = implications(module.path, observed)
+        self._add_doubts(lines, owners, observations)
+        for each in modules.values():
+            each.build = self._finder.identify(each.module, each.earlier + each.doubted)
+        latest = islice(reversed(sought.items()), _OPEN_MODULES_KEPT)
+        kept = {key: distinct_sample(each.earlier + each.doubted) for key, each in latest}
         older = (each for each in self._earlier.items() if each[0] not in kept)
-        kept = {key: distinct_sample(evidence) for key, evidence in kept.items()}
         self._earlier = kept | dict(islice(older, _OPEN_MODULES_KEPT - len(kept)))
-        return [builds[key] if key else _NOT_SOUGHT for key in keys]
+        return [owner.build if owner else _NOT_SOUGHT for owner in owners]
 
-    def _grouped(
-        self, keys: Sequence[_Group | None], observations: Sequence[Observation]
-    ) -> dict[_Group, list[Observation]]:
-        groups: dict[_Group, list[Observation]] = {}
-        for key, seen in zip(keys, observations, strict=True):
-            if key:
-                if (evidence := groups.get(key)) is None:
-                    evidence = groups[key] = list(self._earlier.get(key, ()))
-                evidence.append(seen)
-        return groups
+    def _modules_of(
+        self, lines: Sequence[FrameLine]
+    ) -> tuple[dict[_Key, _ReportModule], list[_ReportModule | None]]:
+        """Gives the modules, and for each line the one that holds its frame."""
+        modules: dict[_Key, _ReportModule] = {}
+        owners: list[_ReportModule | None] = []
+        owner = previous = None
+        for line in lines:
+            site = line.site
+            if site.kind == "runtime":
+                owners.append(None)
+                continue
+            if (named := (site.stack, site.module, site.build_id, site.is_kernel)) != previous:
+                module, previous = line.module(), named
+                key = None if module.build_id else site.report, module
+                if (owner := modules.get(key)) is None:
+                    owner = modules[key] = _ReportModule(module, self._earlier.get(key, []))
+            owners.append(owner)
+        return modules, owners
 
-    def _observe(self, lines: Sequence[FrameLine]) -> list[Observation]:
-        following = [*(line.site.stack for line in lines[1:]), None]
-        return [
-            _observation(line, is_outermost=line.site.stack is not stack)
-            for line, stack in zip(lines, following, strict=False)
-        ]
-
-    def _with_doubts(
+    def _add_doubts(
         self,
         lines: Sequence[FrameLine],
-        keys: Sequence[_Group | None],
-        observations: Sequence[Observation],
-        groups: dict[_Group, list[Observation]],
-    ) -> list[Observation]:
+        owners: Sequence[_ReportModule | None],
+        observations: Sequence[Observation | None],
+    ) -> None:
         """Notes the frames that a signal may have interrupted, which depends on the one before."""
-        known: dict[tuple[ProcessModule, tuple[Observation, ...]], dict[Observation, Doubt]] = {}
-        implied = {}
-        for key, evidence in groups.items():
-            report = key[1], tuple(evidence)
-            if report not in known:
-                known[report] = self._implications(key[1], evidence)
-            implied[key] = known[report]
-        doubted = []
-        for line, group, seen in zip(lines, keys, observations, strict=True):
-            doubt = self._next_doubt
-            if line.site.stack is not self._stack:
-                doubt = Doubt.MAYBE_NO_RETURN  # the handler and the trampoline may be left out
-            elif line.follows_gap:
-                doubt = Doubt.LIKELY_NO_RETURN
-            self._stack = line.site.stack
-            shown = implied[group].get(seen) if group else None
-            self._next_doubt = signals.doubt_after(line.site) if shown is None else shown
-            is_open = doubt and not seen.doubt and not (line.site.is_kernel or line.site.is_caller)
-            doubted.append(seen._replace(doubt=doubt) if is_open else seen)
-        return doubted
 
-    def _implications(
-        self, module: ProcessModule, evidence: Sequence[Observation]
-    ) -> dict[Observation, Doubt]:
-        """The doubt of the next frame, for each that some candidate shows to be what it is."""
-        if module.build_id:
-            return {}
+        def doubt_after(n: int) -> Doubt:
+            if n < 0:
+                return self._next_doubt
+            owner, seen = owners[n], observations[n]
+            shown = owner.implied.get(seen) if owner and seen else None
+            return signals.doubt_after(lines[n].site) if shown is None else shown
+
+        for n, (line, owner, seen) in enumerate(zip(lines, owners, observations, strict=True)):
+            site = line.site
+            if owner and seen:
+                if site.stack is not self._stack:
+                    doubt = Doubt.MAYBE_NO_RETURN  # the handler and the trampoline may be left out
+                else:
+                    doubt = Doubt.LIKELY_NO_RETURN if line.follows_gap else doubt_after(n - 1)
+                is_open = doubt and not seen.doubt and not (site.is_kernel or site.is_caller)
+                owner.doubted.append(replace(seen, doubt=doubt) if is_open else seen)
+            self._stack = site.stack
+        self._next_doubt = doubt_after(len(lines) - 1)
+
+    def _implications(self, path: str, evidence: Sequence[Observation]) -> dict[Observation, Doubt]:
         sample = distinct_sample(evidence)
         implied = {}
-        for build in self._finder.candidates(module.path).findings(sample):
+        for build in self._finder.candidates(path).findings(sample):
             for seen, found in zip(sample, build.findings, strict=True):
                 if found.is_trampoline:
                     implied[seen] = Doubt.NO_RETURN
-                elif found.follows_call:
-                    implied.setdefault(seen, Doubt.NONE)
+                elif found.follows_call and seen not in implied:
+                    implied[seen] = Doubt.NONE
         return implied
+
+
+def _observe(
+    lines: Sequence[FrameLine], owners: Sequence[_ReportModule | None]
+) -> list[Observation | None]:
+    """Gives an observation for each frame whose build is sought, and adds it to its module."""
+    observations = []
+    for line, owner, following in zip_longest(lines, owners, lines[1:]):
+        seen = None
+        if owner and not owner.module.build_id:
+            is_outermost = following is None or following.site.stack is not line.site.stack
+            owner.observed.append(seen := _observation(line, is_outermost=is_outermost))
+        observations.append(seen)
+    return observations
 
 
 def _observation(line: FrameLine, *, is_outermost: bool) -> Observation:

@@ -6,7 +6,8 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from functools import cached_property
-from typing import NamedTuple
+
+import msgspec
 
 # JSON's escapes, and those that logfmt gets from Go's `strconv.Quote`.
 _ESCAPE = re.compile(
@@ -18,7 +19,7 @@ _LETTERS = dict(zip("abfnrtv", "\a\b\f\n\r\t\v", strict=True))
 _NUMBER = re.compile(r"\d+")
 
 
-class Edit(NamedTuple):
+class Edit(msgspec.Struct, frozen=True, gc=False):
     start: int
     end: int
     text: str
@@ -98,7 +99,7 @@ class ByteArrayValue(RecordValue):
         return counts
 
 
-class Passage(NamedTuple):
+class Passage(msgspec.Struct, frozen=True, gc=False):
     """One line of crash text. It is a line of the log, or a line of a value in a record."""
 
     text: str
@@ -108,6 +109,8 @@ class Passage(NamedTuple):
 
     def replaced_by(self, text: str) -> Edit:
         """The edit of the log's line that puts `text` in this passage's place."""
+        if self.within is None:
+            return Edit(self.start, self.start + len(self.text), text)
         # What does not change keeps its own escapes. At least one character is replaced, because
         # an array of bytes has no place between two numbers.
         most = min(len(self.text), len(text)) - 1
@@ -115,7 +118,7 @@ class Passage(NamedTuple):
         tail = _shared_length(self.text[::-1], text[::-1], most - head)
         end = self.start + len(self.text) - tail
         edit = Edit(self.start + head, end, text[head : len(text) - tail])
-        value = self.within
+        value: RecordValue | None = self.within
         while value:
             edit = value.encode(edit)
             edit = Edit(value.start + edit.start, value.start + edit.end, edit.text)
@@ -133,7 +136,9 @@ def apply_edits(text: str, edits: Iterable[Edit]) -> str:
 
 
 def _shared_length(one: str, other: str, most: int) -> int:
-    return next((at for at in range(most) if one[at] != other[at]), most)
+    if other.startswith(one[:most]):
+        return most
+    return next(at for at in range(most) if one[at] != other[at])
 
 
 def _unescape(escape: re.Match[str]) -> str:

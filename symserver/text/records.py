@@ -30,6 +30,11 @@ _JSON_PART = re.compile(
 _PUNCTUATION = re.compile(r"\s*+[{}\[\]][\s{}\[\],]*+")
 # A value that has none of these is a word, such as a level or an id, and can say nothing to a form.
 _MAY_BE_TEXT = re.compile(r"[\s\\]|0[xX]|\{\{\{")
+_BARE_TEXT = re.compile(
+    r"=[^\s=]*?(?:\\|0[xX]|\{\{\{)"
+)  # a logfmt value without quotes that has one
+# A quote after a word, or after a word and one space, belongs to prose and starts no record.
+_OPENING_QUOTE = re.compile(r'"(?<![^\s{\[=]")(?<![^\s{\[]\s")')
 # A log has NULs where it was truncated under its writer, and some senders end records with them.
 _LINE = re.compile(r"([^\0\r\n]++|(?=[\r\n]))(\r\n?|\n)?")
 _DEEPEST_NESTING = 6
@@ -69,6 +74,9 @@ class RecordReader:
     def passages(
         self, text: str, within: RecordValue | None = None, depth: int = 0
     ) -> list[Passage]:
+        if not ("\0" in text or "\r" in text or "\n" in (body := text.removesuffix("\n"))) and body:
+            whole = Passage(body, text[len(body) :], 0, within)
+            return self._split(whole, depth) if depth < _DEEPEST_NESTING else [whole]
         found = []
         for line in _LINE.finditer(text):
             whole = Passage(line[1], line[2] or "", line.start(), within)
@@ -76,10 +84,11 @@ class RecordReader:
         return found
 
     def _split(self, line: Passage, depth: int) -> list[Passage]:
-        if '"' not in line.text:
-            if _PUNCTUATION.fullmatch(line.text):
-                return [_END_OF_STACK] if "]" in line.text else []
-            if "=" not in line.text:
+        text = line.text
+        if '"' not in text or not _OPENING_QUOTE.search(text):
+            if _PUNCTUATION.fullmatch(text):
+                return [_END_OF_STACK] if "]" in text else []
+            if "=" not in text or not (self._frame_keys or _BARE_TEXT.search(text)):
                 return [line]
         record = self._scan(line)
         for each in record.fields:

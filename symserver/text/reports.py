@@ -105,5 +105,5 @@ class ReportTracker:
 
 
 def _log_pid(text: str) -> str | None:
-    match = _LOG_PID.search(text)
+    match = _LOG_PID.search(text) if "]: " in text else None
     return match[1] if match else None

@@ -1,21 +1,20 @@
 """Gives the frames that the forms have found their functions and lines."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Literal
 
 from msgspec.structs import replace
 
 from indexer.base.text import path_text
-from symserver.process import namesakes
-from symserver.process.agreement import BUILD_GUESSED, agreed_answer, first_addresses, unidentified
-from symserver.process.batcher import AddressAnswer, AddressBasis, Batcher, CodeAddress, unresolved
+from symserver.process.agreement import BUILD_GUESSED
+from symserver.process.batcher import AddressAnswer
 from symserver.process.coverage import Coverage
 from symserver.process.identification import BuildFinder, Identification
 from symserver.process.program import Program
 from symserver.text import doubts, perf_frames, signals
 from symserver.text.bare_addresses import BareAddressPlacer
-from symserver.text.form import FrameSite
 from symserver.text.frame_line import FrameLine
+from symserver.text.lookups import FrameLookups
 from symserver.text.observations import ReportIdentifier
 from symserver.text.reports import Stack
 from symserver.wire.provider import SymbolProvider
@@ -24,67 +23,68 @@ from symserver.wire.traces import TraceLine
 SIGNAL_GUESSED = "signal_frame_guessed"
 # These reasons are also written into the text.
 MARKS = (SIGNAL_GUESSED, *doubts.GUESSES, BUILD_GUESSED)
-_NO_MAPPING = (
-    "A run-time address, and no mapping of a file holds it: give --maps with a copy of that"
-    " process's /proc/PID/maps, or --program with the program's name, or run perf script with"
-    " --show-mmap-events or -F +dsoff."
-)
-_NO_KERNEL_SYMBOL = "A run-time address in the kernel: use symserver symbolize --kallsyms."
 
 
 class TextResolver:
     def __init__(
-        self, symbolizer: SymbolProvider, finder: BuildFinder, source_lines: int, program: str
+        self, symbolizer: SymbolProvider, finder: BuildFinder, lookups: FrameLookups, program: str
     ) -> None:
         self.coverage = Coverage()
         self._symbolizer = symbolizer
         self._finder = finder
+        self._lookups = lookups
         self._identify = ReportIdentifier(finder).identify
         if program:
             placer = BareAddressPlacer(Program(program, symbolizer, finder), self._identify)
             self._identify = placer.identify
-        self._source_lines = source_lines
         # Whether the previous frame was the signal trampoline.
         self._trampoline: Literal["seen", "guessed"] | None = None
         self._stack: Stack | None = None  # of the previous frame
 
     def resolve(self, lines: Sequence[FrameLine]) -> list[TraceLine]:
-        # No answer outlives its batch, since debug files may arrive while a log is followed.
-        batcher = Batcher(self._symbolizer, self._source_lines)
-        self._doubts = doubts.Doubts(self._symbolizer)
-        self._doubts.choose_modules((line.site for line in lines), self._finder.given_for)
+        sites = [line.site for line in lines]
+        self._lookups.start_batch().choose_modules(sites, self._finder.given_for)
         perf_frames.place(lines, self._symbolizer, self._finder)
         builds = self._identify(lines)
-        addresses = list(map(_code_address, lines, builds))
-        batcher.fetch(_addresses_needed(lines, builds, addresses))
-        return [self._resolve(batcher, *row) for row in zip(lines, builds, addresses, strict=True)]
+        steps = [site.is_return for site in sites]
+        answers = self._lookups.answer(list(zip(sites, builds, steps, strict=True)))
+        in_doubt = self._maybe_no_returns(lines, builds, answers)
+        exact = self._lookups.answer([(sites[n], builds[n], False) for n in in_doubt])
+        exact_answers = map(dict(zip(in_doubt, exact, strict=True)).get, range(len(lines)))
+        return list(map(self._resolve, lines, builds, answers, exact_answers))
+
+    def _maybe_no_returns(
+        self,
+        lines: Sequence[FrameLine],
+        builds: Sequence[Identification],
+        answers: Sequence[AddressAnswer],
+    ) -> list[int]:
+        """The positions of the frames that must also be looked up without a step back."""
+        positions = []
+        follows_suspect = self._trampoline is not None
+        for n, (line, build, answer) in enumerate(zip(lines, builds, answers, strict=True)):
+            site = line.site
+            is_suspect = line.form.hides_signals and signals.may_be_trampoline(site, answer.result)
+            is_listed = build.not_returns and (site.symbol, site.offset) in build.not_returns
+            if is_suspect or follows_suspect or is_listed:
+                positions.append(n)
+            follows_suspect = is_suspect
+        return positions
 
     def _resolve(
-        self, batcher: Batcher, line: FrameLine, build: Identification, address: CodeAddress | None
+        self,
+        line: FrameLine,
+        build: Identification,
+        answer: AddressAnswer,
+        exact: AddressAnswer | None,
     ) -> TraceLine:
         site = line.site
-        answer = _look_up(batcher, self._doubts, site, build, address)
         is_return = site.is_return
-        before = None if line.follows_gap or site.stack is not self._stack else self._trampoline
-        self._trampoline, self._stack = None, site.stack
-        if line.form.hides_signals and not site.is_kernel:
-            exact = _look_up(
-                batcher, self._doubts, site, build, address and _not_stepped_back(address)
-            )
-            if signals.is_trampoline(site, exact.result):
-                self._trampoline = "seen"
-            elif exact.reason and signals.looks_like_trampoline(site):
-                self._trampoline = "guessed"
-            before = None if site.is_caller else before
-            if is_return and (before or self._trampoline == "seen"):
-                if before == "guessed" and exact.result.frames != answer.result.frames:
-                    reasons = [SIGNAL_GUESSED, *exact.result.reasons]
-                    marked = replace(exact.result, reasons=reasons, hint=signals.GUESS_HINT)
-                    exact = exact._replace(result=marked)
-                answer, is_return = exact, False
-        if is_return and address and (site.symbol, site.offset) in build.not_returns:
-            answer = _look_up(batcher, self._doubts, site, build, _not_stepped_back(address))
-            is_return = False
+        if exact is None:
+            self._trampoline = None
+        elif instead := self._if_no_return(line, build, answer, exact):
+            answer, is_return = instead, False
+        self._stack = site.stack
         result = answer.result
         self.coverage.add(site.module or "[unknown]", answer.reason, is_kernel=site.is_kernel)
         return TraceLine(
@@ -103,50 +103,22 @@ class TextResolver:
             hint=answer.reason if "module_unavailable" in result.reasons else result.hint,
         )
 
-
-def _code_address(line: FrameLine, build: Identification) -> CodeAddress | None:
-    if not build.build_ids:
-        return None
-    site = line.site
-    symbol = site.symbol and namesakes.any_printed_as(
-        path_text(site.symbol), is_kernel=site.is_kernel
-    )
-    basis = AddressBasis(build.build_ids[0], site.kind, mapped=site.mapped or build.mapped)
-    return CodeAddress(basis, site.offset, site.is_return, symbol)
-
-
-def _not_stepped_back(address: CodeAddress) -> CodeAddress:
-    return CodeAddress(address.basis, address.offset, False, address.symbol)
-
-
-def _addresses_needed(
-    lines: Sequence[FrameLine], builds: list[Identification], addresses: list[CodeAddress | None]
-) -> Iterator[CodeAddress]:
-    for line, build, first in zip(lines, builds, addresses, strict=True):
-        for address in first_addresses(build, first) if first else ():
-            yield from doubts.readings(line.site, address)
-            if line.form.hides_signals:
-                yield _not_stepped_back(address)
-            if line.site.size is not None:
-                yield from namesakes.size_probes(address, line.site.size)
-
-
-def _look_up(
-    batcher: Batcher,
-    doubt: doubts.Doubts,
-    site: FrameSite,
-    build: Identification,
-    address: CodeAddress | None,
-) -> AddressAnswer:
-    if site.kind == "runtime":
-        why = _NO_KERNEL_SYMBOL if site.is_kernel else build.note or _NO_MAPPING
-        return unresolved("needs_mapping", why)
-    if address is None:
-        return unidentified(build)
-
-    def in_one_build(at: CodeAddress) -> AddressAnswer:
-        if site.is_doubtful:
-            return doubt.look_up(batcher, site, at)
-        return namesakes.look_up(batcher, at, site.size, site.address)
-
-    return agreed_answer(batcher, build, address, in_one_build)
+    def _if_no_return(
+        self, line: FrameLine, build: Identification, answer: AddressAnswer, exact: AddressAnswer
+    ) -> AddressAnswer | None:
+        """Gives the answer for a frame that is printed as a return address, but is none."""
+        site = line.site
+        is_next = site.stack is self._stack and not line.follows_gap and not site.is_caller
+        before, self._trampoline = self._trampoline if is_next else None, None
+        if line.form.hides_signals and not site.is_kernel:
+            if signals.is_trampoline(site, exact.result):
+                self._trampoline = "seen"
+            elif exact.reason and signals.looks_like_trampoline(site):
+                self._trampoline = "guessed"
+            if site.is_return and (before or self._trampoline == "seen"):
+                if before == "guessed" and exact.result.frames != answer.result.frames:
+                    reasons = [SIGNAL_GUESSED, *exact.result.reasons]
+                    marked = replace(exact.result, reasons=reasons, hint=signals.GUESS_HINT)
+                    return exact._replace(result=marked)
+                return exact
+        return exact if site.is_return and (site.symbol, site.offset) in build.not_returns else None

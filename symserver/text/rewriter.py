@@ -16,6 +16,7 @@ from symserver.text.forms.systemtap import spell_as_systemtap
 from symserver.text.frame_line import FrameLine
 from symserver.text.groups import Grouper
 from symserver.text.leftovers import Leftovers
+from symserver.text.lookups import FrameLookups
 from symserver.text.named_frames import find_named_frame
 from symserver.text.quoting import Edit, Passage, apply_edits
 from symserver.text.records import RecordReader
@@ -51,8 +52,12 @@ class Rewriter:
         maps: Sequence[ProcessMapping],
         options: TraceOptions,
         program: str = "",
+        *,
+        is_file: bool = False,
     ) -> None:
-        self._resolver = TextResolver(symbolizer, finder, options.source_lines, program)
+        """Unless the input `is_file`, it may be a log that is followed for days."""
+        lookups = FrameLookups(symbolizer, options.source_lines, keeps_answers=is_file)
+        self._resolver = TextResolver(symbolizer, finder, lookups, program)
         self.coverage = self._resolver.coverage
         self._finder = finder
         self._style = options.style
@@ -72,10 +77,15 @@ class Rewriter:
         places, frame_lines = self._find_frames(lines)
         answers = self._resolve(frame_lines)
         edits = defaultdict[int, list[Edit]](list)
-        for (index, passage), frame_line, answer in zip(places, frame_lines, answers, strict=True):
-            if any(frame.function or frame.file for frame in answer.frames):
-                edits[index].append(passage.replaced_by(self._spell(passage, frame_line, answer)))
         written = list(lines)
+        for (index, passage), frame_line, answer in zip(places, frame_lines, answers, strict=True):
+            if not _says_something(answer):
+                continue
+            text = self._spell(passage, frame_line, answer)
+            if len(passage.text) + len(passage.end) == len(lines[index]) and not passage.within:
+                written[index] = text + passage.end
+            else:
+                edits[index].append(passage.replaced_by(text))
         for index, changes in edits.items():
             written[index] = apply_edits(lines[index], changes)
         return "".join(written), answers
@@ -128,14 +138,7 @@ class Rewriter:
             self._lines_read += not self._is_mid_line
             self._is_mid_line = not line.endswith(("\n", "\r"))
             for passage in self._records.passages(line):
-                if len(passage.text) > _LONGEST_FRAME_LINE:
-                    self._leftovers.read(self._lines_read, passage.text, is_frame=False)
-                    continue
-                text = colours.plain(passage.text)
-                frame_line = self._read(text)
-                is_named = self._grouper and self._grouper.read(self._lines_read, text, frame_line)
-                self._leftovers.read(self._lines_read, text, is_frame=bool(frame_line or is_named))
-                if frame_line:
+                if frame_line := self._read(passage.text):
                     places.append((index, passage))
                     frame_lines.append(frame_line)
         return places, frame_lines
@@ -147,11 +150,21 @@ class Rewriter:
         return bool(self._probe.read(text) or find_named_frame(text))
 
     def _read(self, text: str) -> FrameLine | None:
+        number = self._lines_read
+        if len(text) > _LONGEST_FRAME_LINE:
+            self._leftovers.read(number, text)
+            return None
+        text, frame_line = colours.plain(text), None
         if found := self._reader.read(text):
-            follows_gap, self._has_gap = self._has_gap, False
-            return FrameLine(self._lines_read, *found, follows_gap)
-        self._has_gap |= "0x" in text.lower() or "(nil)" in text
-        return None
+            frame_line = FrameLine(number, found[0], found[1], self._has_gap)
+            self._has_gap = False
+        elif not self._has_gap:
+            self._has_gap = "0x" in text.lower() or "(nil)" in text
+        if (self._grouper and self._grouper.read(number, text, frame_line)) or frame_line:
+            self._leftovers.has_frames = True
+        else:
+            self._leftovers.read(number, text)
+        return frame_line
 
     def _spell(self, passage: Passage, frame_line: FrameLine, answer: TraceLine) -> str:
         body = passage.text
@@ -163,7 +176,14 @@ class Rewriter:
         if self._style == "systemtap":
             frames = spell_as_systemtap(answer)
         else:
-            frames = frame_line.form.spell(colours.plain(body)[slice(*site.span)], site, answer)
-        frames[-1] += "".join(f" [{mark}]" for mark in MARKS if mark in answer.reasons)
+            start, stop = site.span
+            frames = frame_line.form.spell(colours.plain(body)[start:stop], site, answer)
+        if answer.reasons:
+            frames[-1] += "".join(f" [{mark}]" for mark in MARKS if mark in answer.reasons)
         before, after = colours.around(body, site.span)
-        return end.join(before + frame + after for frame in frames)
+        return f"{before}{(after + end + before).join(frames)}{after}"
+
+
+def _says_something(answer: TraceLine) -> bool:
+    frames = answer.frames
+    return bool(frames and (frames[0].function or any(f.function or f.file for f in frames)))

@@ -25,6 +25,17 @@ def is_trampoline(site: FrameSite, exact: Result) -> bool:
     return bool(symbol and symbol.offset == 0 and symbol.name in TRAMPOLINE_NAMES)
 
 
+def may_be_trampoline(site: FrameSite, result: Result) -> bool:
+    """Judges by the answer for the byte before, which spares most frames a second lookup.
+
+    A trampoline is a symbol of its own, so an address well within another function is none.
+    """
+    symbol = result.symbol
+    if symbol is None or not 0 < symbol.offset < (symbol.size or 0) - 1:
+        return True
+    return site.symbol in TRAMPOLINE_NAMES or looks_like_trampoline(site)
+
+
 def doubt_after(site: FrameSite) -> Doubt:
     """Judges by the text alone whether the frame after this one is a return address."""
     if site.symbol:
@@ -36,5 +47,6 @@ def doubt_after(site: FrameSite) -> Doubt:
 
 def looks_like_trampoline(site: FrameSite) -> bool:
     """Guesses for a frame without a name: the trampoline is aligned, and most returns are not."""
-    in_c_library = _C_LIBRARY.match(site.module.rpartition("/")[2])
-    return bool(in_c_library) and not site.symbol and site.offset % _TRAMPOLINE_ALIGNMENT == 0
+    if site.symbol or site.offset % _TRAMPOLINE_ALIGNMENT:
+        return False
+    return bool(_C_LIBRARY.match(site.module.rpartition("/")[2]))

@@ -4,7 +4,9 @@ glibc names a program by its `argv[0]`, which many servers overwrite with a titl
 where a log's prefix ends and a title or a path with spaces begins, so there may be several answers.
 """
 
+import functools
 import re
+from collections.abc import Sequence
 
 from symserver.text.form import pattern
 
@@ -20,7 +22,8 @@ _LONGEST = 1024  # of a title or a path
 _MOST_TITLES = 3
 
 
-def modules_in(text: str) -> list[tuple[int, str]]:
+@functools.lru_cache(256)
+def modules_in(text: str) -> Sequence[tuple[int, str]]:
     """Gives the names that the module may have, the likeliest first, and where each starts."""
     start = max(len(text) - _LONGEST, 0)
     start = max((end.end() for end in _PREFIX_END.finditer(text, start)), default=start)

@@ -54,7 +54,9 @@ class Checker(msgspec.Struct, frozen=True):
         if not (code.holds(address) or (probe.is_return and code.holds(address - 1))):
             return Finding(in_code=False)
         end = code.return_address(address) if probe.is_stepped_back else address
-        is_trampoline = any(map(self._is_trampoline, {address, end}))
+        is_trampoline = self._is_trampoline(address) or (
+            end != address and self._is_trampoline(end)
+        )
         follows_call = self.listed_call or code.follows_call
         return Finding(
             in_code=True,

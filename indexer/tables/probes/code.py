@@ -1,12 +1,10 @@
 """Where a build's code lies, and what its instructions say about an address."""
 
-from collections.abc import Sequence
-
 from indexer.arch.model import UnwindableArchitecture
 from indexer.elf.file import ET_REL, ElfFile
 from indexer.elf.identity import has_code
 from indexer.elf.layout import Area, CodeLayout, origin_of, read_layout
-from indexer.tables.probes.model import SPACE, Probe
+from indexer.tables.probes.model import PAGE_SIZE, SPACE, Probe
 from indexer.tables.probes.module_sections import module_sections
 from indexer.tables.symbols import code_map
 
@@ -34,6 +32,11 @@ class Code:
         self.is_position_independent = is_position_independent
         self.module_sections = module_sections
         self.is_readable = executable is not None and architecture is not None
+        trampolines = architecture.signal_trampolines if architecture else ()
+        self._trampolines = tuple(each.code for each in trampolines)
+        self._context_exits = tuple(architecture.context_exits if architecture else ())
+        self._longest_known = max(map(len, self._trampolines + self._context_exits), default=0)
+        self._page = 0, b""  # an address, and the code there that was read last
 
     def holds(self, address: int) -> bool:
         return 0 <= address < SPACE and bool(self.areas.find(address))
@@ -65,10 +68,19 @@ class Code:
 
     def read(self, start: int, end: int, inside: int) -> bytes:
         """The bytes from `start` up to `end`, as far as they are in the segment of `inside`."""
+        at, page = self._page
+        if start >= at and end <= at + len(page) and at <= inside < at + len(page):
+            return page[start - at : end - at]
         for load in self.layout.loads or ():
             if self.executable and 0 <= inside - load.address < load.size:
                 first, last = max(start - load.address, 0), min(end - load.address, load.size)
-                return self.executable.source.read(load.offset + first, max(last - first, 0))
+                source = self.executable.source
+                found = source.read(load.offset + first, max(last - first, 0))
+                if found:  # what follows in the same page is at hand, and likely to be asked next
+                    page_start, data = source.page(load.offset + first)
+                    rest = data[load.offset + first - page_start :][:PAGE_SIZE]
+                    self._page = load.address + first, bytes(rest[: load.size - first])
+                return found
         return b""
 
     def follows_call(self, address: int) -> bool | None:
@@ -90,18 +102,13 @@ class Code:
         )
 
     def is_trampoline(self, address: int) -> bool:
-        if self.architecture is None:
-            return False
-        known = [each.code for each in self.architecture.signal_trampolines]
-        return self._starts_with(address, known)
+        return self._code_at(address).startswith(self._trampolines)
 
     def is_context_exit(self, address: int) -> bool:
-        known = self.architecture.context_exits if self.architecture else ()
-        return self._starts_with(address, known)
+        return self._code_at(address).startswith(self._context_exits)
 
-    def _starts_with(self, address: int, known: Sequence[bytes]) -> bool:
-        here = self.read(address, address + max(map(len, known), default=0), address)
-        return here.startswith(tuple(known))
+    def _code_at(self, address: int) -> bytes:
+        return self.read(address, address + self._longest_known, address)
 
     @property
     def why_unreadable(self) -> str | None:

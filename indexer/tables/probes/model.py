@@ -31,7 +31,7 @@ class Probe(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fiel
         return self.is_return or self.is_stepped_back
 
 
-class Finding(msgspec.Struct, frozen=True, omit_defaults=True):
+class Finding(msgspec.Struct, frozen=True, omit_defaults=True, cache_hash=True):
     """What one build says about one probe. None is "not asked, or could not be checked"."""
 
     in_code: bool | None = None
@@ -63,8 +63,12 @@ class Finding(msgspec.Struct, frozen=True, omit_defaults=True):
     @property
     def checks(self) -> tuple[bool | None, ...]:
         return (
-            *(self.in_code, self.follows_call, self.has_symbol, self.fits_symbol),
-            *(self.fits_run_time_address, self.fits_stated_name),
+            self.in_code,
+            self.follows_call,
+            self.has_symbol,
+            self.fits_symbol,
+            self.fits_run_time_address,
+            self.fits_stated_name,
         )
 
 

@@ -24,8 +24,9 @@ class Examination:
         self._probes = probes
         self._reports = reports or [range(len(probes))]
         self._checker = Checker(code)
-        self._findings = list(map(self._checker.check, probes))
+        self._findings = [Finding()] * len(probes)
         self._checked_by = [self._checker] * len(probes)
+        self._check(range(len(probes)), self._checker)
 
     def result(self) -> BuildFindings:
         pairs = zip(self._probes, self._findings, strict=True)
@@ -35,7 +36,10 @@ class Examination:
             if found.follows_call is None and not found.is_trampoline
         )
         hint = self._code.why_unreadable if is_partial else None
-        return BuildFindings(self._findings, hint, self._code.module_sections)
+        # Most findings are alike, and one object for all of those is quicker to send and to weigh.
+        shared: dict[Finding, Finding] = {}
+        findings = [shared.setdefault(found, found) for found in self._findings]
+        return BuildFindings(findings, hint, self._code.module_sections)
 
     def use_raw_symbols(self, open_file: Callable[[], ElfFile]) -> None:
         # Without the instructions, only its name gives a signal trampoline away.
@@ -44,11 +48,11 @@ class Examination:
         names = {name for n in positions if (name := self._probes[n].symbol)}
         names.update(TRAMPOLINE_NAMES if by_name else ())
         if positions and (symbols := raw_symbols(open_file(), names)):
-            self._check_again(positions, Checker(self._code, symbols))
+            self._check(positions, Checker(self._code, symbols))
 
     def use_indexed_symbols(self, open_table: Callable[[], Symbols]) -> None:
         if positions := self.lacking_symbols():
-            self._check_again(positions, Checker(self._code, open_table()))
+            self._check(positions, Checker(self._code, open_table()))
 
     def use_call_sites(self, follows_call: Callable[[int], bool | None]) -> None:
         for n in self.lacking_calls():
@@ -63,7 +67,8 @@ class Examination:
                 return found.has_symbol is None
             return bool(probe.stated_name and found.in_code) and found.fits_stated_name is None
 
-        return [n for n in self._still_possible() if lacks(self._probes[n], self._findings[n])]
+        lacking = [n for n, is_so in enumerate(map(lacks, self._probes, self._findings)) if is_so]
+        return sorted(set(lacking).intersection(self._still_possible())) if lacking else []
 
     def lacking_calls(self) -> list[int]:
         if self._code.is_readable or self._code.architecture is None:
@@ -71,13 +76,17 @@ class Examination:
         asked = (n for n in self._still_possible() if self._probes[n].expects_call)
         return [n for n in asked if self._findings[n].in_code and not self._findings[n].is_misfit]
 
-    def _check_again(self, positions: Iterable[int], checker: Checker) -> None:
-        for n in positions:
-            self._findings[n], self._checked_by[n] = checker.check(self._probes[n]), checker
+    def _check(self, positions: Iterable[int], checker: Checker) -> None:
+        """Goes by address, so that each page of code is read once."""
+        probes = self._probes
+        for n in sorted(positions, key=lambda n: (probes[n].symbol or "", probes[n].offset)):
+            self._findings[n], self._checked_by[n] = checker.check(probes[n]), checker
 
     def _still_possible(self) -> list[int]:
         """Leaves out the probes that occur only in reports that the build plainly fails."""
         misfits = {n for n, finding in enumerate(self._findings) if finding.is_misfit}
+        if not misfits:
+            return list(range(len(self._probes)))
         failed: set[int] = set()
         passed: set[int] = set()
         for report in map(set, self._reports):

@@ -15,6 +15,7 @@ from indexer.base.text import arriving_chunks
 from symserver.cli.console import UsageError, say_json
 from symserver.cli.trace_options import add_trace_arguments, given_modules, open_finder, report
 from symserver.settings import Settings
+from symserver.start_up import collect_seldom
 from symserver.text.groups import spell_groups
 from symserver.text.log_input import LogInput
 from symserver.text.rewriter import Rewriter, read_maps
@@ -80,8 +81,10 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
         symbolizer, finder = stack.enter_context(open_finder(settings, given, stream.fileno()))
         finder.recorded.named_by_user.add(arguments.program)
         options = TraceOptions(arguments.style, arguments.source_lines, arguments.group)
-        rewriter = Rewriter(symbolizer, finder, maps, options, arguments.program)
+        is_file = stream.seekable() and not stream.isatty()
+        rewriter = Rewriter(symbolizer, finder, maps, options, arguments.program, is_file=is_file)
         log = LogInput(arriving_chunks(stream), settings.limits)
+        collect_seldom()
         if arguments.json:
             say_json(rewriter.as_json([line for batch in log.batches() for line in batch]))
         elif arguments.group:
@@ -89,7 +92,7 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
                 rewriter.count_crashes(lines)
             sys.stdout.buffer.write(spell_groups(rewriter.groups()).encode())
         else:
-            _copy(log, rewriter, is_file=stream.seekable() and not stream.isatty())
+            _copy(log, rewriter, is_file=is_file)
         sys.stdout.flush()
         for note in rewriter.notes():
             print(note, file=sys.stderr)

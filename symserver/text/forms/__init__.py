@@ -1,8 +1,10 @@
 """One module for each form of crash text. A line goes to the first form that can read it."""
 
+import functools
 from collections.abc import Sequence
 
 from symserver.process.model import ProcessMapping
+from symserver.text.cues import CueFinder
 from symserver.text.form import Form, FrameSite
 from symserver.text.forms.android import Android
 from symserver.text.forms.general import General
@@ -32,20 +34,28 @@ class FrameReader:
 
     def __init__(self, maps: Sequence[ProcessMapping]) -> None:
         self.forms = [form(maps) for form in FORMS]
-        self._cues = [(cue, form) for form in self.forms for cue in form.cues]
-        self._attentive: list[Form] = []
+        self._bits = {form: 1 << n for n, form in enumerate(self.forms)}
+        self._cues = CueFinder((cue, bit) for form, bit in self._bits.items() for cue in form.cues)
+        self._chosen = functools.cache(self._choose)
+        self._attentive = 0  # the bits of the forms that need the next line, whatever it holds
 
     def read(self, line: str) -> tuple[Form, FrameSite] | None:
         # Most lines of a log have no cue, and are spared the forms' patterns.
-        lowered = line.lower()
-        asked = [form for cue, form in self._cues if cue in lowered] + self._attentive
-        if not asked:
+        if not (asked := self._cues.bits_in(line) | self._attentive):
             return None
-        found = None
-        for form in filter(set(asked).__contains__, self.forms):
-            if found:
+        found, waiting, self._attentive = None, self._attentive, 0
+        for form, bit in self._chosen(asked):
+            if not found:
+                if site := form.parse(line):
+                    form.add_frame(line, site)
+                    found = form, site
+            elif not waiting:
+                break
+            elif waiting & bit:
                 form.pass_over(line)
-            elif site := form.read(line):
-                found = form, site
-        self._attentive = [form for form in dict.fromkeys(asked) if form.reads_every_line]
+            if form.may_need_next_line and form.needs_next_line():
+                self._attentive |= bit
         return found
+
+    def _choose(self, bits: int) -> list[tuple[Form, int]]:
+        return [(form, bit) for form, bit in self._bits.items() if bits & bit]

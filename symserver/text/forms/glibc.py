@@ -3,12 +3,15 @@
 MySQL, V8 and Ceph demangle the name in it. Ceph also drops the module from frames that have a name.
 """
 
+import functools
 import re
 
 from symserver.text.form import HEX, LOWEST_CODE_ADDRESS, UNKNOWN_KIND, Form, FrameSite, pattern
 from symserver.text.titles import modules_in
 
-_END = pattern(rf"(?:(?:\+(?:0x)?({HEX})|(?<=\())(\)))?( )?\[0x({HEX})\]")
+# The whole end is slow to search for, so it is sought only just before the address.
+_ADDRESS = pattern(rf"\[0x({HEX})\]")
+_END = pattern(rf"(?:(?:\+(?:0x)?({HEX})|(?<=\())(\)))?( )?{_ADDRESS.pattern}")
 _PARENTHESIS = re.compile(r"[()]")
 _NO_MODULE = pattern(r"(?:^|: |\t) *+$")  # as in a static program
 _NUMBERED = pattern(r"(?<!\S)\d{1,4}: $")
@@ -58,15 +61,18 @@ class Glibc(Form):
         self._previous_symbol = site.symbol
 
     def _find(self, line: str) -> FrameSite | None:
-        if not (end := _END.search(line) if "[0" in line else None):
+        if not (address_at := _ADDRESS.search(line)):
             return None
+        plus = line.rfind("+", 0, address_at.start())
+        end = _END.search(line, address_at.start() - len(") ") if plus < 0 else plus)
+        assert end
         digits, parenthesis, space, address = *end.group(1, 2, 3), int(end[4], 16)
         opening = _opening_parenthesis(line, end.start()) if parenthesis else end.start()
         if opening is None:
             return None
         before, symbol = line[:opening], line[opening + 1 : end.start()]
         is_last = not line[end.end() :].strip()
-        if _NUMBERED.search(before) if parenthesis else _NO_MODULE.search(before + (space or "")):
+        if _has_no_module(before, space or "", bool(parenthesis)):
             if not is_last or address < LOWEST_CODE_ADDRESS:
                 return None
             start = opening if parenthesis else end.start(4) - len("[0x")
@@ -85,7 +91,7 @@ class Glibc(Form):
         return FrameSite(
             span=(start, end.end()),
             module=module,
-            other_modules=tuple(name for _, name in modules[1:]),
+            other_modules=tuple(name for _, name in modules[1:]) if modules[1:] else (),
             symbol=symbol or None,
             offset=int(digits, 16) if digits else address,  # it has no offset for non-PIE programs
             # `strace -k` prints an offset in the file where glibc prints the address.
@@ -95,8 +101,15 @@ class Glibc(Form):
         )
 
 
+@functools.lru_cache(256)
+def _has_no_module(before: str, space: str, has_parentheses: bool) -> bool:
+    return bool(_NUMBERED.search(before) if has_parentheses else _NO_MODULE.search(before + space))
+
+
 def _opening_parenthesis(line: str, end: int) -> int | None:
     """Finds the parenthesis that is still open at `end`."""
+    if (last := line.rfind("(", 0, end)) > line.rfind(")", 0, end):
+        return last
     opened = []
     for match in _PARENTHESIS.finditer(line, 0, end):
         if match[0] == "(":

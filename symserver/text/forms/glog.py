@@ -1,6 +1,6 @@
 """`@     0x55a2950b119f (unknown)`, from the failure handlers of glog and abseil."""
 
-from symserver.text.form import HEX, LOWEST_CODE_ADDRESS, Form, FrameSite, describe, pattern
+from symserver.text.form import HEX, LOWEST_CODE_ADDRESS, Form, FrameSite, pattern
 from symserver.wire.traces import TraceLine
 
 # Abseil adds a column for the size of the stack frame.
@@ -45,4 +45,4 @@ class Glog(Form):
 
     def spell(self, text: str, site: FrameSite, answer: TraceLine) -> list[str]:
         label = site.label if site.label.endswith(" ") else site.label + " "
-        return [label + describe(frame) for frame in answer.frames]
+        return [label + each for each in self.descriptions(answer.frames)]

@@ -20,7 +20,7 @@ class HotSpot(Form):
                 self.reports.end_stack()
             self._has_heading = self._follows_heading = True
             self._has_only_summary = is_summary
-        if not (match := _FRAME.search(line)):
+        if " [" not in line or not (match := _FRAME.search(line)):
             return None
         site = FrameSite(
             span=match.span(),
@@ -34,7 +34,6 @@ class HotSpot(Form):
             site.is_return, site.may_be_return = False, True
         return site
 
-    @property
-    def reads_every_line(self) -> bool:
+    def needs_next_line(self) -> bool:
         """The line after a heading may be a Java frame, and then no native frame is the first."""
         return self._follows_heading

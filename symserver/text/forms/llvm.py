@@ -13,7 +13,6 @@ from symserver.text.form import (
     PATH,
     Form,
     FrameSite,
-    describe,
     function_of,
     pattern,
     place_of,
@@ -23,11 +22,9 @@ from symserver.wire.traces import TraceLine
 # A sanitizer puts a second space or "in" after the address.
 _HEAD = pattern(rf"#(\d{{1,6}}) 0x({HEX}) (?! |in )")
 _MODULE = pattern(rf"\(({PATH})\+0x({HEX})\)(?!\s++\(BuildId)")
-_COLUMNS = pattern(
-    r"(?<!\S)(\d{1,3}) {1,3}+(\S++(?: (?!0x)\S++){0,4}?) ++0x([0-9a-f]{16}|[0-9a-f]{8})(?!\S)"
-)
+_ADDRESS = pattern(r" 0x([0-9a-f]{16}|[0-9a-f]{8})(?!\S)")  # far quicker to search for by itself
+_COLUMNS = pattern(rf"(?<!\S)(\d{{1,3}}) {{1,3}}+(\S++(?: (?!0x)\S++){{0,4}}?) *{_ADDRESS.pattern}")
 _EXPORTED = pattern(r" (\S.*) \+ (\d{1,10})")
-_HEADINGS = ("Stack dump", "PLEASE submit a bug report")
 
 
 class Llvm(Form):
@@ -37,7 +34,7 @@ class Llvm(Form):
     _is_announced = False  # only a heading tells the dump of a 32-bit program from other text
 
     def parse(self, line: str) -> FrameSite | None:
-        if any(heading in line for heading in _HEADINGS):
+        if "Stack dump" in line or "PLEASE submit a bug report" in line:
             self._is_announced = True
             self.reports.end_stack()
         elif "Sanitizer: " in line:
@@ -57,7 +54,7 @@ class Llvm(Form):
                 number=int(head[1]),
                 label=head[0],
             )
-        return self._parse_columns(line.rstrip())
+        return self._parse_columns(line.rstrip()) if _ADDRESS.search(line.rstrip()) else None
 
     def _is_padded(self, digits: str) -> bool:
         if len(digits) == 8:
@@ -87,7 +84,7 @@ class Llvm(Form):
 
     def spell(self, text: str, site: FrameSite, answer: TraceLine) -> list[str]:
         if not site.label.startswith("#"):
-            return [site.label + describe(frame) for frame in answer.frames]
+            return [site.label + each for each in self.descriptions(answer.frames)]
         module = text[text.rfind("(" + site.module) :] if "(" + site.module in text else ""
         lines = [f"{site.label}{function_of(f)} {place_of(f) or module}" for f in answer.frames]
         return [line.rstrip() for line in lines]

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Sequence
 
 from symserver.process.model import ProcessMapping, ProcessModule
-from symserver.text.form import BUILD_ID, Form, FrameSite, describe, pattern
+from symserver.text.form import BUILD_ID, Form, FrameSite, pattern
 from symserver.text.forms.sanitizer import starts_report
 from symserver.wire.traces import TraceLine
 
@@ -83,4 +83,4 @@ class Markup(Form):
         return site
 
     def spell(self, text: str, site: FrameSite, answer: TraceLine) -> list[str]:
-        return [site.label + describe(frame) for frame in answer.frames]
+        return [site.label + each for each in self.descriptions(answer.frames)]

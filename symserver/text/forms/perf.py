@@ -84,8 +84,7 @@ class Perf(Form):
             site.printed = PrintedAddress(module, frame, is_return, convention, offset, task)
         return site
 
-    @property
-    def reads_every_line(self) -> bool:
+    def needs_next_line(self) -> bool:
         return self._was_kernel is not None
 
     def _find_layouts(self, path: str) -> Mapped:

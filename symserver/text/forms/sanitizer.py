@@ -1,6 +1,10 @@
 """`#0 0x5636c8ccae1c  (/srv/app+0x10be1c) (BuildId: 3461dd…)`, from clang or gcc sanitizers."""
 
+from collections.abc import Sequence
+
+from symserver.process.model import ProcessMapping
 from symserver.text.form import BUILD_ID, HEX, PATH, Form, FrameSite, function_of, pattern, place_of
+from symserver.text.wording import Wording
 from symserver.wire.traces import TraceLine
 
 # ThreadSanitizer prints no address, and `<null>` for what it does not know.
@@ -18,15 +22,18 @@ class Sanitizer(Form):
     name = "sanitizer"
     cues = ("0x", "sanitizer", "runtime error", "==aborting")
 
-    def read(self, line: str) -> FrameSite | None:
-        site = super().read(line)
-        if site and not site.label:  # the summary is the last line of a report
+    def __init__(self, maps: Sequence[ProcessMapping]) -> None:
+        super().__init__(maps)
+        self._names = Wording(lambda frame: (function_of(frame), place_of(frame))).of
+
+    def add_frame(self, line: str, site: FrameSite) -> None:
+        Form.add_frame(self, line, site)
+        if not site.label:  # the summary is the last line of a report
             self.reports.end_report()
-        return site
 
     def parse(self, line: str) -> FrameSite | None:
-        head = _HEAD.search(line)
-        before = head or _SUMMARY.search(line)
+        head = _HEAD.search(line) if "#" in line else None
+        before = head or (": " in line and _SUMMARY.search(line))
         module = before and _MODULE.search(line, before.end())
         if not module:
             if head:
@@ -46,7 +53,7 @@ class Sanitizer(Form):
             offset=int(module[2], 16),
             is_return=False,
             is_stepped_back=number > 0,  # the first frame is, too, unless a signal interrupted it
-            function=name.removeprefix("in ").replace("<null>", "").strip() or None,
+            function=(name and name.removeprefix("in ").replace("<null>", "").strip()) or None,
             number=number,
             address=int(head[2], 16) if head and head[2] else None,
             build_id=module[3],
@@ -55,7 +62,7 @@ class Sanitizer(Form):
 
     def spell(self, text: str, site: FrameSite, answer: TraceLine) -> list[str]:
         module = text[text.rfind(f"({site.module}") :]
-        named = [(function_of(frame), place_of(frame) or module) for frame in answer.frames]
-        if not site.label:
-            return [f"{place} in {function}" for function, place in named[:1]]
-        return [f"{site.label} in {function} {place}" for function, place in named]
+        label, named = site.label, self._names(answer.frames)
+        if not label:
+            return [f"{place or module} in {function}" for function, place in named[:1]]
+        return [f"{label} in {function} {place or module}" for function, place in named]

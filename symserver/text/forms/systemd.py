@@ -25,18 +25,14 @@ class Systemd(Form):
 
     def parse(self, line: str) -> FrameSite | None:
         head = _HEAD.search(line)
-        module = head and _MODULE.search(line, head.end())
+        module = head and " + 0" in line and _MODULE.search(line, head.end())
         if not head or not module or module[1].lower() == "n/a":
             if head:
                 self.reports.note_number(int(head[1]))
             if "dumped core" in line:
                 self.reports.start_report()
-            elif listed := _LISTED.search(line):
-                self.reports.declare(listed[1], listed[2])
-                self.reports.declare(listed[1].rpartition("/")[2], listed[2])
-            elif packaged := _PACKAGED.search(line):
-                for listed_as in (packaged[1], packaged[1].rpartition("/")[2]):
-                    self.reports.declare_release(listed_as, packaged[2])
+            elif "module " in line.lower():
+                self._note_module(line)
             return None
         name = line[head.end() : module.start()].strip()
         return FrameSite(
@@ -50,6 +46,14 @@ class Systemd(Form):
             number=int(head[1]),
             label=head[0],
         )
+
+    def _note_module(self, line: str) -> None:
+        if listed := _LISTED.search(line):
+            self.reports.declare(listed[1], listed[2])
+            self.reports.declare(listed[1].rpartition("/")[2], listed[2])
+        elif packaged := _PACKAGED.search(line):
+            for listed_as in (packaged[1], packaged[1].rpartition("/")[2]):
+                self.reports.declare_release(listed_as, packaged[2])
 
     def spell(self, text: str, site: FrameSite, answer: TraceLine) -> list[str]:
         module = text[text.rfind("(") :]

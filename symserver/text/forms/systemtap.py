@@ -45,8 +45,7 @@ class SystemTap(Form):
             is_kernel=is_kernel,
         )
 
-    @property
-    def reads_every_line(self) -> bool:
+    def needs_next_line(self) -> bool:
         return self._last_address is not None
 
     def pass_over(self, line: str) -> None:
