@@ -161,6 +161,8 @@ class Stager:
             is_whole = len(start) == blob.size
             content = MemorySource(start) if is_whole else SeekableSource(reader, blob.digest)
             facts = examine(content, recognised, area.limits)
+            if facts is not None and facts.is_debuginfo:
+                blob = with_page_index(blob, content, area.limits)
         # The parsers leave cycles that hold the content, and a worker seldom collects by itself.
         del content
         gc.collect(0)
@@ -168,8 +170,6 @@ class Stager:
             self.without_id += 1
             blob.path.unlink()
         else:
-            if facts.is_debuginfo:
-                blob = with_page_index(blob, self._area.limits)
             self.staged.append(self.on_file(StagedMember(members, mtime, blob, facts)))
 
     def _stage_source(self, member: PackageMember) -> None:

@@ -5,12 +5,12 @@ import tempfile
 
 from indexer.base.errors import MalformedError
 from indexer.base.limits import Limits
-from indexer.base.source import FileReader
+from indexer.base.source import ByteSource
 from indexer.dwarf.sections import SECTION_FIELDS
 from indexer.elf.compression import Compressed, compression_of, debug_section
 from indexer.elf.file import ElfFile
 from indexer.store.blobs.protocol import StagedBlob
-from indexer.store.blobs.seekable import SeekableSource, add_appendix
+from indexer.store.blobs.seekable import add_appendix
 from indexer.tables.pages.layout import WORTH_PAGING
 from indexer.tables.pages.writer import PageWriter
 
@@ -23,23 +23,22 @@ _DWARF_SECTIONS = [
 _MOST_EXPANSION = 64
 
 
-def with_page_index(blob: StagedBlob, limits: Limits) -> StagedBlob:
+def with_page_index(blob: StagedBlob, content: ByteSource, limits: Limits) -> StagedBlob:
     """Adds the index to the staged blob of an ELF file, if any of its sections gains from one.
 
     A section that is left out, such as a damaged one, is dealt with when a lookup reads it.
     """
     if blob.size * _MOST_EXPANSION < WORTH_PAGING:
         return blob
-    with SeekableSource(FileReader(blob.path), blob.digest) as content:
-        if not (sections := _sections_to_index(ElfFile(content), limits)):
-            return blob
-        with tempfile.TemporaryFile(dir=blob.path.parent) as index, blob.path.open("r+b") as file:
-            writer = PageWriter(index)
-            for number, section in sections.items():
-                writer.add_in_place(number, section)
-            writer.finish()
-            if index.tell():
-                add_appendix(file, index)
+    if not (sections := _sections_to_index(ElfFile(content), limits)):
+        return blob
+    with tempfile.TemporaryFile(dir=blob.path.parent) as index, blob.path.open("r+b") as file:
+        writer = PageWriter(index)
+        for number, section in sections.items():
+            writer.add_in_place(number, section)
+        writer.finish()
+        if index.tell():
+            add_appendix(file, index)
     return blob._replace(stored_size=blob.path.stat().st_size)
 
 
