@@ -40,11 +40,11 @@ _SPEED_ROWS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "small-requests": downloads.small_requests,
     "guarded-requests": downloads.guarded_requests,
     "repeated-download": downloads.repeated_download,
+    "startup": startup.startup,
 }
 _SPEED_TABLES: dict[str, Callable[[Bench], Iterator[Table]]] = {
     "latency": latency.latency,
     "sizes": sizes.sizes,
-    "startup": startup.startup,
     "memory-budget": growth.memory_budget,
     "small-cache": small_cache,
     "growth-addresses": growth.more_addresses,

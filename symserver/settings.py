@@ -8,13 +8,16 @@ config.example.toml against the declarations.
 import contextlib
 import os
 import re
-from dataclasses import dataclass, field, fields, is_dataclass, replace
 from typing import Any
 from urllib.parse import unquote, urlsplit
+
+import msgspec
+from msgspec.structs import asdict, replace
 
 from indexer.base.limits import Budgets, Limits
 from indexer.base.settings import (
     SettingDeclaration,
+    SettingGroup,
     address,
     boolean,
     duration,
@@ -32,10 +35,12 @@ from indexer.inputs.options import Retention, ScanOptions
 from indexer.store.backends import Backends
 
 
-@dataclass(frozen=True)
-class Upstream:
+class Upstream(msgspec.Struct, frozen=True):
     url: str
-    headers: tuple[tuple[str, str], ...] = field(default=(), repr=False)  # its credentials
+    headers: tuple[tuple[str, str], ...] = ()  # its credentials
+
+    def __repr__(self) -> str:
+        return f"Upstream(url={self.url!r})"
 
 
 def parse_upstreams(value: object) -> tuple[Upstream, ...]:
@@ -61,8 +66,7 @@ def _upstream(table: dict[str, object]) -> Upstream:
     return Upstream(url.rstrip("/"), tuple((name, str(value)) for name, value in headers.items()))
 
 
-@dataclass(frozen=True)
-class Federation:
+class Federation(SettingGroup, frozen=True):
     upstreams: tuple[Upstream, ...] = setting(
         parse_upstreams, [], "Debuginfod servers to ask for what the store lacks.", is_secret=True
     )
@@ -82,8 +86,7 @@ def parse_names(value: object) -> tuple[str, ...]:
     return texts(value.split() if isinstance(value, str) else value)
 
 
-@dataclass(frozen=True)
-class Mirroring:
+class Mirroring(SettingGroup, frozen=True):
     repositories: tuple[str, ...] = setting(
         parse_declarations, [], "Apt and rpm repositories to fetch packages from.", is_secret=True
     )
@@ -118,8 +121,7 @@ def parse_headers(value: object) -> tuple[tuple[str, str], ...]:
     return tuple((each[1], each[2].rstrip()) for each in found if each)
 
 
-@dataclass(frozen=True)
-class OtlpOptions:
+class OtlpOptions(SettingGroup, frozen=True):
     otlp_endpoint: str | None = setting(
         parse_endpoint, None, "The OTLP/HTTP back end that profiles go on to.", is_secret=True
     )
@@ -131,8 +133,7 @@ class OtlpOptions:
     otlp_timeout: float = setting(positive(duration), "20s", "How long that back end may take.")
 
 
-@dataclass(frozen=True)
-class WebOptions:
+class WebOptions(SettingGroup, frozen=True):
     require_read_token: bool = setting(boolean, False, "Ask for a token for reading too.")
     tls_certificate: str | None = setting(path, None, "A certificate chain, in PEM.")
     tls_key: str | None = setting(path, None, "The certificate's private key.")
@@ -146,8 +147,7 @@ class WebOptions:
     home_html: str | None = setting(path, None, "A page that / serves.")
 
 
-@dataclass(frozen=True)
-class Settings:
+class Settings(SettingGroup, frozen=True):
     data: str | None = setting(
         path, None, "The store, or a node's cache (default: ~/.local/share/symserver)."
     )
@@ -159,15 +159,15 @@ class Settings:
     listen: tuple[str, int] = setting(address, "127.0.0.1:8002", "Where the server listens.")
     rescan_interval: float = setting(duration, "300s", "The pause between scans; 0 scans once.")
     shutdown_timeout: float = setting(duration, "30s", "How long requests may go on after SIGTERM.")
-    backends: Backends = field(default_factory=Backends)
-    scan: ScanOptions = field(default_factory=ScanOptions)
-    retention: Retention = field(default_factory=Retention)
-    federation: Federation = field(default_factory=Federation)
-    mirroring: Mirroring = field(default_factory=Mirroring)
-    otlp: OtlpOptions = field(default_factory=OtlpOptions)
-    web: WebOptions = field(default_factory=WebOptions)
-    budgets: Budgets = field(default_factory=Budgets)
-    limits: Limits = field(default_factory=Limits)
+    backends: Backends = Backends()
+    scan: ScanOptions = ScanOptions()
+    retention: Retention = Retention()
+    federation: Federation = Federation()
+    mirroring: Mirroring = Mirroring()
+    otlp: OtlpOptions = OtlpOptions()
+    web: WebOptions = WebOptions()
+    budgets: Budgets = Budgets()
+    limits: Limits = Limits()
 
     @property
     def names_a_store(self) -> bool:
@@ -180,15 +180,15 @@ class Settings:
 
     def changed(self, **values: Any) -> "Settings":
         """A copy with these values. Each is found by its name, in whichever group it is."""
-        for name, group in vars(self).items():
-            if is_dataclass(group) and (own := values.keys() & vars(group)):
-                values[name] = replace(getattr(self, name), **{key: values.pop(key) for key in own})
+        for name, group in asdict(self).items():
+            if isinstance(group, SettingGroup) and (own := values.keys() & group.__struct_fields__):
+                values[name] = replace(group, **{key: values.pop(key) for key in own})
         return replace(self, **values)
 
 
 DECLARATIONS: dict[str, SettingDeclaration] = {
-    each.name: each.metadata["setting"]
-    for group in filter(is_dataclass, [Settings, *vars(Settings()).values()])
-    for each in fields(group)
-    if each.metadata
+    name: declared
+    for group in (Settings(), *asdict(Settings()).values())
+    if isinstance(group, SettingGroup)
+    for name, declared in group.declarations.items()
 }

@@ -4,6 +4,8 @@ import atexit
 import contextlib
 import gc
 import importlib
+import os
+import sys
 from collections.abc import Iterator
 
 _is_own_process = False
@@ -13,8 +15,37 @@ def claim_process() -> None:
     """Says that this process runs nothing but the command."""
     global _is_own_process
     _is_own_process = True
-    # Python's last collection would free every module, object by object, just before the exit.
-    atexit.register(gc.freeze)
+    with importing():
+        _import_msgspec()
+
+
+def _import_msgspec() -> None:
+    """msgspec loads typing_extensions if that is installed, and with it Python's whole `inspect`.
+    From Python 3.11 on, it finds all that it wants from there in `typing`."""
+    if "typing_extensions" in sys.modules:
+        return
+    sys.modules["typing_extensions"] = None  # type: ignore[assignment]  # so importing it fails
+    try:
+        importlib.import_module("msgspec")
+    finally:
+        del sys.modules["typing_extensions"]
+
+
+def end_quickly(status: int) -> int:
+    """Returns `status`, with which the caller must now exit. Python would then free every module,
+    object by object. This ends the process once its threads and exit handlers are done."""
+
+    def end() -> None:
+        # Registered last, this runs first, and so it runs the other handlers itself.
+        atexit.unregister(end)
+        atexit._run_exitfuncs()
+        with contextlib.suppress(OSError, ValueError):  # Python will meet and report the same
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os._exit(status)
+
+    atexit.register(end)
+    return status
 
 
 @contextlib.contextmanager

@@ -1,23 +1,27 @@
 """The settings for what symserver may use, and for what one input may cost."""
 
-from dataclasses import dataclass
-
-from indexer.base.settings import duration, integer, positive, setting, size, size_from
+from indexer.base.settings import (
+    SettingGroup,
+    duration,
+    integer,
+    positive,
+    setting,
+    size,
+    size_from,
+)
 
 # A sender that brings fewer bytes than this within a timeout counts as silent.
 LEAST_PROGRESS = 16 * 1024
 
 
-@dataclass(frozen=True)
-class Budgets:
+class Budgets(SettingGroup, frozen=True):
     workers: int = setting(integer(0, 1024), 0, "Worker processes; 0 is one for each core.")
     cache_size: int | None = setting(size, None, "Disk for the files that can be rebuilt.")
     memory_size: int = setting(size, "1GiB", "Memory for the tables of the builds in use.")
     prepare_after: int = setting(integer(0), 100, "How much use gets a build its whole table.")
 
 
-@dataclass(frozen=True)
-class Limits:
+class Limits(SettingGroup, frozen=True):
     # The debug files of browsers and databases reach 10 GB.
     max_file_size: int = setting(positive(size), "32GiB", "The size of one file or section.")
     # Generated parsers and amalgamations reach 10 MB.

@@ -1,14 +1,15 @@
-"""Declares a setting as a field of a dataclass, and reads its value.
+"""Declares a setting as a field of a group, and reads its value.
 
 The other functions here are the types of settings. Each takes a value from TOML, or the text of a
 flag or variable. For a bad value it raises ValueError with the words that follow "must be".
 """
 
-import dataclasses
 import os
 import re
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, ClassVar, NamedTuple, TypeVar, cast
+
+import msgspec
 
 Value = TypeVar("Value")
 
@@ -36,13 +37,33 @@ class SettingDeclaration(NamedTuple):
 def setting(
     parse: Callable[[object], Value], default: object, help: str, *, is_secret: bool = False
 ) -> Value:
-    """A dataclass field that users can set by its name. `symserver.settings` collects them."""
-    field: object = dataclasses.field(
-        default=None if default is None else parse(default),
-        repr=not is_secret,
-        metadata={"setting": SettingDeclaration(parse, default, help, is_secret)},
-    )
-    return cast(Value, field)
+    """A field of a `SettingGroup` that users can set by its name."""
+    return cast(Value, SettingDeclaration(parse, default, help, is_secret))
+
+
+class _GroupType(msgspec.StructMeta):
+    """Moves a group's declarations into `declarations`, and leaves their defaults as the fields."""
+
+    def __new__(
+        cls, name: str, bases: tuple[type, ...], body: dict[str, Any], **options: Any
+    ) -> "_GroupType":
+        declared = {key: each for key, each in body.items() if isinstance(each, SettingDeclaration)}
+        for key, each in declared.items():
+            body[key] = None if each.default is None else each.parse(each.default)
+        return super().__new__(cls, name, bases, body | {"declarations": declared}, **options)
+
+
+# These are not dataclasses, since making those took a sixth of the time of a short command.
+class SettingGroup(msgspec.Struct, metaclass=_GroupType, frozen=True):
+    """Settings that some code takes together. `symserver.settings` collects the groups."""
+
+    declarations: ClassVar[dict[str, SettingDeclaration]]
+
+    def __repr__(self) -> str:
+        secret = {name for name, declared in self.declarations.items() if declared.is_secret}
+        shown = (name for name in self.__struct_fields__ if name not in secret)
+        fields = ", ".join(f"{name}={getattr(self, name)!r}" for name in shown)
+        return f"{type(self).__name__}({fields})"
 
 
 def _quantity(value: object, units: dict[str, float] | dict[str, int], expected: str) -> float:

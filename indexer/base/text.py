@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 
 # C0 and C1 controls, DEL, the line separators, and the marks that reorder text on a screen.
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_UNPRINTABLE = "[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -69,7 +69,7 @@ def path_text(path: str) -> str:
 
 def printable(text: str) -> str:
     """Escapes control characters, so that the text cannot steer a terminal or forge a log line."""
-    return text if text.isprintable() else _UNPRINTABLE.sub(_escape, text)
+    return text if text.isprintable() else re.sub(_UNPRINTABLE, _escape, text)
 
 
 def _escape(match: re.Match[str]) -> str:

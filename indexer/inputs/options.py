@@ -1,9 +1,9 @@
 """How to scan, and what to keep."""
 
 import re
-from dataclasses import dataclass
 
 from indexer.base.settings import (
+    SettingGroup,
     boolean,
     duration,
     integer,
@@ -17,8 +17,7 @@ from indexer.base.settings import (
 )
 
 
-@dataclass(frozen=True)
-class ScanOptions:
+class ScanOptions(SettingGroup, frozen=True):
     compression_level: int = setting(integer(1, 19), 1, "The zstd level of stored files.")
     follow_symlinks: bool = setting(boolean, False, "Follow symbolic links inside a tree.")
     exclude: tuple[re.Pattern[str], ...] = setting(
@@ -48,8 +47,7 @@ class ScanOptions:
     package_suffixes: tuple[str, ...] | None = None
 
 
-@dataclass(frozen=True)
-class Retention:
+class Retention(SettingGroup, frozen=True):
     max_age: float = setting(
         with_unit(duration, "90d"), 0, 'Delete builds unused for this long, as "90d"; 0 is never.'
     )

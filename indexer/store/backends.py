@@ -1,13 +1,18 @@
 """Where a store keeps its catalog and its blobs, if not in its data directory."""
 
 import re
-from dataclasses import dataclass
 
-from indexer.base.settings import bucket_url, duration, positive, postgres_url, setting
+from indexer.base.settings import (
+    SettingGroup,
+    bucket_url,
+    duration,
+    positive,
+    postgres_url,
+    setting,
+)
 
 
-@dataclass(frozen=True)
-class Backends:
+class Backends(SettingGroup, frozen=True):
     catalog: str | None = setting(
         postgres_url, None, "A shared catalog: postgresql://USER@HOST/DATABASE.", is_secret=True
     )

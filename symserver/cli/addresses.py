@@ -14,7 +14,6 @@ from symserver.cli.console import UsageError, warn
 from symserver.wire.build_id import parse_build_id
 from symserver.wire.request import Address, Module
 from symserver.wire.response import ModuleResult
-from symserver.wire.typed_symbols import parse_symbol, split_items
 
 Place: TypeAlias = int | Address
 Ask: TypeAlias = Callable[[Sequence[Place]], ModuleResult]
@@ -23,7 +22,7 @@ _ADDRESS = re.compile(r"(?:0[xX])?0*([0-9a-fA-F]{1,16})")
 # A # before a digit is no comment: it starts a pasted backtrace's line, which must be reported.
 _COMMENT = re.compile(r"#(?![0-9]).*")
 _SEPARATORS = re.compile(r"[\s,;]+")
-_INVISIBLE = re.compile(r"[\x1a\ufeff\u200b]")
+_INVISIBLE = r"[\x1a\ufeff\u200b]"
 
 
 def add_kind_arguments(parser: argparse.ArgumentParser) -> argparse._MutuallyExclusiveGroup:
@@ -119,7 +118,7 @@ class AddressInput:
                 parsed.append([int(word[1], 16) for word in words if word])
                 continue
             try:
-                places = [self._place(item) for item in split_items(_INVISIBLE.sub(" ", line))]
+                places = self._places(line)
             except MalformedError as error:
                 parsed.append(str(error))
             else:
@@ -131,8 +130,14 @@ class AddressInput:
                 parsed[number] = _complaint(word, ", or a known symbol of this build")
         return parsed
 
-    def _place(self, item: str) -> Place:
-        return (self._ask and parse_symbol(path_text(item).strip("\"'"))) or parse_address(item)
+    def _places(self, line: str) -> list[Place]:
+        # Compiling its patterns takes longer than a lookup, and plain addresses do without them.
+        from symserver.wire.typed_symbols import parse_symbol, split_items
+
+        return [
+            (self._ask and parse_symbol(path_text(item).strip("\"'"))) or parse_address(item)
+            for item in split_items(re.sub(_INVISIBLE, " ", line))
+        ]
 
     def _look_for(self, words: set[str]) -> None:
         if self._ask and (new := sorted(words - self._is_symbol.keys())):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from indexer.base.errors import Error, MalformedError
 from indexer.base.text import arriving_lines
 from symserver.cli.config import add_repository_arguments, add_setting_flags
-from symserver.cli.console import UsageError, show_fetches, warn
+from symserver.cli.console import UsageError, warn, warn_once
 from symserver.settings import Settings
 from symserver.start_up import importing
 from symserver.wire.provider import SymbolProvider
@@ -55,11 +55,11 @@ def credentials(settings: Settings) -> dict[str, str]:
 
 
 def open_server(url: str, settings: Settings) -> "RemoteSymbolizer":
-    from symserver.client.remote import FetchOptions, RemoteSymbolizer
+    with importing():
+        from symserver.client.remote import FetchOptions, RemoteSymbolizer
 
-    show_fetches()
     fetching = FetchOptions(settings.federation, settings.limits, settings.retention.max_store_size)
-    return RemoteSymbolizer(url, _ANSWER_TIMEOUT, credentials(settings), fetching)
+    return RemoteSymbolizer(url, _ANSWER_TIMEOUT, credentials(settings), fetching, warn_once)
 
 
 def has_something_to_ask(settings: Settings) -> bool:
@@ -70,7 +70,8 @@ def has_something_to_ask(settings: Settings) -> bool:
 
 def open_symbolizer(settings: Settings) -> SymbolProvider:
     if urls := server_urls(settings):
-        from symserver.client.chain import ChainedSymbolizer
+        with importing():
+            from symserver.client.chain import ChainedSymbolizer
 
         return ChainedSymbolizer([open_server(url, settings) for url in urls])
     if not has_something_to_ask(settings):
@@ -93,6 +94,7 @@ def open_file_symbolizer(
 
 def open_local(settings: Settings, *, create: bool = False) -> "LocalSymbolizer":
     with importing():
+        from symserver.cli.logs import show_fetches
         from symserver.symbolize.local import LocalSymbolizer
 
     show_fetches()

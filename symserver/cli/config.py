@@ -15,8 +15,8 @@ from symserver.settings import DECLARATIONS, Settings
 _PREFIX = "SYMSERVER_"
 # Colons separate the paths in a variable, and "$UNSET:/srv" has an empty one. An image's name has
 # colons of its own, so it ends only where an absolute path or another image begins.
-_LISTED_PATH = re.compile(rf"{REGISTRY_PREFIX}.*?(?=:[/.~]|:{REGISTRY_PREFIX}|:?\Z)|[^:]+")
-_REPOSITORY_LINE = re.compile(r"\s*(deb|deb-src|rpm)\s|.*://")  # anything else names a file
+_LISTED_PATH = rf"{REGISTRY_PREFIX}.*?(?=:[/.~]|:{REGISTRY_PREFIX}|:?\Z)|[^:]+"
+_REPOSITORY_LINE = r"\s*(deb|deb-src|rpm)\s|.*://"  # anything else names a file
 
 
 def add_setting_flags(parser: argparse.ArgumentParser, *usages: str) -> None:
@@ -106,10 +106,9 @@ def _from_environment() -> dict[str, Any]:
     for variable, value in os.environ.items():
         if variable in names and value:
             name = names[variable]
-            parts = _LISTED_PATH.findall(value)
-            found[name] = parse_setting(
-                name, parts if DECLARATIONS[name].parse is paths else value, variable
-            )
+            is_list = DECLARATIONS[name].parse is paths
+            given = re.findall(_LISTED_PATH, value) if is_list else value
+            found[name] = parse_setting(name, given, variable)
         elif variable.startswith(_PREFIX) and variable not in names:
             _warn_if_mistyped(variable, names)
     return found
@@ -155,7 +154,7 @@ def settings_in_file(file: str) -> dict[str, Any]:
             )
         elif name == "repositories":
             found[name] = tuple(
-                each if _REPOSITORY_LINE.match(each) else os.path.join(directory, path(each))
+                each if re.match(_REPOSITORY_LINE, each) else os.path.join(directory, path(each))
                 for each in found[name]
             )
     return found

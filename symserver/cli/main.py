@@ -1,17 +1,17 @@
 """The `symserver` command. It imports only the subcommand that runs."""
 
 import argparse
+import functools
 import importlib
 import io
 import os
-import signal
 import sys
 from collections.abc import Sequence
+from typing import Any, NoReturn
 
 from indexer.base.errors import Error, os_cause
-from symserver.cli.config import add_setting_flags, load_settings
-from symserver.cli.console import UsageError, warn
-from symserver.start_up import claim_process, importing
+from symserver.cli.console import INTERRUPTED, PIPE_CLOSED, UsageError, warn
+from symserver.start_up import claim_process, end_quickly, importing
 
 # Each is a module in commands/ or compat/ with add_arguments(parser) and run(arguments, settings).
 # One whose flags are not in argparse's style also has rewrite_arguments(words).
@@ -36,15 +36,41 @@ COMMANDS = {
 _SHARED_FLAGS = ("--config", "--data", "--catalog", "--blobs")
 
 
+class _HasTextToShowError(Exception):
+    pass
+
+
+class _SilentParser(argparse.ArgumentParser):
+    """Reads a command line that needs neither help nor a complaint. An ordinary parser imports
+    `shutil` for the terminal's width and lays out its usage, whether or not it will show that."""
+
+    def __init__(self, **options: Any) -> None:
+        any_width = functools.partial(argparse.HelpFormatter, width=80)
+        super().__init__(usage="unused", formatter_class=any_width, **options)
+
+    def error(self, message: str) -> NoReturn:
+        raise _HasTextToShowError
+
+    def print_help(self, file: object = None) -> NoReturn:
+        raise _HasTextToShowError
+
+
 def main(argv: Sequence[str] | None = None) -> int:
-    if argv is None:
-        claim_process()
+    if argv is not None:
+        return _run(list(argv))
+    claim_process()
+    return end_quickly(_run(sys.argv[1:]))
+
+
+def _run(argv: list[str]) -> int:
     _replace_closed_streams()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with importing():
-            arguments = _parse(list(sys.argv[1:] if argv is None else argv))
+            from symserver.cli.config import load_settings
+
+            arguments = _parse(argv)
         status: int = arguments.run(arguments, load_settings(arguments))
         sys.stdout.flush()
         return status
@@ -52,10 +78,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         warn(str(error))
         return 2 if isinstance(error, UsageError) else 1
     except KeyboardInterrupt:
-        return 128 + signal.SIGINT
+        return INTERRUPTED
     except BrokenPipeError:  # as in `| head`; Python would complain again when it exits
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 128 + signal.SIGPIPE
+        return PIPE_CLOSED
     except OSError as error:
         warn(f"{error.filename}: {os_cause(error)}" if error.filename else os_cause(error))
         return 1
@@ -68,7 +94,8 @@ def _replace_closed_streams() -> None:
             setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115 - open until the exit
 
 
-def _parse(argv: list[str]) -> argparse.Namespace:
+def _exit_without_a_command(words: list[str]) -> NoReturn:
+    """Prints the help, the version, or what is wrong with the first word."""
     top = argparse.ArgumentParser(
         prog="symserver",
         usage="symserver COMMAND [OPTIONS]",
@@ -78,30 +105,42 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     )
     top.add_argument("--version", action="store_true", help="print the version and exit")
     top.add_argument("command", nargs="?", choices=COMMANDS, help=argparse.SUPPRESS)
+    if top.parse_args(words).version:
+        from importlib.metadata import version
+
+        print(f"symserver {version('symserver')}")
+        top.exit()
+    top.exit(2, top.format_help())
+
+
+def _parse(argv: list[str]) -> argparse.Namespace:
+    from symserver.cli.config import add_setting_flags
+
     # The options that all commands share may also come before the command's name.
     shared: list[str] = []
     while len(argv) > 1 and argv[0].partition("=")[0] in _SHARED_FLAGS:
         width = 1 if "=" in argv[0] else 2
         shared, argv = shared + argv[:width], argv[width:]
-    chosen = top.parse_args(argv[:1])
-    if chosen.version:
-        from importlib.metadata import version
+    if not argv or (name := argv[0]) not in COMMANDS:
+        _exit_without_a_command(argv[:1])
+    package = "compat" if name == "debuginfod" else "commands"
+    command = importlib.import_module(f"symserver.cli.{package}.{name}")
+    words = getattr(command, "rewrite_arguments", list)(shared + argv[1:])
 
-        print(f"symserver {version('symserver')}")
-        top.exit()
-    if chosen.command is None:
-        top.exit(2, top.format_help())
-    package = "compat" if chosen.command == "debuginfod" else "commands"
-    command = importlib.import_module(f"symserver.cli.{package}.{chosen.command}")
-    parser = argparse.ArgumentParser(
-        prog=f"symserver {chosen.command}",
-        description=command.__doc__,
-        allow_abbrev=False,  # an abbreviation would break when a later flag shares it
-        conflict_handler="resolve",
-    )
-    parser.add_argument("--config", metavar="FILE", help="a TOML file of settings")
-    add_setting_flags(parser, "--data DIR", "--catalog URL", "--blobs URL")
-    command.add_arguments(parser)
-    parser.set_defaults(run=command.run)
-    rewrite = getattr(command, "rewrite_arguments", list)
-    return parser.parse_intermixed_args(rewrite(shared + argv[1:]))
+    def parse_with(kind: type[argparse.ArgumentParser]) -> argparse.Namespace:
+        parser = kind(
+            prog=f"symserver {name}",
+            description=command.__doc__,
+            allow_abbrev=False,  # an abbreviation would break when a later flag shares it
+            conflict_handler="resolve",
+        )
+        parser.add_argument("--config", metavar="FILE", help="a TOML file of settings")
+        add_setting_flags(parser, "--data DIR", "--catalog URL", "--blobs URL")
+        command.add_arguments(parser)
+        parser.set_defaults(run=command.run)
+        return parser.parse_intermixed_args(words)
+
+    try:
+        return parse_with(_SilentParser)
+    except _HasTextToShowError:
+        return parse_with(argparse.ArgumentParser)

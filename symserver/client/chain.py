@@ -1,27 +1,32 @@
 """The symbolizer that asks several others in turn."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from operator import attrgetter
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import msgspec
 
 from indexer.base.errors import Error, MalformedError, UpstreamError
-from indexer.dwarf.variables.layouts import BuildLayouts
-from indexer.tables.loaded_model import LoadedBlocks
-from indexer.tables.probes.model import BiasSearch, BuildFindings
-from symserver.wire.blocks import BlocksRequest
 from symserver.wire.errors import ServerError
-from symserver.wire.fetching import BuildAvailability, FetchRequest, FileAvailability, FileState
-from symserver.wire.holdings import Holdings
-from symserver.wire.layouts import LayoutRequest
-from symserver.wire.named_builds import NamedBuild
-from symserver.wire.offers import ReleaseAnswer, ReleaseRequest
-from symserver.wire.probes import BiasRequest, CheckRequest
 from symserver.wire.provider import SymbolProvider
 from symserver.wire.request import Request
 from symserver.wire.response import ModuleResult
-from symserver.wire.segments import LinkedSegment
+
+# The types of the other questions load where they are used, since a lookup needs none of them.
+if TYPE_CHECKING:
+    from indexer.dwarf.variables.layouts import BuildLayouts
+    from indexer.tables.loaded_model import LoadedBlocks
+    from indexer.tables.probes.model import BiasSearch, BuildFindings
+    from symserver.wire.blocks import BlocksRequest
+    from symserver.wire.fetching import BuildAvailability, FetchRequest, FileAvailability
+    from symserver.wire.holdings import Holdings
+    from symserver.wire.layouts import LayoutRequest
+    from symserver.wire.named_builds import NamedBuild
+    from symserver.wire.offers import ReleaseAnswer, ReleaseRequest
+    from symserver.wire.probes import BiasRequest, CheckRequest
+    from symserver.wire.segments import LinkedSegment
 
 Answer = TypeVar("Answer")
 
@@ -91,6 +96,8 @@ class ChainedSymbolizer(SymbolProvider):
 
     def find_release(self, request: ReleaseRequest) -> ReleaseAnswer:
         """Stops at the first that can fetch it, and otherwise joins the offers of all."""
+        from symserver.wire.offers import ReleaseAnswer
+
         joined = ReleaseAnswer()
         for symbolizer in self._symbolizers:
             try:
@@ -138,7 +145,7 @@ class ChainedSymbolizer(SymbolProvider):
         best: dict[int, BuildLayouts] = {}
         wanted = list(range(len(request.builds)))
         for symbolizer in self._symbolizers:
-            rest = LayoutRequest([request.builds[n] for n in wanted])
+            rest = msgspec.structs.replace(request, builds=[request.builds[n] for n in wanted])
             try:
                 answers = symbolizer.frame_layouts(rest) if wanted else []
             except (ServerError, UpstreamError) as error:
@@ -150,6 +157,8 @@ class ChainedSymbolizer(SymbolProvider):
 
     def fetch_builds(self, request: FetchRequest) -> list[BuildAvailability]:
         """Each file is answered by the first that has it, or else by the one nearest to that."""
+        from symserver.wire.fetching import BuildAvailability, FileAvailability, FileState
+
         best: dict[str, BuildAvailability] = {}
         wanted = request.builds
         for symbolizer in self._symbolizers:
@@ -217,12 +226,14 @@ def _lacks_files(answer: BuildLayouts) -> bool:
 
 def _distance(file: FileAvailability) -> int:
     """A server that failed may have the file, so its answer counts for more than a miss."""
+    from symserver.wire.fetching import FileState
+
     order = (FileState.STORED, FileState.OFFERED, FileState.FAILED, FileState.ABSENT)
     return order.index(file.state)
 
 
 def _is_stored(build: BuildAvailability) -> bool:
-    return build.debuginfo.state == build.executable.state == FileState.STORED
+    return _distance(build.debuginfo) == _distance(build.executable) == 0
 
 
 def _is_final(answer: ModuleResult) -> bool:

@@ -1,26 +1,22 @@
-"""Keep-alive HTTP connections to one server, through `http.client` because it loads fastest."""
+"""Keep-alive HTTP connections to one server."""
 
-import base64
 import contextlib
 import functools
-import http.client
-import logging
-import ssl
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from urllib.parse import unquote, unquote_to_bytes, urlsplit
 
 import msgspec
 
 from indexer.base.text import printable
+from symserver.client.connection import Connection, Headers, ProtocolError, has_hung_up
 from symserver.wire.errors import ErrorBody, RequestError, ServerError
-from symserver.wire.fetching import FETCH_LOG, NOTICE_HEADER
+from symserver.wire.notices import FETCH_LOG, NOTICE_HEADER
 
 _BUSY_RETRIES = 3
 _LONGEST_PAUSE = 10
 # Debuginfod servers, file servers and redirectors turn down a POST with one of these statuses.
 _NO_SUCH_ROUTE = (301, 302, 303, 307, 308, 400, 403, 404, 405, 501)
-_INTERIM = b"HTTP/1.1 100 Continue\r\n"
 
 
 class NoAnswerError(ServerError):
@@ -35,16 +31,6 @@ class UnknownRouteError(ServerError):
     """A symserver does not know the route."""
 
 
-class _Response(http.client.HTTPResponse):
-    def begin(self) -> None:
-        """Logs the server's notices of fetches, which `http.client` would skip in silence."""
-        while self.fp.peek(len(_INTERIM)).startswith(_INTERIM):
-            self.fp.readline()
-            if notice := http.client.parse_headers(self.fp).get(NOTICE_HEADER):
-                logging.getLogger(FETCH_LOG).info("the server is %s", printable(unquote(notice)))
-        super().begin()
-
-
 class ForbiddenError(ServerError):
     """A symserver knows the token, but the token lacks the scope that the route needs."""
 
@@ -57,9 +43,23 @@ def bearer(token: str | None) -> dict[str, str]:
     return {"Authorization": f"Bearer {token}"} if token else {}
 
 
+def log_notice(notice: str) -> None:
+    import logging
+
+    logging.getLogger(FETCH_LOG).info("%s", notice)
+
+
 class Server:
-    def __init__(self, url: str, timeout: float, headers: Mapping[str, str] | None = None) -> None:
-        """`headers`, such as credentials, go with every request."""
+    def __init__(
+        self,
+        url: str,
+        timeout: float,
+        headers: Mapping[str, str] | None = None,
+        on_notice: Callable[[str], None] = log_notice,
+    ) -> None:
+        """`headers`, such as credentials, go with every request. `on_notice` is told when the
+        server has to fetch a package before it can answer."""
+        self._on_notice = on_notice
         self.headers = dict(headers or {})
         shown = url.rpartition("@")[2]  # without any password
         try:
@@ -70,13 +70,15 @@ class Server:
         if parts.scheme not in ("http", "https") or not parts.hostname:
             raise ServerError(f"{shown} is not a server's URL: expected http://HOST:PORT")
         if parts.username is not None:
+            import base64
+
             login = unquote_to_bytes(f"{parts.username}:{parts.password or ''}")
             self.headers.setdefault("Authorization", f"Basic {base64.b64encode(login).decode()}")
         self._prefix = parts.path.rstrip("/")
         self.url = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{self._prefix}"
         self._is_secure = parts.scheme == "https"
         self._timeout = timeout
-        self._idle: list[http.client.HTTPConnection] = []
+        self._idle: list[Connection] = []
 
     def close(self) -> None:
         while self._idle:
@@ -117,20 +119,20 @@ class Server:
 
     def exchange(
         self, method: str, path: str, body: bytes | None, headers: Mapping[str, str]
-    ) -> tuple[http.client.HTTPMessage, bytes]:
+    ) -> tuple[Headers, bytes]:
         """Returns the headers and body of a 200 answer. If the server is busy, it asks again."""
         headers = {NOTICE_HEADER: "tell", **headers}
         if body:
             headers = {"Content-Type": "application/json", **headers}
         retries = _BUSY_RETRIES
         while True:
-            with self.request(method, path, body, headers) as response:
-                content = response.read()
-            pause = response.getheader("Retry-After", "")
-            if response.status == 200:
-                return response.headers, content
-            if response.status != 503 or not pause.isdecimal() or not retries:
-                raise self._error_for(response.status, path, content)
+            with self.request(method, path, body, headers) as answered:
+                status, said, content = answered.status, answered.headers, answered.read_body()
+            pause = said.get("Retry-After")
+            if status == 200:
+                return said, content
+            if status != 503 or not pause.isdecimal() or not retries:
+                raise self._error_for(status, path, content)
             retries -= 1
             time.sleep(min(int(pause), _LONGEST_PAUSE))
 
@@ -141,7 +143,9 @@ class Server:
         path: str,
         body: bytes | Iterable[bytes] | None,
         headers: Mapping[str, str],
-    ) -> Iterator[http.client.HTTPResponse]:
+    ) -> Iterator[Connection]:
+        """Yields once the answer's headers have come. The caller may leave the body unread."""
+        path, headers = self._prefix + path, {**self.headers, **headers}
         connection = None
         try:
             while True:
@@ -150,21 +154,18 @@ class Server:
                 except IndexError:
                     connection, was_idle = self._connect(), False
                 try:
-                    connection.request(
-                        method, self._prefix + path, body, {**self.headers, **headers}
-                    )
-                    response = connection.getresponse()
+                    connection.exchange(method, path, body, headers, self._hear_interim)
                     break
-                except (ConnectionError, ssl.SSLEOFError):
+                except OSError as error:
                     # A server may close an idle connection at any time, so that is worth a retry.
-                    if not was_idle:
+                    if not (was_idle and has_hung_up(error)):
                         raise
                     connection.close()
-            yield response
-            if response.isclosed():
+            yield connection
+            if connection.is_reusable:
                 self._idle.append(connection)
                 connection = None
-        except (OSError, http.client.HTTPException, UnicodeError) as error:
+        except (OSError, ProtocolError, UnicodeError) as error:
             cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
             if "WRONG_VERSION_NUMBER" in cause:
                 cause = "it does not speak TLS; try http://"
@@ -173,11 +174,12 @@ class Server:
             if connection is not None:
                 connection.close()
 
-    def _connect(self) -> http.client.HTTPConnection:
-        kind = http.client.HTTPSConnection if self._is_secure else http.client.HTTPConnection
-        connection = kind(*self._address, timeout=self._timeout)
-        connection.response_class = _Response
-        return connection
+    def _connect(self) -> Connection:
+        return Connection(*self._address, self._timeout, is_secure=self._is_secure)
+
+    def _hear_interim(self, headers: Headers) -> None:
+        if notice := headers.get(NOTICE_HEADER):
+            self._on_notice(f"the server is {printable(unquote(notice))}")
 
     def _error_for(self, status: int, path: str, content: bytes) -> Exception:
         try:

@@ -1,7 +1,8 @@
 """The symbolizer that asks a server."""
 
+from __future__ import annotations
+
 import contextlib
-import dataclasses
 import threading
 import time
 from collections.abc import Callable, Mapping
@@ -11,32 +12,31 @@ from urllib.parse import quote
 import msgspec
 
 from indexer.base.limits import Limits
-from indexer.dwarf.variables.layouts import BuildLayouts
-from indexer.tables.loaded_model import LoadedBlocks
-from indexer.tables.probes.model import BiasSearch, BuildFindings
-from symserver.client import availability, checks, layouts
 from symserver.client.answers import ACCEPT_ZSTD, read_modules, read_slice
 from symserver.client.cache import PlainMarker
-from symserver.client.http import NoAnswerError, NotSymserverError, Server
+from symserver.client.http import NoAnswerError, NotSymserverError, Server, log_notice
 from symserver.settings import Federation, Upstream
-from symserver.wire.blocks import BlocksRequest, BlocksResponse
 from symserver.wire.build_id import parse_build_id
 from symserver.wire.errors import ServerError
-from symserver.wire.exports import Slice
-from symserver.wire.fetching import BuildAvailability, FetchRequest
-from symserver.wire.holdings import Holdings
-from symserver.wire.layouts import LayoutRequest
-from symserver.wire.named_builds import NamedBuild, NamedBuilds
-from symserver.wire.offers import ReleaseAnswer, ReleaseRequest
-from symserver.wire.probes import BiasRequest, CheckRequest
 from symserver.wire.provider import SymbolProvider, decode_answer, segments_in
 from symserver.wire.request import Module, Request
 from symserver.wire.response import DETAILED_COMPACT, ModuleResult
-from symserver.wire.search import Found
-from symserver.wire.segments import LinkedSegment
 
+# The types of the other questions load where they are used, since a lookup needs none of them.
 if TYPE_CHECKING:
+    from indexer.dwarf.variables.layouts import BuildLayouts
+    from indexer.tables.loaded_model import LoadedBlocks
+    from indexer.tables.probes.model import BiasSearch, BuildFindings
     from symserver.client.fetching import FetchingSymbolizer
+    from symserver.wire.blocks import BlocksRequest
+    from symserver.wire.exports import Slice
+    from symserver.wire.fetching import BuildAvailability, FetchRequest
+    from symserver.wire.holdings import Holdings
+    from symserver.wire.layouts import LayoutRequest
+    from symserver.wire.named_builds import NamedBuild
+    from symserver.wire.offers import ReleaseAnswer, ReleaseRequest
+    from symserver.wire.probes import BiasRequest, CheckRequest
+    from symserver.wire.segments import LinkedSegment
 
 Answer = TypeVar("Answer")
 
@@ -46,12 +46,11 @@ _ACCEPT = {"Accept": f"{DETAILED_COMPACT}, application/json"}
 _SECONDS_BETWEEN_CHECKS = 30
 
 
-@dataclasses.dataclass(frozen=True)
-class FetchOptions:
+class FetchOptions(msgspec.Struct, frozen=True):
     """How to fetch and keep files if the server turns out to be a plain debuginfod."""
 
     federation: Federation
-    limits: Limits = dataclasses.field(default_factory=Limits)
+    limits: Limits = Limits()
     store_size: int = 0  # 0 chooses the default size
 
 
@@ -64,8 +63,9 @@ class RemoteSymbolizer(SymbolProvider):
         timeout: float,
         headers: Mapping[str, str] | None = None,
         fetching: FetchOptions | None = None,
+        on_notice: Callable[[str], None] = log_notice,
     ) -> None:
-        self._server = Server(url, timeout, headers)
+        self._server = Server(url, timeout, headers, on_notice)
         self._fetching = fetching or FetchOptions(Federation(upstream_timeout=timeout))
         self._local: FetchingSymbolizer | None = None
         self._opening = threading.Lock()
@@ -104,6 +104,8 @@ class RemoteSymbolizer(SymbolProvider):
         )
 
     def loaded_blocks(self, request: BlocksRequest) -> LoadedBlocks | None:
+        from symserver.wire.blocks import BlocksResponse
+
         def from_server() -> LoadedBlocks | None:
             asked = msgspec.json.encode(request)
             body = self._checked_server().post_if_known("/builds/blocks", asked)
@@ -112,6 +114,8 @@ class RemoteSymbolizer(SymbolProvider):
         return self._ask(from_server, lambda local: local.loaded_blocks(request))
 
     def holdings(self, build_id: str) -> Holdings | None:
+        from symserver.wire.holdings import Holdings
+
         def from_server() -> Holdings | None:
             body = self._checked_server().get_if_stored(f"/buildid/{_escape(build_id)}")
             return None if body is None else decode_answer(body, Holdings)
@@ -119,6 +123,8 @@ class RemoteSymbolizer(SymbolProvider):
         return self._ask(from_server, lambda local: local.holdings(build_id))
 
     def builds_named(self, path: str) -> list[NamedBuild]:
+        from symserver.wire.named_builds import NamedBuilds
+
         def from_server() -> list[NamedBuild]:
             route = f"/builds?file={_escape(path)}&content_ids=true"
             body = self._checked_server().fetch("GET", route)
@@ -127,6 +133,8 @@ class RemoteSymbolizer(SymbolProvider):
         return self._ask(from_server, lambda local: local.builds_named(path))
 
     def ids_starting(self, start: str) -> list[str]:
+        from symserver.wire.search import Found
+
         def from_server() -> list[str]:
             body = self._checked_server().fetch("GET", f"/search?q={_escape(start)}")
             return decode_answer(body, Found).ids_starting(start)
@@ -134,6 +142,8 @@ class RemoteSymbolizer(SymbolProvider):
         return self._ask(from_server, lambda local: local.ids_starting(start), lambda _: False)
 
     def find_release(self, request: ReleaseRequest) -> ReleaseAnswer:
+        from symserver.wire.offers import ReleaseAnswer
+
         def from_server() -> ReleaseAnswer:
             asked = msgspec.json.encode(request)
             body = self._checked_server().post_if_known("/builds/releases", asked)
@@ -142,6 +152,8 @@ class RemoteSymbolizer(SymbolProvider):
         return self._ask(from_server, lambda _: ReleaseAnswer(), lambda _: False)
 
     def check_builds(self, request: CheckRequest) -> list[BuildFindings]:
+        from symserver.client import checks
+
         return self._ask(
             lambda: checks.check_builds(self._checked_server(), request),
             lambda local: local.check_builds(request),
@@ -149,6 +161,8 @@ class RemoteSymbolizer(SymbolProvider):
         )
 
     def find_biases(self, request: BiasRequest) -> list[BiasSearch]:
+        from symserver.client import checks
+
         return self._ask(
             lambda: checks.find_biases(self._checked_server(), request),
             lambda local: local.find_biases(request),
@@ -156,6 +170,8 @@ class RemoteSymbolizer(SymbolProvider):
         )
 
     def frame_layouts(self, request: LayoutRequest) -> list[BuildLayouts]:
+        from symserver.client import layouts
+
         return self._ask(
             lambda: layouts.frame_layouts(self._checked_server(), request),
             lambda local: local.frame_layouts(request),
@@ -163,6 +179,8 @@ class RemoteSymbolizer(SymbolProvider):
         )
 
     def fetch_builds(self, request: FetchRequest) -> list[BuildAvailability]:
+        from symserver.client import availability
+
         return availability.fetch_builds(self._server, request)
 
     @property
@@ -178,7 +196,7 @@ class RemoteSymbolizer(SymbolProvider):
     def _post(self, request: Request) -> list[ModuleResult]:
         asked = msgspec.json.encode(request)
         headers, body = self._server.exchange("POST", "/symbolize", asked, _ACCEPT)
-        return read_modules(headers.get_content_type(), body)
+        return read_modules(headers.media_type, body)
 
     def _checked_server(self) -> Server:
         # A plain debuginfod answers a GET of an unknown route with 503, as a busy symserver does.
@@ -190,7 +208,7 @@ class RemoteSymbolizer(SymbolProvider):
     def _ask(
         self,
         from_server: Callable[[], Answer],
-        from_files: Callable[["FetchingSymbolizer"], Answer],
+        from_files: Callable[[FetchingSymbolizer], Answer],
         is_found: Callable[[Answer], bool] = bool,
     ) -> Answer:
         is_due = time.monotonic() >= self._plain_until
@@ -235,14 +253,14 @@ class RemoteSymbolizer(SymbolProvider):
                 return self._server.lacks_lookups()
         return False
 
-    def _fetcher(self) -> "FetchingSymbolizer":
+    def _fetcher(self) -> FetchingSymbolizer:
         from symserver.client.fetching import FetchingSymbolizer
 
         with self._opening:
             if self._local is None:
                 options = self._fetching
                 upstream = Upstream(self._server.url, tuple(self._server.headers.items()))
-                federation = dataclasses.replace(options.federation, upstreams=(upstream,))
+                federation = msgspec.structs.replace(options.federation, upstreams=(upstream,))
                 self._local = FetchingSymbolizer(federation, options.limits, options.store_size)
             return self._local
 

@@ -1,13 +1,14 @@
 """Collects the files to examine: from paths, directories, packages and processes."""
 
 import contextlib
-import dataclasses
 import functools
 import os
 import re
 import stat
 from collections import defaultdict
 from collections.abc import Iterable
+
+from msgspec.structs import replace
 
 from indexer.base.errors import Error, MalformedError, os_cause
 from indexer.base.text import path_text
@@ -55,7 +56,7 @@ class Inventory:
         from indexer.inputs.tree import walk  # it loads the store, which one file does not need
 
         kernel_made = re.compile(rf"^{re.escape(root.directory)}/(proc|sys|dev)$")
-        options = dataclasses.replace(options, exclude=(*options.exclude, kernel_made))
+        options = replace(options, exclude=(*options.exclude, kernel_made))
         listed = (file.path for each in walk(top, options, os.devnull) for file in each.files)
         self._add_found(root, sorted(listed))
 

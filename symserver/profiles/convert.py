@@ -29,7 +29,7 @@ class Options:
     event: str | None = None
     show_modules: bool = False
     title: str = "Flame graph"
-    max_file_size: int = Limits.max_file_size
+    max_file_size: int = Limits().max_file_size
     weight: Weight | None = None
 
 

@@ -1,7 +1,5 @@
-"""The request and the answer of `POST /fetch`, and how a caller hears of a fetch under way."""
+"""The request and the answer of `POST /fetch`."""
 
-from collections.abc import Callable
-from contextvars import ContextVar
 from enum import StrEnum
 from typing import Annotated
 
@@ -10,13 +8,6 @@ import msgspec
 from symserver.wire.holdings import Holdings
 
 MOST_FETCHED_BUILDS = 1000
-
-# The logger on which the store's side and the client say, as INFO, that a package is being fetched.
-FETCH_LOG = "symserver.fetching"
-# A request with this header gets each such line in the same header of an interim response.
-NOTICE_HEADER = "X-Symserver-Fetching"
-# Is called with a line of text whenever the current request has to wait for a package.
-FETCH_LISTENER: ContextVar[Callable[[str], None] | None] = ContextVar("listener", default=None)
 
 
 class WantedBuild(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):

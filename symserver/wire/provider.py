@@ -1,27 +1,32 @@
 """What symserver's own code may ask of a store or a server. It is not public, and may change."""
 
+from __future__ import annotations
+
 from abc import abstractmethod
 from collections.abc import Callable, Iterable
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import msgspec
 
 from indexer.base.errors import LimitError, MalformedError, UpstreamError
-from indexer.dwarf.variables.layouts import BuildLayouts
-from indexer.tables.loaded_model import LoadedBlocks
-from indexer.tables.probes.model import BiasSearch, BuildFindings
-from symserver.wire.blocks import BlocksRequest
 from symserver.wire.errors import RequestError, ServerError
-from symserver.wire.fetching import BuildAvailability, FetchRequest, FileAvailability, FileState
-from symserver.wire.holdings import Holdings
-from symserver.wire.layouts import LayoutRequest
-from symserver.wire.named_builds import NamedBuild
-from symserver.wire.offers import ReleaseAnswer, ReleaseRequest
-from symserver.wire.probes import BiasRequest, CheckRequest
 from symserver.wire.request import MOST_SOURCE_LINES, Module, Request
 from symserver.wire.response import ModuleResult
-from symserver.wire.segments import LinkedSegment
 from symserver.wire.symbolizer import Symbolizer
+
+# The types of the other questions load where they are used, since a lookup needs none of them.
+if TYPE_CHECKING:
+    from indexer.dwarf.variables.layouts import BuildLayouts
+    from indexer.tables.loaded_model import LoadedBlocks
+    from indexer.tables.probes.model import BiasSearch, BuildFindings
+    from symserver.wire.blocks import BlocksRequest
+    from symserver.wire.fetching import BuildAvailability, FetchRequest
+    from symserver.wire.holdings import Holdings
+    from symserver.wire.layouts import LayoutRequest
+    from symserver.wire.named_builds import NamedBuild
+    from symserver.wire.offers import ReleaseAnswer, ReleaseRequest
+    from symserver.wire.probes import BiasRequest, CheckRequest
+    from symserver.wire.segments import LinkedSegment
 
 Answer = TypeVar("Answer")
 
@@ -37,6 +42,7 @@ def decode_answer(body: bytes, kind: type[Answer]) -> Answer:
 
 def segments_in(fetch_cfi: Callable[[], bytes | None]) -> list[LinkedSegment]:
     from indexer.tables import call_frames
+    from symserver.wire.segments import LinkedSegment
 
     try:
         segments = call_frames.decode(blob).segments if (blob := fetch_cfi()) else []
@@ -100,11 +106,15 @@ class SymbolProvider(Symbolizer):
 
     def fetch_builds(self, request: FetchRequest) -> list[BuildAvailability]:
         """Fetches what repositories and upstreams offer, and says where each build then stands."""
+        from symserver.wire.fetching import BuildAvailability, FileAvailability, FileState
+
         absent = FileAvailability(FileState.ABSENT)
         return [BuildAvailability(build.build_id, absent, absent) for build in request.builds]
 
     def find_release(self, request: ReleaseRequest) -> ReleaseAnswer:
         """Fetches the named release of a file from a repository, or lists those on offer."""
+        from symserver.wire.offers import ReleaseAnswer
+
         return ReleaseAnswer()
 
     def check_builds(self, request: CheckRequest) -> list[BuildFindings]:

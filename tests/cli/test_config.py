@@ -1,11 +1,12 @@
 import argparse
-import dataclasses
 import os
 import re
 from pathlib import Path
 
 import pytest
+from msgspec.structs import asdict
 
+from indexer.base.settings import SettingGroup
 from symserver.cli.config import load_settings
 from symserver.cli.console import UsageError
 from symserver.cli.main import main
@@ -25,8 +26,8 @@ def load(tmp_path):
 
 def test_the_example_explains_every_setting():
     explained = re.findall(r"(?m)((?:^# .+\n)+)#(\w+) = ", EXAMPLE)
-    groups = filter(dataclasses.is_dataclass, [Settings(), *vars(Settings()).values()])
-    fields = [name for group in groups for name in vars(group)]
+    groups = (each for each in asdict(Settings()).values() if isinstance(each, SettingGroup))
+    fields = [name for group in (Settings(), *groups) for name in asdict(group)]
     assert sorted(name for _, name in explained) == sorted(DECLARATIONS)
     assert DECLARATIONS.keys() <= set(fields)
     assert len(fields) == len(set(fields))  # `changed` finds a field by its name alone
@@ -55,7 +56,7 @@ def test_the_example_shows_the_real_defaults(load, monkeypatch):
     monkeypatch.delenv("XDG_DATA_HOME")
     shown = load(re.sub(r"(?m)(?<!no default\.\n)^#(?=\w+ = )", "", EXAMPLE))
     assert shown.data == Settings().data_directory
-    assert dataclasses.replace(shown, data=None) == Settings() == load(EXAMPLE)
+    assert shown.changed(data=None) == Settings() == load(EXAMPLE)
 
 
 def test_a_flag_beats_a_variable_which_beats_the_file(load, monkeypatch):

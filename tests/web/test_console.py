@@ -11,7 +11,8 @@ NAME = "a\x1b[2J\x7f\x9b\u202e\nINFO forged é"
 def test_json_and_tracebacks_are_escaped():
     script = f"""
 import logging, sys
-from symserver.cli.console import say_json, start_logging
+from symserver.cli.console import say_json
+from symserver.cli.logs import start_logging
 say_json({NAME!a})
 sys.stderr = sys.stdout
 start_logging(logging.INFO)

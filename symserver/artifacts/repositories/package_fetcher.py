@@ -28,7 +28,7 @@ from indexer.store.store import Store
 from symserver.artifacts.repositories.offered_packages import OfferedPackages, Offering
 from symserver.artifacts.roles import ROLES, Role, has_role
 from symserver.settings import Settings
-from symserver.wire.fetching import FETCH_LISTENER, FETCH_LOG
+from symserver.wire.notices import FETCH_LISTENER, FETCH_LOG
 
 Value = TypeVar("Value")
 

@@ -5,7 +5,7 @@ import argparse
 import logging
 
 from symserver.cli.config import add_scan_arguments, add_setting_flags
-from symserver.cli.console import start_logging
+from symserver.cli.logs import start_logging
 from symserver.server.lifecycle import serve
 from symserver.settings import Settings
 

@@ -19,14 +19,23 @@ from symserver.cli.asking import (
     open_symbolizer,
     read_kallsyms_file,
 )
-from symserver.cli.compat import addr2line
 from symserver.cli.console import UsageError, say, say_json, warn_once
 from symserver.cli.frame_details import detail_lines
 from symserver.settings import Settings
+from symserver.start_up import importing
 from symserver.wire.errors import RequestError
 from symserver.wire.provider import SymbolProvider
 from symserver.wire.request import MOST_SOURCE_LINES
 from symserver.wire.response import Frame, ModuleResult, Response, Result
+
+_ADDR2LINE_FLAGS = {
+    ("-a", "--addresses"): "print each address first",
+    ("-f", "--functions"): "print function names",
+    ("-i", "--inlines"): "print the callers of inlined code",
+    ("-C", "--demangle"): "demangle the names",
+    ("-p", "--pretty-print"): "print each frame on one line",
+    ("-s", "--basenames"): "print files without their directories",
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -46,7 +55,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--source-lines", type=int, default=0, metavar="N", help="show N lines around each frame's"
     )
-    addr2line.add_flags(parser)
+    group = parser.add_argument_group("with any of these, input and output are GNU addr2line's")
+    for names, text in _ADDR2LINE_FLAGS.items():
+        group.add_argument(
+            *names, dest="addr2line", action="append_const", const=names[0][1], help=text
+        )
 
 
 def rewrite_arguments(words: list[str]) -> list[str]:
@@ -63,17 +76,21 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
     _check(arguments)
     file = None
     if arguments.exe:
-        from symserver.local_files.local_file import read_local_file
+        with importing():
+            from symserver.local_files.local_file import read_local_file
 
         file = read_local_file(arguments.exe)
     kallsyms = read_kallsyms_file(arguments.kallsyms) if arguments.kallsyms else None
-    files = open_file_symbolizer(settings, outlives_server=bool(flags))
+    files = None
     with contextlib.ExitStack() as stack:
-        symbolizer: SymbolProvider = stack.enter_context(files)
-        if file is not None:
-            module.build_id = files.add(file)
-        elif module.build_id and not flags:
+        symbolizer: SymbolProvider
+        if module.build_id and not flags:
             symbolizer = stack.enter_context(open_symbolizer(settings))
+        else:
+            files = open_file_symbolizer(settings, outlives_server=bool(flags))
+            symbolizer = stack.enter_context(files)
+            if file is not None:
+                module.build_id = files.add(file)
         if kallsyms is not None:
             from symserver.process.kernel import KernelSymbolizer
 
@@ -100,7 +117,8 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
         else:
             for addresses in batches:
                 _print(addresses, ask(addresses), wants_source=arguments.source_lines > 0)
-    return int(bool(statuses - {"found", "missing"}) or typed.has_failed or files.has_failed)
+    has_failed = typed.has_failed or (files is not None and files.has_failed)
+    return int(has_failed or bool(statuses - {"found", "missing"}))
 
 
 def _check(arguments: argparse.Namespace) -> None:
@@ -118,6 +136,8 @@ def _answer_as_addr2line(
     ask: Ask, arguments: argparse.Namespace, flags: str, *, is_64: bool
 ) -> None:
     """Answers every line, even a bad one, since the program at the other end counts answers."""
+    from symserver.cli.compat import addr2line
+
     stdin = cast(io.BufferedIOBase, sys.stdin.buffer)
     for lines in [arguments.addresses] if arguments.addresses else arriving_lines(stdin):
         questions = [addr2line.parse_question(line) for line in lines]

@@ -1,6 +1,5 @@
-"""GNU addr2line's flags, and the formats of its input and output."""
+"""The formats of GNU addr2line's input and output."""
 
-import argparse
 import os
 import re
 from collections.abc import Iterator
@@ -12,28 +11,12 @@ from symserver.wire.request import Address
 from symserver.wire.response import Frame, Result
 from symserver.wire.typed_symbols import parse_symbol, split_items
 
-_FLAGS = {
-    ("-a", "--addresses"): "print each address first",
-    ("-f", "--functions"): "print function names",
-    ("-i", "--inlines"): "print the callers of inlined code",
-    ("-C", "--demangle"): "demangle the names",
-    ("-p", "--pretty-print"): "print each frame on one line",
-    ("-s", "--basenames"): "print files without their directories",
-}
 _HEX = re.compile(r"(?:0[xX])?([0-9a-fA-F]+)")
 _SYMBOL = re.compile(r"([A-Za-z_.$][!-*,-~]*)\s*(?:\+(0[xX][0-9a-fA-F]+|0[0-7]*|[0-9]{1,20}))?")
 _SOURCE_NAME = re.compile(r"::|[(<\[]|[^\0-~]")
 _OCTAL_OFFSET = re.compile(r"\+ ?(0[0-7]{1,20})$")
 _CXX_NAME = re.compile(r"_Z(?!.*17h[0-9a-f]{16}E)")  # but not Rust's, which end in a hash
 _LARGEST = (1 << 64) - 1
-
-
-def add_flags(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("with any of these, input and output are GNU addr2line's")
-    for names, text in _FLAGS.items():
-        group.add_argument(
-            *names, dest="addr2line", action="append_const", const=names[0][1], help=text
-        )
 
 
 def parse_integer(text: str) -> int:

@@ -10,9 +10,10 @@ import re
 import signal
 import tempfile
 import threading
-from dataclasses import replace
 from importlib.metadata import version
 from urllib.parse import unquote, urlsplit
+
+from msgspec.structs import replace
 
 from indexer.inputs.tree import walk
 from indexer.packages.compression import find_compression
@@ -22,7 +23,8 @@ from symserver.cli.compat.elfutils_flags import add_flags, ignored_flags, in_lon
 from symserver.cli.compat.elfutils_upstreams import with_environment
 from symserver.cli.compat.posix_regex import compile_posix
 from symserver.cli.config import settings_in_file
-from symserver.cli.console import UsageError, say, start_logging, warn
+from symserver.cli.console import UsageError, say, warn
+from symserver.cli.logs import start_logging
 from symserver.server.lifecycle import serve
 from symserver.settings import Settings
 

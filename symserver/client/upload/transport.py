@@ -134,12 +134,11 @@ def _exchange(
 ) -> tuple[int, int, bytes]:
     """The status, the seconds of Retry-After, and the answer's body."""
     headers = {"Content-Length": str(body.size)} if isinstance(body, _FileBody) else {}
-    # http.client takes any iterable of bytes.
-    with server.request(method, path, body, headers) as response:
-        content = response.read()
-    pause = response.getheader("Retry-After", "")
+    with server.request(method, path, body, headers) as answered:
+        status, said, content = answered.status, answered.headers, answered.read_body()
+    pause = said.get("Retry-After")
     seconds = min(int(pause[:9]), _LONGEST_PAUSE) if pause.isdecimal() else 0
-    return response.status, seconds, content
+    return status, seconds, content
 
 
 def _is_tls_mismatch(cause: BaseException | None) -> bool:

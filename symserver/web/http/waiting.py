@@ -19,7 +19,7 @@ from indexer.repositories.model import RepositoryError
 from symserver.web.context import SERVICE
 from symserver.web.http.idle import reset_on_close
 from symserver.web.http.skippable import skippable
-from symserver.wire.fetching import FETCH_LISTENER, NOTICE_HEADER
+from symserver.wire.notices import FETCH_LISTENER, NOTICE_HEADER
 
 Value = TypeVar("Value")
 
