@@ -157,6 +157,9 @@ class Settings(SettingGroup, frozen=True):
         paths, [], "The files, directories and docker:// images to scan."
     )
     listen: tuple[str, int] = setting(address, "127.0.0.1:8002", "Where the server listens.")
+    processes: int = setting(
+        integer(0, 1024), 0, "Processes that answer; 0 is up to one for each core, as needed."
+    )
     rescan_interval: float = setting(duration, "300s", "The pause between scans; 0 scans once.")
     shutdown_timeout: float = setting(duration, "30s", "How long requests may go on after SIGTERM.")
     backends: Backends = Backends()

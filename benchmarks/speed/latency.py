@@ -1,15 +1,18 @@
-"""How long a warm stack takes under load, alone and while cold builds are decoded."""
+"""How long a warm stack takes under load, alone and while cold builds are decoded, and how many
+more of them a server answers with all its cores than with one process."""
 
 import functools
 import random
+import re
 import shutil
 import statistics
 from collections.abc import Iterator
 
 from benchmarks.bench import Bench
 from benchmarks.binaries import Binary, build_id_of, code_of
+from benchmarks.client import request
 from benchmarks.errors import require
-from benchmarks.product import Server, symbolize_body
+from benchmarks.product import Server, Store, symbolize_body
 from benchmarks.report import Row, Table, duration, ratio, verdict
 from benchmarks.speed.inputs import debug_files
 from benchmarks.speed.load import Load, Outcome
@@ -44,7 +47,7 @@ def _decode(server: Server, cold: list[Binary], chance: random.Random) -> None:
 def _summary(condition: str, outcomes: list[Outcome]) -> Row:
     return {
         "Condition": condition,
-        "Requests a second": round(statistics.median(o.requests / o.seconds for o in outcomes)),
+        "Requests a second": round(_rate(outcomes)),
         "p50": duration(statistics.median(outcome.p50 for outcome in outcomes)),
         "p99": duration(_p99(outcomes)),
     }
@@ -52,6 +55,42 @@ def _summary(condition: str, outcomes: list[Outcome]) -> Row:
 
 def _p99(outcomes: list[Outcome]) -> float:
     return statistics.median(outcome.p99 for outcome in outcomes)
+
+
+def _under_load(
+    bench: Bench, store: Store, load: Load, **settings: object
+) -> tuple[Outcome, list[int]]:
+    """Also returns how many requests each process has answered."""
+    with store.serving(**settings) as server:
+        load.run(server.port, 1)  # which opens the builds, and has the server add its processes
+        outcome = load.run(server.port, 1 if bench.quick else 5)
+        metrics = request(server.port, "/metrics").body.decode()
+    counts = re.findall(r"(?m)^symserver_process_answers_total\S+ (\d+)$", metrics)
+    return outcome, list(map(int, counts))
+
+
+def _rate(outcomes: list[Outcome]) -> float:
+    return statistics.median(outcome.requests / outcome.seconds for outcome in outcomes)
+
+
+def _on_every_core(bench: Bench, warm: list[Binary], chance: random.Random) -> Table:
+    store, load = bench.new_store(), stacks(bench, warm, chance)
+    store.index(*(build.debug_file for build in warm), prepare=True)
+    single, default, counts = [], [], [0]
+    for _ in range(bench.runs):
+        single.append(_under_load(bench, store, load, processes=1)[0])
+        outcome, counts = _under_load(bench, store, load)
+        default.append(outcome)
+    shutil.rmtree(store.directory)
+    gain = ratio(_rate(default), _rate(single))
+    shares = ", ".join(f"{count / sum(counts):.0%}" for count in counts)
+    beside: Row = {"Against one process": gain, "Each process's share": shares}
+    beside["Must"] = f"over 1 {verdict(gain.value > 1 and len(counts) > 1)}"
+    return Table(
+        f"Warm stacks on every core, from {_CLIENTS} clients",
+        [_summary("processes = 1", single), _summary("By default", default) | beside],
+        "wrk runs on the same cores. Its connections are open before the server adds a process.",
+    )
 
 
 def latency(bench: Bench) -> Iterator[Table]:
@@ -78,3 +117,4 @@ def latency(bench: Bench) -> Iterator[Table]:
         [_summary("Alone", alone), beside | {"p99 against alone": slowdown, "Must": must}],
         "The builds are the largest in libc6-dbg. A client asks again once it is answered.",
     )
+    yield _on_every_core(bench, warm, chance)

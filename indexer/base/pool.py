@@ -130,7 +130,8 @@ class WorkerPool:
                 status = await self._retire(worker)
                 if self._is_closed:
                     raise WorkerError(_STOPPED) from None
-                raise WorkerLostError(_describe_exit(status)) from None
+                message = f"the worker process died ({describe_status(status)})"
+                raise WorkerLostError(message) from None
             except BaseException:
                 await self._retire(worker)
                 raise
@@ -178,6 +179,5 @@ class WorkerPool:
         return status
 
 
-def _describe_exit(status: int) -> str:
-    cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
-    return f"the worker process died ({cause})"
+def describe_status(status: int) -> str:
+    return str(signal.strsignal(-status)) if status < 0 else f"exit status {status}"

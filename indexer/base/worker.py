@@ -40,6 +40,12 @@ def ask_parent(question: object) -> Any:
     return value
 
 
+def parent_channel() -> socket.socket:
+    """For a job that never returns, and that has messages of its own to exchange."""
+    assert _channel is not None
+    return _channel
+
+
 def is_out_of_memory(error: BaseException | None) -> bool:
     """Whether a failed allocation caused `error`, however the library that met it reports that."""
     is_space_limited = resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY

@@ -67,12 +67,16 @@ class StoredBuildFinder:
         """
         self._patient_until = time.monotonic() + seconds
 
+    @property
+    def holds_misses(self) -> bool:
+        return time.monotonic() < self._patient_until
+
     async def find(
         self, build_id: str, is_enough: Callable[[Build], object] = bool
     ) -> Build | None:
         """Looks in the store only, and fetches nothing."""
         while True:
-            is_patient = time.monotonic() < self._patient_until
+            is_patient = self.holds_misses
             build = await self._find_or_last_known(build_id, is_enough)
             if not is_patient or (build is not None and is_enough(build)):
                 return build
@@ -141,7 +145,7 @@ class StoredBuildFinder:
 
     def may_yet_find(self, build_id: str, build: Build | None = None) -> bool:
         """Whether a file that the store lacks is worth waiting for. `build` is what it has."""
-        if self._upstreams.are_configured or time.monotonic() < self._patient_until:
+        if self._upstreams.are_configured or self.holds_misses:
             return True
         repositories = self.repositories
         # A stored file's package may lead to another package, which no index lists the build for.

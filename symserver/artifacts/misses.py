@@ -11,7 +11,7 @@ class Misses:
         self.since = int(time.time())
         self.counts: Counter[str] = Counter()
 
-    def note(self, build_id: str) -> None:
-        self.counts[build_id] += 1
+    def note(self, build_id: str, times: int = 1) -> None:
+        self.counts[build_id] += times
         if len(self.counts) > _MOST_COUNTED:
             self.counts = Counter(dict(self.counts.most_common(_MOST_COUNTED // 10)))

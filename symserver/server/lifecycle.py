@@ -1,24 +1,23 @@
 """Starts the server, runs it until a signal comes, and stops it."""
 
 import asyncio
+import functools
 import logging
 import resource
 import signal
+import time
 from concurrent.futures import ThreadPoolExecutor
-from typing import cast
-
-from aiohttp import web
-from aiohttp.http import HttpProcessingError
 
 from indexer.tables.warm_up import read_empty_tables, warm_up_worker
-from symserver.server.listener import Listener
+from symserver.server.answering.load import LoadMeter, run_metered
+from symserver.server.answering.team import SECONDS_BETWEEN_BALANCINGS, Team, announce_writes
+from symserver.server.duty import Duty
+from symserver.server.front import Front
 from symserver.server.schedule import duties
 from symserver.settings import Settings
 from symserver.start_up import fork_workers_from_here
-from symserver.stores import worker_count
 from symserver.symbolize.service import open_service
 from symserver.web.app import make_app
-from symserver.web.http.fast_path import FastPath
 from symserver.web.metrics.activity import ACTIVITY
 
 # How long a miss waits for the first scan. Clients give up on a silent server after 90 seconds.
@@ -30,21 +29,14 @@ log = logging.getLogger(__name__)
 
 
 def serve(settings: Settings) -> None:
-    logging.getLogger("aiohttp.server").addFilter(_is_worth_logging)
     # Each connection and each mapped table takes a descriptor, and the usual soft limit is 1,024.
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     fork_workers_from_here(bool(settings.mirroring.repositories))
-    asyncio.run(_serve(settings))
+    run_metered(functools.partial(_serve, settings))
 
 
-def _is_worth_logging(record: logging.LogRecord) -> bool:
-    """Drops aiohttp's traceback for a badly framed body. The client has been told its mistake."""
-    client_errors = (HttpProcessingError, web.RequestPayloadError)
-    return not (record.exc_info and isinstance(record.exc_info[1], client_errors))
-
-
-async def _serve(settings: Settings) -> None:
+async def _serve(settings: Settings, meter: LoadMeter) -> None:
     loop = asyncio.get_running_loop()
     stop, rescan = asyncio.Event(), asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -62,24 +54,23 @@ async def _serve(settings: Settings) -> None:
             service.finder.hold_misses(_FIRST_SCAN_PATIENCE)
         app = make_app(service)
         loop.add_signal_handler(signal.SIGUSR2, app[ACTIVITY].note_groom)
-        # aiohttp waits this long twice: for the handlers to end, and again once it cancels them.
-        runner = web.AppRunner(app, shutdown_timeout=settings.shutdown_timeout / 2)
-        await runner.setup()
-        fast_path = FastPath(app, cast(web.Server, runner.server))
-        listener = None
+        if service.store.catalog.database.is_shared:
+            app.middlewares.append(announce_writes)
+        front = await Front.open(app)
+        team = Team(app, front, meter)
+        scheduled = list(duties(app, rescan))
+        if team.most_extras:
+            scheduled.append(Duty("balancing", team.balance, SECONDS_BETWEEN_BALANCINGS))
         try:
-            listener = Listener(
-                fast_path, fast_path.idle_watch, settings.web, worker_count(settings)
-            )
-            await listener.listen(*settings.listen)
+            await front.listener.listen(*settings.listen)
             async with asyncio.TaskGroup() as group:
-                tasks = [group.create_task(duty.repeat()) for duty in duties(app, rescan)]
+                tasks = [group.create_task(duty.repeat()) for duty in scheduled]
                 await stop.wait()
                 log.info("stopping")
                 for task in tasks:
                     task.cancel()
         finally:
-            if listener is not None:
-                listener.close()
-            fast_path.close()
-            await runner.cleanup()
+            patience = settings.shutdown_timeout
+            deadline = time.monotonic() + patience
+            await front.finish_requests(patience, team.drain(patience))
+            await team.close(deadline - time.monotonic())

@@ -13,7 +13,7 @@ import socket
 import struct
 import time
 from collections.abc import Callable
-from typing import cast
+from typing import Protocol, cast
 
 from indexer.base.errors import Error, os_cause
 from symserver.settings import WebOptions
@@ -35,6 +35,18 @@ _WAITING = struct.Struct("=24xI")
 log = logging.getLogger(__name__)
 
 
+class OtherProcesses(Protocol):
+    """Their connections count towards the capacity, since each may come back to this process."""
+
+    @property
+    def open_connections(self) -> int: ...
+
+    def take(self, connection: socket.socket) -> bool:
+        """False if this process is to keep the connection, which it has just accepted."""
+
+    def make_room(self, count: int) -> None: ...
+
+
 class Listener:
     def __init__(
         self,
@@ -47,7 +59,8 @@ class Listener:
         self._loop = asyncio.get_running_loop()
         self._tls = ssl_context(options)
         self._limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
-        self._capacity = _capacity(self._limit, workers)
+        self.capacity = _capacity(self._limit, workers)
+        self.others: OtherProcesses | None = None
         self._sockets: list[socket.socket] = []
         # By descriptor. Closed ones stay until they are in the way, so closing costs nothing extra.
         self._accepted: dict[int, socket.socket] = {}
@@ -90,15 +103,19 @@ class Listener:
         for each in self._sockets:
             self._loop.add_reader(each, self._accept, each)
 
-    def _has_room(self) -> bool:
-        if len(self._accepted) >= self._capacity:
-            self._accepted = {n: each for n, each in self._accepted.items() if each.fileno() >= 0}
-        return len(self._accepted) < self._capacity
+    def count_open(self) -> int:
+        self._accepted = {n: each for n, each in self._accepted.items() if each.fileno() >= 0}
+        return len(self._accepted)
+
+    def _room(self) -> int:
+        capacity = self.capacity - (self.others.open_connections if self.others else 0)
+        taken = len(self._accepted)
+        return max(capacity - (taken if taken < capacity else self.count_open()), 0)
 
     def _accept(self, listening: socket.socket) -> None:
-        if not self._has_room():
-            self._hold_back(f"{self._capacity} connections are open")
-        for _ in range(min(self._capacity - len(self._accepted), _BACKLOG)):
+        if not (room := self._room()):
+            self._hold_back(f"{self.capacity} connections are open")
+        for _ in range(min(room, _BACKLOG)):
             try:
                 connection = listening.accept()[0]
             except (BlockingIOError, ConnectionAbortedError):
@@ -106,18 +123,28 @@ class Listener:
             except OSError as error:
                 self._hold_back(f"cannot accept a connection: {os_cause(error)}")
                 return
-            self._accepted[connection.fileno()] = connection
-            task = self._loop.create_task(self._open(connection))
-            self._opening[task] = connection, time.monotonic()
+            if self.others is None or not self.others.take(connection):
+                self.open(connection)
 
-    async def _open(self, connection: socket.socket) -> None:
-        patience = self._options.idle_timeout if self._tls else None
+    def open(
+        self, connection: socket.socket, resumed: Callable[[], asyncio.Protocol] | None = None
+    ) -> None:
+        """`resumed` makes the protocol for a connection that is past its start, and has no TLS."""
+        self._accepted[connection.fileno()] = connection
+        task = self._loop.create_task(self._open(connection, resumed))
+        self._opening[task] = connection, time.monotonic()
+
+    async def _open(
+        self, connection: socket.socket, resumed: Callable[[], asyncio.Protocol] | None
+    ) -> None:
+        tls = None if resumed else self._tls
+        patience = self._options.idle_timeout if tls else None
         try:
             with contextlib.suppress(OSError):  # the client has gone, or does not speak TLS
                 await self._loop.connect_accepted_socket(
-                    self._protocol,
+                    resumed or self._protocol,
                     connection,
-                    ssl=self._tls,
+                    ssl=tls,
                     ssl_handshake_timeout=patience,
                     ssl_shutdown_timeout=patience,
                 )
@@ -141,18 +168,20 @@ class Listener:
         while True:
             if time.monotonic() - self._evicted_at >= _SECONDS_BETWEEN_EVICTIONS:
                 self._evicted_at = time.monotonic()
-                self._evict(sum(map(_waiting_clients, self._sockets)))
+                self.evict(sum(map(_waiting_clients, self._sockets)))
             await asyncio.sleep(_SECONDS_BETWEEN_COUNTS)
-            if self._has_room():
+            if self._room():
                 return self._resume()
 
-    def _evict(self, count: int) -> None:
+    def evict(self, count: int) -> None:
         """The idle watch does not see a connection until its TLS handshake is over."""
         for task, (connection, since) in self._opening.items():
             if count and time.monotonic() - since >= QUIET_SECONDS:
                 reset_on_close(connection)
                 count -= task.cancel()
         self._idle_watch.make_room(count)
+        if self.others is not None:
+            self.others.make_room(count)
 
 
 def _capacity(limit: int, workers: int) -> int:

@@ -44,9 +44,9 @@ log = logging.getLogger(__name__)
 
 def duties(app: web.Application, rescan: asyncio.Event) -> Iterator[Duty]:
     """Those that the settings call for. Setting `rescan` starts a scan."""
-    service, idle_watch = app[SERVICE], app[IDLE_WATCH]
+    service = app[SERVICE]
     settings = service.options
-    yield Duty("closing idle connections", idle_watch.close_idle, idle_watch.check_interval)
+    yield from duties_of_each_process(app)
     cache_watch = CacheWatch(service.store.storage.derived)
     yield Duty("checking the cache", cache_watch.check, SECONDS_BETWEEN_CACHE_CHECKS)
     if settings.paths:
@@ -64,6 +64,12 @@ def duties(app: web.Application, rescan: asyncio.Event) -> Iterator[Duty]:
         # Each run first waits until gc is due, so this pause only delays a retry after an error.
         pause = min(interval, _SECONDS_BEFORE_GC_RETRY)
         yield Duty("gc", partial(_collect_when_due, service), pause)
+
+
+def duties_of_each_process(app: web.Application) -> Iterator[Duty]:
+    """The only ones that an extra process has too."""
+    service, idle_watch = app[SERVICE], app[IDLE_WATCH]
+    yield Duty("closing idle connections", idle_watch.close_idle, idle_watch.check_interval)
     if service.store.catalog.database.is_shared:
         yield Duty("reading tokens", partial(_read_tokens, service), _SECONDS_BETWEEN_TOKEN_READS)
 

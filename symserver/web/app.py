@@ -10,10 +10,12 @@ from symserver.web.http.cors import allow_other_origins
 from symserver.web.http.errors import answer_errors
 from symserver.web.http.forwarding import note_forwarding
 from symserver.web.http.idle import IDLE_WATCH, IdleWatch
+from symserver.web.http.moving import MOVER, Mover, close_if_leaving
 from symserver.web.http.waiting import let_clients_wait
 from symserver.web.metrics import route as metrics
 from symserver.web.metrics.activity import ACTIVITY, Activity
 from symserver.web.metrics.figures import FIGURES, StoreFigures
+from symserver.web.metrics.processes import PROCESS_TOTALS, ProcessTotals
 from symserver.web.routes import (
     about,
     backtrace,
@@ -47,9 +49,13 @@ def make_app(service: Service) -> web.Application:
     app[IDLE_WATCH] = IdleWatch(options.idle_timeout)
     app[ACTIVITY] = Activity(service.options.scan.package_suffixes)
     app[FIGURES] = StoreFigures()
+    app[PROCESS_TOTALS] = ProcessTotals(service, app[ACTIVITY])
+    app[MOVER] = Mover()
     app[pages.HOME_PAGE] = pages.read_home_page(options)
     if options.require_read_token:
         app.on_response_prepare.append(keep_caches_asking)
+    if options.tls_certificate:
+        app.on_response_prepare.append(close_if_leaving)
     if service.offered.are_configured:
         let_clients_wait(app)
     if endpoint := service.options.otlp.otlp_endpoint:

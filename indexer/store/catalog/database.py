@@ -52,6 +52,9 @@ class Database(Reader, Protocol):
     def is_current(self) -> bool:
         """Returns False while `generation` may not reflect the latest writes, as in an outage."""
 
+    async def catch_up(self) -> None:
+        """Returns once `generation` reflects every write so far, or an outage has begun."""
+
     async def now(self) -> float:
         """Unix time by a clock that all its users share."""
 

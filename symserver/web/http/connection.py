@@ -8,11 +8,11 @@ from aiohttp import web
 from aiohttp.abc import AbstractAccessLogger
 from aiohttp.http import HttpProcessingError
 
-from symserver.web.http.departure import DepartureAwareHandler
 from symserver.web.http.errors import error_response
+from symserver.web.http.moving import MovableHandler, Mover
 
 
-class _Handler(DepartureAwareHandler):
+class _Handler(MovableHandler):
     def handle_error(
         self,
         request: web.BaseRequest,
@@ -30,11 +30,12 @@ class _Handler(DepartureAwareHandler):
 
 
 def slow_path(
-    server: web.Server, recorder: type[AbstractAccessLogger], idle_timeout: float
+    server: web.Server, recorder: type[AbstractAccessLogger], idle_timeout: float, mover: Mover
 ) -> Callable[[], asyncio.Protocol]:
     return functools.partial(
         _Handler,
         server,
+        mover=mover,
         loop=asyncio.get_running_loop(),
         access_log_class=recorder,
         auto_decompress=False,  # see request_bodies.py

@@ -31,6 +31,7 @@ from symserver.web.http.access_log import recorder_for, write_line
 from symserver.web.http.auth import admits, authorize_all, scopes_for
 from symserver.web.http.connection import slow_path
 from symserver.web.http.idle import IDLE_WATCH
+from symserver.web.http.moving import MOVER
 from symserver.web.http.plain_requests import REQUEST_LINE, PlainHeaders, read_headers
 from symserver.web.http.skippable import SKIPPABLE, HeaderRule
 from symserver.web.metrics.activity import ACTIVITY
@@ -64,7 +65,8 @@ class FastPath:
         }
         self._log_style = app[OPTIONS].access_log
         self.service = app[SERVICE]
-        self.slow = slow_path(server, recorder_for(app), app[OPTIONS].idle_timeout)
+        self.mover = app[MOVER]
+        self.slow = slow_path(server, recorder_for(app), app[OPTIONS].idle_timeout, self.mover)
         self.connections: set[_Connection] = set()
         self.idle_watch = app[IDLE_WATCH]
         self._activity = app[ACTIVITY]
@@ -177,6 +179,9 @@ class _Connection(asyncio.Protocol):
     def data_received(self, data: bytes, is_retry: bool = False) -> None:
         request = REQUEST_LINE.match(data.decode("latin-1"))
         headers = request and self._headers_of(request)
+        if headers and not is_retry and self._fast_path.mover.note_request(self._transport):
+            self.hand_over(data)  # the slow path passes it on to another process
+            return
         # A client that has not read its last answer goes to aiohttp, which knows how to wait.
         if request and headers and not self._transport.get_write_buffer_size():
             try:

@@ -106,6 +106,16 @@ class IdleWatch:
                 watched.socket.shutdown(socket.SHUT_RDWR)
 
 
+def has_unread_bytes(connection: socket.socket) -> bool:
+    """Whether the client has yet to acknowledge something that was written to it."""
+    try:
+        info = connection.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, _TCP_INFO.size)
+    except OSError:  # the connection is closed
+        return False
+    in_flight, _, unsent = _TCP_INFO.unpack(info)
+    return bool(in_flight or unsent)
+
+
 def reset_on_close(connection: socket.socket) -> None:
     """This discards what is unsent. And if a request is just on its way, libdebuginfod tries again
     after a reset, whereas it remembers a clean close as a miss."""

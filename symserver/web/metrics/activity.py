@@ -29,6 +29,11 @@ class Responses:
         self.seconds = 0.0
         self.size = 0
 
+    def add(self, other: "Responses") -> None:
+        self.buckets = list(map(sum, zip(self.buckets, other.buckets, strict=True)))
+        self.seconds += other.seconds
+        self.size += other.size
+
 
 class Activity:
     def __init__(self, package_suffixes: tuple[str, ...] | None) -> None:

@@ -8,19 +8,19 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import accumulate
 
 from aiohttp import web
-from prometheus_client import PROCESS_COLLECTOR, Metric, generate_latest
+from prometheus_client import Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.registry import Collector
 
 from indexer.base.errors import StoreError
 from indexer.store.cache.health import CACHE_CAUSES, CacheHealth
 from symserver.artifacts.repositories.offered_overview import describe_repository
-from symserver.symbolize.batch import incomplete_answers
 from symserver.symbolize.builds import Counts
 from symserver.web.context import SERVICE
 from symserver.web.metrics.activity import ACTIVITY, BUCKET_SECONDS, Activity
 from symserver.web.metrics.elfutils import elfutils_families
 from symserver.web.metrics.figures import FIGURES, StoreFigures
+from symserver.web.metrics.processes import PROCESS_TOTALS
 from symserver.web.routes.otlp import OTLP_RELAY, OtlpRelay
 from symserver.wire.status import RepositoryStatus
 
@@ -40,6 +40,8 @@ class _MetricsSnapshot(Collector):
 @routes.get("/metrics")
 async def metrics(request: web.Request) -> web.Response:
     service, activity, figures = request.app[SERVICE], request.app[ACTIVITY], request.app[FIGURES]
+    processes = request.app[PROCESS_TOTALS]
+    await processes.collect()
     cache = await asyncio.to_thread(service.store.storage.derived.health)
     was_scanning = activity.is_scanning
     with contextlib.suppress(StoreError):  # in an outage, the other series are still needed
@@ -49,12 +51,12 @@ async def metrics(request: web.Request) -> web.Response:
             await figures.refresh(service.store.catalog)
     ours = [
         *_requests(activity),
-        *_lookups(service.engine.counts),
+        *_lookups(service.engine.counts, processes.incomplete_answers()),
         *_otlp(request.app.get(OTLP_RELAY)),
         *_store(activity, figures),
         *_cache(cache),
         *_repositories(list(map(describe_repository, await service.offered.records()))),
-        *PROCESS_COLLECTOR.collect(),
+        *processes.families(),
     ]
     theirs = elfutils_families(activity, figures.totals, service.store.directory)
     # Scripts take the last word of `grep ready`, so no comment may repeat one of elfutils' names.
@@ -100,11 +102,9 @@ def _requests(activity: Activity) -> Iterator[Metric]:
     yield from (counts, sizes, times)
 
 
-def _lookups(counts: Counts) -> Iterator[Metric]:
+def _lookups(counts: Counts, incomplete: Mapping[str, int]) -> Iterator[Metric]:
     yield CounterMetricFamily("symserver_addresses", "Addresses asked for", counts.addresses)
-    yield _counter(
-        "unresolved_addresses", "Empty or incomplete answers", "reason", incomplete_answers()
-    )
+    yield _counter("unresolved_addresses", "Empty or incomplete answers", "reason", incomplete)
     hits = {"memory": counts.units_in_memory, "disk": counts.units_on_disk}
     yield _counter("cache_hits", "Units that needed no decoding", "cache", hits)
     yield CounterMetricFamily("symserver_units_decoded", "Units decoded", counts.units_decoded)

@@ -15,6 +15,7 @@ from symserver.web.http.admission import admitted
 from symserver.web.http.errors import json_response
 from symserver.web.metrics.activity import ACTIVITY
 from symserver.web.metrics.figures import FIGURES
+from symserver.web.metrics.processes import PROCESS_TOTALS
 from symserver.wire.errors import ErrorDetail, RequestError, not_stored
 from symserver.wire.offers import NotStoredBody
 from symserver.wire.search import LONGEST_QUERY
@@ -44,6 +45,7 @@ async def status(request: web.Request) -> web.Response:
     service, figures = request.app[SERVICE], request.app[FIGURES]
     catalog, misses = service.store.catalog, service.finder.misses
     with admitted(request):
+        await request.app[PROCESS_TOTALS].collect()
         totals, repositories = await figures.refresh(catalog), await service.offered.records()
         whole = await overview.store_status(service.store, totals, repositories)
         answer = Status(

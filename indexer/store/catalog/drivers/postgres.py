@@ -30,6 +30,7 @@ from indexer.store.catalog.schema import MIGRATIONS, SqliteOnly
 _CONNECTIONS = 8  # and one that polls
 _WRITERS = 6  # so that writers that wait for locks leave some connections to lookups
 _POLL_SECONDS = 0.25
+_SECONDS_BETWEEN_LOOKS = 0.002  # at whether a poll that was asked for has ended
 _CURRENT_SECONDS = 1.5
 _IDLE_SECONDS = 60  # firewalls silently drop connections that stay idle for long
 _CATALOG_LOCK = int.from_bytes(b"SYMS", "big")
@@ -79,6 +80,7 @@ class PostgresDatabase:
         self._busy: set[Connection] = set()
         self._heard = HeardChanges()
         self._polled_at = 0.0
+        self._hurry = asyncio.Event()  # cuts the pause between polls short
         self._outage: str | None = None
         self._poller: asyncio.Task[None] | None = None
 
@@ -103,6 +105,12 @@ class PostgresDatabase:
 
     def is_current(self) -> bool:
         return time.monotonic() - self._polled_at < _CURRENT_SECONDS
+
+    async def catch_up(self) -> None:
+        asked_at = time.monotonic()
+        self._hurry.set()
+        while self.is_current() and self._polled_at < asked_at:
+            await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
 
     async def now(self) -> float:
         [(seconds,)] = await self.fetch("SELECT extract(epoch FROM clock_timestamp())")
@@ -194,13 +202,16 @@ class PostgresDatabase:
         changes = ChangeReader(self._heard)
         try:
             while True:
+                self._hurry.clear()
                 asked_at = time.monotonic()
                 async with asyncio.timeout(SILENCE_SECONDS):
                     await changes.catch_up(PostgresTransaction(connection))
                 if self._outage is not None:
                     log.info("%s is back", self._name)
                 self._polled_at, self._outage = asked_at, None
-                await asyncio.sleep(_POLL_SECONDS)
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(_POLL_SECONDS):
+                        await self._hurry.wait()
         finally:
             connection.terminate()
 

@@ -83,6 +83,9 @@ class SqliteDatabase:
     def is_current(self) -> bool:
         return True
 
+    async def catch_up(self) -> None:
+        pass  # `generation` looks for itself each time
+
     async def now(self) -> float:
         return time.time()
 
