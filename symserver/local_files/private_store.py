@@ -14,7 +14,6 @@ from indexer.base.source import FileReader
 from indexer.elf.identity import read_facts
 from indexer.elf.local import open_elf
 from indexer.ingest.examine import examine_elf
-from indexer.ingest.scanner import scan
 from indexer.inputs.options import ScanOptions
 from indexer.store.blobs.directory import DirectoryBlobs
 from indexer.store.blobs.in_place import in_place_name
@@ -44,7 +43,7 @@ class PrivateStore(LocalSymbolizer):
             self._directory = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory()))
         store = str(self._directory / "store")
         options = Settings(store, budgets=settings.budgets, limits=settings.limits)
-        super().__init__(options.changed(prepare_after=0), create=True)
+        super().__init__(options.changed(prepare_after=0), create=True, keeps_units=False)
 
     def close(self) -> None:
         with self._cleanup:
@@ -91,6 +90,8 @@ class PrivateStore(LocalSymbolizer):
         await store.catalog.record(rows, [])
 
     def _scan(self, paths: list[str], file: LocalFile, with_sources: bool) -> None:
+        from indexer.ingest.scanner import scan
+
         configured = self._settings.scan
         options = ScanOptions(
             compression_level=1,

@@ -1,8 +1,12 @@
-"""A blocking SymbolProvider on a store, for programs with no server to ask."""
+"""A blocking SymbolProvider on a store, for programs with no server to ask.
+
+What only some commands need, such as indexing or reading variables, is imported when it is used.
+"""
 
 import asyncio
 import atexit
 import contextlib
+import importlib
 import threading
 from collections.abc import Coroutine
 from pathlib import Path
@@ -11,14 +15,13 @@ from typing import Any, TypeVar
 from indexer.base.errors import Error
 from indexer.base.requesters import begin_request
 from indexer.dwarf.variables.layouts import BuildLayouts
-from indexer.ingest.pipeline import receive
 from indexer.inputs.spooled import SpooledFile
 from indexer.store.catalog.origins import OriginKind
 from indexer.tables.loaded_model import LoadedBlocks
 from indexer.tables.probes.model import BiasSearch, BuildFindings
 from symserver.settings import Settings
 from symserver.start_up import fork_workers_from_here
-from symserver.symbolize import availability, candidates, layouts, questions
+from symserver.symbolize import availability, questions
 from symserver.symbolize.exports import explain
 from symserver.symbolize.service import open_service
 from symserver.wire.blocks import BlocksRequest
@@ -41,7 +44,11 @@ Value = TypeVar("Value")
 class LocalSymbolizer(SymbolProvider):
     """Runs the server's own engine on an event loop in a thread of its own."""
 
-    def __init__(self, options: Settings, *, create: bool = False) -> None:
+    def __init__(
+        self, options: Settings, *, create: bool = False, keeps_units: bool = True
+    ) -> None:
+        if options.mirroring.repositories:  # a worker would otherwise import this for each package
+            importlib.import_module("indexer.ingest.pipeline")
         fork_workers_from_here(bool(options.mirroring.repositories))
         self._loop = asyncio.new_event_loop()
         # As a daemon thread it lets the program exit even if close() is forgotten. The threads
@@ -52,7 +59,9 @@ class LocalSymbolizer(SymbolProvider):
         atexit.register(self.close)
         try:
             self._service = self._run(
-                self._exits.enter_async_context(open_service(options, create=create))
+                self._exits.enter_async_context(
+                    open_service(options, create=create, keeps_units=keeps_units)
+                )
             )
             # A package that was left half stored would have to be downloaded again.
             self._exits.push_async_callback(self._service.fetcher.finish_storing)
@@ -109,16 +118,24 @@ class LocalSymbolizer(SymbolProvider):
         return self._run(questions.find_release(self._service, request))
 
     def check_builds(self, request: CheckRequest) -> list[BuildFindings]:
+        from symserver.symbolize import candidates
+
         return self._run(candidates.check_builds(self._service, request))
 
     def find_biases(self, request: BiasRequest) -> list[BiasSearch]:
+        from symserver.symbolize import candidates
+
         return self._run(candidates.find_biases(self._service, request))
 
     def frame_layouts(self, request: LayoutRequest) -> list[BuildLayouts]:
+        from symserver.symbolize import layouts
+
         return self._run(layouts.frame_layouts(self._service, request))
 
     def receive(self, path: str, name: str) -> None:
         """Stores a file as an upload of that name would."""
+        from indexer.ingest.pipeline import receive
+
         service, file = self._service, SpooledFile(Path(path), OriginKind.UPLOAD, name)
         self._run(receive(service.store, service.background, file, service.options.scan))
 

@@ -23,6 +23,7 @@ from symserver.stores import store_of, worker_count
 from symserver.symbolize.builds import OpenBuilds
 from symserver.symbolize.engine import Engine
 from symserver.symbolize.exports import Exporter
+from symserver.symbolize.kept_units import KeepingBuilds
 
 # Workers run at a lower priority than the event loop, since every request waits for that.
 _LOOKUP_NICENESS, _BACKGROUND_NICENESS = 8, 16
@@ -53,7 +54,10 @@ class Service:
 
 
 @contextlib.asynccontextmanager
-async def open_service(options: Settings, *, create: bool) -> AsyncIterator[Service]:
+async def open_service(
+    options: Settings, *, create: bool, keeps_units: bool = False
+) -> AsyncIterator[Service]:
+    """`keeps_units` is for a process that will end soon: see `kept_units.py`."""
     budgets, limits = options.budgets, options.limits
     workers = worker_count(options)
     async with contextlib.AsyncExitStack() as stack:
@@ -62,7 +66,7 @@ async def open_service(options: Settings, *, create: bool) -> AsyncIterator[Serv
         background = WorkerPool(workers, limits.max_worker_memory, _BACKGROUND_NICENESS)
         input_pool = WorkerPool(workers, limits.max_worker_memory, _LOOKUP_NICENESS)
         runner, background_runner = JobRunner(pool, store), JobRunner(background, store)
-        builds = OpenBuilds(runner, background_runner, budgets)
+        builds = (KeepingBuilds if keeps_units else OpenBuilds)(runner, background_runner, budgets)
         for resource in (pool, background, input_pool, builds):
             stack.push_async_callback(resource.close)
         usage = Usage(store.catalog.database, options.retention.max_age)

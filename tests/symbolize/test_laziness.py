@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+import symserver
 from tests.support.product import index, serving, wait_until
 from tests.support.tools import build_id, build_program, run, symbols
 from tests.symbolize.answers import chain, code_addresses
@@ -53,6 +54,31 @@ def test_one_address_costs_one_unit_once(program, tmp_path):
     assert first["stats"]["units_decoded"] == 1
     assert 0 < first["stats"]["bytes_read"] < program.stat().st_size / 2
     assert (again["stats"]["units_decoded"], again["stats"]["bytes_read"]) == (0, 0)
+
+
+def test_a_program_that_opens_the_store_finds_the_units_that_earlier_ones_decoded(
+    program, tmp_path
+):
+    index(tmp_path, program)
+    table, build = symbols(program), build_id(program)
+
+    def units_decoded(*numbers):
+        asked = symserver.Module(build, [table[f"f{number}"][0] for number in numbers])
+        with symserver.open_store(tmp_path) as store:
+            [module] = store.symbolize([asked])
+        found = [[(f.function, f.line) for f in result.frames] for result in module.results]
+        assert found == [[("twice", 1), (f"f{number}", 3)] for number in numbers]
+        return module.stats.units_decoded
+
+    assert units_decoded(1, 2, 3) == 3
+    assert units_decoded(3, 4) == 1
+    assert units_decoded(4, 1) == 0
+    kept = [path for path in tmp_path.glob("cache/*/*-kept-*") if "-list-" not in path.name]
+    kept.pop().unlink()
+    for path in kept:
+        path.write_bytes(bytes(4) + path.read_bytes()[4:][::-1])
+    assert units_decoded(1, 4) == 2
+    assert units_decoded(1, 4) == 0
 
 
 def test_requests_for_one_cold_unit_share_its_decoding(program, tmp_path):
