@@ -9,6 +9,9 @@ from indexer.store.catalog.sources import SourceCatalog
 from indexer.store.manifest import DWO_PREFIX, Build
 from symserver.wire.holdings import Companion, HeldFile, Holdings, Origin
 
+# A command asks what the store holds whenever an answer is incomplete, so these spare it an import.
+COMMON_MACHINES = {62: "x86_64", 183: "aarch64"}
+
 
 async def describe(catalog: Catalog, build_id: str, build: Build) -> Holdings:
     own_id = build.files[0].facts.build_id or build_id
@@ -57,6 +60,8 @@ def _describe_origin(origin: FileOrigin) -> Origin:
 
 
 def _machine_name(machine: int | None) -> str:
+    if machine in COMMON_MACHINES:
+        return COMMON_MACHINES[machine]
     from elftools.elf.enums import ENUM_E_MACHINE  # takes 14 ms, which a lookup need not pay
 
     names = {number: name for name, number in ENUM_E_MACHINE.items()}

@@ -4,6 +4,8 @@ Our error messages never quote an aiohttp error, a response or the target of a r
 any of those may hold credentials.
 """
 
+from __future__ import annotations
+
 import asyncio
 import contextlib
 import io
@@ -12,8 +14,6 @@ from collections.abc import AsyncIterator, Iterator
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 from urllib.parse import urlsplit
 
-from yarl import URL
-
 from indexer.base.errors import Error, MalformedError, UpstreamError
 from indexer.network.urls import find_proxy, split_login
 from symserver.artifacts.decoding import ACCEPTED, BodyWriter
@@ -21,9 +21,10 @@ from symserver.artifacts.forwarded import FORWARDED_FOR
 from symserver.artifacts.pace import paced
 from symserver.settings import Upstream
 
-# aiohttp is imported late, since loading it takes longer than a command takes to answer locally.
+# These are imported late, since loading them takes longer than a command takes to answer locally.
 if TYPE_CHECKING:
     import aiohttp
+    from yarl import URL
 
 _REDIRECTS = (301, 302, 303, 307, 308)
 _MOST_REDIRECTS = 6
@@ -42,6 +43,8 @@ class Bounds(NamedTuple):
 
 class Downloader:
     def __init__(self, upstream: Upstream, timeout: float) -> None:
+        from yarl import URL
+
         try:
             url, login = split_login(upstream.url)
             parts = urlsplit(url)
@@ -75,7 +78,7 @@ class Downloader:
     @contextlib.asynccontextmanager
     async def post(
         self, path: str, body: bytes, headers: dict[str, str]
-    ) -> AsyncIterator["aiohttp.ClientResponse"]:
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
         """Yields the response, whatever its status. A redirect is not followed."""
         headers = {"User-Agent": "symserver", "Accept-Encoding": ACCEPTED, **headers}
         with self._as_upstream_errors():
@@ -89,6 +92,8 @@ class Downloader:
         return any(value.strip().rpartition(" ")[2].encode() in answer for value in values)
 
     def _url_of(self, path: str) -> URL:
+        from yarl import URL
+
         return URL(str(self._base).rstrip("/") + path, encoded=True)
 
     @contextlib.contextmanager
@@ -113,7 +118,9 @@ class Downloader:
         except ValueError:
             raise UpstreamError("it redirected to an invalid URL") from None
 
-    async def _follow(self, path: str) -> "aiohttp.ClientResponse":
+    async def _follow(self, path: str) -> aiohttp.ClientResponse:
+        from yarl import URL
+
         # We follow redirects ourselves, as aiohttp would send headers like X-Api-Key to any host.
         url = self._url_of(path)
         headers = {"User-Agent": "symserver", "Accept-Encoding": ACCEPTED}
@@ -135,7 +142,7 @@ class Downloader:
 
     async def _request(
         self, url: URL, headers: dict[str, str], body: bytes | None = None
-    ) -> "aiohttp.ClientResponse":
+    ) -> aiohttp.ClientResponse:
         # aiohttp's trust_env would find the proxy too, but would also send the logins in ~/.netrc.
         proxy_url, proxy_headers = find_proxy(str(url)) or (None, {})
         if url.scheme == "http":
@@ -151,7 +158,7 @@ class Downloader:
             proxy_headers=proxy_headers or None,
         )
 
-    def _open_session(self) -> "aiohttp.ClientSession":
+    def _open_session(self) -> aiohttp.ClientSession:
         import aiohttp
 
         if self._session is None:
@@ -172,7 +179,7 @@ def _origin_of(url: URL) -> tuple[object, ...]:
 
 
 async def _save(
-    response: "aiohttp.ClientResponse", file: BinaryIO, bounds: Bounds, timeout: float
+    response: aiohttp.ClientResponse, file: BinaryIO, bounds: Bounds, timeout: float
 ) -> None:
     headers = response.headers
     coding = headers.get("Content-Encoding", "").strip().lower() or "identity"

@@ -1,4 +1,7 @@
-"""Takes a build's sources from its source package, which is unpacked when it is first needed."""
+"""Takes a build's sources from its source package, which is unpacked when it is first needed.
+
+The unpacking code is imported late, because every command that reads a store loads this module.
+"""
 
 import asyncio
 import os
@@ -20,11 +23,8 @@ from indexer.base.tasks import SharedTasks
 from indexer.base.text import path_text
 from indexer.inputs.protocol import UnreadableError
 from indexer.repositories.model import PackageKind
-from indexer.sources.bundle_matching import take_from_bundle
-from indexer.sources.bundles import make_bundle
 from indexer.sources.linking import load_names
 from indexer.sources.offers import bundle_name, is_source_package, notice_name
-from indexer.sources.roots import is_system_name
 from indexer.store.catalog.offers import add_bundle
 from indexer.store.catalog.origins import FileOrigin
 from indexer.store.catalog.records import StoredSource
@@ -106,6 +106,8 @@ class SourcePackages:
     async def _find(
         self, build: Build, keys: Sequence[str], origin: FileOrigin, damaged: StoredSource | None
     ) -> StoredSource | None:
+        from indexer.sources.bundle_matching import take_from_bundle
+
         bundle = await self._bundle(build, keys, origin, damaged)
         if bundle is None or (dwarf := build.manifest.dwarf) is None:
             return None
@@ -197,6 +199,8 @@ class SourcePackages:
             return await self._unpack(package, place)
 
     async def _unpack(self, package: Path, place: FileOrigin) -> StoredSource:
+        from indexer.sources.bundles import make_bundle
+
         storage = self._store.storage
         try:
             return await self._background.run(
@@ -269,6 +273,8 @@ class SourcePackages:
 
     async def _may_be_its_own(self, build: Build, keys: Sequence[str]) -> bool:
         """A system header, or a name that the DWARF lacks, is not worth a download."""
+        from indexer.sources.roots import is_system_name
+
         names = await self._runner.run(load_names, build.manifest, keys)
         return not all(is_system_name(os.fsdecode(name)) for name in names)
 

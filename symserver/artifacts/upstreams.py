@@ -12,7 +12,6 @@ import msgspec
 
 from indexer.base.errors import Error, LimitError, store_write_error
 from indexer.base.pool import WorkerPool
-from indexer.ingest.pipeline import receive
 from indexer.inputs.options import ScanOptions
 from indexer.inputs.spooled import SpooledFile
 from indexer.sources.linking import link_upstream_source
@@ -59,6 +58,8 @@ class Upstreams:
         With `is_optional` the caller has some answer without it, and so will not wait for an
         upstream that has failed before.
         """
+        from indexer.ingest.pipeline import receive  # slow, and few commands need it
+
         path = f"/buildid/{_in_url(build_id)}/{role}"
         key = catalog_key(build_id)
         store = self._store

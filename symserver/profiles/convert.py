@@ -10,11 +10,8 @@ from typing import Literal, NamedTuple
 from indexer.base.limits import Limits
 from indexer.base.text import printable
 from symserver.process.coverage import Coverage
-from symserver.profiles.allocators.own_frames import drop_allocator_functions
-from symserver.profiles.comparison import check_comparable
 from symserver.profiles.formats import ProfileSource, read_profile
 from symserver.profiles.model import Profile
-from symserver.profiles.output import difference
 from symserver.profiles.output.named_stacks import name_stacks, write_folded, write_top
 from symserver.profiles.resolve import ProfileNames, ProfileResolver
 from symserver.profiles.weights import Weight, choose_weight
@@ -59,6 +56,8 @@ def convert(
     new = _load(stream, resolver, options, directory, is_passed_on=is_passed_on)
     if base is None:
         return Converted(_write(new, options), new.profile.notes, new.names.coverage, new.summary)
+    from symserver.profiles.comparison import check_comparable
+
     notes = [*map(printable, check_comparable(base.profile, new.profile)), *base.summary]
     output, notes = _write_difference(base, new, options, notes)
     summary = [*new.summary, *notes]
@@ -97,6 +96,8 @@ def _load(
     choose_weight(profile, options.weight, options.event, prefers_period=prefers_period)
     names = resolver.resolve(profile, keeps_stated_names=input_format.keeps_stated_names)
     if profile.is_heap:
+        from symserver.profiles.allocators.own_frames import drop_allocator_functions
+
         drop_allocator_functions(profile, names.lines)
     if profile.drop_frames and not is_passed_on:
         from symserver.profiles.pprof.pruning import prune
@@ -130,6 +131,8 @@ def _write_difference(
         from symserver.profiles.pprof.writer import write_pprof_difference
 
         return [write_pprof_difference(base[:2], new[:2], [*new.summary, *notes])], notes
+    from symserver.profiles.output import difference
+
     matched = difference.match_stacks(
         name_stacks(base.profile, base.names, show_modules=options.show_modules),
         name_stacks(new.profile, new.names, show_modules=options.show_modules),

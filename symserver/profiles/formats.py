@@ -14,8 +14,6 @@ from typing import NamedTuple
 
 from indexer.base.errors import LimitError, MalformedError
 from indexer.base.text import detect_encoding
-from symserver.profiles.allocators.cpu import is_cpu_profile, read_cpu_profile
-from symserver.profiles.allocators.heap import is_heap_profile, read_heap_profile
 from symserver.profiles.model import Profile
 from symserver.profiles.perf.file import MAGICS
 from symserver.profiles.resolve import ProfileResolver
@@ -62,6 +60,30 @@ def _read_perf_data(source: ProfileSource) -> Profile:
     )
 
 
+def _is_cpu_profile(head: bytes) -> bool:
+    from symserver.profiles.allocators.cpu import is_cpu_profile
+
+    return is_cpu_profile(head)
+
+
+def _read_cpu_profile(source: ProfileSource) -> Profile:
+    from symserver.profiles.allocators.cpu import read_cpu_profile
+
+    return read_cpu_profile(source.stream, source.event)
+
+
+def _is_heap_profile(head: bytes) -> bool:
+    from symserver.profiles.allocators.heap import is_heap_profile
+
+    return is_heap_profile(head)
+
+
+def _read_heap_profile(source: ProfileSource) -> Profile:
+    from symserver.profiles.allocators.heap import read_heap_profile
+
+    return read_heap_profile(source.stream, source.event)
+
+
 def _read_pprof(source: ProfileSource) -> Profile | None:
     from symserver.profiles.pprof.reader import read_pprof
 
@@ -90,8 +112,8 @@ def _read_perf_script(source: ProfileSource) -> Profile:
 # They are tried in this order, so a format with a magic number goes before those without one.
 FORMATS = (
     InputFormat(lambda head: head.startswith(MAGICS), _read_perf_data),
-    InputFormat(is_cpu_profile, lambda source: read_cpu_profile(source.stream, source.event)),
-    InputFormat(is_heap_profile, lambda source: read_heap_profile(source.stream, source.event)),
+    InputFormat(_is_cpu_profile, _read_cpu_profile),
+    InputFormat(_is_heap_profile, _read_heap_profile),
     InputFormat(_is_otlp, _read_otlp, keeps_stated_names=True, is_protobuf=True),
     InputFormat(_is_binary, _read_pprof, keeps_stated_names=True, is_protobuf=True),
     InputFormat(lambda head: not _is_binary(head), _read_perf_script),
@@ -110,9 +132,9 @@ def read_profile(source: ProfileSource) -> tuple[Profile, InputFormat]:
 def _read_inflated(source: ProfileSource) -> tuple[Profile, InputFormat]:
     if not (head := _head(source.stream)):
         raise MalformedError("it is empty")
-    candidates = [each for each in FORMATS if each.recognises(head)]
-    _check_size(source, candidates[0])
-    for candidate in candidates:
+    for position, candidate in enumerate(each for each in FORMATS if each.recognises(head)):
+        if not position:
+            _check_size(source, candidate)
         source.stream.seek(0)
         if profile := candidate.read(source):
             return profile, candidate

@@ -1,9 +1,12 @@
-"""Has workers write a build's slices and its GSYM file."""
+"""Has workers write a build's slices and its GSYM file.
+
+The writers are imported late, because every command that reads a store loads this module.
+"""
 
 import asyncio
 import contextlib
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from indexer.base.errors import Error
 from indexer.base.tasks import SharedTasks
@@ -11,10 +14,7 @@ from indexer.elf.identity import FileFormat
 from indexer.elf.layout import origin_of
 from indexer.store.cache.derived import CacheRefusedError
 from indexer.store.manifest import Manifest
-from indexer.tables.exports import jobs
 from indexer.tables.exports.export import Export, Reasons
-from indexer.tables.exports.gsym.writer import GsymOptions
-from indexer.tables.exports.slices.writer import SliceOptions
 from indexer.tables.prepare import prepare
 from indexer.tables.reasons import Explanation, Reason
 from indexer.tables.runner import JobRunner
@@ -28,6 +28,9 @@ from symserver.symbolize.query import Query, check_address_count
 from symserver.wire.errors import RequestError, not_stored
 from symserver.wire.request import Module
 from symserver.wire.response import Stats
+
+if TYPE_CHECKING:
+    from indexer.tables.exports.slices.writer import SliceOptions
 
 
 class ExportedBuild(NamedTuple):
@@ -76,6 +79,8 @@ class Exporter:
         return ExportedBuild(build.manifest, failure)
 
     async def slice(self, manifest: Manifest, query: Query) -> Export:
+        from indexer.tables.exports import jobs
+
         build = await self._builds.open(manifest, Stats(0, 0, 0))
         await self._builds.index_names(build, query.names(), Stats(0, 0, 0))
         options = await asyncio.to_thread(_place, build, query)
@@ -83,11 +88,16 @@ class Exporter:
 
     async def gsym(self, manifest: Manifest, build_id: str, demangle: bool) -> Export:
         """Requests for the same file share the work of writing it."""
+        from indexer.tables.exports import jobs
+
         key = jobs.gsym_key(manifest, _uuid(build_id), demangle, self._storage.limits)
         writing = self._writing.share(key, lambda: self._gsym(key, manifest, build_id, demangle))
         return await self._writing.result_of(writing)
 
     async def _gsym(self, key: str, manifest: Manifest, build_id: str, demangle: bool) -> Export:
+        from indexer.tables.exports import jobs
+        from indexer.tables.exports.gsym.writer import GsymOptions
+
         if cached := await asyncio.to_thread(jobs.cached_gsym, self._storage, key):
             return cached
         symbols = (await self._builds.open(manifest, Stats(0, 0, 0))).symbols
@@ -119,7 +129,9 @@ def _uuid(build_id: str) -> bytes:
         return b""
 
 
-def _place(build: OpenBuild, query: Query) -> SliceOptions:
+def _place(build: OpenBuild, query: Query) -> "SliceOptions":
+    from indexer.tables.exports.slices.writer import SliceOptions
+
     batch = Batch(query)
     batch.locate(build.symbols, build.unit_map, "")
     addresses = set()

@@ -15,7 +15,6 @@ from indexer.base.pool import WorkerPool
 from indexer.base.tasks import SharedTasks
 from indexer.base.text import format_size
 from indexer.ingest.awaited import AwaitedFiles
-from indexer.ingest.pipeline import receive
 from indexer.inputs.spooled import SpooledFile
 from indexer.repositories.downloading import download_files
 from indexer.repositories.model import RepositoryError
@@ -194,6 +193,8 @@ class PackageFetcher:
             del self._fetches[_key(offering)]
 
     async def _download_and_store(self, offering: Offering, awaited: AwaitedFiles) -> None:
+        from indexer.ingest.pipeline import receive  # slow, and few commands need it
+
         with download_directory(self._store) as directory:
             path, *_ = await self._download(offering, directory)
             url, release = url_of(offering), offering.package.release
