@@ -1,7 +1,6 @@
 """`symserver profile` beside `perf script`, on a DWARF recording of Debian's Python."""
 
 import shutil
-import statistics
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,9 +11,11 @@ from benchmarks.binaries import Binary, build_id_of, build_id_path
 from benchmarks.processes import Command, Cost, measure, output_of
 from benchmarks.product import COMMAND
 from benchmarks.report import Row, Table, duration, ratio, share, size, verdict
+from benchmarks.speed.comparison import Target, compare, typical
 
 _LEAST_AGREEMENT = 0.99
 _MOST_GROWTH = 1.25
+_WARM = Target(must=1.0, aim=0.5)
 _FREQUENCY = 2000
 # Room for whole stacks. Of one that is cut, perf does not read the last word, and so sometimes
 # has a frame less than there is.
@@ -44,23 +45,29 @@ def profile(bench: Bench) -> Iterator[Table]:
         output = recording.with_suffix(suffix)
         return [COMMAND, "profile", "--data", store.directory, recording, "-o", output]
 
+    runs = range(1 if bench.quick else bench.runs)
+
     def median(command: Command, *, is_cold: bool = False) -> Cost:
         costs = []
-        for _ in range(1 if bench.quick else bench.runs):
+        for _ in runs:
             if is_cold:
                 store.drop_derived_files()
             costs.append(measure(command)[0])
-        return Cost(statistics.median(c.seconds for c in costs), max(c.memory for c in costs))
+        return typical(costs)
 
     cold = median(ours(small), is_cold=True)
-    warm = median(ours(small))
+    warm_runs, plain_runs = [], []
+    for _ in runs:  # in turn, so that a change in the machine's load falls on both
+        warm_runs.append(measure(ours(small))[0])
+        plain_runs.append(measure([*perf, "--no-inline"])[0])
+    warm, plain = typical(warm_runs), typical(plain_runs)
     output_of(ours(large))  # so that both sizes find their units decoded
     tenfold = median(ours(large))
     output_of(ours(small, ".pb.gz"))
     theirs = profile_stacks.from_perf(output_of([*perf, "--no-inline", "-F", "tid,ip,sym,dso"]))
     found = profile_stacks.from_pprof(small.with_suffix(".pb.gz"))
     yield _agreement(found, theirs, files)
-    peer, plain = median(perf), median([*perf, "--no-inline"])
+    peer = median(perf)
     rows: list[Row] = [
         {
             "Command": name,
@@ -78,6 +85,9 @@ def profile(bench: Bench) -> Iterator[Table]:
     ]
     note = "All but --no-inline give inline frames. The target: no more than perf script's time."
     yield Table(f"Profile: {theirs.total():,} samples, {size(small.stat().st_size)}", rows, note)
+    work = "A warm profile, with inlines"
+    row = compare(work, warm_runs, "perf script --no-inline", plain_runs, _WARM)
+    yield Table("Profile: against perf without inline frames", [row])
     growth = ratio(tenfold.memory, warm.memory)
     rows = [_growth_row(small, warm), _growth_row(large, tenfold)]
     rows[1] |= {"Growth": growth, "Target": verdict(growth.value <= _MOST_GROWTH)}

@@ -20,7 +20,6 @@ from indexer.tables.go_frames import GoFrames
 
 VERSION = 1
 _INDEX_ENTRY = struct.Struct("<QQ")
-_FDES_KEPT = 1024
 _Unsigned: TypeAlias = Annotated[int, msgspec.Meta(ge=0)]
 
 
@@ -98,7 +97,7 @@ class CallFrameTable:
 class _SearchedSection:
     def __init__(self, section: IndexedSection, word_size: int) -> None:
         self.entries = FrameSection(section.data, section.address, word_size)
-        self._fde_at = functools.lru_cache(_FDES_KEPT)(self.entries.fde_at)
+        self._fde_at = functools.cache(self.entries.fde_at)
         size = len(section.index)
         index = array("Q", section.index[: size - size % _INDEX_ENTRY.size])
         if sys.byteorder == "big":

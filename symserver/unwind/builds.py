@@ -1,13 +1,14 @@
 """Gets each build's call frame information once, and remembers the steps decoded from it."""
 
 import functools
+from collections import defaultdict
 
 from indexer.arch.model import UnwindableArchitecture
 from indexer.base.errors import LimitError, MalformedError, UpstreamError
 from indexer.base.limits import Limits
 from indexer.base.source import MemorySource
-from indexer.dwarf.cfi.entries import Cie
-from indexer.dwarf.cfi.rows import Row, row_at
+from indexer.dwarf.cfi.entries import Fde, FrameSection
+from indexer.dwarf.cfi.rows import row_and_span
 from indexer.elf.file import ElfFile
 from indexer.tables import call_frames
 from indexer.tables.call_frames import CallFrameInfo, CallFrameTable
@@ -39,7 +40,10 @@ class BuildSteps:
         segments = [LinkedSegment(each.offset, each.address, each.size) for each in stored]
         self.shifts = functools.cache(functools.partial(file_layout.shifts_to, segments))
         self._steps: dict[tuple[int, UnwindableArchitecture, int, bool], Step] = {}
-        self._steps_by_rules: dict[tuple[object, ...], Step] = {}
+        self._steps_by_row: dict[tuple[object, ...], Step] = {}
+        self._spans = defaultdict[
+            tuple[Fde, UnwindableArchitecture, int], list[tuple[range, Step]]
+        ](list)
 
     def trampoline_at(self, file_offset: int, architecture: UnwindableArchitecture) -> Step | None:
         table = self._table
@@ -88,18 +92,27 @@ class BuildSteps:
         if (found := table.find(address)) is None:
             step = step_in_clone(table, address, architecture)
             return step or unless_signal_frame(steps.by_frame_pointer(address_mask))
-        section, fde = found
-        row = row_at(section, fde, address, architecture.sp)
-        return self._step_for(row, fde.cie, architecture, address_mask)
+        return self._by_rules(*found, address, architecture, address_mask)
 
-    def _step_for(
-        self, row: Row, cie: Cie, architecture: UnwindableArchitecture, address_mask: int
+    def _by_rules(
+        self,
+        section: FrameSection,
+        fde: Fde,
+        address: int,
+        architecture: UnwindableArchitecture,
+        address_mask: int,
     ) -> Step:
-        """Compilers lay out most frames alike, so thousands of addresses share a few steps."""
-        key = (row.key(), cie, architecture, address_mask)
-        if (step := self._steps_by_rules.get(key)) is None:
-            step = self._steps_by_rules[key] = steps.from_row(row, cie, architecture, address_mask)
-        return step
+        """One row serves many addresses, and compilers lay out most functions' frames alike."""
+        spans = self._spans[fde, architecture, address_mask]
+        for span, step in spans:
+            if address in span:
+                return step
+        row, span = row_and_span(section, fde, address, architecture.sp)
+        key = (row.key(), fde.cie, architecture, address_mask)
+        if key not in self._steps_by_row:
+            self._steps_by_row[key] = steps.from_row(row, fde.cie, architecture, address_mask)
+        spans.append((span, self._steps_by_row[key]))
+        return self._steps_by_row[key]
 
 
 class StepsByBuild:

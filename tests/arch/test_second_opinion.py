@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from elftools.dwarf import constants as their_constants
+from elftools.dwarf.dwarf_expr import DW_OP_opcode2name
 from elftools.dwarf.enums import ENUM_DW_AT, ENUM_DW_TAG
 from elftools.elf.elffile import ELFFile
 from elftools.elf.enums import ENUM_E_MACHINE, ENUM_P_TYPE_BASE, ENUM_SH_TYPE_BASE
@@ -14,11 +15,14 @@ from indexer.arch import ARCHITECTURES
 from indexer.arch.relocations import SET, rules_by_number
 from indexer.base.source import MemorySource
 from indexer.dwarf import constants
+from indexer.dwarf.arithmetic import OPERAND_COUNTS
 from indexer.dwarf.cfi import instructions
+from indexer.dwarf.cfi.expressions import OPERATION_NAMES
 from indexer.elf.compression import compression_of
 from indexer.elf.dynamic import count_dynamic_symbols, read_dynamic_symbols
 from indexer.elf.file import ElfFile
 from indexer.elf.symbols import read_symbols
+from symserver.artifacts.build_description import COMMON_MACHINES
 from tests.support.tools import SOURCES, run, write_files
 
 _TARGETS = ("x86_64", "i386", "aarch64", "armv7", "powerpc", "powerpc64", "riscv64", "s390x")
@@ -99,6 +103,18 @@ def test_dwarf_constants():
     ours = {n: v for n, v in vars(constants).items() if n.isupper() and isinstance(v, int)}
     # pyelftools shortens the standard's word "parameter" in the names of two tags.
     assert {n: theirs.get(n, theirs.get(n.removesuffix("ETER"))) for n in ours} == ours
+
+
+def test_names_of_common_machines():
+    assert {
+        ENUM_E_MACHINE[f"EM_{n.upper()}"]: n for n in COMMON_MACHINES.values()
+    } == COMMON_MACHINES
+
+
+def test_operations_in_call_frame_rules():
+    ours = {opcode: f"DW_OP_{name}" for opcode, name in OPERATION_NAMES.items()}
+    assert ours == {opcode: DW_OP_opcode2name[opcode] for opcode in ours}
+    assert OPERAND_COUNTS.keys() <= set(OPERATION_NAMES.values())
 
 
 def test_call_frame_instructions():

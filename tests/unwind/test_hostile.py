@@ -8,6 +8,7 @@ import pytest
 from indexer.base.errors import LimitError
 from indexer.base.source import MemorySource
 from indexer.dwarf.cfi.entries import FrameSection
+from indexer.dwarf.cfi.rows import row_and_span
 from indexer.elf.core import Core
 from indexer.tables import call_frames
 from indexer.tables.call_frames import CallFrameInfo, CodeSegment, IndexedSection
@@ -41,6 +42,24 @@ def test_only_the_innermost_frame_can_have_its_return_address_in_the_link_regist
 @pytest.mark.parametrize("negate_ra_state", [b"\x2d", b"\x2c"])  # the second is "with pc"
 def test_both_ways_of_signing_a_return_address(negate_ra_state):
     assert unwind_aarch64(negate_ra_state, 0x5A << 48 | 0x200).addresses == [0x100, 0x200]
+
+
+def test_a_row_is_reused_only_where_the_same_instructions_run():
+    def at(location):  # DW_CFA_set_loc
+        return b"\x01" + struct.pack("<Q", location)
+
+    # The CFA's offset becomes 16 at 4 and 24 at 20. It is then set to 32 at 8, which is out of
+    # order and so counts from 20 on, and to 40 at 28. A last advance has no rule after it.
+    instructions = b"\x41\x0e\x10" + at(20) + b"\x0e\x18" + at(8) + b"\x0e\x20\x45\x0e\x28\x42"
+    cie = struct.pack("<IIBx", 12, 0xFFFFFFFF, 1) + bytes.fromhex("04 78 1e 0c1f00")
+    fde = struct.pack("<IIQQ", 20 + len(instructions), 0, 0, 48) + instructions
+    section = FrameSection(cie + fde, None, 8)
+    offsets = [0] * 4 + [16] * 16 + [32] * 8 + [40] * 20
+    for address, offset in enumerate(offsets):
+        row, span = row_and_span(section, section.fde_at(len(cie)), address, 31)
+        assert row.cfa_offset == offset
+        assert address in span and len(span) >= 4
+        assert {offsets[each] for each in span} == {offset}
 
 
 def test_cies_that_lie_within_each_other_are_not_each_copied():

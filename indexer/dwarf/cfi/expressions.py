@@ -1,6 +1,5 @@
 """Evaluates the DWARF expressions that call frame rules may hold (DWARF 5, sections 2.5, 6.4.2)."""
 
-import functools
 from typing import Protocol
 
 from indexer.base.cursor import Cursor
@@ -8,13 +7,23 @@ from indexer.base.source import MemorySource
 from indexer.dwarf.arithmetic import OPERAND_COUNTS, integer_operation
 
 _MOST_OPERATIONS = 1000  # an expression can loop
-
-
-@functools.cache
-def _names() -> dict[int, str]:
-    from elftools.dwarf.dwarf_expr import DW_OP_opcode2name  # takes 14 ms
-
-    return {code: name.removeprefix("DW_OP_") for code, name in DW_OP_opcode2name.items()}
+# The operations that call frame rules may use, in runs by their first opcodes. pyelftools has such
+# a table, but takes 14 ms to import, and every profile with a sample in a PLT would wait for that.
+_RUNS = {
+    0x06: "deref",
+    0x08: "const1u const1s const2u const2s const4u const4s const8u const8s constu consts",
+    0x12: "dup drop over pick swap rot",
+    0x19: "abs and div minus mod mul neg not or plus plus_uconst shl shr shra xor",
+    0x28: "bra eq ge gt le lt ne skip",
+    0x30: " ".join(f"lit{number}" for number in range(32)),
+    0x70: " ".join(f"breg{number}" for number in range(32)),
+    0x92: "bregx",
+    0x94: "deref_size",
+    0x96: "nop",
+}
+OPERATION_NAMES = {
+    opcode: name for first, run in _RUNS.items() for opcode, name in enumerate(run.split(), first)
+}
 
 
 class MachineState(Protocol):
@@ -43,7 +52,7 @@ def evaluate(expression: bytes, thread: MachineState, *initial: int) -> int:
 def _operate(code: Cursor, stack: list[int], thread: MachineState) -> int | None:
     """Does one operation, and returns the value that it pushes, if any."""
     opcode = code.u8()
-    op, bits = _names().get(opcode, ""), 8 * thread.word_size
+    op, bits = OPERATION_NAMES.get(opcode, ""), 8 * thread.word_size
     if op.startswith("lit"):
         return int(op.removeprefix("lit"))
     if op.startswith("breg"):

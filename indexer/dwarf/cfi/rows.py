@@ -65,11 +65,20 @@ _ADVANCE_WIDTHS: dict[int, int] = {
 
 
 def row_at(section: FrameSection, fde: Fde, address: int, stack_register: int) -> Row:
+    return row_and_span(section, fde, address, stack_register)[0]
+
+
+def row_and_span(
+    section: FrameSection, fde: Fde, address: int, stack_register: int
+) -> tuple[Row, range]:
+    """Also gives the addresses around this one for which the same instructions are run."""
     machine = _Machine(section, fde, stack_register)
     machine.run(fde.cie.instructions.fork(fde.cie.instructions.pos), address)
     machine.initial = dict(machine.row.rules)
     machine.run(fde.instructions.fork(fde.instructions.pos), address)
-    return machine.row
+    if machine.location > address:
+        return machine.row, range(machine.row_start, machine.location)
+    return machine.row, range(max(machine.row_start, machine.location), fde.end)
 
 
 @functools.lru_cache(1024)
@@ -83,16 +92,19 @@ class _Machine:
         self.initial: dict[int, Rule] = {}
         self._section = section
         self._cie = fde.cie
-        self._location = fde.start
+        self.location = fde.start
+        self.row_start = fde.start  # the highest location at which an instruction was run
         self._stack_register = stack_register
         self._remembered: list[Row] = []
 
     def run(self, code: Cursor, address: int) -> None:
         alignment, end = self._cie.code_alignment, code.end
-        while code.pos < end and self._location <= address:
+        while code.pos < end and self.location <= address:
+            if self.location > self.row_start:
+                self.row_start = self.location
             op = code.u8()
             if op >> 6 == _ADVANCE_LOC:
-                self._location += (op & 0x3F) * alignment
+                self.location += (op & 0x3F) * alignment
             elif op == cfa.DEF_CFA_OFFSET:
                 self.row.cfa_offset = code.uleb()
             elif op >> 6 == _OFFSET:
@@ -100,7 +112,7 @@ class _Machine:
             elif op >> 6 == _RESTORE:
                 self._restore(op & 0x3F)
             elif op in _ADVANCE_WIDTHS:
-                self._location += code.uint(_ADVANCE_WIDTHS[op]) * alignment
+                self.location += code.uint(_ADVANCE_WIDTHS[op]) * alignment
             elif op != cfa.NOP:
                 self._run_rarer(op, code)
                 if len(self.row.rules) > _MOST_RULES:
@@ -123,7 +135,7 @@ class _Machine:
             case cfa.DEF_CFA_EXPRESSION:
                 row.cfa_expression = code.take(code.uleb())
             case cfa.SET_LOC:
-                self._location = self._section.pointer(code, self._cie.encoding)
+                self.location = self._section.pointer(code, self._cie.encoding)
             case cfa.OFFSET_EXTENDED:
                 self._save(code.uleb(), code.uleb())
             case cfa.OFFSET_EXTENDED_SF:

@@ -5,6 +5,7 @@ a flame graph (.svg) or pprof (.pb.gz)."""
 import argparse
 import contextlib
 import dataclasses
+import gc
 import io
 import os
 import shutil
@@ -104,6 +105,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         add(f"--base-{flag}", action="append", default=[], metavar=value, help=text)
 
 
+@contextlib.contextmanager
+def _collecting_seldom() -> Iterator[None]:
+    """Nearly all objects that last are stacks and names, which the collector searches in vain."""
+    usual = gc.get_threshold()
+    gc.set_threshold(50_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+
+
+@_collecting_seldom()
 def run(arguments: argparse.Namespace, settings: Settings) -> int:
     source, output = arguments.file, arguments.output
     jit_files = JitFiles(arguments.perf_map, arguments.jitdump, _beside(source))

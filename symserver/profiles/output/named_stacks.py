@@ -4,7 +4,7 @@ import functools
 from collections import Counter
 from collections.abc import Iterator
 from itertools import chain
-from operator import itemgetter
+from operator import iadd, itemgetter
 from typing import Literal, NamedTuple
 
 from indexer.base.errors import LimitError
@@ -62,12 +62,8 @@ def name_stacks(profile: Profile, names: ProfileNames, *, show_modules: bool) ->
     weights = Counter[tuple[str, ...]]()
     for stack, values in profile.stacks.items():
         if values[profile.shown]:
-            labels = roots[stack.command].copy()
-            for site in reversed(stack.sites):
-                labels += by_site[site]
-            if not stack.sites:
-                labels.append("[unknown]")
-            named = tuple(labels)
+            parts = map(by_site.__getitem__, stack.sites[::-1]) if stack.sites else [["[unknown]"]]
+            named = tuple(functools.reduce(iadd, parts, roots[stack.command].copy()))
             weights[named] = weights.get(named, 0) + values[profile.shown]
     return NamedStacks(weights, roles, profile.measures[profile.shown], has_commands)
 
