@@ -118,17 +118,19 @@ class DebugFile:
         key = f"{stored.digest[:32]}-section-{section.number}-pages"
         stream = compressed.payload if compressed else EMPTY
 
-        def with_derived_index() -> ByteSource:
-            index = self._derive_index(section, stored.cache, key)
-            return PagedSection(index, section.number, stream, key, stored.frames)
+        def through(index: PageIndex, other: LazySource | None = None) -> ByteSource:
+            replace = other.force if other else None
+            return PagedSection(index, section.number, stream, key, stored.frames, replace)
 
-        derived = LazySource(size, with_derived_index)
-        if (index := self._stored_index) is not None and section.number in index:
-            with contextlib.suppress(DamagedPagesError):
-                return PagedSection(
-                    index, section.number, stream, key, stored.frames, derived.force
-                )
-        return derived.force()
+        made_here = LazySource(
+            size, lambda: through(self._derive_index(section, stored.cache, key))
+        )
+        with contextlib.suppress(DamagedPagesError):
+            if (index := self._stored_index) is not None and section.number in index:
+                return through(index, made_here)
+            if shared := stored.cache.open_shared(key):
+                return through(PageIndex(shared.read, shared.size), made_here)
+        return made_here.force()
 
     def _derive_index(self, section: Section, cache: DerivedCache, key: str) -> PageIndex:
         source: ByteSource

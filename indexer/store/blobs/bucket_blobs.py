@@ -41,7 +41,7 @@ class BucketBlobs:
             list(threads.map(self.bucket.write, paths, paths.values()))
 
     def open(self, digest: str) -> RangeReader:
-        return _BucketReader(self.bucket, self.cache, digest)
+        return BucketReader(self.bucket, self.cache, _name(digest), digest[:32], digest)
 
     def uncached(self) -> Self:
         return replace(self, cache=None)
@@ -74,17 +74,22 @@ def _name(digest: str) -> str:
     return f"blobs/{digest[:2]}/{digest}.zst"
 
 
-class _BucketReader:
-    """Reads one version of a blob. Missing blocks that lie together come in one request, and while
-    reading goes straight on, each request brings twice as many as the last."""
+class BucketReader:
+    """Reads one version of an object. Missing blocks that lie together come in one request, and
+    while reading goes straight on, each request brings twice as many as the last.
 
-    def __init__(self, bucket: Bucket, cache: DerivedCache | None, digest: str) -> None:
+    Its cache files have keys that start with `prefix`, and errors call it `label`.
+    """
+
+    def __init__(
+        self, bucket: Bucket, cache: DerivedCache | None, name: str, prefix: str, label: str
+    ) -> None:
         self._bucket = bucket
         self._cache = cache
-        self._digest = digest
+        self._name, self._prefix, self._label = name, prefix, label
         self._end, self.size, self.version = self._read_end()
         self._end_start = self.size - len(self._end)
-        self._stem = f"{digest[:32]}-{hashlib.sha256(self.version.encode()).hexdigest()[:12]}"
+        self._stem = f"{prefix}-{hashlib.sha256(self.version.encode()).hexdigest()[:12]}"
         # The block that was read last, and any fetched with it that the cache could not take.
         self._in_memory: dict[int, Bytes] = {}
         self._last_fetched = range(0)
@@ -106,17 +111,17 @@ class _BucketReader:
 
     def forget(self) -> None:
         if self._cache is not None:
-            self._cache.discard([self._digest[:32]])
+            self._cache.discard([self._prefix])
 
     def close(self) -> None:
         self._in_memory = {}
 
     def _read_end(self) -> ObjectRange:
-        key = f"{self._digest[:32]}-end"
+        key = f"{self._prefix}-end"
         if self._cache is not None and (cached := self._cache.read(key)) is not None:
             return msgspec.msgpack.decode(cached, type=ObjectRange)
-        if (piece := self._bucket.read_end(_name(self._digest), _BLOCK)) is None:
-            raise MissingBlobError(f"stored file {self._digest} is missing")
+        if (piece := self._bucket.read_end(self._name, _BLOCK)) is None:
+            raise MissingBlobError(f"stored file {self._label} is missing")
         if self._cache is not None:
             self._cache.keep(key, msgspec.msgpack.encode(piece))
         return piece
@@ -148,10 +153,10 @@ class _BucketReader:
 
     def _fetch(self, run: range) -> dict[int, Bytes]:
         start, end = run.start * _BLOCK, min(run.stop * _BLOCK, self._end_start)
-        data = self._bucket.read_range(_name(self._digest), start, end, self.version)
+        data = self._bucket.read_range(self._name, start, end, self.version)
         if data is None or len(data) != end - start:
             self.forget()  # without the cached version, a retry sees the blob as it is now
-            raise DamagedCacheError(f"stored file {self._digest} has been replaced or deleted")
+            raise DamagedCacheError(f"stored file {self._label} has been replaced or deleted")
         self._last_fetched = run
         in_memory: dict[int, Bytes] = {}
         for index, at in zip(run, range(0, len(data), _BLOCK), strict=True):

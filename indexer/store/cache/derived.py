@@ -10,7 +10,6 @@ import mmap
 import os
 import struct
 import sys
-import tempfile
 import time
 import weakref
 from array import array
@@ -23,7 +22,7 @@ from typing import BinaryIO, ClassVar, TypeVar
 from isal import isal_zlib
 
 from indexer.base.errors import DamagedError, StoreError
-from indexer.base.source import Bytes, ByteSource
+from indexer.base.source import Bytes, ByteSource, RangeReader
 from indexer.store.cache.health import CacheHealth, check_health, lack_of_room, write_problem
 from indexer.store.cache.listing import Worth, is_derived, list_cache, list_files, may_displace
 from indexer.store.cache.locks import claimed, remove
@@ -165,12 +164,18 @@ class DerivedCache:
         """Like `hold`, for a file whose size is known only once it has been written."""
 
         def store() -> None:
-            directory = self.space.overflow.directory
-            with contextlib.suppress(OSError), tempfile.TemporaryFile(dir=directory) as draft:
+            path = self.space.overflow.new_path()
+            with contextlib.suppress(OSError), claimed(path) as draft:
                 write(draft)
+                draft.flush()
                 self._store_somewhere(key, draft.tell(), lambda: _chunks_of(draft))
+                self._share(key, Path(path))
 
         return self._hold(key, store)
+
+    def open_shared(self, key: str) -> RangeReader | None:
+        """What another machine has made with `hold_written`. The caller must check its bytes."""
+        return None
 
     def require_room(self, size: int) -> None:
         """Makes room for shards of this size, or raises CacheRefusedError with the cause."""
@@ -216,6 +221,9 @@ class DerivedCache:
     def size(self) -> int:
         """Lists the cache, which is slow but exact."""
         return sum(entry.size for entry in list_cache(self.root))
+
+    def _share(self, key: str, path: Path) -> None:
+        """There is no other machine to give the file to."""
 
     def _hold(self, key: str, store: Callable[[], None]) -> LockedFile | None:
         overflow, name = self.space.overflow, os.path.basename(self._path(key))

@@ -16,6 +16,7 @@ from indexer.elf.compression import ZlibError
 
 WINDOW_SIZE = 32 * 1024
 _LARGEST_BLOCK = 4 << 20
+_CHUNK_SIZE = 64 * 1024
 _ZLIB_HEADER_SIZE, _ADLER_SIZE = 2, 4
 _STORED, _FIXED, _DYNAMIC = range(3)
 # Each block costs some Python, so a stream of tiny ones is not followed beyond its first few.
@@ -38,23 +39,24 @@ def blocks(stream: ByteSource) -> Iterator[Block]:
     if len(header) < 2 or header[0] & 0x8F != 8 or header[1] & 0x20 or int.from_bytes(header) % 31:
         raise NotDivisibleError
     bit, window, checksum, count = 8 * _ZLIB_HEADER_SIZE, b"", 1, 0
+    held = _HeldPage(stream)
     while True:
         count += 1
         if count > _FEW_BLOCKS + bit // _LEAST_MEAN_BLOCK_BITS:
             raise NotDivisibleError
-        found = _inflate_block(stream.chunks(bit // 8, stream.size - bit // 8), bit, window)
+        found = _inflate_block(held.chunks(bit // 8), bit, window)
         if found is None or found[1] + _ADLER_SIZE > stream.size:
             raise NotDivisibleError
         content, end = found
         checksum = isal_zlib.adler32(content, checksum)
         yield (block := Block(bit, window, content))
-        head = _bits(stream, bit // 8, 2) >> bit % 8
+        head = held.bits(bit // 8, 2) >> bit % 8
         if head & 1:
             break
         if head >> 1 & 3 == _STORED:
             bit = 8 * end
         else:
-            bit = _evident_start(stream, end) or _end_by_trial(stream, block, end)
+            bit = _evident_start(held.bits(end - 1, 12), end) or _end_by_trial(stream, block, end)
         window = (window + content[-WINDOW_SIZE:])[-WINDOW_SIZE:]
     if checksum != int.from_bytes(stream.read(end, _ADLER_SIZE)):
         raise NotDivisibleError
@@ -93,13 +95,13 @@ def _inflate_block(chunks: Iterable[Bytes], bit: int, window: bytes) -> tuple[by
     return None
 
 
-def _evident_start(stream: ByteSource, end: int) -> int | None:
+def _evident_start(ahead: int, end: int) -> int | None:
     """Where the next block starts, if just one of the eight possible bits begins a likely header.
 
-    Nearly all blocks are dynamic, and the first code in such a header must be complete, which
-    other bits seldom are. If this is ever misled, the stream's checksum fails.
+    `ahead` has the bits from the last byte of the block before. Nearly all blocks are dynamic, and
+    the first code in such a header must be complete, which other bits seldom are. If this is ever
+    misled, the stream's checksum fails.
     """
-    ahead = _bits(stream, end - 1, 12)
     if any((ahead >> at ^ ahead >> at + 16) & 0xFFFF == 0xFFFF for at in (8, 16)):
         return None  # a length and its complement, so the block may be a stored one
     likely = [
@@ -127,8 +129,27 @@ def _end_by_trial(stream: ByteSource, block: Block, end: int) -> int:
     return 8 * (end - 1) + 1
 
 
-def _bits(stream: ByteSource, offset: int, length: int) -> int:
-    return int.from_bytes(stream.read(offset, min(length, stream.size - offset)), "little")
+class _HeldPage:
+    """Spares most of the small reads around each block the way through the stream's layers."""
+
+    def __init__(self, stream: ByteSource) -> None:
+        self._stream = stream
+        self._start, self._page = 0, memoryview(b"")
+
+    def chunks(self, offset: int) -> Iterator[memoryview]:
+        while offset < self._stream.size:
+            if not 0 <= offset - self._start < len(self._page):
+                self._start, self._page = self._stream.page(offset)
+            # isal copies all of a chunk that it does not use.
+            chunk = self._page[offset - self._start :][:_CHUNK_SIZE]
+            offset += len(chunk)
+            yield chunk
+
+    def bits(self, offset: int, length: int) -> int:
+        data: Bytes = self._page[offset - self._start :][:length]
+        if offset < self._start or len(data) < length:
+            data = self._stream.read(offset, min(length, self._stream.size - offset))
+        return int.from_bytes(data, "little")
 
 
 # Two blocks without content, as (value, width) fields. They take 10 and 91 bits.

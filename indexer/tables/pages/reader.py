@@ -37,6 +37,8 @@ class PageIndex:
         return number in self._places
 
     def rows(self, number: int) -> bytes:
+        if number not in self._places:
+            raise DamagedPagesError
         return self._checked(*self._places[number])
 
     def read(self, offset: int, length: int) -> bytes:

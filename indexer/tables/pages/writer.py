@@ -14,8 +14,10 @@ from indexer.elf.compression import Compressed
 from indexer.tables.pages.deflate import NotDivisibleError, blocks
 from indexer.tables.pages.layout import COPIED, ENTRY, MAGIC, ROW, TRAILER
 
-# With this much content between checkpoints, their windows add about a tenth to a section.
+# With this much content between checkpoints, their windows add about a tenth to a section. A large
+# section, whose units are large too, has them twice as far apart.
 _CHECKPOINT_DISTANCE = 256 * 1024
+_LARGE_SECTION = 32 << 20
 _COPIED_PAGE_SIZE = 32 * 1024
 # Strings compress less well in small pages, but a copy above this multiple is not worth storing.
 _MOST_COPY_GROWTH = 3
@@ -60,9 +62,9 @@ class PageWriter:
 
     def _add_checkpoints(self, number: int, section: Compressed) -> None:
         rows: list[list[int]] = []
-        size = 0
+        size, distance = 0, _CHECKPOINT_DISTANCE * (2 if section.size > _LARGE_SECTION else 1)
         for bit, window, content in blocks(section.payload):
-            if content and (not rows or size - rows[-1][0] >= _CHECKPOINT_DISTANCE):
+            if content and (not rows or size - rows[-1][0] >= distance):
                 rows.append([size, bit, self._file.tell(), 0])
                 self._file.write(self._compressor.compress(window))
             if content:
