@@ -14,6 +14,44 @@ from indexer.base.source import Bytes
 
 # 2**64 divided by the golden ratio: multiplying by it spreads neighbouring keys apart.
 _SPREAD = cython.declare(uint64_t, 0x9E3779B97F4A7C15)
+# A word whose eight bytes are each the character 0.
+_ZERO_DIGITS = cython.declare(uint64_t, 0x3030303030303030)
+# These keep one small quotient in each half, and in each quarter, of a word.
+_HALVES = cython.declare(uint64_t, 0x0000007F0000007F)
+_QUARTERS = cython.declare(uint64_t, 0x000F000F000F000F)
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def _eight_digits(value: uint64_t) -> uint64_t:
+    """The decimal digits of a value below 10**8, one in each byte, the first in the lowest.
+
+    Each step divides all the parts of the word at once, by a multiplication and a shift.
+    """
+    fours: uint64_t = value // 10_000 | value % 10_000 << 32
+    hundreds: uint64_t = fours * 10486 >> 20 & _HALVES
+    twos: uint64_t = hundreds | (fours - 100 * hundreds) << 16
+    tens: uint64_t = twos * 103 >> 10 & _QUARTERS
+    return tens | (twos - 10 * tens) << 8 | _ZERO_DIGITS
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def _put_decimal(text: cython.p_char, value: uint64_t) -> uint64_t:
+    """Returns the number of digits. It may overwrite eight bytes even if there are fewer."""
+    length: uint64_t = _digit_count(value)
+    at: uint64_t = length
+    while at > 8:
+        at -= 1
+        text[at] = ord("0") + value % 10
+        value //= 10
+    # A loop over the digits would end at a point that the CPU cannot predict.
+    word: uint64_t = _eight_digits(value) >> 8 * (8 - at)
+    text[0], text[1], text[2], text[3] = word, word >> 8, word >> 16, word >> 24
+    text[4], text[5], text[6], text[7] = word >> 32, word >> 40, word >> 48, word >> 56
+    return length
 
 
 def _digit_count(value: uint64_t) -> uint64_t:
@@ -246,12 +284,8 @@ class Sink:
         self.copy(cython.cast(cython.p_char, data), len(data))
 
     def decimal(self, value: uint64_t) -> None:
-        length: uint64_t = _digit_count(value)
-        digits: cython.p_char = self._extend(length)
-        while length:
-            length -= 1
-            digits[length] = ord("0") + value % 10
-            value //= 10
+        start: uint64_t = self.size
+        self.size = start + _put_decimal(self._extend(20), value)
 
     def signed_list(self, values: cython.p_ulonglong, count: uint64_t) -> None:
         """Writes a JSON list such as `[1,-1,3]`. A value with all bits set is written as -1."""
@@ -262,18 +296,10 @@ class Sink:
         for index in range(count):
             text[at] = ord(",") if index else ord("[")
             value: uint64_t = values[index]
-            if value + 1 == 0:
-                at += 1
-                text[at] = ord("-")
-                value = 1
-            at += 1 + _digit_count(value)
-            digit: uint64_t = at
-            while True:
-                digit -= 1
-                text[digit] = ord("0") + value % 10
-                value //= 10
-                if not value:
-                    break
+            is_none: uint64_t = value + 1 == 0
+            text[at + 1] = ord("-")
+            at += 1 + is_none
+            at += _put_decimal(text + at, value + 2 * is_none)
         text[at] = ord("]") if count else ord("[")
         text[at + 1] = ord("]")
         self.size = start + at + (1 if count else 2)

@@ -12,8 +12,10 @@ message that names the limit.
 
 import cython
 import msgspec
+from cython.cimports.indexer.tables.frames import prefetch
 from cython.cimports.libc.stdint import uint64_t
 
+from indexer.base.arrays import Column
 from indexer.base.source import Bytes
 from indexer.tables.pack import unpack
 from indexer.tables.reasons import Explanation
@@ -23,6 +25,13 @@ from indexer.tables.strings import Strings
 ROW_SCOPE, ROW_FILE, ROW_LINE, ROW_COLUMN, ROW_FIELDS = 0, 1, 2, 3, 4
 SCOPE_FUNCTION, SCOPE_LINKAGE_NAME, SCOPE_REASONS, SCOPE_CALLER = 0, 1, 2, 3
 SCOPE_CALL_FILE, SCOPE_CALL_LINE, SCOPE_CALL_COLUMN, SCOPE_FIELDS = 4, 5, 6, 7
+
+
+def _record(column: Column, index: uint64_t, fields: uint64_t) -> cython.p_uint:
+    """The fields of a row or of a scope."""
+    if index >> 56 or 4 * fields * (index + 1) > column.length:
+        raise IndexError(index)
+    return cython.cast(cython.p_uint, column.data) + fields * index
 
 
 class UnitRows(msgspec.Struct, frozen=True, array_like=True):
@@ -40,26 +49,48 @@ class FrameTable:
         self._rows = columns["rows"]
         self._scopes = columns["scopes"]
 
+    def find_row(
+        self, address: uint64_t, first: uint64_t, end: uint64_t, near: uint64_t
+    ) -> uint64_t:
+        """Searches a unit's rows. It is quickest if the answer comes soon after the row `near`."""
+        starts: cython.p_ulonglong = cython.cast(cython.p_ulonglong, self.addresses.data)
+        if first <= near < end <= self.addresses.length // 8 and starts[near] <= address:
+            stride: uint64_t = 16
+            while near + stride < end and starts[near + stride] <= address:
+                near += stride
+                stride *= 2
+            first, end = near, min(near + stride, end)
+            prefetch(starts + min(near + 128, self.addresses.length // 8))
+        row: uint64_t = self.addresses.rank(address, first, end) - 1
+        prefetch(_record(self._rows, row, ROW_FIELDS))
+        return row
+
+    def prefetch_scope(self, row: uint64_t) -> None:
+        scope: uint64_t = _record(self._rows, row, ROW_FIELDS)[ROW_SCOPE]
+        prefetch(_record(self._scopes, scope, SCOPE_FIELDS))
+        # Its callers were written before it, and mostly just before.
+        prefetch(_record(self._scopes, scope - min(scope, 2), SCOPE_FIELDS))
+
 
 class FrameCursor:
     """Walks a row's inline chain from the innermost frame outwards."""
 
     def at_row(self, table: FrameTable, row: uint64_t) -> None:
-        start: uint64_t = ROW_FIELDS * row
+        fields: cython.p_uint = _record(table._rows, row, ROW_FIELDS)
         self._table = table
-        self.file: uint64_t = table._rows.at(start + ROW_FILE)
-        self.line: uint64_t = table._rows.at(start + ROW_LINE)
-        self.column: uint64_t = table._rows.at(start + ROW_COLUMN)
-        self._enter(table._rows.at(start + ROW_SCOPE))
+        self.file: uint64_t = fields[ROW_FILE]
+        self.line: uint64_t = fields[ROW_LINE]
+        self.column: uint64_t = fields[ROW_COLUMN]
+        self._enter(fields[ROW_SCOPE])
 
     def to_caller(self) -> cython.bint:
         """Moves to the frame that this one is inlined into. Returns False if there is none."""
         if not self.caller:
             return False
-        start: uint64_t = SCOPE_FIELDS * self.scope
-        self.file = self._table._scopes.at(start + SCOPE_CALL_FILE)
-        self.line = self._table._scopes.at(start + SCOPE_CALL_LINE)
-        self.column = self._table._scopes.at(start + SCOPE_CALL_COLUMN)
+        fields: cython.p_uint = _record(self._table._scopes, self.scope, SCOPE_FIELDS)
+        self.file = fields[SCOPE_CALL_FILE]
+        self.line = fields[SCOPE_CALL_LINE]
+        self.column = fields[SCOPE_CALL_COLUMN]
         self._enter(self.caller)
         return True
 
@@ -69,9 +100,9 @@ class FrameCursor:
         return self._table.strings.text(message)
 
     def _enter(self, scope: uint64_t) -> None:
-        start: uint64_t = SCOPE_FIELDS * scope
+        fields: cython.p_uint = _record(self._table._scopes, scope, SCOPE_FIELDS)
         self.scope: uint64_t = scope
-        self.function: uint64_t = self._table._scopes.at(start + SCOPE_FUNCTION)
-        self.linkage_name: uint64_t = self._table._scopes.at(start + SCOPE_LINKAGE_NAME)
-        self.reasons: uint64_t = self._table._scopes.at(start + SCOPE_REASONS)
-        self.caller: uint64_t = self._table._scopes.at(start + SCOPE_CALLER)
+        self.function: uint64_t = fields[SCOPE_FUNCTION]
+        self.linkage_name: uint64_t = fields[SCOPE_LINKAGE_NAME]
+        self.reasons: uint64_t = fields[SCOPE_REASONS]
+        self.caller: uint64_t = fields[SCOPE_CALLER]

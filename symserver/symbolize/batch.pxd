@@ -9,6 +9,14 @@ from symserver.symbolize.query cimport Query
 
 
 @cython.final
+cdef class SpanFinder:
+    cdef SpanMap _spans
+    cdef uint64_t _start, _size, _owner
+
+    cdef inline uint64_t find(self, uint64_t address) except? <uint64_t>-1
+
+
+@cython.final
 cdef class Batch:
     cdef readonly Query query
     cdef readonly SymbolTable symbols
@@ -16,6 +24,7 @@ cdef class Batch:
     cdef readonly uint64_t size
     cdef readonly Vector asked, targets, order
     cdef Vector _rows_ahead, _symbols_ahead
+    cdef uint64_t _ahead_from, _last_row
     cdef Vector _slots, _outcomes, _first_rows, _end_rows, _unit_reasons
     cdef list _tables, _unit_details, _explanations
     cdef dict _slot_of
@@ -29,6 +38,8 @@ cdef class Batch:
     cdef readonly str detail
 
     cdef object _place(self, windows)
-    cdef object _assign_units(self, SpanMap units)
+    cdef object _assign_units(self, SpanFinder units)
+    cdef object read_ahead(self, uint64_t first, uint64_t end)
+    cdef inline bint _has_rows(self, uint64_t position) noexcept
     cdef uint64_t _find_row(self, uint64_t position) except? <uint64_t>-1
     cpdef object look_up(self, uint64_t position, bint with_symbol)

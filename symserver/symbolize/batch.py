@@ -38,6 +38,23 @@ def incomplete_answers() -> dict[str, int]:
     return {str(each.name).lower(): sum([n for bits, n in seen if bits & each]) for each in Reason}
 
 
+class SpanFinder:
+    """Finds owners in a SpanMap, with no search for an address in the same span as the last."""
+
+    def __init__(self, spans: SpanMap) -> None:
+        self._spans = spans
+        self._start: uint64_t = 0
+        self._size: uint64_t = 0
+
+    def find(self, address: uint64_t) -> uint64_t:
+        if address - self._start >= self._size:
+            position: uint64_t = self._spans.position(address)
+            self._start = self._spans.starts.at(position)
+            self._size = self._spans.end(position) - self._start
+            self._owner: uint64_t = self._spans.owner(position)
+        return self._owner
+
+
 class Batch:
     """Every address fails with `module_unavailable` until `locate` has placed it in the file.
 
@@ -52,7 +69,9 @@ class Batch:
         self.asked = query.addresses
         # Searching in the order of the addresses keeps to memory that the CPU has cached.
         self.order = query.addresses.order()
-        self._rows_ahead = self._symbols_ahead = Vector()
+        self._rows_ahead, self._symbols_ahead = Vector(), Vector()
+        self._ahead_from: uint64_t = 0  # the position that the first of `_rows_ahead` is for
+        self._last_row: uint64_t = 0
         self.targets = Vector()  # each address as the file has it, less 1 if it is a return address
         self.frame = FrameCursor()
         self.units: list[int] = []
@@ -83,7 +102,7 @@ class Batch:
         self._place(windows)
         if self.query.symbols:
             self._place_symbols()
-        self._assign_units(unit_map.spans)
+        self._assign_units(SpanFinder(unit_map.spans))
 
     def _place(self, windows: Iterable[translate.Window]) -> None:
         claims: SpanBuilder = SpanBuilder()
@@ -91,14 +110,15 @@ class Batch:
         for start, size, first in windows:
             claims.add(start, min(start + size, translate.SPACE - 1), shifts.size)
             shifts.push((first - start) % translate.SPACE)
-        placed: SpanMap = claims.build()
+        placed: SpanFinder = SpanFinder(claims.build())
+        code: SpanFinder = SpanFinder(self.symbols.code)
         position: uint64_t
         for position in range(self.size):
             address: uint64_t = self.asked.data[position] - self.query.steps_back.data[position]
             window: uint64_t = placed.find(address)
-            target: uint64_t = address + shifts.at(window)
+            target: uint64_t = address + shifts.data[window]
             self.targets.data[position] = target
-            is_code: cython.bint = window != 0 and self.symbols.code.find(target) != 0
+            is_code: cython.bint = window != 0 and code.find(target) != 0
             self._outcomes.data[position] = _PLACED if is_code else _NOT_PLACED
 
     def _place_symbols(self) -> None:
@@ -129,19 +149,23 @@ class Batch:
             self._outcomes.put(position, len(self._explanations))
             self._explanations.append(found)
 
-    def _assign_units(self, units: SpanMap) -> None:
+    def _assign_units(self, units: SpanFinder) -> None:
         slots: IntMap = IntMap()
+        last_unit: uint64_t = 0
+        slot: uint64_t = 0
         step: uint64_t
         for step in range(self.size):
             position: uint64_t = self.order.data[step]
             if self._outcomes.data[position] != _PLACED:
                 continue
             unit: uint64_t = units.find(self.targets.data[position])
-            if unit and not slots.get(unit):
-                self.units.append(unit)
-                self._slot_of[unit] = len(self.units)
-                slots.put(unit, len(self.units))
-            self._slots.data[position] = slots.get(unit)
+            if unit != last_unit:
+                if unit and not slots.get(unit):
+                    self.units.append(unit)
+                    self._slot_of[unit] = len(self.units)
+                    slots.put(unit, len(self.units))
+                last_unit, slot = unit, slots.get(unit)
+            self._slots.data[position] = slot
         count = len(self.units) + 1
         self._tables: list[FrameTable | None] = [None] * count
         self._unit_details = [""] * count
@@ -191,9 +215,9 @@ class Batch:
             position: uint64_t = self.order.data[step]
             if self._outcomes.data[position] == _PLACED:
                 symbols.data[position] = self.symbols.spans.find(self.targets.data[position])
-                slot: uint64_t = self._slots.data[position]
-                if self._first_rows.at(slot) < self._end_rows.at(slot):
+                if self._has_rows(position):
                     rows.data[position] = self._find_row(position)
+        self._ahead_from = 0
         self._rows_ahead, self._symbols_ahead = rows, symbols
 
     def sort(self) -> None:
@@ -203,11 +227,36 @@ class Batch:
         if self.targets.size:
             self.targets = self.targets.pick(self.order)
 
+    def read_ahead(self, first: uint64_t, end: uint64_t) -> None:
+        """Finds the rows of the next few `look_up` calls, so that the CPU fetches them together."""
+        if first > end or end > self.size:
+            raise IndexError(end)
+        rows: Vector = self._rows_ahead
+        rows.resize(end - first)
+        self._ahead_from = first
+        position: uint64_t
+        for position in range(first, end):
+            if self._has_rows(position):
+                rows.data[position - first] = self._find_row(position)
+        for position in range(first, end):
+            if self._has_rows(position):
+                table: FrameTable = cython.cast(FrameTable, self._tables[self._slots.data[position]])
+                table.prefetch_scope(rows.data[position - first])
+
+    def _has_rows(self, position: uint64_t) -> cython.bint:
+        if self._outcomes.data[position] != _PLACED:
+            return False
+        slot: uint64_t = self._slots.data[position]
+        has_rows: cython.bint = self._first_rows.data[slot] < self._end_rows.data[slot]
+        return has_rows
+
     def _find_row(self, position: uint64_t) -> uint64_t:
         slot: uint64_t = self._slots.data[position]
         table: FrameTable = cython.cast(FrameTable, self._tables[slot])
-        first: uint64_t = self._first_rows.at(slot)
-        return table.addresses.rank(self.targets.at(position), first, self._end_rows.at(slot)) - 1
+        first: uint64_t = self._first_rows.data[slot]
+        end: uint64_t = self._end_rows.data[slot]
+        self._last_row = table.find_row(self.targets.data[position], first, end, self._last_row)
+        return self._last_row
 
     def look_up(self, position: uint64_t, with_symbol: cython.bint) -> None:
         self.has_row = False
@@ -217,14 +266,14 @@ class Batch:
             self.reasons: uint64_t = explanation.reason
             self.detail = explanation.detail
             return
-        slot: uint64_t = self._slots.at(position)
-        first: uint64_t = self._first_rows.at(slot)
-        self.reasons = self._unit_reasons.at(slot)
+        slot: uint64_t = self._slots.data[position]
+        self.reasons = self._unit_reasons.data[slot]
         self.detail = self._unit_details[slot]
-        if first < self._end_rows.at(slot):
+        if self._has_rows(position):
             self.table = cython.cast(FrameTable, self._tables[slot])
-            is_known: cython.bint = self._rows_ahead.size != 0
-            row: uint64_t = self._rows_ahead.at(position) if is_known else self._find_row(position)
+            ahead: uint64_t = position - self._ahead_from
+            is_known: cython.bint = ahead < self._rows_ahead.size
+            row: uint64_t = self._rows_ahead.data[ahead] if is_known else self._find_row(position)
             self.frame.at_row(self.table, row)
             if self.frame.reasons & _TOO_LARGE:
                 self.reasons |= _TOO_LARGE
