@@ -92,14 +92,15 @@ class FileTable:
         at: uint64_t = 0
         while at < entries.size:
             for field in range(codes.size):
-                if contents.at(field) == _LNCT_MD5 and entries is self._files:
+                content: uint64_t = contents.data[field]
+                if content == _LNCT_MD5 and entries is self._files:
                     self._md5_offsets.put(at // _FIELDS, cursor.pos)
-                encoding.read(cursor, codes.at(field), self._value)
-                if contents.at(field) == _LNCT_PATH:
-                    entries.put(at + _KIND, self._value.kind)
-                    entries.put(at + _NUMBER, self._value.number)
-                elif contents.at(field) == _LNCT_DIRECTORY_INDEX:
-                    entries.put(at + _DIRECTORY, self._value.number)
+                encoding.read(cursor, codes.data[field], self._value)
+                if content == _LNCT_PATH:
+                    entries.data[at + _KIND] = self._value.kind
+                    entries.data[at + _NUMBER] = self._value.number
+                elif content == _LNCT_DIRECTORY_INDEX:
+                    entries.data[at + _DIRECTORY] = self._value.number
             at += _FIELDS
 
     def _text(self, entries: Vector, index: uint64_t) -> bytes:

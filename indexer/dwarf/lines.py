@@ -139,8 +139,11 @@ class LineTable:
         if size > self._first_row:
             last: uint64_t = self.addresses.data[size - 1]
             if address == last:
-                self._truncate(size - 1)
-            elif address < last:
+                self.file_numbers.data[size - 1] = file
+                self.lines.data[size - 1] = line
+                self.columns.data[size - 1] = column
+                return
+            if address < last:
                 # Addresses must not fall, but those of code that was discarded to -1 wrap around.
                 if not self._code.find(self.addresses.data[self._first_row]):
                     return

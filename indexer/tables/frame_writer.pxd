@@ -1,14 +1,16 @@
 cimport cython
 from libc.stdint cimport uint64_t
 
-from indexer.base.arrays cimport Vector
+from indexer.base.arrays cimport Column, Sink, Vector
 from indexer.tables.strings cimport StringPool
 
 
 @cython.final
 cdef class FrameWriter:
     cdef readonly StringPool strings
-    cdef Vector _addresses, _rows, _scopes, names, linkage_names, reasons
+    cdef Vector _addresses, _scope_reasons, names, linkage_names, reasons
+    cdef Sink _rows, _scopes
+    cdef Column _row, _scope
     cdef dict _units
     cdef uint64_t _first_row
 

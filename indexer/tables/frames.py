@@ -67,8 +67,8 @@ class FrameTable:
 
     def prefetch_scope(self, row: uint64_t) -> None:
         scope: uint64_t = _record(self._rows, row, ROW_FIELDS)[ROW_SCOPE]
-        prefetch(_record(self._scopes, scope, SCOPE_FIELDS))
-        # Its callers were written before it, and mostly just before.
+        # A scope's callers were written before it, and mostly just before.
+        prefetch(_record(self._scopes, scope, SCOPE_FIELDS) + SCOPE_CALL_COLUMN)
         prefetch(_record(self._scopes, scope - min(scope, 2), SCOPE_FIELDS))
 
 

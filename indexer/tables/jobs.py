@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
+from indexer.base.allocation import keep_freed_memory
 from indexer.base.errors import Error, StoreError, os_cause
 from indexer.base.lru import LruCache
 from indexer.store.blobs.seekable import FrameCache
@@ -127,6 +128,8 @@ def outline(storage: Storage, manifest: Manifest, only_if_cheap: bool) -> Done[l
 
 def build_shard(storage: Storage, manifest: Manifest, number: int) -> Done[None]:
     def work(reader: BuildReader) -> None:
+        if number:  # the build is large, so more shards are likely to follow
+            keep_freed_memory()
         table = reader.decode(reader.unit_map.shards[number])
         if not storage.derived.keep(keys.shard(manifest, number, storage.limits), table):
             raise storage.derived.refusal(len(table))

@@ -240,7 +240,9 @@ class Batch:
                 rows.data[position - first] = self._find_row(position)
         for position in range(first, end):
             if self._has_rows(position):
-                table: FrameTable = cython.cast(FrameTable, self._tables[self._slots.data[position]])
+                table: FrameTable = cython.cast(
+                    FrameTable, self._tables[self._slots.data[position]]
+                )
                 table.prefetch_scope(rows.data[position - first])
 
     def _has_rows(self, position: uint64_t) -> cython.bint:

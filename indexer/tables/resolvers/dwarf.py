@@ -22,6 +22,7 @@ from indexer.tables.frame_writer import FrameWriter
 from indexer.tables.reasons import Explanation, Reason
 from indexer.tables.resolvers.dwarf_frames import FrameBuilder
 from indexer.tables.resolvers.dwarf_units import claim_units
+from indexer.tables.resolvers.held_pages import with_held_pages
 from indexer.tables.resolvers.protocol import Resolver, UnitDecoder
 from indexer.tables.symbols import code_map
 from indexer.tables.unit_map import Range, UnitClaims
@@ -40,7 +41,9 @@ class DwarfResolver(Resolver):
 
     def decoder(self, writer: FrameWriter) -> UnitDecoder:
         builder = FrameBuilder(writer, self.reader.symbols, self.reader.limits.max_inline_depth)
-        return partial(self._decode, builder, self.open_info())
+        info = self.open_info()
+        held = DebugInfo(with_held_pages(info.sections), info.offsets, info.supplement)
+        return partial(self._decode, builder, held)
 
     def open_info(self, with_unit_map: bool = True) -> DebugInfo:
         """The build's units, joined with those of its supplementary file."""

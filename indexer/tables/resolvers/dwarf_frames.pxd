@@ -17,7 +17,7 @@ cdef class FrameBuilder:
     cdef FrameWriter _writer
     cdef dict _function_ids
     cdef IntMap _symbol_scopes, _over_limit
-    cdef uint64_t _max_depth
+    cdef uint64_t _max_depth, _last_row
     cdef Scopes _source
     cdef LineTable _lines
     cdef Declaration _declaration

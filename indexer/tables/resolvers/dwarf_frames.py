@@ -31,6 +31,7 @@ class FrameBuilder:
         self._function_ids: dict[tuple[bytes, bytes, bool], int] = {}
         self._symbol_scopes = IntMap()
         self._chain = Vector()
+        self._last_row: uint64_t = 0
 
     def add_unit(
         self,
@@ -100,7 +101,9 @@ class FrameBuilder:
         scope_at: uint64_t = scopes.position(low)
         sequence_at: uint64_t = sequences.position(low)
         while low < high:
-            end: uint64_t = min(high, scopes.end(scope_at), sequences.end(sequence_at))
+            scope_end: uint64_t = scopes.end(scope_at)
+            sequence_end: uint64_t = sequences.end(sequence_at)
+            end: uint64_t = min(high, scope_end, sequence_end)
             scope: uint64_t = scopes.owner(scope_at)
             if scope:
                 scope = self._scope(scope)
@@ -110,8 +113,8 @@ class FrameBuilder:
                 scope = self._symbol_scope(symbols.owner(symbol_at))
             self._add_lines(low, end, scope, sequences.owner(sequence_at))
             low = end
-            scope_at += low == scopes.end(scope_at)
-            sequence_at += low == sequences.end(sequence_at)
+            scope_at += low == scope_end
+            sequence_at += low == sequence_end
 
     def _add_lines(
         self, low: uint64_t, high: uint64_t, scope: uint64_t, sequence: uint64_t
@@ -122,7 +125,13 @@ class FrameBuilder:
             return
         lines: LineTable = self._lines
         stop: uint64_t = lines.first_rows.at(sequence)
-        row: uint64_t = lines.row_at(sequence - 1, low)
+        # Most spans start where the one before ended, which spares the search.
+        row: uint64_t = self._last_row
+        follows: cython.bint = lines.first_rows.data[sequence - 1] <= row and row + 1 < stop
+        if follows and lines.addresses.data[row + 1] == low:
+            row += 1
+        elif not (follows and lines.addresses.data[row] <= low < lines.addresses.data[row + 1]):
+            row = lines.row_at(sequence - 1, low)
         while row < stop and lines.addresses.data[row] < high:
             self._writer.add_row(
                 max(low, lines.addresses.data[row]),
@@ -131,6 +140,7 @@ class FrameBuilder:
                 lines.lines.data[row],
                 lines.columns.data[row],
             )
+            self._last_row = row
             row += 1
 
     def _file(self, number: uint64_t) -> uint64_t:
@@ -139,7 +149,8 @@ class FrameBuilder:
         if not self._file_ids.data[number]:
             path: str = to_text(self._lines.files.path(number))
             self._file_ids.data[number] = self._writer.strings.add(path) + 1
-        return self._file_ids.at(number) - 1
+        stored: uint64_t = self._file_ids.data[number]
+        return stored - 1
 
     def _scope(self, source: uint64_t) -> uint64_t:
         """Adds one of the unit's scopes and its callers to the table, and returns its number."""

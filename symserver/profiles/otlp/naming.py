@@ -5,9 +5,9 @@ import contextlib
 from collections import Counter
 from collections.abc import Sequence
 
+from indexer.base.allocation import keep_freed_memory
 from indexer.base.errors import Error
 from symserver.process.file_layout import LAYOUT_MISMATCH
-from symserver.profiles.otlp.allocation import keep_freed_memory
 from symserver.profiles.otlp.splice import Answered, splice_names
 from symserver.profiles.otlp.survey import SoughtAddresses, survey
 from symserver.symbolize.compact import CompactEncoder

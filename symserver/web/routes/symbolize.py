@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import msgspec
 from aiohttp import web
 
+from indexer.base.allocation import keep_freed_memory
 from symserver.symbolize.engine import encode_module, encode_response, run_all, stream_response
 from symserver.symbolize.lookup import Lookup
 from symserver.web.context import SERVICE, build_id_of
@@ -29,6 +30,8 @@ routes = web.RouteTableDef()
 _JSON = {"Content-Type": "application/json"}
 _NDJSON = "application/x-ndjson"
 _MODULE_PARAMETERS = ("kind", "load_bias", "return_addresses")
+# A body of this size has thousands of addresses, whose arrays take megabytes.
+_LARGE_BODY = 128 * 1024
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +41,8 @@ async def symbolize(request: web.Request) -> web.StreamResponse:
     service = request.app[SERVICE]
     max_addresses = service.options.limits.max_addresses
     async with admitted_body(request) as body:
+        if len(body) >= _LARGE_BODY:
+            keep_freed_memory()
         check_undecoded(body, max_addresses)
         asked = decode_body(body, Request)
         check_decoded(asked, max_addresses)
