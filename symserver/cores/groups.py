@@ -56,8 +56,8 @@ def _calls(thread: UnwoundThread, modules: DumpModules) -> Iterator[StackCall]:
         if not result.frames:
             yield call
         for frame in result.frames:
-            yield call._replace(
-                function=frame.function, linkage_name=frame.linkage_name, file=frame.file
+            yield replace(
+                call, function=frame.function, linkage_name=frame.linkage_name, file=frame.file
             )
 
 

@@ -10,7 +10,8 @@ from indexer.arch import UNWINDABLE
 from symserver.cores.dump import Dump
 from symserver.process.agreement import agreed_answer, first_addresses
 from symserver.process.batcher import AddressBasis, Batcher, CodeAddress, code_address
-from symserver.process.identification import BuildFinder, Identification
+from symserver.process.identification import BuildFinder
+from symserver.process.judging import Identification
 from symserver.process.model import Doubt, MemoryMap, Observation, ProcessModule
 from symserver.process.stack_words import StackWords
 from symserver.unwind import UnwoundStack

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from msgspec.structs import replace
 
 from symserver.process.batcher import AddressAnswer, Batcher, CodeAddress, unresolved
-from symserver.process.identification import Identification
+from symserver.process.judging import Identification
 from symserver.wire.response import Frame, Result
 
 BUILD_GUESSED = "build_guessed"

@@ -5,7 +5,7 @@ import functools
 import os
 import re
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
 
 from msgspec.structs import replace
@@ -25,6 +25,7 @@ from symserver.wire.probes import CheckRequest
 from symserver.wire.provider import SymbolProvider
 
 _MOST_CHECKED = 256  # of the distinct addresses that one report or profile has in a module
+_WORTH_A_THREAD = 1000  # probes
 _NAMED = 8
 _LONGEST_PATH = 1024
 
@@ -117,6 +118,21 @@ def distinct_sample(evidence: Iterable[Observation]) -> list[Observation]:
     return ordered[:: -(-len(ordered) // _MOST_CHECKED)]
 
 
+class _QuestionNumbers(dict[Observation, int]):
+    """Gives each observation the position of its question, which is made when first needed."""
+
+    def __init__(self) -> None:
+        self.questions: list[_Question] = []
+        self._positions: dict[_Question, int] = {}
+
+    def __missing__(self, seen: Observation) -> int:
+        question = _question(seen)
+        self[seen] = number = self._positions.setdefault(question, len(self.questions))
+        if number == len(self.questions):
+            self.questions.append(question)
+        return number
+
+
 class Candidates:
     """The builds that one path may mean, newest first. What was found in them is remembered."""
 
@@ -135,9 +151,8 @@ class Candidates:
         if local and local.build_id not in self.stored_ids:
             self.builds.append(local)
             self.builds.sort(key=lambda build: -(build.mtime or 0))
-        self._questions: list[_Question] = []
-        self._numbers: dict[_Question, int] = {}  # of their places in that list
-        self._number_of = functools.cache(self._number)
+        self._numbers = _QuestionNumbers()
+        self._number_of = self._numbers.__getitem__
         # A report is the numbers of its questions. It has the findings of the request that held it.
         self._found: dict[tuple[int, ...], list[tuple[dict[int, Finding], str | None]]] = {}
 
@@ -146,9 +161,10 @@ class Candidates:
         asked = dict.fromkeys(tuple(map(self._number_of, sample)) for sample in samples)
         if not (reports := [report for report in asked if report not in self._found]):
             return
+        questions = self._numbers.questions
         probes: dict[Probe, int] = {}
         positions = {
-            number: [probes.setdefault(probe, len(probes)) for probe in self._questions[number]]
+            number: [probes.setdefault(probe, len(probes)) for probe in questions[number]]
             for number in dict.fromkeys(chain.from_iterable(reports))
         }
         flat = [[at for number in report for at in positions[number]] for report in reports]
@@ -168,23 +184,31 @@ class Candidates:
             for by_number, hint in self._found[report]
         ]
 
-    def _number(self, seen: Observation) -> int:
-        number = self._numbers.setdefault(question := _question(seen), len(self._questions))
-        if number == len(self._questions):
-            self._questions.append(question)
-        return number
-
     def _ask(self, probes: list[Probe], reports: list[list[int]]) -> list[BuildFindings]:
         if not probes:
             return [BuildFindings([])] * len(self.builds)
         ids = [b.build_id for b in self.builds if b.build_id != self.local_id or b.has_executable]
-        answers = self._symbolizer.check_builds(CheckRequest(ids, probes, reports)) if ids else []
-        found = dict(zip(ids, answers, strict=True))
-        if self.local_id and self.local_id not in found:
-            from indexer.tables.probes.local import check_file
-
-            found[self.local_id] = check_file(self._path, probes)
+        with contextlib.ExitStack() as stack:
+            local = self._local_check(probes, stack) if self.local_id not in (None, *ids) else None
+            request = CheckRequest(ids, probes, reports)
+            answers = self._symbolizer.check_builds(request) if ids else []
+            found = dict(zip(ids, answers, strict=True))
+            if local and self.local_id:
+                found[self.local_id] = local()
         return [found[build.build_id] for build in self.builds]
+
+    def _local_check(
+        self, probes: list[Probe], stack: contextlib.ExitStack
+    ) -> Callable[[], BuildFindings]:
+        """A long check of the file at the path begins now, and runs while the store is asked."""
+        from indexer.tables.probes.local import check_file
+
+        check = functools.partial(check_file, self._path, probes)
+        if len(probes) < _WORTH_A_THREAD:
+            return check
+        from concurrent.futures import ThreadPoolExecutor
+
+        return stack.enter_context(ThreadPoolExecutor(1)).submit(check).result
 
 
 def _best(findings: list[Finding], positions: list[int]) -> Finding:

@@ -7,6 +7,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
+import msgspec
+
 from indexer.tables.demangle.namer import Namer
 from indexer.tables.probes.model import PAGE_SIZE
 from symserver.process import machinery
@@ -28,7 +30,7 @@ _STATIC_FUNCTION = "_ZL"  # how the mangled name of one starts, outside any name
 _ONE_MAPPING = 1 << 28
 
 
-class StackCall(NamedTuple):
+class StackCall(msgspec.Struct, frozen=True, gc=False):
     """One function in a stack. An inlined call is one of its own."""
 
     function: str | None
@@ -108,7 +110,7 @@ def _plain_name(name: str) -> str:
     return _without_brackets(name).removesuffix(" const").rpartition("::")[2].rpartition(" ")[2]
 
 
-class _Step(NamedTuple):
+class _Step(msgspec.Struct, frozen=True, gc=False):
     name: str
     bare_name: str  # without parameters and template arguments; "" if the call has no function
     is_unnamed_runtime: bool
@@ -119,7 +121,7 @@ class _Step(NamedTuple):
 class Signer:
     def __init__(self) -> None:
         self._namer = Namer()
-        self._names_of = functools.lru_cache(4096)(self._normalise)
+        self._names_of = functools.lru_cache(1 << 14)(self._normalise)
 
     def sign(self, calls: Sequence[StackCall]) -> Signature:
         steps = self._steps(calls)
@@ -130,7 +132,7 @@ class Signer:
         steps = []
         anchors: list[int] = []
         for call in calls:
-            module = os.path.basename(call.module or "")
+            module, is_runtime, in_sanitizer = _origin(call.module, call.file)
             if call.function:
                 is_static = (call.linkage_name or call.function).startswith(_STATIC_FUNCTION)
                 name, bare_name = self._names_of(call.function, is_static)
@@ -139,8 +141,7 @@ class Signer:
                 name, bare_name = f"{module}{build}+{call.offset:#x}", ""
             else:
                 name, bare_name = _relative_address(call.offset, anchors), ""
-            is_runtime = not call.function and bool(machinery.RUNTIME_LIBRARY.match(module))
-            in_sanitizer = bool(machinery.SANITIZER_FILE.search(f"{call.file} /{module}"))
+            is_runtime = is_runtime and not call.function
             steps.append(_Step(name, bare_name, is_runtime, in_sanitizer, call.is_interrupted))
         return steps
 
@@ -150,6 +151,14 @@ class Signer:
         bare_name = _without_brackets(name) or function
         # Its parameters are unknown wherever gcc has inlined it.
         return _plain_name(name) if is_static else name or function, bare_name
+
+
+@functools.lru_cache(4096)
+def _origin(path: str | None, file: str | None) -> tuple[str, bool, bool]:
+    """Gives the module's name, whether it is a run-time library, and whether a sanitizer's code."""
+    module = os.path.basename(path or "")
+    is_runtime = bool(machinery.RUNTIME_LIBRARY.match(module))
+    return module, is_runtime, bool(machinery.SANITIZER_FILE.search(f"{file} /{module}"))
 
 
 def _relative_address(address: int, anchors: list[int]) -> str:

@@ -10,7 +10,8 @@ from symserver.process.agreement import agreed_answer, first_addresses
 from symserver.process.batcher import AddressAnswer, AddressBasis, Batcher, CodeAddress
 from symserver.process.coverage import Coverage
 from symserver.process.file_layout import NOT_MAPPED, Mapped
-from symserver.process.identification import BuildFinder, Identification
+from symserver.process.identification import BuildFinder
+from symserver.process.judging import Identification
 from symserver.process.kernel import KernelModuleSymbolizer, KernelSymbolizer
 from symserver.process.model import VDSO, Observation, ProcessModule
 from symserver.process.vdso import own_vdso, vdso_symbol

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from indexer.base.text import path_text
-from symserver.process.identification import Identification
+from symserver.process.judging import Identification
 from symserver.process.load_bias import BareAddress, Fit
 from symserver.process.program import Program
 from symserver.text.frame_line import FrameLine

@@ -23,7 +23,8 @@ class CueFinder:
         found = 0
         at: int64_t
         for at in range(len(lowered) - 1):
-            for cue, bit in self._by_start[_slot(lowered, at)]:
+            starting: tuple[tuple[str, int], ...] = self._by_start[_slot(lowered, at)]
+            for cue, bit in starting:
                 if lowered.startswith(cue, at):
                     found |= bit
         return found

@@ -116,7 +116,7 @@ def _answered_calls(line: FrameLine, answer: TraceLine) -> Iterator[tuple[StackC
     if site.is_unreliable:
         return
     call = StackCall(
-        function=split_name(path_text(site.function or "")).function,
+        function=split_name(path_text(site.function)).function if site.function else None,
         module=answer.module,
         offset=site.offset,
         build_id=answer.build_id,
@@ -129,9 +129,12 @@ def _answered_calls(line: FrameLine, answer: TraceLine) -> Iterator[tuple[StackC
         yield call, shown
     for frame in answer.frames:
         function = frame.function or call.function
-        named = call._replace(function=function, linkage_name=frame.linkage_name, file=frame.file)
-        place = {"file": frame.file, "line": frame.line, "inlined": frame.inlined}
-        yield named, replace(shown, function=function, **place)
+        yield (
+            replace(call, function=function, linkage_name=frame.linkage_name, file=frame.file),
+            replace(
+                shown, function=function, file=frame.file, line=frame.line, inlined=frame.inlined
+            ),
+        )
 
 
 def spell_groups(groups: Sequence[CrashGroup]) -> str:

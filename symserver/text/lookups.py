@@ -8,7 +8,7 @@ from indexer.tables.probes.model import PAGE_SIZE
 from symserver.process import namesakes
 from symserver.process.agreement import agreed_answer, first_addresses, qualified, unidentified
 from symserver.process.batcher import AddressAnswer, AddressBasis, Batcher, CodeAddress, unresolved
-from symserver.process.identification import Identification
+from symserver.process.judging import Identification
 from symserver.text import doubts
 from symserver.text.form import FrameSite
 from symserver.wire.provider import SymbolProvider

@@ -10,7 +10,8 @@ from msgspec.structs import replace
 from indexer.tables.probes.model import PAGE_SIZE
 from symserver.process.candidates import distinct_sample
 from symserver.process.file_layout import NOT_MAPPED
-from symserver.process.identification import BuildFinder, Identification
+from symserver.process.identification import BuildFinder
+from symserver.process.judging import Identification
 from symserver.process.model import Doubt, Observation, ProcessModule
 from symserver.text import signals
 from symserver.text.frame_line import FrameLine

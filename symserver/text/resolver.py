@@ -9,7 +9,8 @@ from indexer.base.text import path_text
 from symserver.process.agreement import BUILD_GUESSED
 from symserver.process.batcher import AddressAnswer
 from symserver.process.coverage import Coverage
-from symserver.process.identification import BuildFinder, Identification
+from symserver.process.identification import BuildFinder
+from symserver.process.judging import Identification
 from symserver.process.program import Program
 from symserver.text import doubts, perf_frames, signals
 from symserver.text.bare_addresses import BareAddressPlacer
@@ -85,8 +86,12 @@ class TextResolver:
         elif instead := self._if_no_return(line, build, answer, exact):
             answer, is_return = instead, False
         self._stack = site.stack
-        result = answer.result
-        self.coverage.add(site.module or "[unknown]", answer.reason, is_kernel=site.is_kernel)
+        result, module = answer.result, site.module or "[unknown]"
+        self.coverage.add(module, answer.reason, is_kernel=site.is_kernel)
+        hint = answer.reason if "module_unavailable" in result.reasons else result.hint
+        if answer.build_hint and not answer.reason and set(result.reasons).difference(MARKS):
+            hint = answer.build_hint  # the deeper cause, such as a debug file that was not fetched
+            self.coverage.add_shortfall(module, hint)
         return TraceLine(
             input_line=line.input_line,
             format=line.form.name,
@@ -100,7 +105,7 @@ class TextResolver:
             symbol=result.symbol,
             frames=result.frames,
             reasons=result.reasons,
-            hint=answer.reason if "module_unavailable" in result.reasons else result.hint,
+            hint=hint,
         )
 
     def _if_no_return(

@@ -4,7 +4,8 @@ import re
 import pytest
 
 from indexer.base.errors import MalformedError
-from symserver.process.identification import BuildFinder, Identification
+from symserver.process.identification import BuildFinder
+from symserver.process.judging import Identification
 from symserver.profiles.convert import Options, convert
 from symserver.profiles.resolve import ProfileResolver
 from symserver.wire.provider import SymbolProvider

@@ -3,6 +3,7 @@
 import asyncio
 import io
 import sqlite3
+import subprocess
 import time
 from contextlib import closing
 from email.utils import formatdate
@@ -224,6 +225,20 @@ def test_a_trace_fetches_only_the_release_that_it_names(archive, shops, tmp_path
         assert "give it to the server" in both.stderr
     done = symserver("trace", *flags, "--module", "shop=shop=1.0-1", input=frame)
     assert " leaf " in done.stdout and old.build_id in done.stderr
+
+
+def test_a_trace_says_why_a_function_has_no_line_after_a_failed_fetch(archive, shops, tmp_path):
+    shop, data = shops[0], tmp_path / "data"
+    subprocess.run(["strip", "--strip-debug", "-o", tmp_path / "shop", shop.program], check=True)
+    index(data, tmp_path / "shop")
+    for package in archive.root.rglob("*dbgsym*.deb"):
+        package.unlink()
+    offset = tools.address_of(shop.program, "leaf")
+    frame = f"#0 {offset:#x}  (/srv/shop+{offset:#x}) (BuildId: {shop.build_id})\n"
+    done = symserver("trace", "--data", data, "--repository", archive.line, input=frame)
+    assert " in leaf (/srv/shop+" in done.stdout
+    [reason] = [line for line in done.stderr.splitlines() if "/srv/shop: 1 incomplete: " in line]
+    assert "shop-dbgsym" in reason
 
 
 @pytest.mark.parametrize(
