@@ -1,5 +1,6 @@
 """The worker's side of the pipeline: unpacks files, and writes what is worth keeping as blobs."""
 
+import contextlib
 import itertools
 import os
 import pickle
@@ -21,6 +22,7 @@ from indexer.elf.local import open_elf
 from indexer.ingest.awaited import id_in_path
 from indexer.ingest.examine import has_identity
 from indexer.ingest.images import stage_registry_images, stage_saved_images
+from indexer.ingest.outlines import StagedBuild, can_outline_early
 from indexer.ingest.stager import StagedMember, Stager, StagingArea
 from indexer.inputs.options import ScanOptions
 from indexer.inputs.protocol import (
@@ -35,6 +37,7 @@ from indexer.packages import unpack
 from indexer.packages.stream import HEAD_SIZE
 from indexer.packages.unopened import Unopened
 from indexer.sources.offers import notice_name
+from indexer.store.blobs.directory import DirectoryBlobs
 from indexer.store.blobs.protocol import StagedBlob
 from indexer.store.catalog.origins import FileOrigin, spell_members
 from indexer.store.catalog.records import Offer, StoredFile, StoredSource, Visit
@@ -166,6 +169,8 @@ class _Collector:
         if opened.is_verified:
             stager.on_file = self._commit_if_awaited
             stager.can_wait = _is_named_for_another_build
+        elif area.pool:
+            stager.on_file = self._announce_if_large
         # A source map may lead into a source package's archives, so they are then read as well.
         if stager.note_source_package(opened) and not area.options.source_maps:
             return
@@ -196,6 +201,17 @@ class _Collector:
         # The package's own word on its release comes only once all of it has been read.
         ask_parent(replace(file, origin=replace(file.origin, release=self._origin.release)))
         return entry._replace(is_published=True)
+
+    def _announce_if_large(self, entry: StagedMember) -> StagedMember:
+        """See `outlines.py`. A file outside a package is committed next, so it gains nothing."""
+        facts, blob = entry.facts, entry.blob
+        if entry.members and facts and can_outline_early(facts, blob.size):
+            [file] = self._rows_of([entry], has_builds=True).files
+            blobs = DirectoryBlobs(self._area.directory)
+            with contextlib.suppress(OSError):  # Some file systems have no symbolic links.
+                blobs.link(blob.digest, str(blob.path))
+                ask_parent(StagedBuild(file, blobs))
+        return entry
 
     def _is_one_file_with(self, key: str) -> bool:
         match list(itertools.islice(self._stager.sound_entries(), 2)):

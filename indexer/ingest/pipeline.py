@@ -12,6 +12,7 @@ from indexer.elf.identity import FileFacts
 from indexer.ingest.awaited import AwaitedFiles
 from indexer.ingest.collector import Ingested, failure, ingest_files
 from indexer.ingest.layers import DamageMarkQuestion
+from indexer.ingest.outlines import StagedBuild
 from indexer.ingest.pieces import OnPiece, PieceFiles
 from indexer.inputs.options import ScanOptions
 from indexer.inputs.protocol import Candidate, Input
@@ -36,7 +37,9 @@ class Pipeline:
         options: ScanOptions,
         threads: int,
         awaited: AwaitedFiles | None = None,
+        on_staged: Callable[[StagedBuild], None] = lambda build: None,
     ) -> None:
+        self._on_staged = on_staged
         self._awaited = awaited or AwaitedFiles()
         self._store = store
         self._pool = pool
@@ -108,7 +111,9 @@ class Pipeline:
             ]
 
     async def _answer(
-        self, pieces: PieceFiles, question: Path | str | FileFacts | StoredFile | DamageMarkQuestion
+        self,
+        pieces: PieceFiles,
+        question: Path | str | FileFacts | StoredFile | StagedBuild | DamageMarkQuestion,
     ) -> object:
         match question:
             case str():
@@ -117,6 +122,8 @@ class Pipeline:
                 return self._awaited.wants(question)
             case StoredFile():
                 await self._awaited.record(self._store.catalog, question)
+            case StagedBuild():
+                self._on_staged(question)
             case DamageMarkQuestion():
                 return await damage_mark(self._store.catalog.database)
             case _:

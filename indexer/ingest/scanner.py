@@ -16,6 +16,7 @@ from indexer.base.progress import Progress
 from indexer.base.settings import REGISTRY_PREFIX
 from indexer.ingest.changes import Changes
 from indexer.ingest.collector import Ingested
+from indexer.ingest.outlines import StagedBuild, is_worth_outlining
 from indexer.ingest.pipeline import LARGE_FILE, Pipeline
 from indexer.ingest.summary import ScanSummary
 from indexer.inputs.options import ScanOptions
@@ -41,9 +42,6 @@ READING, RECORDING, LINKING, PREPARING = "Reading", "Recording", "Sources", "Pre
 # Small files are sent to a worker in groups. A large file is a job of its own.
 _FILES_PER_JOB = 256
 _BUILDS_PER_JOB = 64
-# For a file this large the scan builds the unit map, which would otherwise take most of the time of
-# the first lookup.
-_WORTH_OUTLINING = 32 << 20
 
 
 async def scan(
@@ -108,7 +106,7 @@ class _Scan:
         self._store = store
         self._catalog = store.catalog
         self._pool = pool
-        self._pipeline = Pipeline(store, pool, options, threads=pool.size)
+        self._pipeline = Pipeline(store, pool, options, pool.size, on_staged=self._outline_early)
         self._runner = JobRunner(pool, store)
         self._options = options
         self._progress = progress
@@ -196,6 +194,9 @@ class _Scan:
             self._count(result)
         show(sum(file.size for file in candidates))
 
+    def _outline_early(self, build: StagedBuild) -> None:
+        self._tasks.create_task(build.outline(self._store.storage, self._pool))
+
     def _count(self, result: Ingested) -> None:
         summary = self._summary
         visit = result.visit
@@ -230,7 +231,7 @@ class _Scan:
             if file.facts.build_id is not None:
                 added = summary.content_ids if file.facts.lacks_build_id else build_ids
                 added.append(file.facts.build_id)
-                if file.facts.has_dwarf and file.size >= _WORTH_OUTLINING:
+                if is_worth_outlining(file.facts, file.size):
                     self._large_builds[file.facts.build_id] = file.size
         if build_ids:
             self._added.update(build_ids)

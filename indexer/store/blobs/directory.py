@@ -42,7 +42,8 @@ class DirectoryBlobs:
         _sync_all([*directories, self.root] if staged else [])
 
     def link(self, name: str, path: str) -> None:
-        """Has the file at `path` read in place. `name` is from `in_place_name`."""
+        """Has the file at `path` read in place. `name` is its digest if the file is a blob, and
+        otherwise comes from `in_place_name`."""
         link = Path(self._path(name))
         link.parent.mkdir(exist_ok=True)
         link.unlink(missing_ok=True)
