@@ -1,6 +1,5 @@
 """Counts each request once it is answered, and writes its line if there is a log."""
 
-import contextlib
 import functools
 import sys
 import time
@@ -65,7 +64,7 @@ def write_line(
     style: str, client: Client, method: str, path: str, status: int, size: int, seconds: float
 ) -> None:
     """Writes at once and in one piece, so no line is lost in a crash or mixed with another."""
-    now, remote, ms = _timestamp(int(time.time())), client.address or "-", round(seconds * 1000, 3)
+    now, remote, ms = _timestamp(int(time.time())), client.address or "-", f"{seconds * 1000:.3f}"
     path, agent, chain = _quoted(path), _quoted(client.user_agent), _quoted(client.forwarded_for)
     if style == "json":
         line = (
@@ -75,10 +74,13 @@ def write_line(
         )
     else:
         line = f"{now} {remote} {method} {path} {status} {size} {ms}ms {agent} {chain}\n"
-    with contextlib.suppress(OSError):  # a full disk must not stop the answers
+    try:
         sys.stderr.write(line)
+    except OSError:  # a full disk must not stop the answers
+        return
 
 
+@functools.lru_cache(maxsize=256)
 def _quoted(text: str) -> str:
     """Both styles write the client's text as JSON strings, which hold only printable ASCII."""
     return encode_basestring_ascii(text[:_LONGEST_FIELD])
