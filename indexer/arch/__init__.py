@@ -1,7 +1,5 @@
 """What symserver knows about each processor. To add one, write its module and list it here."""
 
-import functools
-
 from indexer.arch import (
     aarch64,
     alpha,
@@ -40,7 +38,6 @@ def by_machine(machine: int) -> Architecture:
     return _BY_MACHINE.get(machine) or Architecture(machine=machine)
 
 
-@functools.lru_cache(16)  # a profile asks for every sample
 def by_uname(machine: str, word_size: int) -> UnwindableArchitecture | None:
     """Finds the architecture of a process, given what `uname -m` prints on its system."""
     runnable = (each for each in UNWINDABLE.values() if machine in each.uname_machines)

@@ -1,4 +1,7 @@
-"""Answers the methods of `SymbolProvider` from a store, for routes, workers and local callers."""
+"""Answers the methods of `SymbolProvider` from a store, for routes, workers and local callers.
+
+What few commands ask for is imported late, because every one that reads a store loads this module.
+"""
 
 import asyncio
 
@@ -9,12 +12,8 @@ from indexer.base.text import path_text
 from indexer.store.catalog import file_names
 from indexer.tables.call_frames import CallFrameInfo, CodeSegment, encode
 from indexer.tables.call_frames_builder import cache_key, derive
-from indexer.tables.loaded_blocks import read_blocks
 from indexer.tables.loaded_model import LoadedBlocks
-from symserver.artifacts import overview
 from symserver.artifacts.build_description import describe
-from symserver.artifacts.repositories.offered_overview import search_offers
-from symserver.artifacts.repositories.offered_releases import OfferedReleases
 from symserver.symbolize.engine import compact_result, run_all
 from symserver.symbolize.service import Service
 from symserver.wire.blocks import BlocksRequest
@@ -53,6 +52,8 @@ async def cfi(service: Service, build_id: str) -> bytes | None:
 
 
 async def loaded_blocks(service: Service, request: BlocksRequest) -> LoadedBlocks | None:
+    from indexer.tables.loaded_blocks import read_blocks
+
     build_id = parse_build_id(request.build_id, "build_id")
     build, _ = await service.finder.gather(build_id, needs_executable=True)
     if build is None:
@@ -79,6 +80,9 @@ async def holdings(service: Service, build_id: str) -> Holdings | None:
 
 
 async def search(service: Service, query: str) -> Found:
+    from symserver.artifacts import overview
+    from symserver.artifacts.repositories.offered_overview import search_offers
+
     found = await overview.search(service.store.catalog, query)
     offers, has_more = await search_offers(service.offered, query, may_wait=not found.builds)
     failure = service.offered.failure()
@@ -91,6 +95,8 @@ async def ids_starting(service: Service, start: str) -> list[str]:
 
 
 async def find_release(service: Service, request: ReleaseRequest) -> ReleaseAnswer:
+    from symserver.artifacts.repositories.offered_releases import OfferedReleases
+
     releases = OfferedReleases(service.store.catalog, service.offered, service.fetcher)
     return await releases.answer(request)
 

@@ -2,7 +2,15 @@
 
 from symserver.unwind.space import AddressSpace
 from symserver.unwind.stack import HINTS, FrameRegisters, UnwoundStack
-from symserver.unwind.unwinder import Unwinder
+from symserver.unwind.unwinder import SampleWalker, Unwinder
 from symserver.unwind.walk import FrameMemo
 
-__all__ = ["HINTS", "AddressSpace", "FrameMemo", "FrameRegisters", "Unwinder", "UnwoundStack"]
+__all__ = [
+    "HINTS",
+    "AddressSpace",
+    "FrameMemo",
+    "FrameRegisters",
+    "SampleWalker",
+    "Unwinder",
+    "UnwoundStack",
+]

@@ -1,10 +1,11 @@
 """Finds a thread's return addresses from its registers and its stack."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from indexer.arch import UNWINDABLE
-from indexer.base.source import ByteSource, MemorySource
+from indexer.arch.model import UnwindableArchitecture
+from indexer.base.source import Bytes, ByteSource, MemorySource
 from symserver.process.model import MemoryMap
 from symserver.unwind.builds import StepsByBuild
 from symserver.unwind.registers import RegisterRecorder
@@ -54,10 +55,34 @@ class Unwinder:
         """
         processor = UNWINDABLE[architecture]
         memory = MemorySource(stack) if isinstance(stack, bytes | bytearray | memoryview) else stack
-        thread = ThreadCursor(processor, registers, memory, stack_address)
+        places = _places(processor, list(registers))
+        thread = ThreadCursor(processor, places, list(registers.values()), memory, stack_address)
         if not keep_registers:
             return walk(thread, space.steps(processor), None)
         recorder = RegisterRecorder(thread, vector_registers or {})
         unwound = walk(thread, space.steps(processor), recorder.visit)
         unwound.registers = recorder.frames
         return unwound
+
+
+class SampleWalker:
+    """Unwinds many samples of one address space, which all list their registers in one order."""
+
+    def __init__(
+        self, space: AddressSpace, architecture: UnwindableArchitecture, names: Sequence[str]
+    ) -> None:
+        """`names` must include the stack pointer, at which each sample's stack begins."""
+        self._architecture = architecture
+        self._places = _places(architecture, names)
+        self._sp_place = names.index(architecture.registers[architecture.sp])
+        self._steps = space.steps(architecture)
+
+    def unwind(self, values: Sequence[int], stack: Bytes) -> UnwoundStack:
+        memory, base = MemorySource(stack), values[self._sp_place]
+        thread = ThreadCursor(self._architecture, self._places, values, memory, base)
+        return walk(thread, self._steps, None)
+
+
+def _places(architecture: UnwindableArchitecture, names: Sequence[str]) -> list[tuple[int, int]]:
+    places = {name: place for place, name in enumerate(names)}
+    return [(n, places[name]) for n, name in architecture.tracked.items() if name in places]

@@ -1,6 +1,6 @@
 """The loop from frame to frame, and the one kind of step that nearly every frame takes."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -102,11 +102,15 @@ class ThreadCursor:
     def __init__(
         self,
         architecture: UnwindableArchitecture,
-        registers: Mapping[str, int],
+        places: list[tuple[int, int]],
+        values: Sequence[int],
         memory: ByteSource,
         base: uint64_t,
     ) -> None:
-        """`base` is the address of the first byte of `memory`."""
+        """`places` pairs each known register's DWARF number with its index in `values`.
+
+        `base` is the address of the first byte of `memory`.
+        """
         self.architecture = architecture
         self.word_size: uint64_t = architecture.word_size
         self.word_mask: uint64_t = ~cython.cast(uint64_t, 0) >> (64 - 8 * self.word_size)
@@ -122,10 +126,8 @@ class ThreadCursor:
         self._registers = Vector()
         self._registers.resize(2 * self._count)
         number: uint64_t
-        for number, name in names.items():
-            value = registers.get(name)
-            if value is not None:
-                self.put(number, value)
+        for number, place in places:
+            self.put(number, values[place])
 
     def knows(self, number: uint64_t) -> cython.bint:
         if number >= self._count:

@@ -7,24 +7,16 @@ from collections.abc import Iterable, Iterator
 
 from indexer import arch
 from indexer.arch.aarch64 import AARCH64
-from indexer.arch.model import UnwindableArchitecture
 from symserver.process.identification import BuildFinder
 from symserver.process.model import VDSO, MemoryMap, ProcessModule
 from symserver.process.stack_words import StackWords
 from symserver.process.vdso import own_vdso
 from symserver.profiles.perf.events import UserState
 from symserver.profiles.perf.leaf_callers import LeafCallers
-from symserver.unwind import HINTS, AddressSpace, Unwinder, UnwoundStack
+from symserver.unwind import HINTS, AddressSpace, SampleWalker, Unwinder, UnwoundStack
 from symserver.wire.provider import SymbolProvider
 
 _TRUNCATED = "stack_truncated. Save more of each, as with --call-graph dwarf,65528."
-
-
-@functools.lru_cache(16)
-def _names(architecture: UnwindableArchitecture, mask: int) -> list[str]:
-    """The name of each register that a sample has, or "" if unwinding has no use for it."""
-    names = {**architecture.perf_registers, **architecture.optional_registers}
-    return [names.get(bit, "") for bit in range(64) if mask >> bit & 1]
 
 
 class SampleUnwinder:
@@ -39,6 +31,7 @@ class SampleUnwinder:
         if vdso := own_vdso():
             self._unwinder.add_image(vdso.build_id, vdso.image)
         self._space = functools.lru_cache(256)(self._make_space)
+        self._walker = functools.lru_cache(256)(self._make_walker)
         self._leaf_callers = LeafCallers(self._unwinder)
 
     def must_choose_builds(self, modules: Iterable[ProcessModule]) -> bool:
@@ -59,19 +52,11 @@ class SampleUnwinder:
         return self._leaf_callers.complete(self._space(layout), chain, link_register)
 
     def unwind(self, layout: MemoryMap, mask: int, state: UserState) -> UnwoundStack | None:
-        architecture = arch.by_uname(self._machine, 4 if state.is_32_bit else 8)
-        if architecture is None:
-            bits = 32 if state.is_32_bit else 64
-            self._early_ends[f"{bits}-bit code on {self._machine!r} is not unwound."] += 1
+        walker = self._walker(layout, mask, state.is_32_bit)
+        if isinstance(walker, str):
+            self._early_ends[walker] += 1
             return None
-        registers = dict(zip(_names(architecture, mask), state.registers))  # noqa: B905 - same mask
-        stack_address = registers.get(architecture.registers[architecture.sp])
-        if stack_address is None:
-            self._early_ends["the stack pointer was not recorded."] += 1
-            return None
-        stack = self._unwinder.unwind(
-            self._space(layout), architecture.name, registers, state.stack, stack_address
-        )
+        stack = walker.unwind(state.registers, state.stack)
         self._guessed += bool(stack.guessed)
         if stack.stopped == "stack_truncated":
             self._early_ends[_TRUNCATED] += 1
@@ -90,6 +75,17 @@ class SampleUnwinder:
                 f"{self._guessed}/{total} stacks pass through code without unwind information,"
                 " and may lack a frame there"
             )
+
+    def _make_walker(self, layout: MemoryMap, mask: int, is_32_bit: bool) -> SampleWalker | str:
+        """Returns the reason if such samples cannot be unwound."""
+        architecture = arch.by_uname(self._machine, 4 if is_32_bit else 8)
+        if architecture is None:
+            return f"{32 if is_32_bit else 64}-bit code on {self._machine!r} is not unwound."
+        by_bit = {**architecture.perf_registers, **architecture.optional_registers}
+        names = [by_bit.get(bit, "") for bit in range(64) if mask >> bit & 1]
+        if architecture.registers[architecture.sp] not in names:
+            return "the stack pointer was not recorded."
+        return SampleWalker(self._space(layout), architecture, names)
 
     def _make_space(self, layout: MemoryMap) -> AddressSpace:
         return self._unwinder.address_space(layout.with_build_ids(self._build_id_of))
