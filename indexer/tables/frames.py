@@ -34,6 +34,14 @@ def _record(column: Column, index: uint64_t, fields: uint64_t) -> cython.p_uint:
     return cython.cast(cython.p_uint, column.data) + fields * index
 
 
+@cython.cfunc
+def _prefetch_record(column: Column, index: uint64_t, fields: uint64_t) -> None:
+    """Asks for both ends, since a record may lie across two lines of the CPU's cache."""
+    record: cython.p_uint = _record(column, index, fields)
+    prefetch(record)
+    prefetch(record + (fields - 1))
+
+
 class UnitRows(msgspec.Struct, frozen=True, array_like=True):
     first: int
     end: int
@@ -60,16 +68,19 @@ class FrameTable:
                 near += stride
                 stride *= 2
             first, end = near, min(near + stride, end)
-            prefetch(starts + min(near + 128, self.addresses.length // 8))
+            if near + 256 < self.addresses.size:  # the next searches will come by here
+                prefetch(starts + near + 128)
+                prefetch(starts + near + 136)
+                prefetch(starts + near + 144)
         row: uint64_t = self.addresses.rank(address, first, end) - 1
-        prefetch(_record(self._rows, row, ROW_FIELDS))
+        _prefetch_record(self._rows, row, ROW_FIELDS)
         return row
 
     def prefetch_scope(self, row: uint64_t) -> None:
         scope: uint64_t = _record(self._rows, row, ROW_FIELDS)[ROW_SCOPE]
+        _prefetch_record(self._scopes, scope, SCOPE_FIELDS)
         # A scope's callers were written before it, and mostly just before.
-        prefetch(_record(self._scopes, scope, SCOPE_FIELDS) + SCOPE_CALL_COLUMN)
-        prefetch(_record(self._scopes, scope - min(scope, 2), SCOPE_FIELDS))
+        _prefetch_record(self._scopes, scope - min(scope, 2), SCOPE_FIELDS)
 
 
 class FrameCursor:

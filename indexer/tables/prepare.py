@@ -42,9 +42,10 @@ async def prepare(runner: JobRunner, manifest: Manifest) -> bool:
     unit_map: Bytes | None = await asyncio.to_thread(cache.read, keys.unit_map(manifest))
     if unit_map is None:
         unit_map, _ = await runner.run(jobs.load_unit_map, manifest)
-    estimate = await asyncio.to_thread(_estimate, UnitMap(unit_map), missing)
-    async with _room_for(cache, manifest, estimate):
-        await _all(runner.run(jobs.build_shard, manifest, shard) for shard in missing)
+    sizes = await asyncio.to_thread(_estimate_sizes, UnitMap(unit_map), missing)
+    async with _room_for(cache, manifest, sizes.total()):
+        # The largest go first, so that the workers end at about the same time.
+        await _all(runner.run(jobs.build_shard, manifest, n) for n, _ in sizes.most_common())
     _underestimated.pop((cache, manifest.revision))
     return True
 
@@ -78,11 +79,14 @@ async def _build_maps(runner: JobRunner, manifest: Manifest) -> None:
             raise await asyncio.to_thread(cache.refusal, len(table))
 
 
-def _estimate(unit_map: UnitMap, shards: Sequence[int]) -> int:
-    units = [unit for shard in shards for unit in unit_map.shards[shard]]
-    code = sum(high - low for unit in units for low, high in unit_map.ranges[unit])
-    dwarf = sum(unit_map.unit_size(unit) for unit in units if unit_map.is_dwarf(unit))
-    return int(code * _PER_CODE_BYTE + dwarf * _PER_DWARF_BYTE) + len(shards) * _SHARD_OVERHEAD
+def _estimate_sizes(unit_map: UnitMap, shards: Sequence[int]) -> Counter[int]:
+    sizes = Counter[int]()
+    for shard in shards:
+        units = unit_map.shards[shard]
+        code = sum(high - low for unit in units for low, high in unit_map.ranges[unit])
+        dwarf = sum(unit_map.unit_size(unit) for unit in units if unit_map.is_dwarf(unit))
+        sizes[shard] = int(code * _PER_CODE_BYTE + dwarf * _PER_DWARF_BYTE) + _SHARD_OVERHEAD
+    return sizes
 
 
 async def _all(work: Iterable[Awaitable[Result]]) -> list[Result]:

@@ -56,10 +56,10 @@ class Strings:
         at: uint64_t = 0
         while at < length:
             word: uint64_t = 0
-            if length - at >= 8:
-                memcpy(cython.address(word), text + at, 8)
+            if length >= 8:  # the last word overlaps the one before it
+                memcpy(cython.address(word), text + min(at, length - 8), 8)
             else:
-                memcpy(cython.address(word), text + at, length - at)
+                memcpy(cython.address(word), text, length)
             total = (total ^ word ^ total >> 29) * _MIX
             at += 8
         return total

@@ -2,6 +2,7 @@ cimport cython
 from libc.stdint cimport uint64_t
 
 from indexer.base.arrays cimport Sink, Vector
+from indexer.tables.frames cimport prefetch
 from indexer.tables.symbols cimport SymbolTable
 from symserver.symbolize.batch cimport Batch
 from symserver.symbolize.numbering cimport FrameNumbers, zeros

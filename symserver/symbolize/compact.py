@@ -10,6 +10,7 @@ from typing import Any
 
 import cython
 import msgspec
+from cython.cimports.indexer.tables.frames import prefetch
 from cython.cimports.libc.stdint import uint64_t
 
 from indexer.base.arrays import Sink, Vector
@@ -160,8 +161,9 @@ class CompactEncoder:
         for step in range(first, end):
             if (step - first) % _READ_AHEAD == 0:
                 batch.read_ahead(step, min(step + _READ_AHEAD, end))
-            batch.look_up(step, self._with_details)
             position: uint64_t = batch.order.data[step]
+            prefetch(self._results.data + position)
+            batch.look_up(step, self._with_details)
             self._results.data[position] = self._innermost() - 1
             if batch.reasons:
                 self._reasons.data[position] = batch.reasons

@@ -17,7 +17,8 @@ def check_undecoded(body: bytes, max_addresses: int) -> None:
     _check_modules(body.count(b'"build_id"'))
     objects = body.count(b"{")
     commas = max_addresses + _COMMAS_PER_ADDRESS * objects + _COMMAS_PER_MODULE * MOST_MODULES
-    if objects > max_addresses + _OBJECTS_PER_MODULE * MOST_MODULES or body.count(b",") > commas:
+    has_too_many_commas = len(body) > commas and body.count(b",") > commas
+    if objects > max_addresses + _OBJECTS_PER_MODULE * MOST_MODULES or has_too_many_commas:
         raise RequestError(
             f"the request has more items than max_addresses, {max_addresses}", "too_large"
         )
