@@ -8,4 +8,4 @@ from indexer.dwarf.ranges cimport Ranges
 from indexer.dwarf.unit cimport Unit
 
 
-cdef bint _covers_any(Vector ranges, Column addresses) except? -1
+cdef bint _cover(Vector ranges, Column addresses, Vector is_covered) except? -1

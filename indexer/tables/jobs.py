@@ -18,7 +18,11 @@ from indexer.tables.build_reader import BuildReader
 Value = TypeVar("Value")
 
 # This is large enough for the whole .debug_str of most builds, which every unit reads at random.
-_frames = FrameCache(64 << 20)
+_FRAMES_BUDGET = 64 << 20
+# A partial decode needs only this much beside its unit. Until some other job needs more, the cache
+# stays that small, because memory that is used again costs a fifth less time than new memory.
+_PARTIAL_BUDGET = 4 << 20
+_frames = FrameCache(_PARTIAL_BUDGET)
 _passing_frames = FrameCache(8 << 20)
 _OPEN_BUILDS = 4
 _readers = LruCache[tuple[Storage, str], BuildReader](_OPEN_BUILDS, BuildReader.close)
@@ -109,7 +113,14 @@ def decode_addresses(
 ) -> Done[list[bytes]]:
     """Returns a partial frame table for each unit, which is valid only at the given addresses."""
     only = {unit: [(at, at + 1) for at in sorted(set(some))] for unit, some in addresses.items()}
-    return with_reader(storage, manifest, lambda reader: [reader.decode([u], only) for u in only])
+
+    def work(reader: BuildReader) -> list[bytes]:
+        keep_freed_memory()
+        largest = max(map(reader.unit_map.unit_size, only))
+        _frames.grow_to(min(_PARTIAL_BUDGET + largest, _FRAMES_BUDGET))
+        return [reader.decode([unit], only) for unit in only]
+
+    return with_reader(storage, manifest, work, frames_budget=_PARTIAL_BUDGET)
 
 
 def outline(storage: Storage, manifest: Manifest, only_if_cheap: bool) -> Done[list[int]]:
@@ -142,6 +153,7 @@ def with_reader(
     manifest: Manifest,
     work: Callable[[BuildReader], Value],
     is_passing: bool = False,
+    frames_budget: int = _FRAMES_BUDGET,
 ) -> Done[Value]:
     """Runs `work` on the build's files, which stay open for the next job unless it fails.
 
@@ -154,6 +166,7 @@ def with_reader(
         if is_passing:
             reader = BuildReader(storage, manifest, _passing_frames, keeps_tables=False)
         else:
+            _frames.grow_to(frames_budget)
             reader = _readers.pop(key) or BuildReader(storage, manifest, _frames)
         before = reader.bytes_decompressed()
         try:

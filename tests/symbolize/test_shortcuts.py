@@ -80,6 +80,15 @@ def test_a_partial_decode_answers_as_the_whole_unit_does(tmp_path, compiler, dea
     assert any("operator()" in name for name in functions)
 
 
+def test_a_partial_decode_chooses_the_same_alias_in_assembly(tmp_path):
+    names = ("main", "alias")
+    source = "".join(f".globl {name}\n.type {name}, @function\n{name}:\n" for name in names)
+    source += "nop\nret\n" + "".join(f".size {name}, .-{name}\n" for name in names)
+    program = build_program(tmp_path, "gcc -g", {"a.s": source})
+    assert run("readelf", "--debug-dump=info", program).count("DW_TAG_subprogram") == 2
+    assert len(check_every_address(reader_of(program.read_bytes()))) == 1
+
+
 def test_a_wrong_sibling_changes_no_answer(tmp_path):
     program = build(tmp_path, "g++")
     content = bytearray(program.read_bytes())

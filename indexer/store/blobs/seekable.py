@@ -136,6 +136,9 @@ class FrameCache:
         self._frames: LruCache[tuple[str, int], memoryview] = LruCache(budget)
         self._lock = threading.Lock()
 
+    def grow_to(self, budget: int) -> None:
+        self._frames.capacity = max(self._frames.capacity, budget)
+
     def get(self, key: tuple[str, int]) -> memoryview | None:
         with self._lock:
             return self._frames.get(key)

@@ -80,10 +80,10 @@ class DwarfResolver(Resolver):
         # Among discarded code, the function that the quick search finds may hide the real one.
         if only[0] >= ranges.doubtful_below():
             with contextlib.suppress(MalformedError):  # a wrong jump ends in the middle of an entry
-                scopes = scopes_in(search(only_outermost=True))
+                scopes = scopes_in(search(is_quick=True))
                 if all(map(scopes.spans.find, only)):
                     return scopes
-        return scopes_in(search(only_outermost=False))
+        return scopes_in(search(is_quick=False))
 
     def _lone_addresses(self, ranges: list[Range], lines: LineTable) -> list[int]:
         """The addresses of a partial decode, unless it needs all of the unit's functions.
