@@ -58,6 +58,13 @@ def code_of(path: Path) -> tuple[range, ...]:
         )
 
 
+def inflated_size(path: Path) -> int:
+    """The size that the file would have with none of its sections compressed."""
+    with path.open("rb") as stream:
+        sections = [section for section in ELFFile(stream).iter_sections() if section.compressed]
+        return path.stat().st_size + sum(each.data_size - each["sh_size"] for each in sections)
+
+
 def build_id_path(build_id: str) -> str:
     return f".build-id/{build_id[:2]}/{build_id[2:]}.debug"
 

@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator
 
 from benchmarks.bench import Bench
+from benchmarks.binaries import Binary, inflated_size
 from benchmarks.client import debuginfo_path, request
 from benchmarks.errors import require
 from benchmarks.processes import wait_until
@@ -19,7 +20,7 @@ from benchmarks.speed.lookups import STACK_DEPTH, check_answers
 from tests.support.backends import NO_MINIO, Minio, Postgres, running
 from tests.support.meter import Meter, metered
 
-_LARGEST_SHARE = 0.05
+_LARGEST_SHARE, _LARGEST_COMPRESSED_SHARE = 0.05, 0.15
 _MOST_SLOWDOWN = 1.1
 
 
@@ -44,12 +45,16 @@ class _Cluster:
 def cluster(bench: Bench) -> Iterator[Table]:
     require(shutil.which("minio"), NO_MINIO)
     with running(Postgres) as postgres, running(Minio) as minio, metered(minio.port) as meter:
-        for part in (_cold, _warm, _spreading, _costs):
+        for binary in bench.large_binaries():
+            yield _cold(bench, _Cluster(bench, postgres, minio, meter), binary)
+        for part in (_warm, _spreading, _costs):
             yield part(bench, _Cluster(bench, postgres, minio, meter))
 
 
-def _cold(bench: Bench, shared: _Cluster) -> Table:
-    binary, chance = bench.large_binaries()[-1], bench.chance("cold node")
+def _cold(bench: Bench, shared: _Cluster, binary: Binary) -> Table:
+    chance = bench.chance("cold node")
+    is_compressed = inflated_size(binary.debug_file) > binary.debug_file.stat().st_size
+    target = _LARGEST_COMPRESSED_SHARE if is_compressed else _LARGEST_SHARE
     rows: list[Row] = []
     for is_prepared in (False, True):
         indexer = shared.new_node(is_metered=False)
@@ -78,7 +83,7 @@ def _cold(bench: Bench, shared: _Cluster) -> Table:
                     "At most": most,
                     "Requests": f"{min(requests)} to {max(requests)}",
                     "Time": duration(statistics.median(seconds)),
-                    "Under 5%": verdict(most.value < _LARGEST_SHARE),
+                    f"Under {target:.0%}": verdict(most.value < target),
                 }
             )
     note = "Each is the first request to a new node. All that the bucket sent counts, tables too."

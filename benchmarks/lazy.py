@@ -3,24 +3,35 @@
 from collections.abc import Iterator
 
 from benchmarks.bench import Bench
-from benchmarks.report import Row, Table, duration, share, size, verdict
+from benchmarks.binaries import Binary, inflated_size
+from benchmarks.report import Row, Table, duration, ratio, share, size, verdict
 
 _MOST_UNITS = 3
 _LARGEST_SHARE = 0.05
+_LARGEST_COMPRESSED_SHARE = 0.1
+_LARGEST_STORE = 1.3
 
 
 def lazy(bench: Bench) -> Iterator[Table]:
-    binary = bench.binary("libc" if bench.quick else "vmlinux")
-    file_size = binary.debug_file.stat().st_size
+    if bench.quick:
+        yield _one_address(bench, bench.binary("libc"), _LARGEST_COMPRESSED_SHARE)
+        yield _store_size(bench, bench.binary("libc"))
+        return
+    yield _one_address(bench, bench.binary("vmlinux"), _LARGEST_SHARE)
+    yield _one_address(bench, ceph := bench.binary("libceph-common"), _LARGEST_COMPRESSED_SHARE)
+    yield _store_size(bench, ceph)
+
+
+def _one_address(bench: Bench, binary: Binary, largest_share: float) -> Table:
+    file_size, store = inflated_size(binary.debug_file), bench.store_of(binary)
     rows: list[Row] = []
     for address in binary.addresses(2 if bench.quick else 10, bench.chance("lazy")):
-        store = bench.store_of(binary)
         store.drop_derived_files()
         with store.serving() as server:
             cost, module = server.symbolize(binary.build_id, [address])
         stats, frames = module["stats"], module["results"][0]["frames"]
         read = share(stats["bytes_read"], file_size)
-        is_lazy = stats["units_decoded"] <= _MOST_UNITS and read.value < _LARGEST_SHARE
+        is_lazy = stats["units_decoded"] <= _MOST_UNITS and read.value < largest_share
         rows.append(
             {
                 "Address": f"{address:#x}",
@@ -33,9 +44,31 @@ def lazy(bench: Bench) -> Iterator[Table]:
                 "Target": "" if bench.quick else verdict(is_lazy),
             }
         )
-    yield Table(
-        f"One address in {binary.name} ({size(file_size)})",
+    return Table(
+        f"One address in {binary.name} ({size(file_size)} with its sections inflated)",
         rows,
-        "Each is the first request to a new server, on a store without derived files. The target,"
-        f" for vmlinux: at most {_MOST_UNITS} units, and under {_LARGEST_SHARE:.0%} of the file.",
+        "Each is the first request to a new server, on a store without derived files. The target:"
+        f" at most {_MOST_UNITS} units, and under {largest_share:.0%} of the inflated file.",
     )
+
+
+def _store_size(bench: Bench, binary: Binary) -> Table:
+    store, files = bench.new_store(), [binary.debug_file, *binary.supplements]
+    store.index(*files)
+    with store.serving() as server:
+        server.symbolize(binary.build_id, binary.addresses(1, bench.chance("store size")))
+    original = sum(path.stat().st_size for path in files)
+    blobs, cache, whole = (
+        sum(path.stat().st_size for path in store.directory.glob(pattern) if path.is_file())
+        for pattern in ("blobs/*/*", "cache/*/*", "**/*")
+    )
+    growth = ratio(whole, original)
+    row: Row = {
+        "Debug file": size(original),
+        "blobs/": size(blobs),
+        "cache/": size(cache),
+        "Whole store": size(whole),
+        "Over the file": growth,
+        f"At most {_LARGEST_STORE}": "" if bench.quick else verdict(growth.value <= _LARGEST_STORE),
+    }
+    return Table(f"The store of {binary.name} after one lookup", [row])

@@ -46,7 +46,7 @@ def small_cache(bench: Bench) -> Iterator[Table]:
     cold, _ = ask("20GiB", 1)
     cold_mean = statistics.mean(each.seconds for each in cold)
     rows = [_describe("20GiB, cold", cold)]
-    for cache_size in ("15MB" if bench.quick else "500MB", "0"):
+    for cache_size in ("1MB" if bench.quick else "15MB", "0"):
         lookups, overflow = ask(cache_size, _ROUNDS)
         is_same = all(each.results == cold[each.stack].results for each in lookups)
         require(is_same, f"a cache of {cache_size} changed the answers")

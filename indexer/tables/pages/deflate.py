@@ -40,11 +40,11 @@ def blocks(stream: ByteSource) -> Iterator[Block]:
         raise NotDivisibleError
     bit, window, checksum, count = 8 * _ZLIB_HEADER_SIZE, b"", 1, 0
     held = _HeldPage(stream)
+    found = _inflate_block(held.chunks(bit // 8), bit, window)
     while True:
         count += 1
         if count > _FEW_BLOCKS + bit // _LEAST_MEAN_BLOCK_BITS:
             raise NotDivisibleError
-        found = _inflate_block(held.chunks(bit // 8), bit, window)
         if found is None or found[1] + _ADLER_SIZE > stream.size:
             raise NotDivisibleError
         content, end = found
@@ -53,11 +53,12 @@ def blocks(stream: ByteSource) -> Iterator[Block]:
         head = held.bits(bit // 8, 2) >> bit % 8
         if head & 1:
             break
-        if head >> 1 & 3 == _STORED:
-            bit = 8 * end
-        else:
-            bit = _evident_start(held.bits(end - 1, 12), end) or _end_by_trial(stream, block, end)
         window = (window + content[-WINDOW_SIZE:])[-WINDOW_SIZE:]
+        is_stored = head >> 1 & 3 == _STORED
+        bit = 8 * end if is_stored else _evident_start(held.bits(end - 1, 12), end)
+        if not bit or not (found := _inflate_block(held.chunks(bit // 8), bit, window)):
+            bit = _end_by_trial(stream, block, end)
+            found = _inflate_block(held.chunks(bit // 8), bit, window)
     if checksum != int.from_bytes(stream.read(end, _ADLER_SIZE)):
         raise NotDivisibleError
 
@@ -95,21 +96,21 @@ def _inflate_block(chunks: Iterable[Bytes], bit: int, window: bytes) -> tuple[by
     return None
 
 
-def _evident_start(ahead: int, end: int) -> int | None:
-    """Where the next block starts, if just one of the eight possible bits begins a likely header.
+def _evident_start(ahead: int, end: int) -> int:
+    """Where the next block starts, or 0 unless one of the eight possible bits stands out.
 
     `ahead` has the bits from the last byte of the block before. Nearly all blocks are dynamic, and
-    the first code in such a header must be complete, which other bits seldom are. If this is ever
-    misled, the stream's checksum fails.
+    the first code in such a header must be complete, which other bits seldom are. A wrong bit that
+    even begins a sound block would fail the stream's checksum.
     """
     if any((ahead >> at ^ ahead >> at + 16) & 0xFFFF == 0xFFFF for at in (8, 16)):
-        return None  # a length and its complement, so the block may be a stored one
+        return 0  # a length and its complement, so the block may be a stored one
     likely = [
         shift
         for shift in range(1, 9)
         if ahead >> shift + 1 & 3 == _DYNAMIC and _has_complete_code(ahead >> shift)
     ]
-    return 8 * (end - 1) + likely[0] if len(likely) == 1 else None
+    return 8 * (end - 1) + likely[0] if len(likely) == 1 else 0
 
 
 def _has_complete_code(header: int) -> bool:

@@ -1,8 +1,8 @@
-"""A stored blob: its seek table, its seal and its frames."""
+"""A stored blob: its seek table, its seal, its frames and its appendix."""
 
 import io
 
-from indexer.store.blobs.seekable import SeekableSource, SeekableWriter
+from indexer.store.blobs.seekable import SeekableSource, SeekableWriter, add_appendix
 
 
 class _Reader:
@@ -27,6 +27,8 @@ def seeds(directory):
         writer.write(content)
         writer.finish()
         yield file.getvalue()
+        add_appendix(file, io.BytesIO(b"notes"))
+        yield file.getvalue()
 
 
 def run(data):
@@ -34,3 +36,4 @@ def run(data):
     assert sum(map(len, content.stream(0, content.size))) == content.size
     content.read(content.size // 2, min(content.size // 2, 100))
     content.check_stored()
+    content.check_appendix()
