@@ -36,7 +36,7 @@ class Limits(SettingGroup, frozen=True):
     )
     # Mapped files do not count. With less than the minimum, a worker cannot even start.
     max_worker_memory: int = setting(size_from("64MiB"), "8GiB", "A worker's private memory.")
-    # The slowest job inflates the whole .debug_info of a build.
+    # The slowest job makes the page index of a whole .debug_info.
     decode_timeout: float = setting(positive(duration), "5m", "The time for one decoding job.")
     index_timeout: float = setting(positive(duration), "1h", "The time to index a file or package.")
     # One or two deaths may have another cause than the build, such as a machine short of memory.

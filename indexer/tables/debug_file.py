@@ -144,9 +144,9 @@ class DebugFile:
     def _write_index(self, section: Section, file: BinaryIO) -> None:
         writer = PageWriter(file)
         compressed = None if self.elf.relocations_of(section) else compression_of(self.elf, section)
-        if compressed and writer.add_in_place(section.number, compressed):
-            self.bytes_inflated += compressed.size
-        else:
+        is_added = compressed is not None and writer.add_in_place(section.number, compressed)
+        self.bytes_inflated += writer.bytes_read
+        if not is_added:
             writer.add_copy(section.number, self._chunks(section))
         writer.finish()
 

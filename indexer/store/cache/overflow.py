@@ -1,7 +1,7 @@
-"""Sections and tables that are in use, but for which the cache has no room.
+"""Sections' page indexes, and tables, that are in use but have no room in the cache.
 
 They lie in `tmp/`, where every worker finds them, and are removed soon after their last use.
-Without them, each worker would inflate its own copy into memory.
+Without them, each worker would make its own copy in memory.
 """
 
 import contextlib

@@ -27,6 +27,7 @@ class PageWriter:
     """`file` starts empty, and stays so unless a section is added."""
 
     def __init__(self, file: BinaryIO) -> None:
+        self.bytes_read = 0  # of content, also for an attempt that was taken back
         self._file = file
         self._entries = bytearray()
         self._compressor = zstandard.ZstdCompressor(level=1)
@@ -52,6 +53,7 @@ class PageWriter:
             rows += ROW.pack(size, COPIED, offset, isal_zlib.crc32(page))
             offset += self._file.write(self._compressor.compress(page))
             size += len(page)
+            self.bytes_read += len(page)
             if offset - first > room:
                 raise NotDivisibleError
         self._end_section(number, rows + ROW.pack(size, COPIED, offset, 0))
@@ -64,6 +66,7 @@ class PageWriter:
         rows: list[list[int]] = []
         size, distance = 0, _CHECKPOINT_DISTANCE * (2 if section.size > _LARGE_SECTION else 1)
         for bit, window, content in blocks(section.payload):
+            self.bytes_read += len(content)
             if content and (not rows or size - rows[-1][0] >= distance):
                 rows.append([size, bit, self._file.tell(), 0])
                 self._file.write(self._compressor.compress(window))
