@@ -24,25 +24,32 @@ def test_open_connections_are_spread_under_load(warm, tmp_path, uses_tls):
         expected = watcher.ask("POST", "/symbolize", body).body
         assert watcher.metrics()["processes"] == 1
 
-        def keep_asking():
+        miss = ("GET", f"/buildid/{'ab' * 20}/debuginfo")
+
+        def keep_asking(request, expected):
             answered, connections = 0, set()
             with contextlib.closing(Client(server, uses_tls and authority)) as client:
                 while not enough.is_set():
-                    assert client.ask("POST", "/symbolize", body).body == expected
+                    assert client.ask(*request).body == expected
                     answered += 1
                     connections.add(client.http.sock)
             assert uses_tls or len(connections) == 1
             return answered
 
         with ThreadPoolExecutor(8) as threads:
-            clients = [threads.submit(keep_asking) for _ in range(8)]
+            stack = ("POST", "/symbolize", body)
+            clients = [threads.submit(keep_asking, stack, expected) for _ in range(4)]
+            # These stay on the fast path until they are moved.
+            debuggers = [threads.submit(keep_asking, miss, b"not found\n") for _ in range(4)]
             try:
-                product.wait_until(lambda: watcher.metrics()[answers_of(1)] >= 20)
+                product.wait_until(lambda: watcher.metrics()[answers_of(1)] >= 50)
             finally:
                 enough.set()
         total = 1 + sum(each.result() for each in clients)
         metrics = watcher.metrics()
         assert metrics['requests_total{code="200",route="symbolize"}'] == total
+        misses = sum(each.result() for each in debuggers)
+        assert metrics['requests_total{code="404",route="debuginfo"}'] == misses
         assert metrics["addresses_total"] == total * 2_000
         assert 2 <= metrics["processes"] <= usable_cores()
         if not uses_tls:

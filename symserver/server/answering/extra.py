@@ -7,6 +7,7 @@ main process to read the request again, as soon as it finds that it cannot answe
 import asyncio
 import contextlib
 import functools
+import gc
 import logging
 import math
 import os
@@ -57,11 +58,14 @@ _LARGEST_BODY = 4 << 20
 # or something may be written before it is known that the answer is warm.
 _MAIN_HEADERS = ("Transfer-Encoding", "Upgrade", "Content-Encoding", "Expect")
 _POLL_SECONDS = 0.01
+# A worker collects garbage far less often, but here a cycle may hold a request's body.
+_USUAL_GC_THRESHOLD = 700
 
 log = logging.getLogger(__name__)
 
 
 def answer_until_stopped(settings: Settings) -> NoReturn:
+    gc.set_threshold(_USUAL_GC_THRESHOLD)
     try:
         run_metered(functools.partial(_answer, settings))
         os._exit(0)

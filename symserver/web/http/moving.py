@@ -131,6 +131,8 @@ class MovableHandler(DepartureAwareHandler):
         transport, self.transport = self.transport, None
         assert transport is not None
         transport.set_protocol(successor)
+        if self._task_handler is not None:  # if it has not begun, it would fail without a server
+            self._task_handler.cancel()
         self.connection_lost(None)
         return transport
 
