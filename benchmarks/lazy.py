@@ -1,4 +1,4 @@
-"""How little of a build one address costs, with nothing derived from it yet."""
+"""How little of a build one address costs, before any other lookup in it."""
 
 from collections.abc import Iterator
 
@@ -18,15 +18,21 @@ def lazy(bench: Bench) -> Iterator[Table]:
         yield _store_size(bench, bench.binary("libc"))
         return
     yield _one_address(bench, bench.binary("vmlinux"), _LARGEST_SHARE)
-    yield _one_address(bench, ceph := bench.binary("libceph-common"), _LARGEST_COMPRESSED_SHARE)
+    ceph = bench.binary("libceph-common")
+    yield _one_address(bench, ceph, _LARGEST_COMPRESSED_SHARE, is_emptied=False)
+    yield _one_address(bench, ceph, _LARGEST_COMPRESSED_SHARE)
     yield _store_size(bench, ceph)
 
 
-def _one_address(bench: Bench, binary: Binary, largest_share: float) -> Table:
+def _one_address(
+    bench: Bench, binary: Binary, largest_share: float, is_emptied: bool = True
+) -> Table:
     file_size, store = inflated_size(binary.debug_file), bench.store_of(binary)
+    from_indexing = frozenset() if is_emptied else store.derived_files()
+    state = "without derived files" if is_emptied else "as indexing left it"
     rows: list[Row] = []
     for address in binary.addresses(2 if bench.quick else 10, bench.chance("lazy")):
-        store.drop_derived_files()
+        store.drop_derived_files(keep=from_indexing)
         with store.serving() as server:
             cost, module = server.symbolize(binary.build_id, [address])
         stats, frames = module["stats"], module["results"][0]["frames"]
@@ -35,7 +41,7 @@ def _one_address(bench: Bench, binary: Binary, largest_share: float) -> Table:
         rows.append(
             {
                 "Address": f"{address:#x}",
-                "Function": frames[-1].get("function", "??") if frames else "no frames",
+                "Function": frames[-1].get("function", "??")[:60] if frames else "no frames",
                 "Units decoded": stats["units_decoded"],
                 "Of": stats["units_total"],
                 "Decompressed": size(stats["bytes_read"]),
@@ -45,9 +51,9 @@ def _one_address(bench: Bench, binary: Binary, largest_share: float) -> Table:
             }
         )
     return Table(
-        f"One address in {binary.name} ({size(file_size)} with its sections inflated)",
+        f"One address in {binary.name} ({size(file_size)} with its sections inflated), {state}",
         rows,
-        "Each is the first request to a new server, on a store without derived files. The target:"
+        f"Each is the first request to a new server, on a store {state}. The target:"
         f" at most {_MOST_UNITS} units, and under {largest_share:.0%} of the inflated file.",
     )
 
