@@ -1,5 +1,6 @@
 """Several processes answer, and to a client or an operator they are one server."""
 
+import gzip
 import json
 import os
 import signal
@@ -76,6 +77,22 @@ def test_changes_are_seen_at_once_and_only_the_main_process_decodes(pair, sample
     assert watcher.ask("DELETE", f"/buildid/{build_id}", None, bearer(warm.token)).status == 204
     assert reader.ask("GET", path).status == 404
     assert asker.ask("GET", f"/buildid/{warm.large_id}/debuginfo").body == warm.large
+
+
+@pytest.mark.parametrize("kind", ["large", "compressed", "streamed", "source lines"])
+def test_other_lookups_are_left_to_the_main_process(pair, kind):
+    warm, _, watcher, client_of_extra = pair
+    body, headers = {
+        "large": (warm.stack().ljust(5 << 20), {}),
+        "compressed": (gzip.compress(warm.stack()), {"Content-Encoding": "gzip"}),
+        "streamed": (warm.stack(), {"Accept": "application/x-ndjson"}),
+        "source lines": (warm.stack()[:-1] + b', "source_lines": 1}', {}),
+    }[kind]
+    client = client_of_extra()
+    before = watcher.metrics()
+    assert b'"main"' in client.ask("POST", "/symbolize", body, headers).body
+    grown = watcher.metrics() - before
+    assert (grown[answers_of(1)], grown[STACKS], grown["addresses_total"]) == (0, 1, 1)
 
 
 def test_requests_sent_without_waiting_survive_the_move(pair):

@@ -8,6 +8,7 @@ import signal
 import socket
 from pathlib import Path
 
+from tests.processes.support import extra_pids
 from tests.store.support import children_of, workers_of
 
 
@@ -52,7 +53,7 @@ def open_blobs(server):
 @contextlib.contextmanager
 def workers_stopped(server):
     """So that any job lasts for as long as the test needs."""
-    workers = workers_of(server.process.pid)
+    workers = [pid for pid in workers_of(server.process.pid) if pid not in extra_pids(server)]
     workers += [pid for worker in workers for pid in children_of(worker)]
     for pid in workers:
         os.kill(pid, signal.SIGSTOP)

@@ -31,6 +31,7 @@ def capped(tmp_path_factory, sample, large):
     data, tree = tmp_path_factory.mktemp("data"), tmp_path_factory.mktemp("tree")
     files = dict([large, *map(sample.variant, (2, 3, 4))])
     settings = {"max_request_size": "16MiB", "max_upload_size": "2MiB", "max_addresses": 1000}
+    settings["processes"] = 1  # since it is that process's memory which is capped and measured
     arguments = (data, tools.write_files(tree, files))
     with guarded_server(*arguments, max_pending_requests=2, **settings) as server:
         product.wait_until(lambda: "added 4" in server.log())

@@ -44,19 +44,14 @@ from symserver.web.app import make_app
 from symserver.web.http.idle import IDLE_WATCH
 from symserver.web.http.moving import (
     MOVER,
-    SHARED_REQUEST,
     MovableHandler,
     MovedConnection,
+    is_for_any_process,
     uses_tls,
 )
 from symserver.web.http.skippable import skippable
 from symserver.web.metrics.activity import ACTIVITY
 
-# A body is held twice here, since it may have to be given back. This is some 300,000 addresses.
-_LARGEST_BODY = 4 << 20
-# With these, the end of the body is not plain to see, or the body needs the main process's budget,
-# or something may be written before it is known that the answer is warm.
-_MAIN_HEADERS = ("Transfer-Encoding", "Upgrade", "Content-Encoding", "Expect")
 _POLL_SECONDS = 0.01
 # A worker collects garbage far less often, but here a cycle may hold a request's body.
 _USUAL_GC_THRESHOLD = 700
@@ -160,14 +155,9 @@ class _ExtraProcess:
         self._report(None)
 
     def _may_be_warm(self, request: web.Request, connection: MovableHandler) -> bool:
-        headers = request.headers
-        if not SHARED_REQUEST.match(connection.unanswered):
-            return False
-        if any(name in headers for name in _MAIN_HEADERS) or "ndjson" in headers.get("Accept", ""):
-            return False
         if self._service.store.storage.blobs.is_remote and not request.path.endswith("symbolize"):
             return False  # two processes would each fetch the blob
-        return (request.content_length or 0) <= _LARGEST_BODY
+        return is_for_any_process(connection.unanswered)
 
     async def _give_back(self, connection: MovableHandler) -> None:
         while (transport := connection.transport) is not None and not transport.is_closing():

@@ -17,10 +17,15 @@ from aiohttp import web
 from symserver.web.http.departure import DepartureAwareHandler
 from symserver.web.http.skippable import skippable
 
-# How the requests begin that an extra process may be able to answer.
-SHARED_REQUEST = re.compile(
+_SHARED_ROUTE = re.compile(
     rb"POST /symbolize |(?:GET|HEAD) /buildid/\w+/(?:symbolize\?|debuginfo |executable )"
 )
+# With one of these, the end of the body is not plain to see, or the body needs the main process's
+# budget, or something may be written before it is known that the answer is warm.
+_MAIN_ONLY = re.compile(rb"\n(?:transfer-encoding|upgrade|content-encoding|expect|accept:.*ndjson)")
+_CONTENT_LENGTH = re.compile(rb"\ncontent-length:\s*0*(\d{1,20})")
+# An extra process holds a body twice, in case it gives it back. This is some 300,000 addresses.
+_LARGEST_BODY = 4 << 20
 # A connection counts as a client for this long after such a request.
 _SECONDS_AS_CLIENT = 1
 # One that an extra process has given back stays for this long, since it may soon be back again.
@@ -93,7 +98,7 @@ class MovableHandler(DepartureAwareHandler):
         if mover.send is not None and transport is not None:
             if (
                 not self.unanswered
-                and SHARED_REQUEST.match(data)
+                and is_for_any_process(data)
                 and mover.note_request(transport)
                 and not (uses_tls(transport) or transport.get_write_buffer_size())
                 and self.move(MovedConnection(data))
@@ -135,6 +140,15 @@ class MovableHandler(DepartureAwareHandler):
             self._task_handler.cancel()
         self.connection_lost(None)
         return transport
+
+
+def is_for_any_process(received: bytes | bytearray) -> bool:
+    """Whether these bytes begin with a request that an extra process answers, if it is warm."""
+    if not _SHARED_ROUTE.match(received) or (end := received.find(b"\r\n\r\n")) < 0:
+        return False
+    head = received[:end].lower()
+    length = _CONTENT_LENGTH.search(head)
+    return not _MAIN_ONLY.search(head) and (not length or int(length[1]) <= _LARGEST_BODY)
 
 
 def uses_tls(transport: asyncio.BaseTransport) -> bool:
