@@ -114,13 +114,14 @@ def _write(resolved: ResolvedProfile, options: Options) -> Iterable[bytes]:
 
         is_chosen = bool(options.event or options.weight)
         return [write_pprof(profile, names, summary, is_measure_chosen=is_chosen)]
+    if options.format == "folded":
+        return map(str.encode, write_folded(profile, names, show_modules=options.show_modules))
     stacks = name_stacks(profile, names, show_modules=options.show_modules)
     if options.format == "svg":
         from symserver.profiles.output.flame_graph import write_flame_graph
 
         return [write_flame_graph(stacks, options.title, summary).encode()]
-    parts = write_folded(stacks) if options.format == "folded" else [write_top(stacks)]
-    return map(str.encode, parts)
+    return [write_top(stacks).encode()]
 
 
 def _write_difference(

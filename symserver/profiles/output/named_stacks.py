@@ -1,11 +1,11 @@
 """Turns a profile's stacks into lists of names, and writes them as folded stacks or a table."""
 
 import functools
-from collections import Counter
+import sys
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import chain
-from operator import iadd, itemgetter
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeVar
 
 from indexer.base.errors import LimitError
 from indexer.base.text import printable
@@ -17,6 +17,9 @@ Role = Literal["command", "user", "inlined", "kernel", "jit", "unresolved"]
 # This bounds the frames of all distinct stacks together, because a small pprof file can refer to
 # one long inline chain any number of times.
 _MOST_FRAMES = 1 << 28
+_UNKNOWN = "[unknown]"
+
+Part = TypeVar("Part")
 
 
 class NamedStacks(NamedTuple):
@@ -30,7 +33,13 @@ class NamedStacks(NamedTuple):
         return printable(self.measure.label)
 
 
-def name_stacks(profile: Profile, names: ProfileNames, *, show_modules: bool) -> NamedStacks:
+class _Labels(NamedTuple):
+    by_site: list[list[str]]  # outermost first
+    roots: dict[str, list[str]]  # what a stack starts with, by its thread's name
+    roles: dict[str, Role]
+
+
+def _label(profile: Profile, names: ProfileNames, show_modules: bool) -> _Labels:
     roles: dict[str, Role] = {}
 
     @functools.cache
@@ -56,16 +65,28 @@ def name_stacks(profile: Profile, names: ProfileNames, *, show_modules: bool) ->
 
     by_site = list(map(labels_of, profile.sites, names.lines))
     _check_frame_count(profile, list(map(len, by_site)))
-    has_commands = any(stack.command for stack in profile.stacks)
     commands = {stack.command for stack in profile.stacks}
-    roots = {name: [printable(name) or "[unknown]"] * has_commands for name in commands}
+    has_commands = any(commands)
+    roots = {name: [printable(name) or _UNKNOWN] * has_commands for name in commands}
+    return _Labels(by_site, roots, roles)
+
+
+def name_stacks(profile: Profile, names: ProfileNames, *, show_modules: bool) -> NamedStacks:
+    by_site, roots, roles = _label(profile, names, show_modules)
     weights = Counter[tuple[str, ...]]()
+    for parts, weight in _weighed_stacks(profile, by_site, roots, [_UNKNOWN]):
+        weights[tuple(chain.from_iterable(parts))] += weight
+    return NamedStacks(weights, roles, profile.measures[profile.shown], any(roots.values()))
+
+
+def _weighed_stacks(
+    profile: Profile, by_site: list[Part], roots: dict[str, Part], unknown: Part
+) -> Iterator[tuple[list[Part], int]]:
+    """Yields the parts of each stack that has any weight, outermost first."""
     for stack, values in profile.stacks.items():
-        if values[profile.shown]:
-            parts = map(by_site.__getitem__, stack.sites[::-1]) if stack.sites else [["[unknown]"]]
-            named = tuple(functools.reduce(iadd, parts, roots[stack.command].copy()))
-            weights[named] = weights.get(named, 0) + values[profile.shown]
-    return NamedStacks(weights, roles, profile.measures[profile.shown], has_commands)
+        if weight := values[profile.shown]:
+            parts = map(by_site.__getitem__, stack.sites[::-1]) if stack.sites else [unknown]
+            yield [roots[stack.command], *parts], weight
 
 
 def _check_frame_count(profile: Profile, depths: list[int]) -> None:
@@ -81,9 +102,28 @@ def fold(labels: tuple[str, ...]) -> str:
     return "\n".join(labels).replace(";", ":").replace("\n", ";")
 
 
-def write_folded(stacks: NamedStacks) -> Iterator[str]:
-    for labels, weight in sorted(stacks.weights.items(), key=itemgetter(0)):
-        yield f"{fold(labels)} {weight}\n"
+def write_folded(profile: Profile, names: ProfileNames, *, show_modules: bool) -> Iterator[str]:
+    """A stack is held as bytes, which take less time and memory to add up and sort than labels.
+
+    Each label is its rank among all labels, in big-endian order, so that both sort alike.
+    """
+    by_site, roots, _ = _label(profile, names, show_modules)
+    ranked = sorted({_UNKNOWN}.union(*by_site, *roots.values()))
+    codes = {label: rank.to_bytes(4, "big") for rank, label in enumerate(ranked)}
+    texts = {int.from_bytes(code, sys.byteorder): fold((label,)) for label, code in codes.items()}
+
+    def encode(labels: list[str]) -> bytes:
+        return b"".join(map(codes.__getitem__, labels))
+
+    coded_sites = list(map(encode, by_site))
+    coded_roots = {name: encode(labels) for name, labels in roots.items()}
+    weights = defaultdict[bytes, int](int)
+    for parts, weight in _weighed_stacks(profile, coded_sites, coded_roots, codes[_UNKNOWN]):
+        weights[b"".join(parts)] += weight
+    return (
+        f"{';'.join(map(texts.__getitem__, memoryview(stack).cast('I')))} {weights[stack]}\n"
+        for stack in sorted(weights)
+    )
 
 
 def function_weights(stacks: NamedStacks) -> tuple[Counter[str], Counter[str]]:
