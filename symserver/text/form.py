@@ -4,7 +4,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import msgspec
 
@@ -109,7 +109,8 @@ class Form(ABC):
         # Most forms never do, and are spared the question after each line.
         has_own_rule = type(self).needs_next_line is not Form.needs_next_line
         self.may_need_next_line = self.is_ended_by_other_lines or has_own_rule
-        self.descriptions = Wording(describe).of
+        self.wordings: list[Wording[Any]] = [described := Wording(describe)]
+        self.descriptions = described.of
 
     def add_frame(self, line: str, site: FrameSite) -> None:
         """Gives the frame that `parse` has just found its stack and report."""

@@ -60,6 +60,7 @@ class Rewriter:
         self._resolver = TextResolver(symbolizer, finder, lookups, program)
         self.coverage = self._resolver.coverage
         self._finder = finder
+        self._is_file = is_file
         self._style = options.style
         self._reader = FrameReader(maps)
         # Forms remember what they have read, so others are asked about text that may be skipped.
@@ -88,6 +89,10 @@ class Rewriter:
                 edits[index].append(passage.replaced_by(text))
         for index, changes in edits.items():
             written[index] = apply_edits(lines[index], changes)
+        if not self._is_file:  # the next batch gets new answers, so these words are of no more use
+            for form in {frame_line.form for frame_line in frame_lines}:
+                for wording in form.wordings:
+                    wording.forget()
         return "".join(written), answers
 
     def count_crashes(self, lines: Sequence[str]) -> None:

@@ -23,3 +23,6 @@ class Wording(Generic[Words]):
                 self._known.clear()
             known = self._known[id(frames)] = frames, list(map(self._word, frames))
         return known[1]
+
+    def forget(self) -> None:
+        self._known.clear()

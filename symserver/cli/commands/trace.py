@@ -84,7 +84,8 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
         is_file = stream.seekable() and not stream.isatty()
         rewriter = Rewriter(symbolizer, finder, maps, options, arguments.program, is_file=is_file)
         log = LogInput(arriving_chunks(stream), settings.limits)
-        collect_seldom()
+        if is_file:
+            collect_seldom()
         if arguments.json:
             say_json(rewriter.as_json([line for batch in log.batches() for line in batch]))
         elif arguments.group:

@@ -24,7 +24,8 @@ class Sanitizer(Form):
 
     def __init__(self, maps: Sequence[ProcessMapping]) -> None:
         super().__init__(maps)
-        self._names = Wording(lambda frame: (function_of(frame), place_of(frame))).of
+        self._names = Wording(lambda frame: (function_of(frame), place_of(frame)))
+        self.wordings.append(self._names)
 
     def add_frame(self, line: str, site: FrameSite) -> None:
         Form.add_frame(self, line, site)
@@ -62,7 +63,7 @@ class Sanitizer(Form):
 
     def spell(self, text: str, site: FrameSite, answer: TraceLine) -> list[str]:
         module = text[text.rfind(f"({site.module}") :]
-        label, named = site.label, self._names(answer.frames)
+        label, named = site.label, self._names.of(answer.frames)
         if not label:
             return [f"{place or module} in {function}" for function, place in named[:1]]
         return [f"{label} in {function} {place or module}" for function, place in named]
