@@ -49,26 +49,30 @@ _SPEED_TABLES: dict[str, Callable[[Bench], Iterator[Table]]] = {
     "small-cache": small_cache,
     "growth-addresses": growth.more_addresses,
     "growth-files": growth.more_files,
-    "growth-builds": growth.more_builds,
     "many-builds": many_builds,
+    "growth-builds": growth.more_builds,
 }
-_SUITES = {
-    "agreement": agreement,
+_TIMED_SUITES = {
     "lazy": lazy,
     "profile": profile,
     "otlp": otlp,
-    "values": values,
     "cores": cores,
-    "identify": identify,
     "fairness": fairness,
-    "endurance": endurance,
     "repositories": repositories,
 }
+# These are about right answers. They run last, so the machine need not stay quiet until the end.
+_CHECKED_SUITES = {
+    "identify": identify,
+    "agreement": agreement,
+    "values": values,
+    "endurance": endurance,
+}
 # Only by name: PostgreSQL will not run as the root that a private network may make of the user.
-_TABLES = _SUITES | _SPEED_TABLES | {"cluster": cluster, "writes": writes}
+_ONLY_BY_NAME = {"cluster": cluster, "writes": writes}
+_TABLES = _TIMED_SUITES | _ONLY_BY_NAME | _SPEED_TABLES | _CHECKED_SUITES
 
 SPEED = [*_SPEED_ROWS, *_SPEED_TABLES]
-ALL = [*_SUITES, *SPEED]
+ALL = [*SPEED, *_TIMED_SUITES, *_CHECKED_SUITES]
 WITH_DEBUGINFOD = {
     "index",
     "rescan",
