@@ -24,6 +24,8 @@ HEX = r"[0-9a-f]{1,16}+"
 BUILD_ID = r"(?>[0-9a-f]{40}(?![0-9a-f])|(?>[0-9a-f]{2}){4,64}+)"
 # A path within parentheses, so any of its own must be paired. A plus sign or a space follows it.
 PATH = r"(?:[^()+ ]++|[+ ]|\([^()]*+\))+?"
+# A path with nothing in it that could mean something to another form, or start a record.
+PLAIN_PATH = r"\.{0,2}/[\w./+-]{1,999}"
 KERNEL = "vmlinux"
 LOWEST_CODE_ADDRESS = 0x10000  # Linux maps nothing below this, so a smaller number is no address
 # An offset that is not known to be of one kind may be of these, the commonest first.
@@ -102,6 +104,9 @@ class Form(ABC):
     hides_signals: ClassVar[bool] = False
     # Whether a stack ends at any other line, because its frames have no numbers and no heading.
     is_ended_by_other_lines: ClassVar[bool] = False
+    # A whole line, with its line feed, just as the emitter usually prints a frame. It must be so
+    # strict that no earlier form could read the line, because none of them is asked about it.
+    usual_line: ClassVar[re.Pattern[str] | None] = None
 
     def __init__(self, maps: Sequence[ProcessMapping]) -> None:
         self.maps = maps
@@ -130,6 +135,10 @@ class Form(ABC):
     @abstractmethod
     def parse(self, line: str) -> FrameSite | None:
         """Finds the frame, and tells `reports` of any line that starts or ends one or a stack."""
+
+    def parse_usual(self, match: re.Match[str]) -> FrameSite:
+        """Does what `parse` would do, for a line that `usual_line` has matched."""
+        raise NotImplementedError
 
     def spell(self, text: str, site: FrameSite, answer: TraceLine) -> list[str]:
         """Gives the lines that replace `text`, which is the frame as the input wrote it."""

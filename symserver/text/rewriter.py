@@ -142,6 +142,12 @@ class Rewriter:
         for index, line in enumerate(lines):
             self._lines_read += not self._is_mid_line
             self._is_mid_line = not line.endswith(("\n", "\r"))
+            if usual := self._reader.read_usual(line):
+                places.append((index, Passage(line[:-1], "\n")))
+                frame_lines.append(FrameLine(self._lines_read, usual[0], usual[1], False))
+                if self._grouper:
+                    self._grouper.read(self._lines_read, line, frame_lines[-1])
+                continue
             for passage in self._records.passages(line):
                 if frame_line := self._read(passage.text):
                     places.append((index, passage))

@@ -38,8 +38,23 @@ class FrameReader:
         self._cues = CueFinder((cue, bit) for form, bit in self._bits.items() for cue in form.cues)
         self._chosen = functools.cache(self._choose)
         self._attentive = 0  # the bits of the forms that need the next line, whatever it holds
+        self._running: Form | None = None  # it read the last line, and no other awaits the next
+        self._systemd = self.forms[FORMS.index(Systemd)]
+
+    def read_usual(self, line: str) -> tuple[Form, FrameSite] | None:
+        """A short cut for the commonest line, which is one more frame of the same form with
+        nothing around it. It takes the line as the log has it, and changes nothing if it fails."""
+        form = self._running
+        if not (form and form.usual_line and (match := form.usual_line.fullmatch(line))):
+            return None
+        site = form.parse_usual(match)
+        form.add_frame(line, site)
+        if site.number is not None:  # systemd's frames begin alike, so it counts this one too
+            self._systemd.reports.note_number(site.number)
+        return form, site
 
     def read(self, line: str) -> tuple[Form, FrameSite] | None:
+        self._running = None
         # Most lines of a log have no cue, and are spared the forms' patterns.
         if not (asked := self._cues.bits_in(line) | self._attentive):
             return None
@@ -55,6 +70,8 @@ class FrameReader:
                 form.pass_over(line)
             if form.may_need_next_line and form.needs_next_line():
                 self._attentive |= bit
+        if found and not self._attentive & ~self._bits[found[0]]:
+            self._running = found[0]
         return found
 
     def _choose(self, bits: int) -> list[tuple[Form, int]]:

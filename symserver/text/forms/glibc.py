@@ -6,7 +6,15 @@ MySQL, V8 and Ceph demangle the name in it. Ceph also drops the module from fram
 import functools
 import re
 
-from symserver.text.form import HEX, LOWEST_CODE_ADDRESS, UNKNOWN_KIND, Form, FrameSite, pattern
+from symserver.text.form import (
+    HEX,
+    LOWEST_CODE_ADDRESS,
+    PLAIN_PATH,
+    UNKNOWN_KIND,
+    Form,
+    FrameSite,
+    pattern,
+)
 from symserver.text.titles import modules_in
 
 # The whole end is slow to search for, so it is sought only just before the address.
@@ -25,6 +33,9 @@ class Glibc(Form):
     cues = ("[0x", "eip:")
     hides_signals = True
     is_ended_by_other_lines = True
+    usual_line = re.compile(
+        rf"({PLAIN_PATH})(?:\((?:(\w{{0,999}})\+0x({HEX}))?\) ?)?\[0x({HEX})\]\n", re.ASCII
+    )
     _innermost: int | None = None  # the address of the stack's first frame
     _interrupted: int | None = None  # the address that Redis prints first, under `EIP:`
     _follows_eip = False
@@ -42,6 +53,20 @@ class Glibc(Form):
             self._lines_to_skip -= 1
         elif not _ONLY_A_NAME.search(line):
             self.reports.interrupt(line)
+        return site
+
+    def parse_usual(self, match: re.Match[str]) -> FrameSite:
+        module, symbol, offset, digits = match.groups()
+        address = int(digits, 16)
+        site = FrameSite(
+            span=(0, match.end() - 1),
+            module=module,
+            symbol=symbol or None,
+            offset=int(offset, 16) if offset else address,
+            is_return=True,
+            address=address,
+        )
+        self._continue_stack(site)
         return site
 
     def _continue_stack(self, site: FrameSite) -> None:

@@ -1,9 +1,20 @@
 """`#0 0x5636c8ccae1c  (/srv/app+0x10be1c) (BuildId: 3461dd…)`, from clang or gcc sanitizers."""
 
+import re
 from collections.abc import Sequence
 
 from symserver.process.model import ProcessMapping
-from symserver.text.form import BUILD_ID, HEX, PATH, Form, FrameSite, function_of, pattern, place_of
+from symserver.text.form import (
+    BUILD_ID,
+    HEX,
+    PATH,
+    PLAIN_PATH,
+    Form,
+    FrameSite,
+    function_of,
+    pattern,
+    place_of,
+)
 from symserver.text.wording import Wording
 from symserver.wire.traces import TraceLine
 
@@ -21,6 +32,11 @@ def starts_report(line: str) -> bool:
 class Sanitizer(Form):
     name = "sanitizer"
     cues = ("0x", "sanitizer", "runtime error", "==aborting")
+    usual_line = re.compile(
+        rf" {{0,99}}(#(\d{{1,6}}) 0x({HEX}))  \(({PLAIN_PATH})\+0x({HEX})\)"
+        rf"(?: \(BuildId: ({BUILD_ID})\))?\n",
+        re.ASCII,
+    )
 
     def __init__(self, maps: Sequence[ProcessMapping]) -> None:
         super().__init__(maps)
@@ -59,6 +75,21 @@ class Sanitizer(Form):
             address=int(head[2], 16) if head and head[2] else None,
             build_id=module[3],
             label=head[0] if head else "",
+        )
+
+    def parse_usual(self, match: re.Match[str]) -> FrameSite:
+        label, digits, address, module, offset, build_id = match.groups()
+        number = int(digits)
+        return FrameSite(
+            span=(match.start(1), match.end() - 1),
+            module=module,
+            offset=int(offset, 16),
+            is_return=False,
+            is_stepped_back=number > 0,
+            number=number,
+            address=int(address, 16),
+            build_id=build_id,
+            label=label,
         )
 
     def spell(self, text: str, site: FrameSite, answer: TraceLine) -> list[str]:
