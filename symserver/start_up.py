@@ -65,7 +65,7 @@ def importing() -> Iterator[None]:
 def collect_seldom() -> None:
     """For work that makes millions of objects with no cycles, which the collector scans in vain."""
     if _is_own_process:
-        gc.set_threshold(500_000)
+        gc.set_threshold(2_000_000)
 
 
 def fork_workers_from_here(with_repositories: bool = False) -> None:

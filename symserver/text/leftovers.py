@@ -1,6 +1,5 @@
 """Tells the user about the lines that no form could read, so that silence misleads nobody."""
 
-import re
 from collections.abc import Iterator
 
 from symserver.text.form import pattern
@@ -8,7 +7,8 @@ from symserver.text.forms import FORMS
 
 # Without `0x`, only the widths in which 64-bit addresses are printed count.
 _ADDRESS = pattern(r"\b(?:0x[0-9a-f]{4,16}|(?:0000|ffff)[0-9a-f]{12}|(?:5[56]|7f)[0-9a-f]{10})\b")
-_DIGITS = re.compile(r"[057fF](?:[xX]|[0-9a-fA-F]{11})")  # which any has, and are quicker to find
+# With every digit made a zero, a plain search rules most lines out far sooner than the pattern.
+_AS_ZEROS = bytes.maketrans(b"123456789abcdefABCDEFX", b"0" * 21 + b"x")
 
 
 class Leftovers:
@@ -19,7 +19,8 @@ class Leftovers:
 
     def read(self, input_line: int, text: str) -> None:
         """Takes a line that is no frame."""
-        if _DIGITS.search(text) and _ADDRESS.search(text):
+        shape = text.encode("ascii", "replace").translate(_AS_ZEROS).decode()
+        if ("0x0000" in shape or "000000000000" in shape) and _ADDRESS.search(text):
             self._count += 1
             self._first_line = self._first_line or input_line
 

@@ -55,7 +55,7 @@ def rewrite_in_worker(
         rewriter.count_crashes(lines)
         text = spell_groups(rewriter.groups())
     else:
-        text, _ = rewriter.rewrite(lines)
+        text = rewriter.text_of(lines)
     return text.encode("utf-8", "surrogateescape"), "\n".join(damage + rewriter.summary())
 
 

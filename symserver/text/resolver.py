@@ -1,6 +1,6 @@
 """Gives the frames that the forms have found their functions and lines."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from msgspec.structs import replace
@@ -42,7 +42,8 @@ class TextResolver:
         self._trampoline: Literal["seen", "guessed"] | None = None
         self._stack: Stack | None = None  # of the previous frame
 
-    def resolve(self, lines: Sequence[FrameLine]) -> list[TraceLine]:
+    def resolve(self, lines: Sequence[FrameLine]) -> Iterator[TraceLine]:
+        """Each answer is made and counted as it is taken, so all of them must be taken."""
         sites = [line.site for line in lines]
         self._lookups.start_batch().choose_modules(sites, self._finder.given_for)
         perf_frames.place(lines, self._symbolizer, self._finder)
@@ -52,7 +53,7 @@ class TextResolver:
         in_doubt = self._maybe_no_returns(lines, builds, answers)
         exact = self._lookups.answer([(sites[n], builds[n], False) for n in in_doubt])
         exact_answers = map(dict(zip(in_doubt, exact, strict=True)).get, range(len(lines)))
-        return list(map(self._resolve, lines, builds, answers, exact_answers))
+        return map(self._resolve, lines, builds, answers, exact_answers)
 
     def _maybe_no_returns(
         self,

@@ -29,6 +29,9 @@ _LONGEST_FRAME_LINE = 1 << 16
 _PROBES_KEPT = 256  # most fields of a record are the same in the next one
 _MOST_FRAMES_HELD = 50_000
 
+# The index of a frame's line, and its passage. A form's usual line is whole, and needs none.
+_Place = tuple[int, Passage | None]
+
 
 def split_lines(text: str) -> list[str]:
     """Splits only at CR and LF, whereas `splitlines` also splits at form feeds and the like."""
@@ -77,23 +80,13 @@ class Rewriter:
     def rewrite(self, lines: Sequence[str]) -> tuple[str, list[TraceLine]]:
         places, frame_lines = self._find_frames(lines)
         answers = self._resolve(frame_lines)
-        edits = defaultdict[int, list[Edit]](list)
-        written = list(lines)
-        for (index, passage), frame_line, answer in zip(places, frame_lines, answers, strict=True):
-            if not _says_something(answer):
-                continue
-            text = self._spell(passage, frame_line, answer)
-            if len(passage.text) + len(passage.end) == len(lines[index]) and not passage.within:
-                written[index] = text + passage.end
-            else:
-                edits[index].append(passage.replaced_by(text))
-        for index, changes in edits.items():
-            written[index] = apply_edits(lines[index], changes)
-        if not self._is_file:  # the next batch gets new answers, so these words are of no more use
-            for form in {frame_line.form for frame_line in frame_lines}:
-                for wording in form.wordings:
-                    wording.forget()
-        return "".join(written), answers
+        return self._write(lines, zip(places, frame_lines, answers, strict=True)), answers
+
+    def text_of(self, lines: Sequence[str]) -> str:
+        """Like `rewrite`, but quicker, since each answer is dropped as soon as it is written."""
+        places, frame_lines = self._find_frames(lines)
+        answers = self._resolver.resolve(frame_lines)
+        return self._write(lines, zip(places, frame_lines, answers, strict=True))
 
     def count_crashes(self, lines: Sequence[str]) -> None:
         """Like `rewrite`, for a caller that wants only the `groups`."""
@@ -129,21 +122,20 @@ class Rewriter:
         return Trace(path_text(text), answers, self.summary(), groups)
 
     def _resolve(self, frame_lines: Sequence[FrameLine]) -> list[TraceLine]:
-        answers = self._resolver.resolve(frame_lines)
+        answers = list(self._resolver.resolve(frame_lines))
         if self._grouper:
             self._grouper.add_answers(answers)
         return answers
 
-    def _find_frames(
-        self, lines: Sequence[str]
-    ) -> tuple[list[tuple[int, Passage]], list[FrameLine]]:
-        """Gives the frames, and for each the index of its line and its place in that line."""
-        places, frame_lines = [], []
+    def _find_frames(self, lines: Sequence[str]) -> tuple[list[_Place], list[FrameLine]]:
+        """Gives the frames, and where each of them stands."""
+        places: list[_Place] = []
+        frame_lines = []
         for index, line in enumerate(lines):
             self._lines_read += not self._is_mid_line
             self._is_mid_line = not line.endswith(("\n", "\r"))
             if usual := self._reader.read_usual(line):
-                places.append((index, Passage(line[:-1], "\n")))
+                places.append((index, None))
                 frame_lines.append(FrameLine(self._lines_read, usual[0], usual[1], False))
                 if self._grouper:
                     self._grouper.read(self._lines_read, line, frame_lines[-1])
@@ -177,22 +169,57 @@ class Rewriter:
             self._leftovers.read(number, text)
         return frame_line
 
+    def _write(
+        self, lines: Sequence[str], frames: Iterable[tuple[_Place, FrameLine, TraceLine]]
+    ) -> str:
+        edits = defaultdict[int, list[Edit]](list)
+        written = list(lines)
+        for (index, passage), frame_line, answer in frames:
+            if not _says_something(answer):
+                continue
+            if passage is None:
+                written[index] = self._spell_usual(lines[index], frame_line, answer)
+                continue
+            text = self._spell(passage, frame_line, answer)
+            if len(passage.text) + len(passage.end) == len(lines[index]) and not passage.within:
+                written[index] = text + passage.end
+            else:
+                edits[index].append(passage.replaced_by(text))
+        for index, changes in edits.items():
+            written[index] = apply_edits(lines[index], changes)
+        if not self._is_file:  # the next batch gets new answers, so these words are of no more use
+            for form in self._reader.forms:
+                for wording in form.wordings:
+                    wording.forget()
+        return "".join(written)
+
     def _spell(self, passage: Passage, frame_line: FrameLine, answer: TraceLine) -> str:
         body = passage.text
         if passage.within:
             end = passage.end or "\n"
         else:
             end = self._line_end = passage.end or self._line_end
-        site = frame_line.site
+        start, stop = span = frame_line.site.span
+        frames = self._words(colours.plain(body)[start:stop], frame_line, answer)
+        before, after = colours.around(body, span)
+        return f"{before}{(after + end + before).join(frames)}{after}"
+
+    def _spell_usual(self, line: str, frame_line: FrameLine, answer: TraceLine) -> str:
+        self._line_end = "\n"
+        start, stop = frame_line.site.span
+        before, after = line[:start], line[stop:]
+        frames = self._words(line[start:stop], frame_line, answer)
+        return f"{before}{(after + before).join(frames)}{after}"
+
+    def _words(self, text: str, frame_line: FrameLine, answer: TraceLine) -> list[str]:
+        """Gives what replaces the frame's text, once for each call that is inlined there."""
         if self._style == "systemtap":
             frames = spell_as_systemtap(answer)
         else:
-            start, stop = site.span
-            frames = frame_line.form.spell(colours.plain(body)[start:stop], site, answer)
+            frames = frame_line.form.spell(text, frame_line.site, answer)
         if answer.reasons:
             frames[-1] += "".join(f" [{mark}]" for mark in MARKS if mark in answer.reasons)
-        before, after = colours.around(body, site.span)
-        return f"{before}{(after + end + before).join(frames)}{after}"
+        return frames
 
 
 def _says_something(answer: TraceLine) -> bool:

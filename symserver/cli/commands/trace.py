@@ -110,8 +110,7 @@ def _check_whole(log: LogInput, name: str) -> None:
 def _copy(log: LogInput, rewriter: Rewriter, *, is_file: bool) -> None:
     sys.stdout.buffer.write(log.byte_order_mark)
     for lines in _read_ahead(log) if is_file else log.batches():
-        text, _ = rewriter.rewrite(lines)
-        sys.stdout.buffer.write(text.encode("utf-8", "surrogateescape"))
+        sys.stdout.buffer.write(rewriter.text_of(lines).encode("utf-8", "surrogateescape"))
         sys.stdout.buffer.flush()
 
 
