@@ -131,7 +131,6 @@ LNCT_PATH, LNCT_DIRECTORY_INDEX = 1, 2
 LANGS_C = frozenset((0x01, 0x02, 0x0C, 0x10, 0x1D, 0x2C, 0x3E))  # C and Objective-C
 LANGS_C_PLUS_PLUS = frozenset((0x04, 0x11, 0x19, 0x1A, 0x21, 0x2A, 0x2B, 0x3A))
 LANG_GO = 0x16
-LANG_ASSEMBLY = 0x8001  # named for MIPS, but used on every processor
 LANG_RUST = 0x1C
 LANG_MIPS_ASSEMBLER = 0x8001  # assemblers use this on every processor, not only on MIPS
 

@@ -34,7 +34,7 @@ def find_functions(
     language: Value = entry.want((dw.AT_LANGUAGE,))
     unit.read(unit.root_offset, entry)
     # An assembler writes an entry for each alias of a function, and the last of them counts.
-    may_stop: cython.bint = is_quick and language.number != dw.LANG_ASSEMBLY
+    may_stop: cython.bint = is_quick and language.number != dw.LANG_MIPS_ASSEMBLER
     cursor: Cursor = unit.cursor.fork(unit.root_offset)
     parts: list[tuple[int, int]] = []
     is_covered: Vector = Vector()

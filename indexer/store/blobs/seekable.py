@@ -31,9 +31,10 @@ from indexer.base.source import Bytes, ByteSource, RangeReader
 
 # Blobs are 2% larger with this size than with 1 MiB frames, but a typical DWARF unit can be read by
 # decompressing only one or two frames.
-FRAME_SIZE = 256 * 1024
+# A lookup decompresses whole frames for a few bytes of each, and smaller frames compress less well.
+FRAME_SIZE = 128 * 1024
 _LARGEST_FRAME = 16 << 20
-_FRAMES_PER_TASK = 4
+_FRAMES_PER_TASK = 8
 _TASKS_IN_FLIGHT = 8
 _ENTRY_OVERHEAD = 512  # the memory that a cached frame takes beyond its content
 
