@@ -151,13 +151,15 @@ def test_only_the_asked_units_of_larger_builds_are_decoded(workers, tmp_path, co
 
 
 def test_a_damaged_build_costs_only_its_own_answers(workers, sample, tmp_path):  # noqa: F811
-    tools.write_files(tmp_path / "tree", dict(map(sample.variant, range(20))))
+    # This process still holds sound copies of what other tests have read, so these builds are new.
+    variants = dict(map(sample.variant, range(COUNT, COUNT + 20)))
+    tools.write_files(tmp_path / "tree", variants)
     Indexer(*workers, tmp_path / "data").scan(tmp_path / "tree")
-    flip_byte(blob_path(tmp_path / "data", sample.variant(7)[1]), 100)
+    flip_byte(blob_path(tmp_path / "data", sample.variant(COUNT + 7)[1]), 100)
 
     async def scenario():
         async with rig_of(tmp_path / "data", sample) as rig:
-            modules = await rig.answers(rig.ids[:20])
+            modules = await rig.answers(list(variants))
             damaged = modules.pop(7)
             assert damaged.status == "internal_error" and "damaged" in damaged.hint
             assert [functions(module) for module in modules] == [["twice", "leaf"]] * 19
