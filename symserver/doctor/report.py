@@ -1,4 +1,4 @@
-"""What `doctor --json` prints. `docs/doctor.md` explains each field."""
+"""What `doctor --json` prints. `docs/reference/doctor.md` explains each field."""
 
 from enum import StrEnum
 

@@ -1,6 +1,6 @@
 """Turns what was found in one candidate build into a verdict, and compares the verdicts.
 
-docs/identification.md explains the rules. Evidence is weighed by its chance of passing in a wrong
+docs/reference/crashes/identification.md explains the rules. Evidence is weighed by its chance of passing in a wrong
 build. A weight is that chance's negative decimal logarithm, so weights add up.
 """
 

@@ -1,4 +1,4 @@
-"""What is said of a variable. These are public: `docs/variables.md` explains each field."""
+"""What is said of a variable. These are public: `docs/reference/api/variables.md` explains each field."""
 
 from typing import TypedDict
 
