@@ -3,7 +3,8 @@
 #   otelcol-ebpf-profiler --feature-gates=service.profilesSupport --config otel-collector.yaml
 #   symserver serve --otlp-endpoint https://profiles.example.org
 #
-# docs/reference/profiles/opentelemetry.md explains it. The tests do not run this file, as they have no Collector.
+# docs/reference/profiles/opentelemetry.md explains it.
+# The tests do not run this file, as they have no Collector.
 receivers:
   profiling: {}
 

@@ -1,7 +1,7 @@
 """Turns what was found in one candidate build into a verdict, and compares the verdicts.
 
-docs/reference/crashes/identification.md explains the rules. Evidence is weighed by its chance of passing in a wrong
-build. A weight is that chance's negative decimal logarithm, so weights add up.
+docs/reference/crashes/identification.md explains the rules. Evidence is weighed by its chance of
+passing in a wrong build. A weight is that chance's negative decimal logarithm, so weights add up.
 """
 
 import functools

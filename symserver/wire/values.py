@@ -1,4 +1,4 @@
-"""The values that `backtrace --variables` reads. `docs/reference/crashes/values.md` explains each field."""
+"""The values that `backtrace --variables` reads. See `docs/reference/crashes/values.md`."""
 
 from typing import Literal, TypeAlias
 

@@ -1,4 +1,4 @@
-"""What is said of a variable. These are public: `docs/reference/api/variables.md` explains each field."""
+"""What is said of a variable. These are public, and `docs/reference/api/variables.md` has them."""
 
 from typing import TypedDict
 
