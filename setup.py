@@ -3,7 +3,6 @@
 import os
 from pathlib import Path
 
-from Cython.Build import cythonize
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
@@ -25,6 +24,8 @@ class CompileModules(build_ext):
     """Runs Cython only when modules are built, so that an sdist does not wait for it."""
 
     def run(self):
+        from Cython.Build import cythonize  # slow to import, and pip runs this file three times
+
         Path("build/cython").mkdir(parents=True, exist_ok=True)
         translated = cythonize(
             self.extensions,
