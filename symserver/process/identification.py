@@ -66,9 +66,8 @@ class BuildFinder:
         if (found := self._judged.get(key)) is None:
             found = self._judged[key] = self._judge(module.path, distinct_sample(evidence))
             if found.build_ids:
-                taken = f"took build {found.build_id}, " if found.build_id else ""
                 outcome = module.path, found.build_ids, found.is_guess
-                self._notes.setdefault(outcome, f"{path_text(module.path)}: {taken}{found.note}")
+                self._notes.setdefault(outcome, f"{path_text(module.path)}: {found.summary}")
         return found
 
     def likeliest(self, path: str, stack_words: Iterable[Observation]) -> str | None:
@@ -99,6 +98,11 @@ class BuildFinder:
     def given_for(self, path: str) -> str | None:
         return self._choices.given_for(path)
 
+    def offers(self, path: str) -> ReleaseAnswer:
+        """What the repositories have for a module whose build is not stored."""
+        answers = [answer for (each, _), answer in self._stated.items() if each == path]
+        return answers[-1] if answers else self._choices.fetch(path, "")
+
     def notes(self) -> Iterator[str]:
         yield from self.notes_on_input()
         yield from self._symbolizer.notes()
@@ -128,10 +132,9 @@ class BuildFinder:
             self._candidates.pop(path, None)
             self._judged = {key: each for key, each in self._judged.items() if key[0] != path}
 
-    def _offers(self, path: str) -> str:
+    def _advice_on_offers(self, path: str) -> str:
         """What to add to a note that says that the build is not stored."""
-        answers = [answer for (each, _), answer in self._stated.items() if each == path]
-        answer = answers[-1] if answers else self._choices.fetch(path, "")
+        answer = self.offers(path)
         advice = f". A repository may have it, but failed ({answer.error})" if answer.error else ""
         if answer.offered:
             name = path_text(os.path.basename(path))
@@ -153,7 +156,9 @@ class BuildFinder:
             advice = how_to_choose(path) if is_refused else _advice(path)
             lack = self.recorded.id_notes.get(path, "no build-id, and no stored file has that name")
             found = Identification(note=f"{lack}: {advice}")
-        return found if found.build_ids else found._replace(note=found.note + self._offers(path))
+        if found.build_ids:
+            return found
+        return found._replace(note=found.note + self._advice_on_offers(path))
 
 
 def _advice(path: str) -> str:

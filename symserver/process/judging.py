@@ -14,12 +14,13 @@ from symserver.process.file_layout import NOT_MAPPED, Mapped
 from symserver.process.mapping_evidence import OTHER_MAPPING, MappingEvidence, moved_builds
 from symserver.process.model import Doubt, Observation
 from symserver.process.weighing import Verdict, survivors, weigh
+from symserver.wire.identification import BuildEvidence, RuledOutBuild
 from symserver.wire.named_builds import NamedBuild
 from symserver.wire.provider import SymbolProvider
-from symserver.wire.traces import BuildEvidence, RuledOutBuild
 
 _RULED_OUT_LISTED = 8
 _MOST_NAME_LOOKUPS = 8
+_AS_NAMED = "as the options say"
 # A stack may end in one of these, with a return address that was written by hand and not by a call.
 _STACK_ENDS = {
     *("__start_context", "__startcontext", "makecontext", "__makecontext"),
@@ -41,6 +42,9 @@ class Identification(NamedTuple):
     not_returns: frozenset[tuple[str | None, int]] = frozenset()  # by symbol and offset
     local_path: str | None = None  # set if the build is the file at the module's path
     mapped: Mapped = NOT_MAPPED  # how the file lay, if the builds have their code elsewhere
+    contradiction: str | None = None  # how the input contradicts the user's choice
+    placed_by: int | None = None  # set if only so few bare addresses show where it was loaded
+    unplaced: str | None = None  # why a bare address could be given no module
 
     @property
     def build_id(self) -> str | None:
@@ -50,6 +54,15 @@ class Identification(NamedTuple):
     def is_assumed(self) -> bool:
         """Whether a build was taken although the input did not state its id."""
         return bool(self.build_ids) and self.found_by != "input"
+
+    @property
+    def summary(self) -> str:
+        return f"took build {self.build_id}, {self.note}" if self.build_id else self.note
+
+    def contradicted(self, how: str) -> "Identification":
+        """The user's choice stands, but as a guess."""
+        note = f"{_AS_NAMED}, but the input contradicts that: {how}"
+        return self._replace(note=note, is_guess=True, contradiction=how)
 
 
 class Judge:
@@ -147,9 +160,9 @@ class Judge:
             )
             return identification._replace(note=note, candidates=tuple(left), is_guess=True)
         if self._is_dictated:
-            doubt = f", but the input contradicts that: {verdict.ruled_out}"
-            note = "as the options say" + (doubt if verdict.ruled_out else "")
-            return identification._replace(note=note, is_guess=bool(verdict.ruled_out))
+            if verdict.ruled_out:
+                return identification.contradicted(verdict.ruled_out)
+            return identification._replace(note=_AS_NAMED)
         # A build at the very path has only the others at that path for rivals.
         is_proven = verdict.proves(sum(each.exact or not build.exact for each in self._builds))
         is_local = build.build_id == self._candidates.local_id

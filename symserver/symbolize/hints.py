@@ -19,8 +19,8 @@ _HINTS = {
     " distributions ship it under /usr/lib/debug/.dwz.",
     Reason.MISSING_SPLIT_DWARF: "This unit was built with -gsplit-dwarf. Index its .dwo file, or"
     " the build's .dwp.",
-    Reason.NO_SYMBOL: "No function or symbol covers the address: it is padding, or the build's"
-    " debug file needs to be indexed.",
+    Reason.NO_SYMBOL: "No function or symbol covers the address. If the build is stripped, index"
+    " its debug file. If that is stored already, the address lies between two functions.",
     Reason.NO_LINE_INFO: "No source line covers the address: the compiler made this code up, it was"
     " built without -g, or the build's debug file needs to be indexed.",
 }

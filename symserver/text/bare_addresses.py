@@ -61,11 +61,12 @@ class BareAddressPlacer:
 
 def _qualified(build: Identification, outcome: Fit | str) -> Identification:
     if isinstance(outcome, str):
-        return build._replace(note=f"Bare addresses that --program could not place: {outcome}.")
+        note = f"Bare addresses that --program could not place: {outcome}."
+        return build._replace(note=note, unplaced=outcome)
     if not outcome.is_thin or not build.build_ids:
         return build
     note = (
         f"a guess, since only {outcome.support} addresses follow calls to show where"
         f" {path_text(outcome.module)} was loaded"
     )
-    return build._replace(is_guess=True, found_by="evidence", note=note)
+    return build._replace(is_guess=True, found_by="evidence", note=note, placed_by=outcome.support)

@@ -123,7 +123,11 @@ def _answered_calls(line: FrameLine, answer: TraceLine) -> Iterator[tuple[StackC
         is_interrupted=site.is_return and not answer.return_address,
     )
     shown = CrashFrame(
-        function=call.function, module=answer.module, address=answer.address, reasons=answer.reasons
+        function=call.function,
+        module=answer.module,
+        build_id=answer.build_id,
+        address=answer.address,
+        reasons=answer.reasons,
     )
     if not answer.frames:
         yield call, shown

@@ -14,22 +14,22 @@ _AS_ZEROS = bytes.maketrans(b"123456789abcdefABCDEFX", b"0" * 21 + b"x")
 class Leftovers:
     def __init__(self) -> None:
         self.has_frames = False
-        self._count = 0
+        self.count = 0
         self._first_line = 0
 
     def read(self, input_line: int, text: str) -> None:
         """Takes a line that is no frame."""
         shape = text.encode("ascii", "replace").translate(_AS_ZEROS).decode()
         if ("0x0000" in shape or "000000000000" in shape) and _ADDRESS.search(text):
-            self._count += 1
+            self.count += 1
             self._first_line = self._first_line or input_line
 
     def notes(self) -> Iterator[str]:
         if not self.has_frames:
             forms = ", ".join(sorted({form.name for form in FORMS}))
             yield f"no frame was recognised; the forms that symserver reads are {forms}"
-        if self._count == 1:
+        if self.count == 1:
             yield f"1 line with an address was left alone: line {self._first_line}"
-        elif self._count:
-            count, first = self._count, self._first_line
+        elif self.count:
+            count, first = self.count, self._first_line
             yield f"{count} lines with addresses were left alone, from line {first} on"

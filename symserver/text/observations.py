@@ -1,7 +1,7 @@
 """Turns the frames of crash text into evidence, and has each report's modules identified."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import islice, zip_longest
 
@@ -15,6 +15,7 @@ from symserver.process.judging import Identification
 from symserver.process.model import Doubt, Observation, ProcessModule
 from symserver.text import signals
 from symserver.text.frame_line import FrameLine
+from symserver.text.report_choices import ReportChoices
 from symserver.text.reports import Report, Stack
 
 _OPEN_MODULES_KEPT = 256  # of the latest reports, whose next frames may come in a later batch
@@ -27,6 +28,7 @@ class _ReportModule:
     """A module in one report, with what the frames of one batch say about it."""
 
     module: ProcessModule
+    finder: BuildFinder  # the input's own, unless a build is named for this report
     earlier: list[Observation]  # from earlier batches
     observed: list[Observation] = field(default_factory=list)  # as each frame is by itself
     doubted: list[Observation] = field(default_factory=list)  # in view of the frame before it
@@ -42,30 +44,42 @@ _Key = tuple[Report | None, ProcessModule]
 class ReportIdentifier:
     """Judges each report by itself. In a log that is followed, by all of it that has arrived."""
 
-    def __init__(self, finder: BuildFinder) -> None:
+    def __init__(self, finder: BuildFinder, choices: ReportChoices) -> None:
         self._finder = finder
+        self._choices = choices
         self._earlier: dict[_Key, list[Observation]] = {}
         self._stack: Stack | None = None  # of the previous frame
         self._next_doubt = Doubt.NONE  # what the previous frame implies for the one after it
 
     def identify(self, lines: Sequence[FrameLine]) -> list[Identification]:
         """Gives each line its build."""
+        self._choices.read(lines)
         modules, owners = self._modules_of(lines)
         sought = {key: each for key, each in modules.items() if not each.module.build_id}
         observations = _observe(lines, owners)
-        evidence = [(each.module, (*each.earlier, *each.observed)) for each in sought.values()]
-        self._finder.check_ahead(evidence)
-        implications = functools.cache(self._implications)  # a crash may recur
-        for each, (module, observed) in zip(sought.values(), evidence, strict=True):
-            each.implied = implications(module.path, observed)
+        self._check(sought.values())
         self._add_doubts(lines, owners, observations)
-        for each in modules.values():
-            each.build = self._finder.identify(each.module, each.earlier + each.doubted)
+        for (_, as_stated), each in modules.items():
+            each.build = each.finder.identify(each.module, each.earlier + each.doubted)
+            if each.finder is not self._finder:
+                each.build = self._choices.reconcile(as_stated.path, each.build, as_stated.build_id)
         latest = islice(reversed(sought.items()), _OPEN_MODULES_KEPT)
         kept = {key: distinct_sample(each.earlier + each.doubted) for key, each in latest}
         older = (each for each in self._earlier.items() if each[0] not in kept)
         self._earlier = kept | dict(islice(older, _OPEN_MODULES_KEPT - len(kept)))
         return [owner.build if owner else _NOT_SOUGHT for owner in owners]
+
+    def _check(self, sought: Iterable[_ReportModule]) -> None:
+        """Has the candidates tested against the frames, which shows what each frame implies."""
+        by_finder: dict[BuildFinder, list[_ReportModule]] = {self._finder: []}
+        for each in sought:
+            by_finder.setdefault(each.finder, []).append(each)
+        implications = functools.cache(_implications)  # a crash may recur
+        for finder, modules in by_finder.items():
+            evidence = [(each.module, (*each.earlier, *each.observed)) for each in modules]
+            finder.check_ahead(evidence)
+            for each, (module, observed) in zip(modules, evidence, strict=True):
+                each.implied = implications(finder, module.path, observed)
 
     def _modules_of(
         self, lines: Sequence[FrameLine]
@@ -81,9 +95,12 @@ class ReportIdentifier:
                 continue
             if (named := (site.stack, site.module, site.build_id, site.is_kernel)) != previous:
                 module, previous = line.module(), named
-                key = None if module.build_id else site.report, module
+                finder = self._choices.finder_for(site.report, module.path)
+                key = None if module.build_id and not finder else site.report, module
                 if (owner := modules.get(key)) is None:
-                    owner = modules[key] = _ReportModule(module, self._earlier.get(key, []))
+                    module = module._replace(build_id=None) if finder else module
+                    earlier = self._earlier.get(key, [])
+                    owner = modules[key] = _ReportModule(module, finder or self._finder, earlier)
             owners.append(owner)
         return modules, owners
 
@@ -114,16 +131,19 @@ class ReportIdentifier:
             self._stack = site.stack
         self._next_doubt = doubt_after(len(lines) - 1)
 
-    def _implications(self, path: str, evidence: Sequence[Observation]) -> dict[Observation, Doubt]:
-        sample = distinct_sample(evidence)
-        implied = {}
-        for build in self._finder.candidates(path).findings(sample):
-            for seen, found in zip(sample, build.findings, strict=True):
-                if found.is_trampoline:
-                    implied[seen] = Doubt.NO_RETURN
-                elif found.follows_call and seen not in implied:
-                    implied[seen] = Doubt.NONE
-        return implied
+
+def _implications(
+    finder: BuildFinder, path: str, evidence: Sequence[Observation]
+) -> dict[Observation, Doubt]:
+    sample = distinct_sample(evidence)
+    implied = {}
+    for build in finder.candidates(path).findings(sample):
+        for seen, found in zip(sample, build.findings, strict=True):
+            if found.is_trampoline:
+                implied[seen] = Doubt.NO_RETURN
+            elif found.follows_call and seen not in implied:
+                implied[seen] = Doubt.NONE
+    return implied
 
 
 def _observe(

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from indexer.base.errors import MalformedError
 from indexer.base.limits import Limits
-from indexer.base.text import detect_encoding
+from indexer.base.text import detect_encoding, path_text
 from symserver.client.in_worker import ParentSymbolizer
 from symserver.process.choices import parse_given_builds
 from symserver.process.identification import BuildFinder
@@ -43,10 +43,12 @@ def rewrite_in_worker(
     log = LogInput([body], limits)
     asked = decode(_content(log, limits.max_request_size))
     damage = [f"the body: {log.damage}"] if log.damage else []
+    if not options.resolve:
+        return path_text(asked.text).encode(), "\n".join(damage)
     maps = read_maps(split_lines(asked.maps), "maps") if asked.maps.strip() else []
     symbolizer = ParentSymbolizer()
     finder = BuildFinder(symbolizer, asked.modules, may_open_files=False)
-    rewriter = Rewriter(symbolizer, finder, maps, options, asked.program)
+    rewriter = Rewriter(symbolizer, finder, maps, options, asked.program, choices=asked.choices)
     lines = split_lines(asked.text)
     if wants_json:
         trace = rewriter.as_json(lines)

@@ -17,6 +17,8 @@ from symserver.text.bare_addresses import BareAddressPlacer
 from symserver.text.frame_line import FrameLine
 from symserver.text.lookups import FrameLookups
 from symserver.text.observations import ReportIdentifier
+from symserver.text.overview import TraceOverview
+from symserver.text.report_choices import ReportChoices
 from symserver.text.reports import Stack
 from symserver.wire.provider import SymbolProvider
 from symserver.wire.traces import TraceLine
@@ -28,13 +30,19 @@ MARKS = (SIGNAL_GUESSED, *doubts.GUESSES, BUILD_GUESSED)
 
 class TextResolver:
     def __init__(
-        self, symbolizer: SymbolProvider, finder: BuildFinder, lookups: FrameLookups, program: str
+        self,
+        symbolizer: SymbolProvider,
+        finder: BuildFinder,
+        lookups: FrameLookups,
+        program: str,
+        choices: ReportChoices,
     ) -> None:
         self.coverage = Coverage()
+        self.overview: TraceOverview | None = None  # it grows with the input, so few callers set it
         self._symbolizer = symbolizer
         self._finder = finder
         self._lookups = lookups
-        self._identify = ReportIdentifier(finder).identify
+        self._identify = ReportIdentifier(finder, choices).identify
         if program:
             placer = BareAddressPlacer(Program(program, symbolizer, finder), self._identify)
             self._identify = placer.identify
@@ -89,6 +97,9 @@ class TextResolver:
         self._stack = site.stack
         result, module = answer.result, site.module or "[unknown]"
         self.coverage.add(module, answer.reason, is_kernel=site.is_kernel)
+        if self.overview:
+            is_marked = any(reason in MARKS for reason in result.reasons)
+            self.overview.add(line, build, answer, is_marked=is_marked)
         hint = answer.reason if "module_unavailable" in result.reasons else result.hint
         if answer.build_hint and not answer.reason and set(result.reasons).difference(MARKS):
             hint = answer.build_hint  # the deeper cause, such as a debug file that was not fetched

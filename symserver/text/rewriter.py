@@ -14,15 +14,17 @@ from symserver.text import colours
 from symserver.text.forms import FrameReader
 from symserver.text.forms.systemtap import spell_as_systemtap
 from symserver.text.frame_line import FrameLine
-from symserver.text.groups import Grouper
+from symserver.text.groups import Grouper, spell_groups
 from symserver.text.leftovers import Leftovers
 from symserver.text.lookups import FrameLookups
 from symserver.text.named_frames import find_named_frame
+from symserver.text.overview import TraceOverview
 from symserver.text.quoting import Edit, Passage, apply_edits
 from symserver.text.records import RecordReader
+from symserver.text.report_choices import ReportChoices
 from symserver.text.resolver import MARKS, TextResolver
 from symserver.wire.provider import SymbolProvider
-from symserver.wire.traces import CrashGroup, Trace, TraceLine, TraceOptions
+from symserver.wire.traces import CrashGroup, ReportChoice, Trace, TraceLine, TraceOptions
 
 # A frame's line is repeated for each inlined call, so longer ones could flood the output.
 _LONGEST_FRAME_LINE = 1 << 16
@@ -57,14 +59,18 @@ class Rewriter:
         program: str = "",
         *,
         is_file: bool = False,
+        choices: Sequence[ReportChoice] = (),
     ) -> None:
         """Unless the input `is_file`, it may be a log that is followed for days."""
         lookups = FrameLookups(symbolizer, options.source_lines, keeps_answers=is_file)
-        self._resolver = TextResolver(symbolizer, finder, lookups, program)
+        self._choices = ReportChoices(symbolizer, choices)
+        self._resolver = TextResolver(symbolizer, finder, lookups, program, self._choices)
         self.coverage = self._resolver.coverage
+        self._symbolizer = symbolizer
         self._finder = finder
         self._is_file = is_file
         self._style = options.style
+        self._max_lines = options.max_lines
         self._reader = FrameReader(maps)
         # Forms remember what they have read, so others are asked about text that may be skipped.
         self._probe = FrameReader([])
@@ -114,12 +120,25 @@ class Rewriter:
         return list(self._leftovers.notes())
 
     def summary(self) -> list[str]:
-        return [*self.notes(), *self._finder.notes(), *self.coverage.lines()]
+        builds = *self._choices.notes(), *self._finder.notes()
+        return [*self.notes(), *builds, *self.coverage.lines()]
 
     def as_json(self, lines: Sequence[str]) -> Trace:
+        """The lines must be the whole input."""
+        overview = self._resolver.overview = TraceOverview()
         text, answers = self.rewrite(lines)
         groups = self.groups() if self._grouper else None
-        return Trace(path_text(text), answers, self.summary(), groups)
+        overview.counts.unread_lines = self._leftovers.count
+        return Trace(
+            text=path_text(text),
+            lines=answers[: self._max_lines],
+            summary=self.summary(),
+            counts=overview.counts,
+            modules=overview.outcomes.modules(self._symbolizer, self._finder),
+            unplaced=list(overview.unplaced),
+            groups=groups,
+            grouped_text=None if groups is None else spell_groups(groups),
+        )
 
     def _resolve(self, frame_lines: Sequence[FrameLine]) -> list[TraceLine]:
         answers = list(self._resolver.resolve(frame_lines))

@@ -4,6 +4,7 @@ from typing import Annotated, Literal, TypeAlias
 
 import msgspec
 
+from symserver.wire.identification import BuildEvidence, IdentifiedModule
 from symserver.wire.named_builds import NamedBuild
 from symserver.wire.request import MOST_SOURCE_LINES
 from symserver.wire.response import Frame, Symbol
@@ -17,31 +18,29 @@ class TraceOptions(msgspec.Struct, forbid_unknown_fields=True):
     style: Style = "input"
     source_lines: Annotated[int, msgspec.Meta(ge=0, le=MOST_SOURCE_LINES)] = 0
     group: bool = False
+    max_lines: Annotated[int, msgspec.Meta(ge=0)] | None = None  # the most items of JSON's `lines`
+    resolve: bool = True  # without this, the text is only decompressed and made UTF-8
+
+
+class ReportChoice(msgspec.Struct, forbid_unknown_fields=True):
+    """The build of a module in some reports, each given by the input line of its first frame.
+
+    `build` is an id, a version or a package. It takes the place of an id that the text states.
+    """
+
+    module: Annotated[str, msgspec.Meta(min_length=1)]
+    build: Annotated[str, msgspec.Meta(pattern=r"\S")]
+    reports: list[int]
 
 
 class TraceRequest(msgspec.Struct, forbid_unknown_fields=True):
-    """`maps` is a copy of `/proc/PID/maps`. The rest are `--module` and `--program`."""
+    """`maps` is a copy of `/proc/PID/maps`. `modules` and `program` are as the flags are."""
 
     text: str
     maps: str = ""
     modules: dict[str, str] = {}
     program: str = ""
-
-
-class RuledOutBuild(msgspec.Struct, frozen=True):
-    build: NamedBuild
-    reason: str
-
-
-class BuildEvidence(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """What one report shows about one module. Each count is of distinct addresses."""
-
-    addresses: int
-    fitting: int  # they passed a check, in every build that is left
-    misfitting: int  # they failed one, as an odd frame may even in the right build
-    builds_checked: int
-    ruled_out: list[RuledOutBuild] = []  # only the newest few
-    unchecked: str | None = None  # why some checks could not be made
+    choices: list[ReportChoice] = []
 
 
 class TraceLine(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -71,6 +70,7 @@ class CrashFrame(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     line: int | None = None
     inlined: bool = False
     module: str | None = None
+    build_id: str | None = None
     address: str | None = None
     reasons: list[str] = []
 
@@ -85,10 +85,24 @@ class CrashGroup(msgspec.Struct, frozen=True):
     frames: list[CrashFrame]  # the whole stack of one of them, innermost first
 
 
+class TraceCounts(msgspec.Struct, kw_only=True):
+    """A frame that has its function is `guessed` if the text marks it so, and else `resolved`."""
+
+    frames: int
+    resolved: int
+    guessed: int
+    reports: int
+    unread_lines: int  # they hold an address, but are no frame of any known form
+
+
 class Trace(msgspec.Struct, frozen=True, omit_defaults=True):
     """`text` is the resolved text, and `summary` is what the command prints on stderr."""
 
     text: str
     lines: list[TraceLine]
     summary: list[str]
+    counts: TraceCounts
+    modules: list[IdentifiedModule]
+    unplaced: list[str] = []  # why `program` could not place some bare addresses
     groups: list[CrashGroup] | None = None  # if they were asked for
+    grouped_text: str | None = None  # the groups as the command prints them

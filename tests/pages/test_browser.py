@@ -30,7 +30,7 @@ def test_a_pasted_trace_by_keyboard(browser, site):
     assert browser.texts(".context") == ["ERROR", lost]
     assert browser.texts(".entry .tag") == ["inlined"]
     assert "No file with this build-id is stored" in browser.find(".unresolved .reason").text
-    for _ in range(10):
+    for _ in range(20):
         if "h.h:1" in browser.driver.switch_to.active_element.text:
             break
         browser.press(Keys.TAB)

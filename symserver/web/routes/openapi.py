@@ -89,7 +89,7 @@ _OPERATIONS = (
         "Crash text with its frames resolved; plain text in and out, unless the headers say JSON",
         [Trace],
         [TraceRequest],
-        optional=_fields(TraceOptions, "style", "source_lines", "group"),
+        optional=_fields(TraceOptions, "style", "source_lines", "group", "max_lines", "resolve"),
         other_answers=[_TEXT],
         takes_text=True,
     ),

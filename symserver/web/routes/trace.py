@@ -22,8 +22,8 @@ _LONGEST_HINT = 1000  # proxies refuse answers with long headers
 
 @routes.post("/trace", expect_handler=continue_later)
 async def trace(request: web.Request) -> web.Response:
-    wants_json = _JSON in request.headers.get("Accept", "").lower()
     options = decode_options(request.query, TraceOptions)
+    wants_json = options.resolve and _JSON in request.headers.get("Accept", "").lower()
     decode = from_json if request.content_type == _JSON else from_text
     limits = request.app[SERVICE].options.limits
     async with admitted_body(request) as body:

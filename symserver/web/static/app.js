@@ -2,7 +2,7 @@
 import { buildView } from "./build.js";
 import { el, fill, notice } from "./dom.js";
 import { referenceView } from "./reference.js";
-import { acceptFile, resolveView } from "./resolve.js";
+import { acceptFiles, resolveView } from "./resolve.js";
 import { searchView } from "./search.js";
 import { statusView } from "./status.js";
 
@@ -43,7 +43,7 @@ addEventListener("drop", (event) => {
   event.preventDefault();
   document.body.classList.remove("dropping");
   location.hash = "#/";
-  acceptFile(event.dataTransfer.files[0]);
+  acceptFiles(event.dataTransfer.files);
 });
 addEventListener("hashchange", show);
 show();

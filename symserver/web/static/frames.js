@@ -1,6 +1,6 @@
 // One address's answer: its chain of frames, their sources, and why it is incomplete.
-import { buildPath, Outlet, send } from "./api.js";
-import { button, el, fill, working } from "./dom.js";
+import { buildPath, Outlet, send, serverUrl } from "./api.js";
+import { button, command, el, fill, working } from "./dom.js";
 import { shortName } from "./format.js";
 
 const LONGEST_NAME = 150;
@@ -9,14 +9,23 @@ const LONGEST_SOURCE_LINE = 500;
 const REASONS = {
   ambiguous_build: "Several builds match",
   module_unavailable: "Build not available",
+  build_guessed: "The build is a guess",
+  build_mismatch: "No stored build fits",
+  needs_mapping: "Run-time address",
   no_build_id: "No build-id",
   no_line_info: "No line",
   missing_dwz: "Missing dwz file",
   missing_split_dwarf: "Missing split DWARF",
 };
 
-export function chain(buildId, { frames, symbol }) {
-  return frames.map((frame) => frameRow(buildId, frame, symbol));
+/** Splits at LF, CRLF and CR, as compilers and the server do when they number lines. */
+export const splitLines = (text) => text.replace(/(\r\n|\r|\n)$/, "").split(/\r\n|\r|\n/);
+
+/** Whether the resolved text marks this answer, as it does with `[build_guessed]`. */
+export const isGuess = ({ reasons = [] }) => reasons.some((name) => name.endsWith("_guessed"));
+
+export function chain(buildId, answer) {
+  return answer.frames.map((frame) => frameRow(buildId, frame, answer));
 }
 
 export function reason({ reasons, hint }, fix = hint) {
@@ -26,7 +35,8 @@ export function reason({ reasons, hint }, fix = hint) {
   return el("p.reason", el("strong", reasons.map(spell).join(", "), ". "), fix);
 }
 
-function frameRow(buildId, frame, symbol) {
+function frameRow(buildId, frame, answer) {
+  const { symbol } = answer;
   const source = new Outlet();
   const offset = !frame.line && !frame.inlined && symbol && `+0x${symbol.offset.toString(16)}`;
   const call = el(
@@ -34,6 +44,7 @@ function frameRow(buildId, frame, symbol) {
     functionName(frame.function ?? "??"),
     el("span.dim", offset),
     frame.inlined && [" ", el("span.tag", "inlined")],
+    isGuess(answer) && [" ", el("span.tag.doubtful", "guess")],
   );
   const place = frame.file && location(buildId, frame, source);
   return el("div.frame", el("div.frame-line", call, place), source.node);
@@ -59,7 +70,7 @@ function location(buildId, { file, line, column }, source) {
     el("span.dim", file.slice(0, cut)),
     el("span.file", [file.slice(cut), line, column].filter(Boolean).join(":")),
   ];
-  if (!line) return el("span.place", text);
+  if (!line || !buildId) return el("span.place", text);
   const toggle = button(
     text,
     () => {
@@ -81,14 +92,18 @@ async function excerpt(buildId, file, line, signal) {
   const path = `${buildPath(buildId)}/source/${encodeURIComponent(file.replace(/^\//, ""))}`;
   let lines;
   try {
-    lines = (await (await send(path, { signal })).blob.text()).replace(/\n$/, "").split(/\r?\n/);
+    // Some sources divide themselves into pages with form feeds, which an editor does not show.
+    lines = splitLines((await (await send(path, { signal })).blob.text()).replaceAll("\f", ""));
   } catch (error) {
     if (error.status !== 404) throw error;
-    return el(
-      "p.reason",
-      el("strong", "This source is not stored. "),
-      "Index the build tree or the source package, or upload the build with --sources.",
-    );
+    return [
+      el(
+        "p.reason",
+        el("strong", "This source is not stored. "),
+        "Index the source package, or upload the build from the machine that has its sources:",
+      ),
+      command(`symserver upload --server ${serverUrl} --sources PATH`),
+    ];
   }
   if (line > lines.length) return el("p.reason", `The stored file has only ${lines.length} lines.`);
   const first = Math.max(line - LINES_AROUND, 1);

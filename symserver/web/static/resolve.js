@@ -1,16 +1,25 @@
-// The first view: takes crash text or a profile. It keeps its content while other views are shown.
-import { ask, Outlet } from "./api.js";
-import { button, el, fill, form, notice, submit, VERBATIM } from "./dom.js";
+// The first view: takes crash text or a file. It keeps its content while other views are shown.
+import { ask, Outlet, send } from "./api.js";
+import { button, el, fill, form, notice, submit, VERBATIM, working } from "./dom.js";
+import { size } from "./format.js";
+import { PlacementBox } from "./placement.js";
 import { showProfile } from "./profile.js";
-import { showTrace } from "./trace.js";
+import { CrashText } from "./trace.js";
 
 const LARGEST_TEXT = 4 << 20; // with more than this, a text box becomes too slow
+// No compression and no encoding other than UTF-8 starts with six such bytes, except for bzip2.
+const PLAIN_START = /^(?!BZh)[\t\n\r -~]*$/;
 const EXAMPLE = `#0 0x55ea55909aad  (/srv/cart+0x10baad) (BuildId: 70139908…)
 /srv/app(+0x1295)[0x55fe8379a295]
 xfs_buf_read_map+0x5c/0x2a0 [xfs]`;
 
+let trace; // the latest `CrashText`
+let log; // the file that was opened, as `{ text, damage }`, until the box is edited
+
 const outlet = new Outlet();
 const emptiness = el("div");
+const staleness = el("div");
+const placementBox = new PlacementBox(resolve);
 const text = el("textarea", {
   ...VERBATIM,
   id: "text",
@@ -19,52 +28,52 @@ const text = el("textarea", {
   placeholder: EXAMPLE,
   "data-first": true,
   "aria-label": "Crash text",
-  onkeydown: (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) && resolve(),
-  oninput: (event) => event.inputType === "insertFromPaste" && resolve(),
+  oninput: (event) => {
+    forgetLog();
+    if (event.inputType === "insertFromPaste") resolve();
+    else noteEdit();
+  },
 });
-const maps = el("textarea", {
-  ...VERBATIM,
-  id: "maps",
-  rows: 4,
-  wrap: "off",
-  "aria-label": "Memory maps",
-});
-const mapsBox = el(
-  "details",
-  el("summary", "Memory maps, for run-time addresses"),
-  el("p.dim", "A copy of that process’s /proc/PID/maps."),
-  maps,
-);
 const picker = el("input", {
   type: "file",
   id: "file",
+  multiple: true,
   hidden: true,
   onchange: () => {
-    acceptFile(picker.files[0]);
+    acceptFiles(picker.files);
     picker.value = ""; // or the same file could not be chosen again
   },
 });
+const inputForm = form(
+  "form.input",
+  resolve,
+  text,
+  el(
+    "div.row",
+    submit("Resolve"),
+    button("Open a file…", () => picker.click()),
+    button("Clear", clear),
+    picker,
+    el("span.dim.keys", el("kbd", "Ctrl"), " ", el("kbd", "Enter")),
+  ),
+  placementBox.node,
+);
+inputForm.addEventListener("keydown", (event) => {
+  if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey)) return;
+  event.preventDefault();
+  resolve();
+});
+placementBox.node.addEventListener("input", noteEdit);
 const view = [
   el("h1", "Turn hex into functions and lines"),
   el(
     "p.lead",
     "Paste a stack from a sanitizer, glibc, the kernel, Rust, glog, systemd, perf and many others. ",
-    "Drop a perf.data or pprof file for a flame graph.",
+    "Drop a whole log for its distinct crashes, or a perf.data or pprof file for a flame graph.",
   ),
   emptiness,
-  form(
-    "form.input",
-    resolve,
-    text,
-    el(
-      "div.row",
-      submit("Resolve"),
-      button("Open a file…", () => picker.click()),
-      picker,
-      el("span.dim.keys", el("kbd", "Ctrl"), " ", el("kbd", "Enter")),
-    ),
-    mapsBox,
-  ),
+  inputForm,
+  staleness,
   outlet.node,
 ];
 
@@ -82,38 +91,93 @@ export function resolveView() {
 }
 
 function resolve() {
-  if (!text.value.trim()) return text.focus();
-  const addMaps = () => {
-    mapsBox.open = true;
-    maps.focus();
-  };
-  showTrace(outlet, { text: text.value, maps: maps.value }, addMaps);
+  const content = log?.text ?? text.value;
+  if (!content.trim()) return text.focus();
+  const [now, before] = [content.trimEnd(), trace?.text.trimEnd()];
+  // Picked builds belong to lines of one text. Maps also hold if lines are only added or cut off.
+  const isAnotherTrace = trace && !now.includes(before) && !before.includes(now);
+  if (now !== before) trace = new CrashText(outlet, content, () => placementBox.open());
+  const { placement, notices } = placementBox.use(isAnotherTrace);
+  showStale(false);
+  trace.resolve(placement, [log?.damage && notice("warning", el("p", log.damage)), notices]);
 }
 
-export function acceptFile(file) {
+function noteEdit() {
+  showStale(outlet.node.hasChildNodes());
+}
+
+function showStale(isStale) {
+  if (isStale === staleness.classList.contains("stale")) return;
+  staleness.classList.toggle("stale", isStale);
+  const advice = "The input has changed since the result below. Press Resolve to bring it up to date.";
+  fill(staleness, isStale && notice("warning", el("p", advice)));
+}
+
+function forgetLog() {
+  log = null;
+  text.placeholder = EXAMPLE;
+}
+
+function emptyText() {
+  forgetLog();
+  showStale(false);
+  text.value = "";
+}
+
+function clear() {
+  trace = null;
+  emptyText();
+  placementBox.clear();
+  outlet.clear();
+  text.focus();
+}
+
+export function acceptFiles([...files]) {
+  const [file] = files;
   if (!file) return;
-  outlet.show(null, async () => {
+  emptyText();
+  outlet.show(working(`Reading ${file.name}…`), async (signal) => {
     const start = await file
       .slice(0, 256)
       .arrayBuffer()
       .catch(() => null);
     if (!start) throw new Error(`${file.name} cannot be read. Is it a directory?`);
     const head = String.fromCharCode(...new Uint8Array(start));
-    const encoding = { "\xff\xfe": "utf-16le", "\xfe\xff": "utf-16be" }[head.slice(0, 2)];
     if (!file.size) throw new Error(`${file.name} is empty.`);
     if (head.startsWith("\x7fELF")) {
       throw new Error(
         `${file.name} is an ELF file. For a core, run symserver backtrace; to add a build, symserver upload.`,
       );
     }
-    const isBinary = !encoding && /[\0-\x08\x0e-\x19]/.test(head);
-    if (isBinary || file.size > LARGEST_TEXT) {
-      text.value = "";
-      const advice = "Text of over 4 MiB is taken for a profile: give a log to symserver trace.";
-      showProfile(outlet, file, file.name, !isBinary && advice);
-    } else {
-      text.value = new TextDecoder(encoding).decode(await file.arrayBuffer());
-      resolve();
-    }
+    if (head.startsWith("PERFILE2")) return showProfile(outlet, file, file.name);
+    const read = await readLog(file, signal).catch((error) => {
+      if (error.status !== 413) throw error;
+    });
+    if (!read || /[\0-\x08\x0e-\x19]/.test(read.text.slice(0, 256)))
+      return showProfile(outlet, file, file.name);
+    if (!signal.aborted) showLog(read, file.name);
   });
+}
+
+/** The server reads every compression and encoding, and as much of a damaged file as can be. */
+async function readLog(file, signal) {
+  if (file.size <= LARGEST_TEXT && PLAIN_START.test(await file.slice(0, 6).text()))
+    return { text: await file.text() };
+  const named = (message) => message.replace(/^the body/, () => file.name);
+  try {
+    const headers = { "Content-Type": "application/octet-stream" };
+    const { blob, hint } = await send("trace?resolve=false", { body: file, headers, signal });
+    return { text: await blob.text(), damage: named(hint) };
+  } catch (error) {
+    if (error.status) error.message = named(error.message);
+    throw error;
+  }
+}
+
+function showLog(read, name) {
+  if (!read.text.trim()) throw new Error(`${name} holds no text.`);
+  log = read;
+  if (read.text.length <= LARGEST_TEXT) text.value = read.text;
+  else text.placeholder = `${name} is in use. At ${size(read.text.length)}, it is too long to show.`;
+  resolve();
 }
