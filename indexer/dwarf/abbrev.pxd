@@ -3,7 +3,7 @@ from libc.stdint cimport uint64_t
 
 from indexer.base.arrays cimport IntMap, Vector
 from indexer.base.cursor cimport Cursor
-from indexer.dwarf.forms cimport Encoding, Value
+from indexer.dwarf.forms cimport Encoding, FormValue
 
 
 @cython.final
@@ -11,7 +11,7 @@ cdef class Entry:
     cdef IntMap slots
     cdef list values
 
-    cpdef Value want(self, names)
+    cpdef FormValue want(self, names)
 
 
 @cython.final
@@ -19,7 +19,7 @@ cdef class Abbreviations:
     cdef Encoding _encoding
     cdef Vector tags, children, _first_attribute, _names, _forms, _constants, _first_step, _steps
     cdef IntMap _by_code
-    cdef Value _ignored
+    cdef FormValue _ignored
     cdef Vector fixed_sizes
     cdef uint64_t numbered
 

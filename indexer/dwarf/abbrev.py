@@ -7,7 +7,7 @@ from cython.cimports.libc.stdint import uint64_t
 
 from indexer.base.arrays import IntMap, Vector
 from indexer.base.cursor import Cursor
-from indexer.dwarf.forms import Encoding, Value
+from indexer.dwarf.forms import Encoding, FormValue
 
 _DW_FORM_IMPLICIT_CONST = cython.declare(uint64_t, 0x21)
 
@@ -17,11 +17,11 @@ class Entry:
 
     def __init__(self) -> None:
         self.slots = IntMap()  # each wanted attribute's place in `values`, from 1
-        self.values: list[Value] = []
+        self.values: list[FormValue] = []
 
-    def want(self, names: Iterable[int]) -> Value:
+    def want(self, names: Iterable[int]) -> FormValue:
         """Returns the value that will receive whichever of these attributes an entry has."""
-        self.values.append(Value())
+        self.values.append(FormValue())
         for name in names:
             self.slots.put(name, len(self.values))
         return self.values[-1]
@@ -32,7 +32,7 @@ class Abbreviations:
 
     def __init__(self, cursor: Cursor, encoding: Encoding) -> None:
         self._encoding = encoding
-        self._ignored = Value()
+        self._ignored = FormValue()
         self.tags = Vector()
         self.children = Vector()
         self._by_code = IntMap()
@@ -99,7 +99,7 @@ class Abbreviations:
             step += 2
 
     def read(self, cursor: Cursor, abbreviation: uint64_t, entry: Entry) -> None:
-        value: Value
+        value: FormValue
         for value in entry.values:
             value.kind = value.number = 0
         at: uint64_t = self._first_attribute.data[abbreviation]

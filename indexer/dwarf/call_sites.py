@@ -2,7 +2,7 @@
 
 from indexer.dwarf import constants as dw
 from indexer.dwarf.abbrev import Entry
-from indexer.dwarf.forms import Value
+from indexer.dwarf.forms import FormValue
 from indexer.dwarf.tree import Tree
 from indexer.dwarf.unit import Unit
 
@@ -13,7 +13,7 @@ def return_addresses(unit: Unit) -> set[int]:
     names = (dw.AT_CALL_RETURN_PC, dw.AT_LOW_PC)
     tags = (dw.TAG_CALL_SITE, dw.TAG_GNU_CALL_SITE)
     entry: Entry = Entry()
-    address: Value = entry.want(names)
+    address: FormValue = entry.want(names)
     found = set()
     for offset in Tree(unit).having(names, tags, (dw.AT_CALL_TAIL_CALL, dw.AT_GNU_TAIL_CALL)):
         unit.read(offset, entry)

@@ -3,7 +3,7 @@ from libc.stdint cimport uint64_t
 
 from indexer.base.arrays cimport IntMap, Vector
 from indexer.base.cursor cimport Cursor
-from indexer.dwarf.forms cimport Encoding, Value
+from indexer.dwarf.forms cimport Encoding, FormValue
 from indexer.dwarf.unit cimport Unit
 
 
@@ -13,7 +13,7 @@ cdef class FileTable:
     cdef Cursor _cursor
     cdef Vector _directories, _files
     cdef IntMap _md5_offsets
-    cdef Value _value
+    cdef FormValue _value
     cdef bytes _base
 
     cdef object _read_terminated(self, Vector entries, bint are_files)

@@ -8,14 +8,14 @@ from cython.cimports.libc.stdint import uint64_t
 from indexer.base.arrays import IntMap, Vector
 from indexer.base.cursor import Cursor
 from indexer.dwarf import constants as dw
-from indexer.dwarf.forms import Encoding, Value
+from indexer.dwarf.forms import Encoding, FormValue
 from indexer.dwarf.unit import Unit
 
 _DW_FORM_STRING = cython.declare(uint64_t, 0x08)
 _LNCT_PATH = cython.declare(uint64_t, dw.LNCT_PATH)
 _LNCT_DIRECTORY_INDEX = cython.declare(uint64_t, dw.LNCT_DIRECTORY_INDEX)
 _LNCT_MD5 = cython.declare(uint64_t, 5)
-# The fields of a directory or file. The first two are those of the `Value` that gives its name.
+# The fields of a directory or file. The first two are those of the `FormValue` that gives its name.
 _KIND = cython.declare(uint64_t, 0)
 _NUMBER = cython.declare(uint64_t, 1)
 _DIRECTORY = cython.declare(uint64_t, 2)
@@ -34,7 +34,7 @@ class FileTable:
     def __init__(self, unit: Unit, cursor: Cursor, encoding: Encoding) -> None:
         self._unit = unit
         self._cursor = cursor.fork(0)
-        self._value = Value()
+        self._value = FormValue()
         self._directories = Vector()
         self._files = Vector()
         self._md5_offsets = IntMap()

@@ -6,7 +6,7 @@ from indexer.base.cursor cimport Cursor
 
 
 @cython.final
-cdef class Value:
+cdef class FormValue:
     cdef readonly uint64_t kind, number
 
     cdef bint is_address(self) noexcept
@@ -23,7 +23,7 @@ cdef class Encoding:
     cdef uint64_t code(self, Cursor cursor, uint64_t form) except? <uint64_t>-1
     cdef bint is_fixed(self, uint64_t code) noexcept
     cdef uint64_t width(self, uint64_t code) noexcept
-    cdef object read(self, Cursor cursor, uint64_t code, Value value)
+    cdef object read(self, Cursor cursor, uint64_t code, FormValue value)
 
 
 @cython.final
@@ -34,5 +34,5 @@ cdef class Pools:
     cdef bint _has_supplement
 
     cdef uint64_t address_at(self, uint64_t index) except? <uint64_t>-1
-    cdef uint64_t address(self, Value value) except? <uint64_t>-1
-    cdef bytes string(self, Cursor origin, Value value)
+    cdef uint64_t address(self, FormValue value) except? <uint64_t>-1
+    cdef bytes string(self, Cursor origin, FormValue value)

@@ -85,7 +85,7 @@ def _form_table(version: int, address: int, offset: int) -> dict[int, tuple[int,
     }
 
 
-class Value:
+class FormValue:
     """One attribute as it is stored. For an inline string, `number` is the string's offset."""
 
     def __init__(self) -> None:
@@ -140,7 +140,7 @@ class Encoding:
     def width(self, code: uint64_t) -> uint64_t:
         return code & 0xFF
 
-    def read(self, cursor: Cursor, code: uint64_t, value: Value) -> None:
+    def read(self, cursor: Cursor, code: uint64_t, value: FormValue) -> None:
         """Reads one value. A form that takes no bytes leaves `value.number` as it is."""
         while code & 0xFF == _INDIRECT:
             code = self.code(cursor, cursor.uleb())
@@ -190,12 +190,12 @@ class Pools:
         self._addresses.seek(self.address_base + index * self._encoding.address_size)
         return self._addresses.uint(self._encoding.address_size)
 
-    def address(self, value: Value) -> uint64_t:
+    def address(self, value: FormValue) -> uint64_t:
         if value.kind == _ADDRESS_INDEX_PLUS:
             return self.address_at(value.number << 32 >> 32) + (value.number >> 32)
         return self.address_at(value.number) if value.kind == _ADDRESS_INDEX else value.number
 
-    def string(self, origin: Cursor, value: Value) -> bytes:
+    def string(self, origin: Cursor, value: FormValue) -> bytes:
         """The text of `value`, which was read from `origin`. Empty if it has none."""
         offset: uint64_t = value.number
         section: Cursor = self._strings

@@ -3,7 +3,7 @@ from libc.stdint cimport uint64_t
 from indexer.base.arrays cimport Column, Vector
 from indexer.base.cursor cimport Cursor
 from indexer.dwarf.abbrev cimport Abbreviations, Entry
-from indexer.dwarf.forms cimport Value
+from indexer.dwarf.forms cimport FormValue
 from indexer.dwarf.ranges cimport Ranges
 from indexer.dwarf.unit cimport Unit
 

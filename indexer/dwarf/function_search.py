@@ -7,7 +7,7 @@ from indexer.base.arrays import Column, Vector
 from indexer.base.cursor import Cursor
 from indexer.dwarf import constants as dw
 from indexer.dwarf.abbrev import Abbreviations, Entry
-from indexer.dwarf.forms import Value
+from indexer.dwarf.forms import FormValue
 from indexer.dwarf.ranges import Ranges
 from indexer.dwarf.unit import Unit
 
@@ -27,11 +27,11 @@ def find_functions(
     has_code: Vector = table.having((dw.AT_LOW_PC, dw.AT_RANGES))
     can_jump: Vector = table.having((dw.AT_SIBLING,) if is_quick else ())
     entry: Entry = Entry()
-    low_pc: Value = entry.want((dw.AT_LOW_PC,))
-    high_pc: Value = entry.want((dw.AT_HIGH_PC,))
-    range_list: Value = entry.want((dw.AT_RANGES,))
-    sibling: Value = entry.want((dw.AT_SIBLING,))
-    language: Value = entry.want((dw.AT_LANGUAGE,))
+    low_pc: FormValue = entry.want((dw.AT_LOW_PC,))
+    high_pc: FormValue = entry.want((dw.AT_HIGH_PC,))
+    range_list: FormValue = entry.want((dw.AT_RANGES,))
+    sibling: FormValue = entry.want((dw.AT_SIBLING,))
+    language: FormValue = entry.want((dw.AT_LANGUAGE,))
     unit.read(unit.root_offset, entry)
     # An assembler writes an entry for each alias of a function, and the last of them counts.
     may_stop: cython.bint = is_quick and language.number != dw.LANG_MIPS_ASSEMBLER

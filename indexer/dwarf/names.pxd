@@ -2,7 +2,7 @@ cimport cython
 from libc.stdint cimport uint64_t
 
 from indexer.dwarf.abbrev cimport Entry
-from indexer.dwarf.forms cimport Value
+from indexer.dwarf.forms cimport FormValue
 from indexer.dwarf.unit cimport Unit
 
 
@@ -15,7 +15,7 @@ cdef class Declaration:
     cdef object _info
     cdef Unit _unit
     cdef Entry _entry
-    cdef Value _name, _linkage_name, _line, _origin, _specification
+    cdef FormValue _name, _linkage_name, _line, _origin, _specification
 
     cpdef object read(self, uint64_t reference)
-    cdef bytes _text(self, Unit unit, Value value)
+    cdef bytes _text(self, Unit unit, FormValue value)

@@ -5,7 +5,7 @@ from cython.cimports.libc.stdint import uint64_t
 from indexer.dwarf import constants as dw
 from indexer.dwarf.abbrev import Entry
 from indexer.dwarf.depth import circular_references, too_many_references
-from indexer.dwarf.forms import Value
+from indexer.dwarf.forms import FormValue
 from indexer.dwarf.info import DebugInfo
 from indexer.dwarf.unit import Unit
 
@@ -56,7 +56,7 @@ class Declaration:
             reference = self._origin.reference(unit.offset)
             reference = reference or self._specification.reference(unit.offset)
 
-    def _text(self, unit: Unit, value: Value) -> bytes:
+    def _text(self, unit: Unit, value: FormValue) -> bytes:
         text: bytes = unit.string(value)
         if value.is_in_supplement() and not text:
             self.needs_supplement = True

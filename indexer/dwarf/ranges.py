@@ -6,7 +6,7 @@ from cython.cimports.libc.stdint import uint64_t
 from indexer.base.arrays import Vector
 from indexer.base.cursor import Cursor
 from indexer.base.spans import SpanMap
-from indexer.dwarf.forms import Value
+from indexer.dwarf.forms import FormValue
 from indexer.dwarf.unit import Unit
 
 MOST_PADDING = 64  # in bytes, after a function
@@ -32,7 +32,7 @@ class Ranges:
         else:
             self._lists = Cursor(sections.ranges, ".debug_ranges", sections.big_endian)
 
-    def of(self, low_pc: Value, high_pc: Value, ranges: Value) -> Vector:
+    def of(self, low_pc: FormValue, high_pc: FormValue, ranges: FormValue) -> Vector:
         """Returns alternating low and high addresses, in a vector that the next call reuses."""
         unit: Unit = self._unit
         self.found.size = 0

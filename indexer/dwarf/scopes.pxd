@@ -5,7 +5,7 @@ from indexer.base.arrays cimport Vector
 from indexer.base.cursor cimport Cursor
 from indexer.base.spans cimport SpanBuilder, SpanMap
 from indexer.dwarf.abbrev cimport Abbreviations, Entry
-from indexer.dwarf.forms cimport Value
+from indexer.dwarf.forms cimport FormValue
 from indexer.dwarf.ranges cimport Ranges
 from indexer.dwarf.unit cimport Unit
 
@@ -22,7 +22,7 @@ cdef class Scopes:
     cdef Ranges _ranges
     cdef SpanBuilder _claims
     cdef Entry _entry
-    cdef Value _low_pc, _high_pc, _range_list, _origin, _file, _line, _column
+    cdef FormValue _low_pc, _high_pc, _range_list, _origin, _file, _line, _column
 
     cdef object _walk(self, uint64_t start, uint64_t stop)
     cdef bint _is_live(self, Vector ranges) except? -1

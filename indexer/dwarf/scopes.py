@@ -19,7 +19,7 @@ class Scopes:
     """The functions and inlined calls, in parallel vectors from 1. A function's parent is 0.
 
     `spans` gives the innermost scope at each address. `offsets` are the scopes' own entries;
-    `origins` are references (see `Value.reference`) to the entries that their names start from.
+    `origins` are references (see `FormValue.reference`) to the entries that their names start from.
     """
 
     def __init__(

@@ -4,7 +4,7 @@ from libc.stdint cimport uint64_t
 from indexer.base.arrays cimport Column, Vector
 from indexer.base.cursor cimport Cursor
 from indexer.dwarf.abbrev cimport Abbreviations
-from indexer.dwarf.forms cimport Encoding, Value
+from indexer.dwarf.forms cimport Encoding, FormValue
 from indexer.dwarf.unit cimport Unit
 
 

@@ -9,7 +9,7 @@ from cython.cimports.libc.stdint import int64_t, uint64_t
 from indexer.base.arrays import Vector
 from indexer.base.cursor import Cursor
 from indexer.dwarf.abbrev import Abbreviations
-from indexer.dwarf.forms import Encoding, Value
+from indexer.dwarf.forms import Encoding, FormValue
 from indexer.dwarf.unit import Unit
 
 # The width of the length of block2, block4, block (or exprloc) and block1. 0 means a ULEB128.
@@ -18,10 +18,10 @@ _FORM_SDATA, _FORM_INDIRECT = 0x0D, 0x16
 
 
 class Attribute(NamedTuple):
-    stored: Value
+    stored: FormValue
     number: int  # negative only in a signed form
     block: bytes | None
-    reference: int  # see `Value.reference`
+    reference: int  # see `FormValue.reference`
     is_list_index: bool
     width: int = 0  # in bytes, of a number whose form does not say whether it is signed
 
@@ -61,7 +61,7 @@ class Tree:
         encoding: Encoding = self.unit.encoding
         while code == self._indirect:
             code = encoding.code(cursor, cursor.uleb())
-        value: Value = Value()
+        value: FormValue = FormValue()
         width = self._length_widths.get(code)
         if width is not None:
             block = cursor.take(cursor.uint(width) if width else cursor.uleb())
@@ -76,7 +76,7 @@ class Tree:
         size: uint64_t = encoding.width(code) if encoding.is_fixed(code) else 0
         return Attribute(value, value.number, None, reference, value.is_list_index(), size)
 
-    def string(self, value: Value) -> bytes | None:
+    def string(self, value: FormValue) -> bytes | None:
         """Returns None if the string lies in a supplementary file that is not stored."""
         if value.is_in_supplement() and self.unit.sections.supplementary_str is None:
             return None
@@ -85,7 +85,7 @@ class Tree:
     def address_at(self, index: uint64_t) -> int:
         return self.unit.pools.address_at(index)
 
-    def address(self, value: Value) -> int:
+    def address(self, value: FormValue) -> int:
         return self.unit.pools.address(value)
 
     def children(

@@ -8,7 +8,7 @@ from cython.cimports.libc.stdint import uint64_t
 from indexer.base.cursor import Cursor
 from indexer.dwarf import constants as dw
 from indexer.dwarf.abbrev import Abbreviations, Entry
-from indexer.dwarf.forms import Encoding, Pools, Value, shared_encoding
+from indexer.dwarf.forms import Encoding, FormValue, Pools, shared_encoding
 from indexer.dwarf.sections import DebugSections
 
 
@@ -71,12 +71,12 @@ class Unit:
         self.low_pc = root.want((dw.AT_LOW_PC,))
         self.high_pc = root.want((dw.AT_HIGH_PC,))
         self.ranges = root.want((dw.AT_RANGES,))
-        lines: Value = root.want((dw.AT_STMT_LIST,))
-        address_base: Value = root.want((dw.AT_ADDR_BASE, dw.AT_GNU_ADDR_BASE))
-        string_base: Value = root.want((dw.AT_STR_OFFSETS_BASE,))
-        ranges_base: Value = root.want((dw.AT_RNGLISTS_BASE,))
-        split_ranges_base: Value = root.want((dw.AT_GNU_RANGES_BASE,))
-        dwo_id: Value = root.want((dw.AT_GNU_DWO_ID,))
+        lines: FormValue = root.want((dw.AT_STMT_LIST,))
+        address_base: FormValue = root.want((dw.AT_ADDR_BASE, dw.AT_GNU_ADDR_BASE))
+        string_base: FormValue = root.want((dw.AT_STR_OFFSETS_BASE,))
+        ranges_base: FormValue = root.want((dw.AT_RNGLISTS_BASE,))
+        split_ranges_base: FormValue = root.want((dw.AT_GNU_RANGES_BASE,))
+        dwo_id: FormValue = root.want((dw.AT_GNU_DWO_ID,))
         self.tag = self.read(self.root_offset, root)
         self.line_offset: int | None = None
         if lines.kind:
@@ -108,7 +108,7 @@ class Unit:
         self.abbreviations.read(self.cursor, abbreviation, entry)
         return self.abbreviations.tags.at(abbreviation)
 
-    def string(self, value: Value) -> bytes:
+    def string(self, value: FormValue) -> bytes:
         return self.pools.string(self.cursor, value)
 
     def name(self) -> bytes:

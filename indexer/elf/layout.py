@@ -19,7 +19,7 @@ class Area(msgspec.Struct, frozen=True, array_like=True):
     size: int
 
 
-class Load(msgspec.Struct, frozen=True, array_like=True):
+class LoadedRange(msgspec.Struct, frozen=True, array_like=True):
     offset: int
     address: int
     size: int
@@ -31,7 +31,7 @@ class CodeLayout(msgspec.Struct, frozen=True):
     image_base: int
     # How file offsets map to addresses. It is None without the executable, because the segments
     # of a separate debug file no longer have the executable's offsets.
-    loads: list[Load] | None
+    loads: list[LoadedRange] | None
     # True if the addresses are those of one boot of a kernel. Another boot's differ, so a lookup
     # needs the address of a known symbol to work out by how much.
     is_run_time: bool = False
@@ -67,11 +67,15 @@ def read_layout(elf: ElfFile, executable: ElfFile | None) -> CodeLayout:
     if executable is not None and executable.type == ET_REL:
         addresses = section_addresses(executable)
         loads = [
-            Load(s.offset, addresses[s.number], s.size) for s in executable.sections if s.is_code
+            LoadedRange(s.offset, addresses[s.number], s.size)
+            for s in executable.sections
+            if s.is_code
         ]
     elif executable is not None:
         loads = [
-            Load(s.offset, s.address, s.file_size) for s in executable.segments if s.type == PT_LOAD
+            LoadedRange(s.offset, s.address, s.file_size)
+            for s in executable.segments
+            if s.type == PT_LOAD
         ]
     # We take the first segment and not the lowest, because vmlinux has its per-CPU data at 0.
     first = next((s.address for s in (executable or elf).segments if s.type == PT_LOAD), 0)

@@ -70,7 +70,7 @@ class Node:
         return self.forest.node(self.info, offset, self.tree)
 
     def reference_from(self, other: "Node") -> int:
-        """How an entry of the other's file refers to this one; see `Value.reference`."""
+        """How an entry of the other's file refers to this one; see `FormValue.reference`."""
         return self.offset << 1 | (self.info is not other.info)
 
     def children(self, tags: Container[int]) -> list["Node"]:

@@ -12,7 +12,7 @@ from indexer.base.errors import Error, LimitError
 from indexer.base.spans import SpanMap
 from indexer.dwarf import constants as dw
 from indexer.dwarf.depth import too_deeply_nested
-from indexer.dwarf.forms import Value
+from indexer.dwarf.forms import FormValue
 from indexer.dwarf.ranges import Ranges
 from indexer.dwarf.variables.nodes import MissingSupplementError, Node
 
@@ -85,7 +85,7 @@ class Visibility:
 def extents_of(node: Node, ranges: Ranges) -> list[tuple[int, int]]:
     """The low and high addresses of the entry's code. `ranges` must be those of its unit."""
     held = node.attributes
-    found = ranges.of(*(held[name].stored if name in held else Value() for name in _EXTENT))
+    found = ranges.of(*(held[name].stored if name in held else FormValue() for name in _EXTENT))
     return [(found[at], found[at + 1]) for at in range(0, len(found), 2)]
 
 

@@ -13,7 +13,7 @@ from indexer.arch.i386 import I386
 from indexer.base.errors import LimitError, MalformedError
 from indexer.dwarf import constants as dw
 from indexer.dwarf.call_sites import return_addresses
-from indexer.dwarf.forms import Value
+from indexer.dwarf.forms import FormValue
 from indexer.dwarf.info import DebugInfo
 from indexer.dwarf.ranges import Ranges
 from indexer.dwarf.tree import Tree
@@ -84,7 +84,7 @@ class CallSites:
         parts = []
         for offset in tree.having(_CLAIMS, (dw.TAG_SUBPROGRAM,)):
             held = tree.read(offset)[1]
-            found = of_function.of(*(held[n].stored if n in held else Value() for n in _EXTENT))
+            found = of_function.of(*(held[n].stored if n in held else FormValue() for n in _EXTENT))
             parts += [range(found[at], found[at + 1]) for at in range(0, len(found), 2)]
         # A function that the linker discarded may seem to lie on top of a live one.
         return [part for part in parts if part.start >= of_unit.doubtful_below()]

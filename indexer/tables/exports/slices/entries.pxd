@@ -5,7 +5,7 @@ from indexer.base.arrays cimport Vector
 from indexer.base.cursor cimport Cursor
 from indexer.base.spans cimport SpanMap
 from indexer.dwarf.abbrev cimport Abbreviations, Entry
-from indexer.dwarf.forms cimport Encoding, Value
+from indexer.dwarf.forms cimport Encoding, FormValue
 from indexer.dwarf.ranges cimport Ranges
 from indexer.dwarf.unit cimport Unit
 from indexer.tables.exports.encoder cimport Encoder
@@ -29,7 +29,7 @@ cdef class UnitEntries:
     cdef Ranges _ranges
     cdef Vector _offsets, _parents, _has_code
     cdef Entry _entry
-    cdef Value _low_pc, _high_pc, _range_list
+    cdef FormValue _low_pc, _high_pc, _range_list
     cdef list _strings, _numbers, _flags, _references
     cdef Encoder _attributes, _values
 
@@ -38,4 +38,4 @@ cdef class UnitEntries:
     cpdef Copy copy(self, uint64_t position)
     cdef object _declare(self, uint64_t name, uint64_t form)
     cdef object _copy_addresses(self, Copy copy)
-    cdef object _copy_string(self, uint64_t name, Value value)
+    cdef object _copy_string(self, uint64_t name, FormValue value)

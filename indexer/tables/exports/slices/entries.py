@@ -9,7 +9,7 @@ from indexer.base.errors import MalformedError
 from indexer.base.spans import SpanMap
 from indexer.dwarf import constants as dw
 from indexer.dwarf.abbrev import Abbreviations, Entry
-from indexer.dwarf.forms import Value
+from indexer.dwarf.forms import FormValue
 from indexer.dwarf.ranges import Ranges
 from indexer.dwarf.unit import Unit
 from indexer.tables.exports.encoder import Encoder
@@ -25,7 +25,7 @@ _TAG_IMPORTED_UNIT = cython.declare(uint64_t, codes.TAG_IMPORTED_UNIT)
 class Copy:
     """An entry, encoded anew. Its `references` are written first, then `low_pc`, then `values`.
 
-    A reference is an attribute's name and the result of `Value.reference`. `attributes` has the
+    A reference is an attribute's name and the result of `FormValue.reference`. `attributes` has the
     name and form of each of the `values`, as the abbreviation will list them.
     """
 
@@ -67,7 +67,7 @@ class UnitEntries:
         self._flags = self._want(codes.FLAGS)
         self._references = self._want(codes.REFERENCES)
 
-    def _want(self, names: tuple[int, ...]) -> list[tuple[int, Value]]:
+    def _want(self, names: tuple[int, ...]) -> list[tuple[int, FormValue]]:
         return [(name, self._entry.want((name,))) for name in names]
 
     def _walk(self, with_code: cython.bint) -> None:
@@ -130,7 +130,7 @@ class UnitEntries:
         tag: uint64_t = self._unit.read(self._offsets.at(position), self._entry)
         copy: Copy = Copy(tag, self._parents.at(position))
         name: uint64_t
-        value: Value
+        value: FormValue
         if self._has_code.at(position):
             self._copy_addresses(copy)
         for name, value in self._references:
@@ -168,7 +168,7 @@ class UnitEntries:
             self._declare(dw.AT_HIGH_PC, codes.FORM_UDATA)
             self._values.uleb(bounds.at(1) - bounds.at(0))
 
-    def _copy_string(self, name: uint64_t, value: Value) -> None:
+    def _copy_string(self, name: uint64_t, value: FormValue) -> None:
         if value.is_in_supplement() and self._unit.sections.supplementary_str is None:
             self._output.reasons.add(Reason.MISSING_DWZ)
             return
