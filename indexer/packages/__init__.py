@@ -8,7 +8,9 @@ deb, rpm, cpio, tar, zip
 layer        reads a container image's layer, and works out what it hides of those below
 metadata     reads a package's name and version
 compression  picks a decoder: `decoders` (gzip, bzip2, lzma), `xz` or `zstd`
-lz4          decodes lz4, for the callers that ask for it by name
+lz4          adds lz4 to those, for cores and for repositories' lists
+source_packages
+             unpacks a source package into the tree that its build starts from
 budget       limits the total work of unpacking one file
 stream       the forward-only byte stream that all of them read
 """

@@ -8,6 +8,7 @@ from typing import Protocol
 import msgspec
 
 from indexer.base.errors import UpstreamError
+from indexer.base.limits import Limits
 from indexer.base.release import Release
 
 
@@ -51,7 +52,7 @@ class NewIndex(Protocol):
     def valid_until(self) -> float | None:
         """The Unix time after which the index must not be used, if it states one."""
 
-    def packages(self) -> Iterator[OfferedPackage]:
+    def packages(self, limits: Limits) -> Iterator[OfferedPackage]:
         """Reads them one at a time. Raises RepositoryError if the index is malformed."""
 
 

@@ -19,6 +19,7 @@ import zstandard
 from msgspec.structs import replace
 
 from indexer.base.errors import DamagedError, store_write_error
+from indexer.base.limits import Limits
 from indexer.repositories.model import OfferedPackage, RenewedIndex, Repository, RepositoryError
 from indexer.store.catalog.repositories.indexes import IndexSummary
 from indexer.store.scratch import scratch_directory
@@ -40,7 +41,7 @@ def index_key(repository: Repository) -> str:
 
 
 def download_index(
-    repository: Repository, known: IndexSummary | None, target: Path
+    repository: Repository, known: IndexSummary | None, target: Path, limits: Limits
 ) -> IndexSummary:
     """Refreshes the index, in a worker, and packs it into `target`. That file is not made if the
     packages are still those that `known` describes."""
@@ -54,7 +55,7 @@ def download_index(
                     return known
                 return replace(known, state=index.state, valid_until=index.valid_until)
             with target.open("wb") as file:
-                counts = pack(index.packages(), file)
+                counts = pack(index.packages(limits), file)
         with target.open("rb") as packed:
             revision = hashlib.file_digest(packed, "sha256").hexdigest()
     except OSError as error:

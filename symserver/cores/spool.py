@@ -10,9 +10,8 @@ import zstandard
 from indexer.base.errors import Error, LimitError, MalformedError, os_cause, store_write_error
 from indexer.base.limits import Limits
 from indexer.base.source import ByteSource
-from indexer.packages import lz4
 from indexer.packages.budget import Budget
-from indexer.packages.compression import find_compression
+from indexer.packages.lz4 import find_compression_or_lz4
 from indexer.packages.stream import HEAD_SIZE, Chunk, CutShortError, InputFile, Stream
 from symserver.cores.dump import check_magic
 
@@ -21,10 +20,7 @@ _ZEROS = bytes(_PIECE_SIZE)
 
 
 def _decompressed(source: Stream, limits: Limits) -> Iterator[Chunk]:
-    head = source.peek(HEAD_SIZE)
-    if head.startswith(lz4.MAGIC):
-        return lz4.decode_lz4(source)
-    if decode := find_compression(head):
+    if decode := find_compression_or_lz4(source.peek(HEAD_SIZE)):
         # With more threads, xz would lose the blocks before a cut that it was still decoding.
         return decode(source, Budget(limits, 0, threads=1))
     return iter(source)

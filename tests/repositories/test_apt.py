@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from indexer.base.limits import Limits
 from indexer.base.release import Release, ReleaseFormat
 from indexer.network.failures import NetworkError, describe_failure, status_error
 from indexer.repositories.declarations import parse_repositories
@@ -66,7 +67,7 @@ class Site:
         return self.repository(**line).refresh(state, Path(tempfile.mkdtemp(dir=self.scratch)))
 
     def names(self, **line):
-        return sorted(package.release.name for package in self.refresh(**line).packages())
+        return sorted(package.release.name for package in self.refresh(**line).packages(Limits()))
 
     def write(self, lists, **fields):
         """Publishes lists that are written by hand."""
@@ -120,7 +121,7 @@ def date(offset):
 def test_offers_and_downloads_what_was_published(site, debs, tmp_path, suite, options):
     publish(site.root, debs.packages, site.key, suite, **options)
     index = site.refresh(suite=suite)
-    binary, debug = sorted(index.packages(), key=lambda package: package.release.name)
+    binary, debug = sorted(index.packages(Limits()), key=lambda package: package.release.name)
     assert debug.release == Release(
         ReleaseFormat.DEB, "shop-dbgsym", "1:2.0~rc+b1", ARCHITECTURE, "mall", "1:2.0~rc"
     )
@@ -142,6 +143,12 @@ def test_each_compression(site, debs, compression):
     assert site.names() == ["shop", "shop-dbgsym"]
 
 
+def test_a_list_is_decoded_within_the_configured_memory(site, debs):
+    publish(site.root, debs.packages, site.key, compressions=["xz"])
+    with pytest.raises(RepositoryError, match="max_worker_memory"):
+        list(site.refresh().packages(Limits(max_worker_memory=1 << 16)))
+
+
 def test_a_source_package_has_its_dsc_first(site, tmp_path):
     tools.write_files(tmp_path / "mall-1.0", {
         "debian/control": "Source: mall\nMaintainer: N <n@example.org>\n\n"
@@ -154,7 +161,7 @@ def test_a_source_package_has_its_dsc_first(site, tmp_path):
     made = [tmp_path / "mall_1.0.dsc", tmp_path / "mall_1.0.tar.gz"]
     for tool in ("apt-ftparchive", "reprepro"):
         publish(site.root, made[:1], site.key, tool=tool)
-        (package,) = site.refresh(kind="deb-src").packages()
+        (package,) = site.refresh(kind="deb-src").packages(Limits())
         assert package.kind == PackageKind.SOURCE
         assert package.release == Release(ReleaseFormat.DEB, "mall", "1.0", "source", "mall", "1.0")
         for file, original in zip(package.files, made, strict=True):
@@ -173,7 +180,9 @@ def test_a_new_release_with_the_same_lists_downloads_none(site):
     assert formatdate(renewed.valid_until, usegmt=True) == until
     assert site.server.paths == ["/dists/stable/InRelease"]
     site.write({PACKAGES: stanza("b")})
-    assert [package.release.name for package in site.refresh(renewed.state).packages()] == ["b"]
+    assert [package.release.name for package in site.refresh(renewed.state).packages(Limits())] == [
+        "b"
+    ]
 
 
 def test_an_older_release_is_refused(site):
@@ -256,7 +265,7 @@ def test_a_bare_list_needs_trust(site, debs):
     listing = archives.run("dpkg-scanpackages", ".", cwd=site.root)
     (site.root / "Packages.gz").write_bytes(archives.compress(listing, "gz"))
     index = site.refresh(key=None, suite="./")
-    assert [package.files[0].path for package in index.packages()] == [debs.debug.name]
+    assert [package.files[0].path for package in index.packages(Limits())] == [debs.debug.name]
     assert site.refresh(index.state, key=None, suite="./") is None
     with pytest.raises(RepositoryError, match="Release: there is no such file"):
         site.refresh(suite="./")
@@ -362,7 +371,7 @@ def test_fields_of_debug_packages(site):
         + stanza("last", Description="x\n Package: other\n .\n Build-Ids: 99").rstrip()
     )
     site.write({PACKAGES: text})
-    packages = list(site.refresh().packages())
+    packages = list(site.refresh().packages(Limits()))
     assert [(p.release.name, p.build_ids, p.describes) for p in packages] == [
         ("a-dbg", ("ab12", "cd34", "ef56"), ("liba1", "a-tools")),
         ("linux-image-1-dbg", (), ("linux-image-1",)),
@@ -392,7 +401,7 @@ def test_a_malformed_list_is_an_error(site, text, cause):
 def test_a_package_must_match_the_index(site, tmp_path):
     package = make_package(tmp_path, "a", "1", {"/a": b"a"})
     publish(site.root, [package], site.key)
-    ((file,),) = (package.files for package in site.refresh().packages())
+    ((file,),) = (package.files for package in site.refresh().packages(Limits()))
     assert file.checksum == "sha256:" + hashlib.sha256(package.read_bytes()).hexdigest()
     (site.root / file.path).write_bytes(bytes(file.size))
     with pytest.raises(RepositoryError, match="expected sha256 checksum"):

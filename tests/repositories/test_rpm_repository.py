@@ -9,6 +9,7 @@ import pytest
 from msgspec.structs import replace
 
 from indexer.base.errors import MalformedError
+from indexer.base.limits import Limits
 from indexer.base.release import Release, ReleaseFormat
 from indexer.repositories.declarations import parse_repositories
 from indexer.repositories.model import PackageKind, RenewedIndex, RepositoryError
@@ -50,7 +51,7 @@ def with_key(url, options=""):
 
 
 def offered(repository, scratch):
-    return list(repository.refresh(None, scratch).packages())
+    return list(repository.refresh(None, scratch).packages(Limits()))
 
 
 def fetch(repository, package, scratch):
@@ -96,7 +97,7 @@ def test_refreshing(rpms, server, tmp_path):
     renewed = repository.refresh(state, tmp_path)
     assert isinstance(renewed, RenewedIndex)
     publish_rpms(server.root, [rpms.source], index_key=key, options=at(2500))
-    assert len(list(repository.refresh(state, tmp_path).packages())) == 2
+    assert len(list(repository.refresh(state, tmp_path).packages(Limits()))) == 2
     with pytest.raises(RepositoryError, match=r"repomd\.xml: it is older"):
         repository.refresh(renewed.state, tmp_path)
 
@@ -219,7 +220,7 @@ def test_mirrors_are_tried_in_turn(rpms, server, tmp_path, kind):
     repository = declare(tmp_path / "a.repo")
     assert repository.name == f"{server.url}/{kind}?repo=f a"
     index = repository.refresh(None, tmp_path)
-    [package] = index.packages()
+    [package] = index.packages(Limits())
     assert fetch(declare(tmp_path / "a.repo"), package, tmp_path) == rpms.binary.read_bytes()
     server.requests.clear()
     assert repository.refresh(index.state, tmp_path) is None

@@ -9,12 +9,9 @@ import msgspec
 from indexer.base.errors import MalformedError
 from indexer.base.limits import Limits
 from indexer.base.release import Release, ReleaseFormat
-from indexer.packages.budget import Budget
-from indexer.packages.compression import open_payload
-from indexer.packages.lz4 import decode_lz4
-from indexer.packages.stream import Chunk, InputFile, Stream
 from indexer.repositories.apt.source import SOURCE
 from indexer.repositories.apt.stanzas import field_pattern, parse_fields, split_stanzas
+from indexer.repositories.index_files import at_most, decompressed
 from indexer.repositories.model import OfferedPackage, PackageKind, RepositoryFile
 
 # A small download matters most, and bzip2 is the slowest to decode.
@@ -33,9 +30,11 @@ _DEBUG_NAME = re.compile(r"(.+)-(dbgsym|dbg|debug)")
 _EXACT_DEPENDENCY = re.compile(r"(?:^|[,|])\s*([^\s,|:(]+)(?::\w+)?\s*\(\s*=")
 
 
-def read_list(path: Path, largest: int, has_sources: bool) -> Iterator[OfferedPackage]:
+def read_list(
+    path: Path, largest: int, has_sources: bool, limits: Limits
+) -> Iterator[OfferedPackage]:
     """`largest` is the most that the file may hold once it is decompressed."""
-    for stanza in split_stanzas(_bounded(_decompressed(path), largest)):
+    for stanza in split_stanzas(at_most(largest, decompressed(path, limits))):
         fields = parse_fields(stanza, _USED_FIELDS)
         if not fields.get("package") or not fields.get("version"):
             start = stanza.strip()[:60]
@@ -117,22 +116,3 @@ def _path_below(path: str) -> str:
     if not parts or ".." in parts or "://" in path or "\\" in path or not path.isprintable():
         raise MalformedError(f"its file name, '{path[:200]}', is not a path inside the repository")
     return "/".join(parts)
-
-
-def _decompressed(path: Path) -> Iterator[Chunk]:
-    if path.suffix == ".lz4":
-        with path.open("rb") as file:
-            yield from decode_lz4(Stream(InputFile(file).chunks()))
-        return
-    budget = Budget(Limits(), path.stat().st_size, threads=1)
-    with path.open("rb") as file, open_payload(Stream(InputFile(file).chunks()), budget) as payload:
-        yield from payload
-
-
-def _bounded(chunks: Iterator[Chunk], largest: int) -> Iterator[Chunk]:
-    size = 0
-    for chunk in chunks:
-        size += len(chunk)
-        if size > largest:
-            raise MalformedError(f"it unpacks to more than the {largest} bytes that were expected")
-        yield chunk

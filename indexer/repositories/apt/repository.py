@@ -13,6 +13,7 @@ from urllib.parse import quote
 
 import msgspec
 
+from indexer.base.limits import Limits
 from indexer.network.failures import NetworkError, NoSuchFileError
 from indexer.network.http import HttpClient, Validators
 from indexer.repositories.apt.lists import SUFFIXES, read_list
@@ -24,6 +25,7 @@ from indexer.repositories.apt.release_file import (
     without_signature,
 )
 from indexer.repositories.apt.source import SOURCE, AptSource
+from indexer.repositories.downloading import download_listed
 from indexer.repositories.failures import blaming, may_be_absent
 from indexer.repositories.model import (
     NewIndex,
@@ -70,12 +72,12 @@ class _AptIndex:
     lists: list[_DownloadedList]
     architectures: frozenset[str] | None  # None is for all that the lists have
 
-    def packages(self) -> Iterator[OfferedPackage]:
+    def packages(self, limits: Limits) -> Iterator[OfferedPackage]:
         # A package that suits every architecture may be in the list of each.
         shared: set[tuple[RepositoryFile, ...]] = set()
         for url, file, largest, has_sources in self.lists:
             with blaming(url):
-                for package in read_list(file, largest, has_sources):
+                for package in read_list(file, largest, has_sources, limits):
                     architecture = package.release.architecture
                     if architecture == "all":
                         if package.files not in shared:
@@ -128,7 +130,7 @@ class AptRepository:
 
     def download(self, file: RepositoryFile, target: Path) -> None:
         with blaming(self.name):
-            self._download(f"{self.url}/{quote(file.path)}", file, target)
+            download_listed(self._http, f"{self.url}/{quote(file.path)}", file, target)
 
     def check_package(self, package: OfferedPackage, downloaded: Path) -> None:
         """A Debian package has no signature of its own: the index vouches for it."""
@@ -209,7 +211,7 @@ class AptRepository:
             for url in map(self._suite_url, places):
                 target = _scratch_file(scratch, file.path)
                 try:
-                    self._download(url, file, target)
+                    download_listed(self._http, url, file, target)
                 except NetworkError as error:
                     if not may_be_absent(error):
                         raise
@@ -241,12 +243,6 @@ class AptRepository:
                 if not suffix or not may_be_absent(error):
                     raise NetworkError(url, f"{error.cause}; no Release file was found") from None
         raise AssertionError("the last suffix is the empty one")
-
-    def _download(self, url: str, file: RepositoryFile, target: Path) -> None:
-        size = self._http.download(url, target, file.size, file.checksum)
-        if size != file.size:
-            target.unlink()
-            raise NetworkError(url, f"it has {size} bytes, and the index says {file.size}")
 
     def _index(self, state: _State, lists: list[_DownloadedList]) -> NewIndex:
         return _AptIndex(state.encode(), state.expiry, lists, self._kept_architectures())

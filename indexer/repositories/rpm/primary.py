@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from indexer.base.errors import MalformedError
 from indexer.packages.metadata import rpm_release
 from indexer.packages.stream import Chunk
+from indexer.repositories.index_files import at_most
 from indexer.repositories.model import OfferedPackage, PackageKind, RepositoryFile
 from indexer.repositories.rpm.repomd import is_strong, read_checksum, read_location, read_number
 from indexer.repositories.rpm.xml_input import feed, local_name, new_parser
@@ -25,12 +26,9 @@ def read_primary(
 ) -> Iterator[OfferedPackage]:
     """`is_signed` says whether a signature vouches for these bytes."""
     reader = _PrimaryReader(is_signed)
-    size = entry_size = 0
-    for chunk in chunks:
-        size += len(chunk)
+    entry_size = 0
+    for chunk in at_most(largest, chunks):
         entry_size += len(chunk)
-        if size > largest:
-            raise MalformedError(f"it unpacks to more than the {largest} bytes that were expected")
         feed(reader.parser, chunk)
         if reader.finished:
             entry_size = 0

@@ -17,10 +17,9 @@ from indexer.base.errors import MalformedError
 from indexer.base.limits import Limits
 from indexer.network.failures import NetworkError
 from indexer.network.http import HttpClient, Validators
-from indexer.packages.budget import Budget
-from indexer.packages.compression import open_payload
-from indexer.packages.stream import InputFile, Stream
+from indexer.repositories.downloading import download_listed
 from indexer.repositories.failures import blaming, may_be_absent
+from indexer.repositories.index_files import decompressed
 from indexer.repositories.model import (
     NewIndex,
     OfferedPackage,
@@ -60,13 +59,9 @@ class _RpmIndex:
     is_signed: bool
     valid_until: float | None = None  # repomd.xml has no way to state one
 
-    def packages(self) -> Iterator[OfferedPackage]:
-        budget = Budget(Limits(), self.primary.stat().st_size, threads=1)
-        with (
-            blaming(self.subject),
-            self.primary.open("rb") as file,
-            open_payload(Stream(InputFile(file).chunks()), budget) as content,
-        ):
+    def packages(self, limits: Limits) -> Iterator[OfferedPackage]:
+        with blaming(self.subject):
+            content = decompressed(self.primary, limits)
             yield from read_primary(content, self.open_size, self.is_signed)
 
 
@@ -95,11 +90,7 @@ class RpmRepository:
 
     def download(self, file: RepositoryFile, target: Path) -> None:
         def download_from(mirror: Mirror) -> None:
-            url = self._url_of(file, mirror)
-            size = self.http.download(url, target, file.size, file.checksum)
-            if size != file.size:
-                target.unlink()
-                raise NetworkError(url, f"it has {size} bytes, and the index says {file.size}")
+            download_listed(self.http, self._url_of(file, mirror), file, target)
 
         self._from_any(download_from)
 

@@ -165,6 +165,7 @@ class RepositoryIndexes:
                     followed.repository,
                     before.index if followed.table else None,
                     target := directory / "index",
+                    self._settings.limits,
                     timeout=self._settings.limits.index_timeout,
                     setting="index_timeout",
                 )

@@ -3,6 +3,7 @@
 import tempfile
 from pathlib import Path
 
+from indexer.base.limits import Limits
 from indexer.repositories.apt.lists import read_list
 from indexer.repositories.apt.release_file import ReleaseFile, without_signature
 from indexer.repositories.apt.source import AptOptions, AptSource, ListChoice
@@ -36,4 +37,4 @@ def run(data):
         # The line end keeps the list from looking compressed. The target `packages` has the
         # decoders, under a memory limit that suits the fuzzer.
         Path(file.name).write_bytes(b"\n" + content)
-        list(read_list(Path(file.name), 1 << 20, has_sources=choice == b"\2"))
+        list(read_list(Path(file.name), 1 << 20, has_sources=choice == b"\2", limits=Limits()))
