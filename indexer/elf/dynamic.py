@@ -8,21 +8,18 @@ from itertools import takewhile
 
 from indexer.base.cursor import Cursor
 from indexer.base.source import ByteSource, SliceSource
-from indexer.elf.file import ElfFile
+from indexer.elf.file import PT_DYNAMIC, SHN_LORESERVE, STT_FUNC, STT_GNU_IFUNC, ElfFile
 from indexer.elf.sharing import SharedBytes
 from indexer.elf.symbols import Symbol
 
-_PT_DYNAMIC = 2
-DT_PLTGOT = 3
-_DT_HASH, _DT_STRTAB, _DT_SYMTAB, _DT_STRSZ, _DT_GNU_HASH = 4, 5, 6, 10, 0x6FFFFEF5
+DT_PLTGOT, DT_STRTAB = 3, 5
+_DT_HASH, _DT_SYMTAB, _DT_STRSZ, _DT_GNU_HASH = 4, 6, 10, 0x6FFFFEF5
 _DT_TEXTREL, _DT_FLAGS, _DF_TEXTREL = 22, 30, 4
-_STT_FUNC, _STT_GNU_IFUNC = 2, 10
-_SHN_LORESERVE = 0xFF00
 
 
 def read_entries(elf: ElfFile, most: int = 1 << 64) -> Iterator[tuple[int, int]]:
     """Lists the tags and their values, up to the tag 0 that ends them."""
-    segment = next((s for s in elf.segments if s.type == _PT_DYNAMIC), None)
+    segment = next((s for s in elf.segments if s.type == PT_DYNAMIC), None)
     if segment is None:
         return iter(())
     entry = elf.layout("II", "QQ")
@@ -48,7 +45,7 @@ def read_word(elf: ElfFile, address: int) -> int:
 def count_dynamic_symbols(elf: ElfFile) -> int:
     """No tag states the number of symbols, but either kind of hash table implies it."""
     tags = read_tags(elf)
-    if not tags.keys() >= {_DT_SYMTAB, _DT_STRTAB, _DT_STRSZ}:
+    if not tags.keys() >= {_DT_SYMTAB, DT_STRTAB, _DT_STRSZ}:
         return 0
     if _DT_GNU_HASH in tags:
         return _count_by_gnu_hash(elf, elf.loaded_at(tags[_DT_GNU_HASH]))
@@ -63,7 +60,7 @@ def read_dynamic_symbols(elf: ElfFile) -> list[Symbol]:
     if not count:
         return []
     tags = read_tags(elf)
-    strings = Cursor(SliceSource(elf.loaded_at(tags[_DT_STRTAB]), 0, tags[_DT_STRSZ]), ".dynstr")
+    strings = Cursor(SliceSource(elf.loaded_at(tags[DT_STRTAB]), 0, tags[_DT_STRSZ]), ".dynstr")
     entry = elf.layout("IIIBxH", "IBxHQQ")
     order = (0, 3, 4, 1, 2) if elf.is_64 else range(5)
     symbols = []
@@ -71,11 +68,11 @@ def read_dynamic_symbols(elf: ElfFile) -> list[Symbol]:
     for row in entry.iter_unpack(elf.loaded_at(tags[_DT_SYMTAB]).read(0, count * entry.size)):
         name, address, size, info, section = (row[field] for field in order)
         kind = info & 15
-        if not (name and 0 < section < _SHN_LORESERVE):
+        if not (name and 0 < section < SHN_LORESERVE):
             continue
-        if elf.architecture.has_thumb_bit and kind >= _STT_FUNC:
+        if elf.architecture.has_thumb_bit and kind >= STT_FUNC:
             address &= ~1
-        if (kind <= _STT_FUNC or kind == _STT_GNU_IFUNC) and (home := elf.load_at(address)):
+        if (kind <= STT_FUNC or kind == STT_GNU_IFUNC) and (home := elf.load_at(address)):
             end = home.address + home.memory_size
             strings.seek(name)
             symbols.append((strings.string(), address, size, info, end))

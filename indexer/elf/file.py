@@ -19,11 +19,13 @@ from indexer.elf.sharing import SharedBytes
 MAGIC = b"\x7fELF"
 
 ET_REL, ET_EXEC, ET_DYN, ET_CORE = 1, 2, 3, 4
-PT_LOAD, PT_NOTE = 1, 4
+PT_LOAD, PT_DYNAMIC, PT_NOTE = 1, 2, 4
 PF_X, PF_W = 1, 2
 SHT_NULL, SHT_PROGBITS, SHT_SYMTAB, SHT_RELA, SHT_NOTE, SHT_NOBITS = 0, 1, 2, 4, 7, 8
 SHT_REL, SHT_DYNSYM, SHT_SYMTAB_SHNDX, SHT_CREL = 9, 11, 18, 0x40000014
 SHF_ALLOC, SHF_EXECINSTR, SHF_GROUP, SHF_COMPRESSED = 0x2, 0x4, 0x200, 0x800
+SHN_LORESERVE = 0xFF00
+STT_FUNC, STT_GNU_IFUNC = 2, 10
 # A header field holds this when its real value does not fit. The value is then in section 0.
 _ESCAPE = 0xFFFF
 _LONGEST_SECTION_NAME = 1024

@@ -14,7 +14,7 @@ from indexer.base.text import to_text
 from indexer.elf import mini_debug_info
 from indexer.elf.compression import debug_section
 from indexer.elf.content_id import is_content_id
-from indexer.elf.dynamic import count_dynamic_symbols, read_entries
+from indexer.elf.dynamic import DT_STRTAB, count_dynamic_symbols, read_entries
 from indexer.elf.file import (
     PT_LOAD,
     SHF_ALLOC,
@@ -32,8 +32,8 @@ from indexer.elf.layout import code_areas
 FACTS_VERSION = 3
 LONGEST_BUILD_ID = 128  # bytes
 
-_NT_GNU_BUILD_ID = 3
-_DT_NEEDED, _DT_STRTAB, _DT_SONAME = 1, 5, 14
+NT_GNU_BUILD_ID = 3
+_DT_NEEDED, _DT_SONAME = 1, 14
 # These keep a damaged dynamic section from making a huge row in the catalog.
 _MOST_DYNAMIC_ENTRIES, _LONGEST_LIBRARY_NAME = 1024, 512
 
@@ -107,7 +107,7 @@ class FileFacts(msgspec.Struct, frozen=True, omit_defaults=True):
 
 def read_build_id(elf: ElfFile) -> str | None:
     for note in elf.notes():
-        if (note.owner, note.type) == (b"GNU", _NT_GNU_BUILD_ID) and note.content:
+        if (note.owner, note.type) == (b"GNU", NT_GNU_BUILD_ID) and note.content:
             if len(note.content) > LONGEST_BUILD_ID:
                 raise MalformedError(f"the build-id is longer than {LONGEST_BUILD_ID} bytes")
             if not any(note.content):  # a linker fills the id in as its last step
@@ -148,13 +148,13 @@ def library_names(elf: ElfFile) -> tuple[str | None, tuple[str, ...]]:
     values: dict[int, list[int]] = defaultdict(list)
 
     def name_at(offset: int) -> str:
-        rest = elf.loaded_at(values[_DT_STRTAB][0] + offset)
+        rest = elf.loaded_at(values[DT_STRTAB][0] + offset)
         return to_text(rest.read(0, min(rest.size, _LONGEST_LIBRARY_NAME)).partition(b"\0")[0])
 
     with suppress(MalformedError):
         for tag, value in read_entries(elf, _MOST_DYNAMIC_ENTRIES):
             values[tag].append(value)
-        if values[_DT_STRTAB]:
+        if values[DT_STRTAB]:
             soname = next(map(name_at, values[_DT_SONAME]), None)
             return soname, tuple(map(name_at, values[_DT_NEEDED]))
     return None, ()

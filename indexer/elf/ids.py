@@ -7,8 +7,9 @@ from indexer.elf.identity import read_build_id
 from indexer.elf.layout import code_areas
 
 _NT_GO_BUILD_ID = 4
-# symserver puts a note with this owner and type into each slice that it exports.
-_OWN_NOTE, _NT_SLICE = b"symserver", 1
+# Each slice that symserver exports has a note with this owner and type. The indexer refuses a file
+# that has it, so that a slice never passes for the whole build.
+OWN_NOTE, NT_SLICE = b"symserver", 1
 
 
 def read_ids(elf: ElfFile) -> list[str]:
@@ -28,4 +29,4 @@ def read_content_id(elf: ElfFile) -> str | None:
 
 
 def is_slice(elf: ElfFile) -> bool:
-    return any((note.owner, note.type) == (_OWN_NOTE, _NT_SLICE) for note in elf.notes())
+    return any((note.owner, note.type) == (OWN_NOTE, NT_SLICE) for note in elf.notes())

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 
 from indexer.base.errors import MalformedError
 from indexer.elf.core_memory import CoreMemory, LoadedHeader, header_at
+from indexer.elf.file import PT_DYNAMIC
 
-_PT_DYNAMIC, _DT_DEBUG = 2, 21
+_DT_DEBUG = 21
 _LONGEST_DYNAMIC = 1 << 16
 _MOST_LIBRARIES = 1 << 14
 
@@ -38,5 +39,5 @@ def loaded_libraries(
 
 
 def _dynamic_address(header: LoadedHeader) -> int | None:
-    found = (header.bias + each.address for each in header.segments if each.type == _PT_DYNAMIC)
+    found = (header.bias + each.address for each in header.segments if each.type == PT_DYNAMIC)
     return next(found, None) if header.loads else None

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from indexer.base.arrays import Column, Vector
 from indexer.base.spans import SpanBuilder, SpanMap
 from indexer.base.text import to_text
+from indexer.elf.file import STT_GNU_IFUNC
 from indexer.elf.layout import CodeLayout
 from indexer.elf.symbols import Symbol
 from indexer.tables.demangle import Namer, find_dialect
@@ -16,7 +17,7 @@ from indexer.tables.strings import StringPool
 from indexer.tables.symbols import code_map, name_hash
 
 # Symbols from any source state their binding and type as ELF's st_info does.
-GLOBAL_FUNCTION, GLOBAL_LABEL, STT_GNU_IFUNC = 0x12, 0x10, 10
+GLOBAL_FUNCTION, GLOBAL_LABEL = 0x12, 0x10
 _BINDING_RANK = {0: 0, 1: 2, 2: 1}  # local, global, weak
 _TYPE_RANK = {0: 0, 1: 1, 2: 2, STT_GNU_IFUNC: 2}  # label, variable, function, indirect function
 _LAST_ADDRESS = (1 << 64) - 1

@@ -9,13 +9,12 @@ from indexer.dwarf.variables.base_types import encoding_of, underlying
 from indexer.dwarf.variables.describe import AMBIGUOUS_STATIC, UnitVariables
 from indexer.dwarf.variables.layouts import Expression, ExpressionStep
 from indexer.dwarf.variables.location_lists import LocationLists
-from indexer.dwarf.variables.locations import OPTIMIZED_OUT, Target, shape_of
+from indexer.dwarf.variables.locations import OPTIMIZED_OUT, WIDEST_NUMBER, Target, shape_of
 from indexer.dwarf.variables.nodes import Node
 
 _TYPED = ("convert", "reinterpret", "const_type", "regval_type", "deref_type", "xderef_type")
 # Expressions refer to other variables' expressions. Compilers nest two or three.
 _DEEPEST, _MOST_STEPS = 8, 20_000
-_WIDEST_NUMBER = 16
 
 
 class UnlocatableError(MalformedError):
@@ -159,7 +158,7 @@ class FrameExpressionReader(ExpressionReader):
             size = shape_of(node.type()).size
             if size is None and (text := node.tree.string(constant.stored)):
                 value = text + b"\0"  # gcc's form for an array of char
-            elif size and 0 < size <= _WIDEST_NUMBER:
+            elif size and 0 < size <= WIDEST_NUMBER:
                 value = (constant.number % (1 << 8 * size)).to_bytes(size, self._target.byte_order)
             else:
                 raise UnlocatableError("it is a constant of unknown size")

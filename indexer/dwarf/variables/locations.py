@@ -16,7 +16,7 @@ from indexer.dwarf.variables.type_names import QUALIFIERS
 OPTIMIZED_OUT = Location(kind="optimized_out")
 
 _POINTERS = (dw.TAG_POINTER_TYPE, dw.TAG_REFERENCE_TYPE, dw.TAG_RVALUE_REFERENCE_TYPE)
-_WIDEST_NUMBER = 16
+WIDEST_NUMBER = 16
 
 
 class Shape(NamedTuple):
@@ -92,10 +92,10 @@ class Locator:
             raise shape.error
         order = self._target.byte_order
         if isinstance(value, int):
-            if not shape.size or not 0 < shape.size <= _WIDEST_NUMBER:
+            if not shape.size or not 0 < shape.size <= WIDEST_NUMBER:
                 return Location(kind="constant")
             value = (value % (1 << 8 * shape.size)).to_bytes(shape.size, order)
-        if shape.signed is None or len(value) != shape.size or len(value) > _WIDEST_NUMBER:
+        if shape.signed is None or len(value) != shape.size or len(value) > WIDEST_NUMBER:
             return Location(kind="constant", bytes=value.hex())
         number = int.from_bytes(value, order, signed=shape.signed)
         return Location(kind="constant", value=str(number))

@@ -15,7 +15,7 @@ from indexer.dwarf.variables.layouts import (
     TypeId,
     Variant,
 )
-from indexer.dwarf.variables.locations import shape_of
+from indexer.dwarf.variables.locations import WIDEST_NUMBER, shape_of
 from indexer.dwarf.variables.nodes import Node
 from indexer.dwarf.variables.type_names import TEMPLATE_PARAMETERS
 
@@ -46,7 +46,7 @@ def read_variants(
     variants = []
     for case in cases:
         value = integer_of(case, dw.AT_DISCR_VALUE, None, False)
-        if value is not None and size and 0 < size <= 16:
+        if value is not None and size and 0 < size <= WIDEST_NUMBER:
             # LLVM gives a negative value the narrowest form that holds it.
             if is_signed and (width := case.attributes[dw.AT_DISCR_VALUE].width):
                 value = wrapped(value, width, True)

@@ -5,7 +5,7 @@ too, which also lists its static locals and the variables that left no trace in 
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 from indexer.base.errors import Error, LimitError
@@ -14,6 +14,7 @@ from indexer.dwarf import constants as dw
 from indexer.dwarf.depth import too_deeply_nested
 from indexer.dwarf.forms import FormValue
 from indexer.dwarf.ranges import Ranges
+from indexer.dwarf.tree import Attribute
 from indexer.dwarf.variables.nodes import MissingSupplementError, Node
 
 _VARIABLES = (dw.TAG_FORMAL_PARAMETER, dw.TAG_VARIABLE, dw.TAG_CONSTANT)
@@ -78,13 +79,12 @@ class Visibility:
 
     def _covers(self, block: Node, address: int) -> bool:
         if block not in self._extents:
-            self._extents[block] = extents_of(block, self._ranges)
+            self._extents[block] = extents_of(block.attributes, self._ranges)
         return any(low <= address < high for low, high in self._extents[block])
 
 
-def extents_of(node: Node, ranges: Ranges) -> list[tuple[int, int]]:
-    """The low and high addresses of the entry's code. `ranges` must be those of its unit."""
-    held = node.attributes
+def extents_of(held: Mapping[int, Attribute], ranges: Ranges) -> list[tuple[int, int]]:
+    """The low and high addresses of an entry, given its attributes and its unit's `ranges`."""
     found = ranges.of(*(held[name].stored if name in held else FormValue() for name in _EXTENT))
     return [(found[at], found[at + 1]) for at in range(0, len(found), 2)]
 

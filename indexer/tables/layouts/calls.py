@@ -102,7 +102,7 @@ class Calls:
 
     def _entry(self, function: Node) -> int | None:
         """Of a function in several parts, compilers list the one with the entry first."""
-        extents = extents_of(function, Ranges(function.tree.unit, self._symbols.code))
+        extents = extents_of(function.attributes, Ranges(function.tree.unit, self._symbols.code))
         return extents[0][0] if extents else None
 
     def _address_of(self, origin: Node, caller: Node) -> int | None:

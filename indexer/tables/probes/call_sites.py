@@ -13,17 +13,16 @@ from indexer.arch.i386 import I386
 from indexer.base.errors import LimitError, MalformedError
 from indexer.dwarf import constants as dw
 from indexer.dwarf.call_sites import return_addresses
-from indexer.dwarf.forms import FormValue
 from indexer.dwarf.info import DebugInfo
 from indexer.dwarf.ranges import Ranges
 from indexer.dwarf.tree import Tree
 from indexer.dwarf.unit import Unit
+from indexer.dwarf.variables.visible import extents_of
 from indexer.tables.build_reader import BuildReader
 from indexer.tables.probes.code import Code
 from indexer.tables.resolvers.dwarf import DwarfResolver
 
 _CLAIMS = (dw.AT_CALL_ALL_CALLS, dw.AT_GNU_ALL_CALL_SITES)
-_EXTENT = (dw.AT_LOW_PC, dw.AT_HIGH_PC, dw.AT_RANGES)
 # With these options gcc adds calls to a function's entry that it does not list.
 _UNLISTED_CALLS = re.compile(rb" -(?:pg?|fsplit-stack)(?: |$)")
 
@@ -83,8 +82,6 @@ class CallSites:
         of_unit.of_unit()
         parts = []
         for offset in tree.having(_CLAIMS, (dw.TAG_SUBPROGRAM,)):
-            held = tree.read(offset)[1]
-            found = of_function.of(*(held[n].stored if n in held else FormValue() for n in _EXTENT))
-            parts += [range(found[at], found[at + 1]) for at in range(0, len(found), 2)]
+            parts += [range(*pair) for pair in extents_of(tree.read(offset)[1], of_function)]
         # A function that the linker discarded may seem to lie on top of a live one.
         return [part for part in parts if part.start >= of_unit.doubtful_below()]

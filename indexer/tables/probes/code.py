@@ -1,14 +1,13 @@
 """Where a build's code lies, and what its instructions say about an address."""
 
 from indexer.arch.model import UnwindableArchitecture
-from indexer.elf.file import ET_REL, ElfFile
+from indexer.elf.file import ET_DYN, ET_REL, ElfFile
 from indexer.elf.identity import has_code
 from indexer.elf.layout import Area, CodeLayout, origin_of, read_layout
 from indexer.tables.probes.model import PAGE_SIZE, SPACE, Probe
 from indexer.tables.probes.module_sections import module_sections
 from indexer.tables.symbols import code_map
 
-_ET_DYN = 3
 _KERNEL_SECTIONS = {".altinstructions", "__ksymtab", "__ex_table"}
 
 
@@ -129,6 +128,6 @@ def code_of(elf: ElfFile) -> Code:
         known if isinstance(known, UnwindableArchitecture) else None,
         executable,
         is_kernel=elf.type == ET_REL or any(s.name in _KERNEL_SECTIONS for s in elf.sections),
-        is_position_independent=elf.type == _ET_DYN,
+        is_position_independent=elf.type == ET_DYN,
         module_sections=module_sections(elf) if elf.type == ET_REL else None,
     )

@@ -6,16 +6,16 @@ kernel/module/main.c.
 
 from collections import Counter
 
+from indexer.arch.s390 import S390
 from indexer.elf.file import ElfFile
 
-_S390 = 22
 # The kernel makes these into code, and chooses their sizes, as it loads the module.
 _SIZED_WHEN_LOADED = (".plt", ".plt.idx", ".stubs", ".text.ftrace_trampoline")
 
 
 def module_sections(elf: ElfFile) -> dict[str, int]:
     """The offset of each section, up to the first whose place or size the file does not tell."""
-    if elf.machine == _S390:
+    if elf.architecture is S390:
         # Tables of the kernel's own come first there, and perf gives the address of .text instead.
         return {".text": 0}
     offsets: dict[str, int] = {}

@@ -12,9 +12,8 @@ from typing import NamedTuple, Protocol
 from indexer.base.errors import MalformedError
 from indexer.base.source import Bytes
 from indexer.base.symbol_names import ANY_LTO_SUFFIX, ANY_VERSION, without_lto_suffix
-from indexer.elf.file import SHT_DYNSYM, SHT_SYMTAB, ElfFile, Section
+from indexer.elf.file import SHT_DYNSYM, SHT_SYMTAB, STT_GNU_IFUNC, ElfFile, Section
 from indexer.elf.symbols import read_columns
-from indexer.tables.symbol_builder import STT_GNU_IFUNC
 from indexer.tables.symbols import SymbolTable
 
 # What may follow a name in a string table: a version, or what link-time optimisation adds.

@@ -8,10 +8,10 @@ taken from it, so that an odd alias in an honest file does not cost the whole fi
 from collections import defaultdict
 
 from indexer.base.spans import SpanBuilder
+from indexer.elf.file import STT_FUNC, STT_GNU_IFUNC
 from indexer.elf.symbols import Symbol
-from indexer.tables.symbol_builder import STT_GNU_IFUNC
 
-_FUNCTION_TYPES = (2, STT_GNU_IFUNC)
+_FUNCTION_TYPES = (STT_FUNC, STT_GNU_IFUNC)
 
 
 def disputed(trusted: list[Symbol], other: list[Symbol], *, if_absent: bool) -> list[Symbol]:

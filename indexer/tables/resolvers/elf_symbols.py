@@ -6,14 +6,14 @@ from contextlib import contextmanager
 from indexer.base.errors import MalformedError
 from indexer.elf.descriptors import follow_descriptors
 from indexer.elf.dynamic import read_dynamic_symbols
-from indexer.elf.file import SHT_DYNSYM, SHT_SYMTAB, ElfFile
+from indexer.elf.file import SHT_DYNSYM, SHT_SYMTAB, STT_GNU_IFUNC, ElfFile
 from indexer.elf.layout import read_layout
 from indexer.elf.mini_debug_info import read_mini_symbols
 from indexer.elf.plt import read_plt_symbols
 from indexer.elf.symbols import Symbol, read_symbols
 from indexer.tables.resolvers.disputes import disputed, extent_of, overrule
 from indexer.tables.resolvers.protocol import Resolver
-from indexer.tables.symbol_builder import STT_GNU_IFUNC, SymbolList, precedence
+from indexer.tables.symbol_builder import SymbolList, precedence
 from indexer.tables.unit_map import UnitClaims
 
 

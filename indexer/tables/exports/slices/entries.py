@@ -19,7 +19,7 @@ from indexer.tables.reasons import Reason
 
 _TAG_SUBPROGRAM = cython.declare(uint64_t, dw.TAG_SUBPROGRAM)
 _TAG_INLINED_SUBROUTINE = cython.declare(uint64_t, dw.TAG_INLINED_SUBROUTINE)
-_TAG_IMPORTED_UNIT = cython.declare(uint64_t, codes.TAG_IMPORTED_UNIT)
+_TAG_IMPORTED_UNIT = cython.declare(uint64_t, dw.TAG_IMPORTED_UNIT)
 
 
 class Copy:

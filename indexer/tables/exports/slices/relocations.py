@@ -22,7 +22,7 @@ def take_relocations(elf: ElfFile, content: Encoder, starts: Sequence[int]) -> b
     Symbol n + 1 stands for the section at `starts[n]`.
     """
     has_addend = relocation_section_type(elf) == SHT_RELA
-    word = 8 if elf.is_64 else 4
+    word = elf.word_size
     table = Encoder(elf.big_endian)
     for offset, width in content.address_sites:
         field = content.data[offset : offset + width]

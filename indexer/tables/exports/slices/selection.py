@@ -8,7 +8,6 @@ from indexer.dwarf import constants as dw
 from indexer.dwarf.info import DebugInfo
 from indexer.dwarf.unit import Unit
 from indexer.tables.build_reader import BuildReader
-from indexer.tables.exports.slices.codes import AT_IMPORT, TAG_IMPORTED_UNIT
 from indexer.tables.exports.slices.entries import Copy, UnitEntries
 from indexer.tables.exports.slices.output import Output
 from indexer.tables.reasons import Reason
@@ -16,7 +15,7 @@ from indexer.tables.resolvers.dwarf import DwarfResolver, split_unit_name
 from indexer.tables.unit_map import Range
 
 # Blocks and types also refer to other entries, but no tool follows those to name a frame.
-_NAMED_BY_REFERENCE = (dw.TAG_SUBPROGRAM, dw.TAG_INLINED_SUBROUTINE, TAG_IMPORTED_UNIT)
+_NAMED_BY_REFERENCE = (dw.TAG_SUBPROGRAM, dw.TAG_INLINED_SUBROUTINE, dw.TAG_IMPORTED_UNIT)
 
 
 @dataclass(eq=False)
@@ -95,7 +94,7 @@ class Selection:
             offset, is_in_supplement = divmod(reference, 2)
             info = part.info.supplement if is_in_supplement else part.info
             if info is None:
-                if name != AT_IMPORT:  # an import names nothing by itself
+                if name != dw.AT_IMPORT:  # an import names nothing by itself
                     self._output.reasons.add(Reason.MISSING_DWZ)
                 continue
             try:

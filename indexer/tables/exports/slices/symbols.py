@@ -6,7 +6,16 @@ from typing import NamedTuple
 
 from indexer.base.cursor import Cursor
 from indexer.base.errors import MalformedError
-from indexer.elf.file import ET_REL, SHF_ALLOC, SHT_DYNSYM, SHT_SYMTAB, ElfFile, Section
+from indexer.elf.file import (
+    ET_REL,
+    SHF_ALLOC,
+    SHN_LORESERVE,
+    SHT_DYNSYM,
+    SHT_SYMTAB,
+    STT_FUNC,
+    ElfFile,
+    Section,
+)
 from indexer.elf.layout import section_addresses
 from indexer.tables.exports.ranges import merge_ranges
 from indexer.tables.symbol_builder import GLOBAL_FUNCTION
@@ -14,8 +23,8 @@ from indexer.tables.symbols import SymbolTable
 from indexer.tables.unit_map import Range
 
 STT_SECTION = 3
-_STT_FUNC, _STT_FILE, _STT_TLS = 2, 4, 6
-_SHN_LORESERVE, _SHN_ABS = 0xFF00, 0xFFF1
+_STT_FILE, _STT_TLS = 4, 6
+_SHN_ABS = 0xFFF1
 _OMITTED = b"??"
 _LAYOUTS = ("IIIBBH", "IBBHQQ")
 
@@ -118,10 +127,10 @@ def _placed(
     bases = section_addresses(elf) if elf.type == ET_REL else [0] * len(elf.sections)
     for index, (_, value, _, info, _, section) in enumerate(rows):
         kind = info & 15
-        if section >= _SHN_LORESERVE or section not in numbers or kind in (STT_SECTION, _STT_TLS):
+        if section >= SHN_LORESERVE or section not in numbers or kind in (STT_SECTION, _STT_TLS):
             continue
         if elf.sections[section].flags & SHF_ALLOC:
-            thumb_bit = value & 1 if elf.architecture.has_thumb_bit and kind == _STT_FUNC else 0
+            thumb_bit = value & 1 if elf.architecture.has_thumb_bit and kind == STT_FUNC else 0
             yield bases[section] + value - thumb_bit, index
 
 

@@ -38,7 +38,7 @@ class UnitWriter:
         start = info.open_length()
         info.uint(version, 2)
         if version == 5:
-            info.u8(dw.UT_PARTIAL if kept[0].tag == codes.TAG_PARTIAL_UNIT else dw.UT_COMPILE)
+            info.u8(dw.UT_PARTIAL if kept[0].tag == dw.TAG_PARTIAL_UNIT else dw.UT_COMPILE)
             info.u8(address_size)
             info.uint(0, 4)
         else:

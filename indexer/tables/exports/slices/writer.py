@@ -19,6 +19,8 @@ from indexer.elf.file import (
     ElfFile,
     Section,
 )
+from indexer.elf.identity import NT_GNU_BUILD_ID
+from indexer.elf.ids import NT_SLICE, OWN_NOTE
 from indexer.elf.layout import section_addresses
 from indexer.tables.build_reader import BuildReader
 from indexer.tables.exports.encoder import Encoder
@@ -44,10 +46,7 @@ from indexer.tables.exports.slices.units import UnitWriter
 from indexer.tables.reasons import Reason
 from indexer.tables.unit_map import Range
 
-# The indexer refuses a file with this note, so that a slice never passes for the whole build.
-_NOTE_OWNER, _NOTE_TYPE = b"symserver", 1
 _BUILD_ID_SECTION = ".note.gnu.build-id"
-_NT_GNU_BUILD_ID = 3
 _LARGEST_NOTES = 4096
 # Write, alloc, execute and thread-local. Other flags describe content or links that a slice lacks.
 _KEPT_FLAGS = 0x407
@@ -148,7 +147,7 @@ def _add_tables(
         symbols, key=lambda symbol: (not symbol.is_local, not symbol.is_marker)
     )
     table, strings = encode_symbols(elf, symbols)
-    word = 8 if elf.is_64 else 4
+    word = elf.word_size
     symtab = len(sections) + 1
     sections.append(
         NewSection(
@@ -187,10 +186,10 @@ def _notes(
 ) -> Iterator[NewSection]:
     copied = b"".join(section.content for section in sections if section.type == SHT_NOTE)
     for note in elf.notes():
-        is_id = (note.owner, note.type) == (b"GNU", _NT_GNU_BUILD_ID)
+        is_id = (note.owner, note.type) == (b"GNU", NT_GNU_BUILD_ID)
         if is_id and note.content not in copied:
             yield NewSection(_BUILD_ID_SECTION, SHT_NOTE, encode_note(elf, *note), alignment=4)
     names = [str(Reason(reason).name).lower() for reason in sorted(reasons.details)]
     facts = msgspec.json.encode({"revision": revision, "reasons": names})
-    content = encode_note(elf, _NOTE_OWNER, _NOTE_TYPE, facts)
+    content = encode_note(elf, OWN_NOTE, NT_SLICE, facts)
     yield NewSection(".note.symserver", SHT_NOTE, content, alignment=4)
