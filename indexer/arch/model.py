@@ -44,7 +44,7 @@ class SignalTrampoline(Struct):
 
 # The offset at which a part of a routine ends, and how a frame in that part is left:
 # "frameless" code has changed neither the stack pointer nor a callee-saved register, "outermost"
-# code has no caller, and "cloned" code is the one in the old thread and the other in the new.
+# code has no caller, and "cloned" code is frameless in the old thread, outermost in the new.
 RoutinePart: TypeAlias = tuple[int, Literal["frameless", "outermost", "cloned"]]
 
 

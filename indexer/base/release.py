@@ -49,7 +49,7 @@ class Release(msgspec.Struct, frozen=True):
         return _BINARY_REBUILD.findall(self.version) == _BINARY_REBUILD.findall(other.version)
 
     def may_be_another_version_of(self, other: "Release") -> bool:
-        """Whether the versions differ, and the source packages are not known to."""
+        """Whether the versions differ, unless the two are known to come from different sources."""
         if self.source_name and other.source_name:
             (name, version), (other_name, other_version) = self._source(), other._source()
             return name == other_name and version != other_version

@@ -19,8 +19,8 @@ from indexer.store.manifest import find_build
 from indexer.store.storage import Storage
 from indexer.tables import jobs
 
-# For a file this large the scan builds the unit map, which would otherwise take most of the time of
-# the first lookup.
+# For a file this large the scan builds the symbol table and the unit map, which would otherwise
+# take most of the time of the first lookup.
 _WORTH_OUTLINING = 32 << 20
 
 

@@ -1,4 +1,4 @@
-"""What a scan reports, while it runs and at its end."""
+"""What a scan reports at its end."""
 
 import msgspec
 

@@ -8,4 +8,6 @@ manifest      chooses which of a build's files answer for it
 storage       the part of a store that worker processes use
 backends      the settings that put the catalog in PostgreSQL and the blobs in a bucket
 scratch       temporary directories that are cleaned up after a crash
+sharing       lets several users write to one store
+spilled_set   a set of strings that is too large for memory
 """

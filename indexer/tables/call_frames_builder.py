@@ -24,7 +24,7 @@ _PT_GNU_EH_FRAME = 0x6474E550
 
 
 def cache_key(manifest: Manifest) -> str:
-    # Nodes of the first release keep a blob with fewer fields under the name without the last part.
+    # The first release shares a blob with fewer fields, and the final "-2" keeps the two apart.
     return f"{manifest.revision}-cfi-{call_frames.VERSION}-2"
 
 

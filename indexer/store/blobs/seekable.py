@@ -29,9 +29,8 @@ from indexer.base.errors import DamagedError
 from indexer.base.lru import LruCache
 from indexer.base.source import Bytes, ByteSource, RangeReader
 
-# Blobs are 2% larger with this size than with 1 MiB frames, but a typical DWARF unit can be read by
-# decompressing only one or two frames.
-# A lookup decompresses whole frames for a few bytes of each, and smaller frames compress less well.
+# A lookup decompresses whole frames for a few bytes of each. Blobs are 2% larger with this size
+# than with 1 MiB frames, but a typical DWARF unit lies in only one or two frames.
 FRAME_SIZE = 128 * 1024
 _LARGEST_FRAME = 16 << 20
 _FRAMES_PER_TASK = 8

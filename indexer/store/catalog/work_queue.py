@@ -61,7 +61,7 @@ class _LeasedQueue(WorkQueue):
     async def keep_renewed(self) -> None:
         while True:
             await asyncio.sleep(self._lease_time / 3)
-            # the work will run into the same error, and report it
+            # The work will run into the same error, and report it.
             with contextlib.suppress(StoreError):
                 await self._hold_for(self._lease_time)
 
