@@ -1,18 +1,23 @@
 // Shows the view that the URL names, as in #/build/ID?address=0x1234.
+import { jsonOf } from "./api.js";
 import { buildView } from "./build.js";
 import { el, fill, notice } from "./dom.js";
+import { documentView } from "./links.js";
 import { referenceView } from "./reference.js";
 import { acceptFiles, resolveView } from "./resolve.js";
 import { searchView } from "./search.js";
 import { statusView } from "./status.js";
 
 const main = document.querySelector("main");
+const indented = async (blob) => JSON.stringify(await jsonOf(blob), null, 2);
 const VIEWS = new Map([
   ["resolve", ["Resolve", resolveView]],
   ["builds", ["Builds", searchView]],
   ["build", ["Build", buildView]],
   ["status", ["Status", statusView]],
   ["api", ["API", referenceView]],
+  ["metrics", ["Metrics", () => documentView("Metrics", "metrics")]],
+  ["openapi.json", ["OpenAPI", () => documentView("OpenAPI document", "openapi.json", indented)]],
 ]);
 const UNKNOWN = ["Not found", () => notice("error", el("p", "There is no page at this address."))];
 

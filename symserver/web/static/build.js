@@ -1,8 +1,9 @@
 // The page of one build: what is stored and what is missing, an address box, downloads and origins.
 import { addressBox } from "./address_box.js";
-import { ask, buildLink, buildPath, Outlet, send, serverUrl, token } from "./api.js";
-import { command, copyButton, el, fill, notice, save, section, table, working } from "./dom.js";
+import { ask, buildLink, buildPath, Outlet, serverUrl } from "./api.js";
+import { command, copyButton, el, notice, section, table, working } from "./dom.js";
 import { baseName, count, size } from "./format.js";
+import { download } from "./links.js";
 
 const MOST_ORIGINS = 5;
 const MOST_COMPANIONS = 10;
@@ -159,19 +160,4 @@ function fileRow(id, file, name) {
       .filter((role) => names[role])
       .map((role) => download(`${buildPath(id)}/${role}`, role, names[role])),
   ];
-}
-
-/** A link cannot carry a token, so with one the page fetches the file itself. */
-function download(href, label, name) {
-  const outlet = new Outlet();
-  const onclick = (event) => {
-    if (!token()) return;
-    event.preventDefault();
-    const progress = working("Fetching…");
-    const onReceived = ({ loaded }) => fill(progress, size(loaded));
-    outlet.show(progress, async (signal) =>
-      save((await send(href, { signal, onReceived })).blob, name),
-    );
-  };
-  return [el("a.button", { href, download: name, onclick }, label), outlet.node];
 }

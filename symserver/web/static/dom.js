@@ -26,6 +26,25 @@ export function fill(node, ...children) {
   return node;
 }
 
+const TEXT_BOX = "textarea, input:not([type=checkbox], [type=radio], [type=file])";
+
+/**
+ * Like `fill`, for content that arrives late. Its `autofocus` element gets the focus only if nobody
+ * can be typing. Someone who was typing in the old content goes on in the box of the same label.
+ */
+export function refill(node, content) {
+  const before = document.activeElement;
+  const { value, selectionStart, selectionEnd, ariaLabel } = before;
+  fill(node, content);
+  const wasReplaced = !before.isConnected && before.matches(TEXT_BOX) && ariaLabel;
+  const successor = wasReplaced && node.querySelector(`[aria-label="${CSS.escape(ariaLabel)}"]`);
+  if (successor && successor.matches(TEXT_BOX)) {
+    Object.assign(successor, { value, selectionStart, selectionEnd }).focus();
+  } else if (!document.activeElement.matches(`${TEXT_BOX}, select, iframe`)) {
+    node.querySelector("[autofocus]")?.focus();
+  }
+}
+
 export const button = (label, onclick, attributes = {}) =>
   el("button", { type: "button", onclick, ...attributes }, label);
 

@@ -14,7 +14,7 @@ export function referenceView(openType) {
     el(
       "p.lead",
       "These pages use nothing else. For tools there is ",
-      el("a", { href: "openapi.json" }, "openapi.json"),
+      el("a", { href: "#/openapi.json" }, "openapi.json"),
       ".",
     ),
     outlet.node,

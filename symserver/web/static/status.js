@@ -53,7 +53,7 @@ function page(status) {
           ]),
         ),
       ),
-    el("p.dim", `symserver ${status.version} · `, el("a", { href: "metrics" }, "Metrics")),
+    el("p.dim", `symserver ${status.version} · `, el("a", { href: "#/metrics" }, "Metrics")),
   ];
 }
 
