@@ -30,7 +30,7 @@ http {
 
 
 @contextlib.contextmanager
-def nginx(directory, *backend_ports):
+def nginx(directory, *backend_ports, has_prefix=False):
     """Yields a connection to it."""
     shell(
         "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
@@ -42,6 +42,9 @@ def nginx(directory, *backend_ports):
         servers = " ".join(f"server 127.0.0.1:{each};" for each in backend_ports)
         site = (DEPLOY / "nginx.conf").read_text().replace("server 127.0.0.1:8002;", servers)
         site = site.replace("listen 443", f"listen 127.0.0.1:{port}")
+        if has_prefix:
+            locations = (DEPLOY / "nginx-prefix.conf").read_text()
+            site = site.partition("location / {")[0] + locations + "}"
         (directory / "site.conf").write_text(site.replace("/etc/symserver", str(directory)))
         (directory / "main.conf").write_text(MAIN)
         process = subprocess.Popen([program, "-p", directory, "-e", "stderr", "-c", "main.conf"])

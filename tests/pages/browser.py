@@ -70,7 +70,12 @@ class Browser:
 
     def downloaded(self, name):
         path = self.downloads / name
-        wait_until(lambda: path.exists() and not any(self.downloads.glob("*.crdownload")), 30)
+
+        def is_complete():
+            endings = {each.suffix for each in self.downloads.glob("*")}
+            return path.exists() and path.stat().st_size and not endings & {".crdownload", ".part"}
+
+        wait_until(is_complete, 30)
         content = path.read_bytes()
         path.unlink()
         return content
@@ -96,6 +101,7 @@ def open_browser(directory):
     for flag in (*_FLAGS, f"--user-data-dir={directory}/profile"):
         options.add_argument(flag)
     options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
+    options.accept_insecure_certs = True  # nginx has a certificate that a test has just made
     with webdriver.Chrome(options, webdriver.ChromeService(programs[1])) as driver:
         downloads = directory / "downloads"
         behaviour = {"behavior": "allow", "downloadPath": str(downloads)}
