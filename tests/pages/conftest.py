@@ -26,6 +26,9 @@ def shared_browser(tmp_path_factory):
 @pytest.fixture
 def browser(shared_browser):
     yield shared_browser
+    # A token would otherwise still be there for the next test of the same server.
+    shared_browser.driver.switch_to.default_content()
+    shared_browser.driver.execute_script("if (location.host) sessionStorage.clear()")
     assert shared_browser.complaints() == []
 
 

@@ -24,7 +24,18 @@ namespace geo { int area(int x) {
 } }
 int main() { return add(compute(geo::area(2))); }
 """
-ODD = ["main + 4", "f+0X1F/0x30", "f+", "+4", "12g", "#0", "-x", "f(", "a<b", "f+99999999999999999999"]
+ODD = [
+    "main + 4",
+    "f+0X1F/0x30",
+    "f+",
+    "+4",
+    "12g",
+    "#0",
+    "-x",
+    "f(",
+    "a<b",
+    "f+99999999999999999999",
+]
 TYPED = [name + offset for name in NAMES for offset in ("", "+10", "+0x10")]
 
 

@@ -8,6 +8,7 @@ import threading
 from types import SimpleNamespace
 
 import pytest
+from selenium.webdriver import Keys
 
 from tests.support import tools
 from tests.support.product import index, serving, symserver, wait_until
@@ -61,6 +62,7 @@ def download_before_and_after_a_better_file(browser, server, data, directory, to
     worse = directory / "worse/prog"
     worse.parent.mkdir()
     tools.run("objcopy", "--strip-debug", whole, worse)
+    tools.run("objcopy", "--only-keep-debug", worse)  # a debug file with symbols but no DWARF
     os.utime(worse, (0, 10**9))  # the older a file is, the longer a browser trusts its copy
     index(data, worse)
     browser.open(f"{server.url}/#/build/{tools.build_id(whole)}")
@@ -89,8 +91,6 @@ def test_downloads_with_a_token_until_it_is_revoked(browser, private, tmp_path):
     browser.find("a.button", "debuginfo").click()
     browser.find(".error", "was revoked")
     assert list(browser.downloads.iterdir()) == []
-    browser.find("#forget-token").click()
-    browser.find(".info", "needs a token")
 
 
 def test_links_to_documents_carry_the_token(browser, private):
@@ -105,8 +105,6 @@ def test_links_to_documents_carry_the_token(browser, private):
     browser.find("nav a", "Status").click()
     browser.find("a", "Metrics").click()
     browser.find(".document", "# TYPE ")
-    browser.find("#forget-token").click()
-    browser.find(PASSWORD)
 
 
 def test_a_late_prompt_leaves_typing_where_it_is(browser, private, proxy):
@@ -130,7 +128,7 @@ def test_old_content_is_marked_while_new_is_awaited(browser, proxy):
     browser.open(f"{proxy.url}#/builds?q=prog")
     browser.find("td a", "prog")
     proxy.is_open.clear()
-    browser.find("#query").send_keys(" new")
+    browser.find("#query").send_keys(Keys.END, " new")
     browser.find(".working", "Working")
     wait_until(lambda: float(browser.find(".outlet > table").value_of_css_property("opacity")) < 1)
     proxy.is_open.set()
