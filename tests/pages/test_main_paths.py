@@ -10,13 +10,15 @@ from tests.support import tools
 from tests.support.backends import Postgres, running
 from tests.support.product import wait_until
 
+HEADER = "c++ 100%25?/h.h"
+
 
 @pytest.fixture(scope="module")
 def program(tmp_path_factory):
-    """Its header's path has dots, a plus and a percent sign, which no proxy may touch."""
-    directory = tools.write_files(tmp_path_factory.mktemp("shop"), {"c++ 5%/.keep": ""})
-    source = tools.SOURCES["a.c"].replace("h.h", "c++ 5%/../h.h")
-    return tools.build_program(directory, sources=tools.SOURCES | {"a.c": source})
+    """Its header's path has signs that a proxy must not decode."""
+    sources = tools.SOURCES | {"a.c": tools.SOURCES["a.c"].replace("h.h", HEADER)}
+    sources[HEADER] = sources.pop("h.h")
+    return tools.build_program(tmp_path_factory.mktemp("shop"), sources=sources)
 
 
 @pytest.fixture(scope="module")
@@ -54,7 +56,7 @@ def walk(browser, url, token, program, profile):
 
     browser.find("nav a", "Resolve").click()
     browser.paste(f"    #0 0x1  (/srv/app+{leaf:#x}) (BuildId: {build_id})\n")
-    browser.find(".place", "c++ 5%/../h.h:1").click()
+    browser.find(".place", f"{HEADER}:1").click()
     assert tools.SOURCES["h.h"].strip() in browser.find(".source mark").text
 
     browser.drop(profile)

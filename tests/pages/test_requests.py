@@ -2,7 +2,6 @@
 
 import contextlib
 import http.server
-import json
 import os
 import threading
 from types import SimpleNamespace
@@ -98,10 +97,10 @@ def test_links_to_documents_carry_the_token(browser, private):
     browser.find("a", "openapi.json").click()
     browser.find("h1", "OpenAPI")
     browser.find(PASSWORD).send_keys(private.tokens["read"], "\n")
-    expected = private.get("/openapi.json", bearer(private.tokens["read"])).json()
+    expected = private.get("/openapi.json", bearer(private.tokens["read"])).body
     shown = browser.find(".document").get_property("textContent")
     browser.find("button", "Save").click()
-    assert json.loads(shown) == json.loads(browser.downloaded("openapi.json")) == expected
+    assert shown.encode() == browser.downloaded("openapi.json") == expected
     browser.find("nav a", "Status").click()
     browser.find("a", "Metrics").click()
     browser.find(".document", "# TYPE ")

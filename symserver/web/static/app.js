@@ -1,5 +1,4 @@
 // Shows the view that the URL names, as in #/build/ID?address=0x1234.
-import { jsonOf } from "./api.js";
 import { buildView } from "./build.js";
 import { el, fill, notice } from "./dom.js";
 import { documentView } from "./links.js";
@@ -9,7 +8,6 @@ import { searchView } from "./search.js";
 import { statusView } from "./status.js";
 
 const main = document.querySelector("main");
-const indented = async (blob) => JSON.stringify(await jsonOf(blob), null, 2);
 const VIEWS = new Map([
   ["resolve", ["Resolve", resolveView]],
   ["builds", ["Builds", searchView]],
@@ -17,7 +15,7 @@ const VIEWS = new Map([
   ["status", ["Status", statusView]],
   ["api", ["API", referenceView]],
   ["metrics", ["Metrics", () => documentView("Metrics", "metrics")]],
-  ["openapi.json", ["OpenAPI", () => documentView("OpenAPI document", "openapi.json", indented)]],
+  ["openapi.json", ["OpenAPI", () => documentView("OpenAPI document", "openapi.json")]],
 ]);
 const UNKNOWN = ["Not found", () => notice("error", el("p", "There is no page at this address."))];
 

@@ -25,7 +25,7 @@ export function download(href, label, name) {
 }
 
 /** Shows the text at one of the server's paths. Link to the view, as in #/metrics. */
-export function documentView(title, path, textOf = (blob) => blob.text()) {
+export function documentView(title, path) {
   const outlet = new Outlet();
   const load = () =>
     outlet.show(working("Loading…"), async (signal) => {
@@ -36,7 +36,7 @@ export function documentView(title, path, textOf = (blob) => blob.text()) {
           button("Save", () => save(blob, path)),
           button("Reload", load),
         ),
-        el("pre.document", await textOf(blob)),
+        el("pre.document", await blob.text()),
       ];
     });
   load();
