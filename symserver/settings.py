@@ -71,8 +71,12 @@ class Federation(SettingGroup, frozen=True):
         parse_upstreams, [], "Debuginfod servers to ask for what the store lacks.", is_secret=True
     )
     upstream_timeout: float = setting(positive(duration), "60s", "How long to wait on an upstream.")
-    upstream_miss_time: float = setting(duration, "10m", "How long an upstream's 404 is believed.")
-    max_upstream_size: int = setting(positive(size), "16GiB", "The size of an upstream's file.")
+    upstream_miss_time: float = setting(
+        duration, "10m", "How long to remember that an upstream answered 404."
+    )
+    max_upstream_size: int = setting(
+        positive(size), "16GiB", "The largest file to fetch from an upstream."
+    )
     max_forwards: int = setting(integer(1), 8, "How many servers a request may pass through.")
 
 
@@ -95,13 +99,15 @@ class Mirroring(SettingGroup, frozen=True):
     )
     refresh_interval: float = setting(duration, "1h", "How long a repository's index stays fresh.")
     repository_timeout: float = setting(
-        positive(duration), "60s", "How long a repository may be silent."
+        positive(duration), "60s", "How long to wait on a repository that sends nothing."
     )
-    max_package_size: int = setting(positive(size), "16GiB", "The size of a repository's package.")
+    max_package_size: int = setting(
+        positive(size), "16GiB", "The largest package to fetch from a repository."
+    )
     max_downloads: int = setting(integer(1, 64), 4, "How many packages are fetched at once.")
     # Debuggers give up on a silent server after 90 seconds, and most proxies after 60.
     redirect_interval: float = setting(
-        duration, "45s", "How often a debugger that waits for a package is redirected; 0 is never."
+        duration, "45s", "How often to redirect a debugger that waits for a package; 0 means never."
     )
 
 
@@ -123,33 +129,53 @@ def parse_headers(value: object) -> tuple[tuple[str, str], ...]:
 
 class OtlpOptions(SettingGroup, frozen=True):
     otlp_endpoint: str | None = setting(
-        parse_endpoint, None, "The OTLP/HTTP back end that profiles go on to.", is_secret=True
+        parse_endpoint,
+        None,
+        "The OTLP/HTTP back end to which the server forwards profiles.",
+        is_secret=True,
     )
     otlp_headers: tuple[tuple[str, str], ...] = setting(
-        parse_headers, [], "Headers for that back end, each as NAME=VALUE.", is_secret=True
+        parse_headers,
+        [],
+        "Headers to send to the OTLP back end, each as NAME=VALUE.",
+        is_secret=True,
     )
-    otlp_deadline: float = setting(positive(duration), "2s", "How long a profile waits for names.")
+    otlp_deadline: float = setting(
+        positive(duration), "2s", "How long the server may spend symbolizing an OTLP profile."
+    )
     # The two add up to less than the 30 seconds after which the Collector gives up on a request.
-    otlp_timeout: float = setting(positive(duration), "20s", "How long that back end may take.")
+    otlp_timeout: float = setting(
+        positive(duration), "20s", "How long the OTLP back end may take to answer."
+    )
 
 
 class WebOptions(SettingGroup, frozen=True):
-    require_read_token: bool = setting(boolean, False, "Ask for a token for reading too.")
-    tls_certificate: str | None = setting(path, None, "A certificate chain, in PEM.")
+    require_read_token: bool = setting(
+        boolean, False, "Require a token for reading, as well as for writing."
+    )
+    tls_certificate: str | None = setting(
+        path, None, "The file with the server's TLS certificate chain, in PEM."
+    )
     tls_key: str | None = setting(path, None, "The certificate's private key.")
-    max_upload_size: int = setting(positive(size), "16GiB", "The size of one upload.")
+    max_upload_size: int = setting(positive(size), "16GiB", "The largest upload to accept.")
     idle_timeout: float = setting(positive(duration), "5m", "How long a connection may be idle.")
     share_port: bool = setting(boolean, False, "Let several servers listen on the same port.")
-    cors: bool = setting(boolean, False, "Let pages of other sites read the answers.")
+    cors: bool = setting(
+        boolean, False, "Send CORS headers, so that pages of other sites can read the answers."
+    )
     access_log: str = setting(one_of("off", "text", "json"), "off", "Log each request on stderr.")
-    metadata_timeout: float = setting(duration, "5s", "The time for /metadata; 0 is no limit.")
-    home_redirect: str | None = setting(text, None, "Where / redirects to.")
-    home_html: str | None = setting(path, None, "A page that / serves.")
+    metadata_timeout: float = setting(
+        duration, "5s", "How long a /metadata search may take; 0 means no limit."
+    )
+    home_redirect: str | None = setting(text, None, "The URL to which the home page, /, redirects.")
+    home_html: str | None = setting(path, None, "An HTML file to serve as the home page, /.")
 
 
 class Settings(SettingGroup, frozen=True):
     data: str | None = setting(
-        path, None, "The store, or a node's cache (default: ~/.local/share/symserver)."
+        path,
+        None,
+        "The directory of the store, or of a node's cache (default: ~/.local/share/symserver).",
     )
     server: str | None = setting(text, None, "The server to use (default: from DEBUGINFOD_URLS).")
     token: str | None = setting(text, None, "The token to send to that server.", is_secret=True)
@@ -158,9 +184,13 @@ class Settings(SettingGroup, frozen=True):
     )
     listen: tuple[str, int] = setting(address, "127.0.0.1:8002", "Where the server listens.")
     processes: int = setting(
-        integer(0, 1024), 0, "Processes that answer; 0 is up to one for each core, as needed."
+        integer(0, 1024),
+        0,
+        "How many processes answer requests; 0 means up to one for each core, as needed.",
     )
-    rescan_interval: float = setting(duration, "300s", "The pause between scans; 0 scans once.")
+    rescan_interval: float = setting(
+        duration, "300s", "The pause between scans; 0 means scan only once."
+    )
     shutdown_timeout: float = setting(duration, "30s", "How long requests may go on after SIGTERM.")
     backends: Backends = Backends()
     scan: ScanOptions = ScanOptions()

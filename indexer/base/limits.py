@@ -15,37 +15,55 @@ LEAST_PROGRESS = 16 * 1024
 
 
 class Budgets(SettingGroup, frozen=True):
-    workers: int = setting(integer(0, 1024), 0, "Worker processes; 0 is one for each core.")
-    cache_size: int | None = setting(size, None, "Disk for the files that can be rebuilt.")
-    memory_size: int = setting(size, "1GiB", "Memory for the tables of the builds in use.")
-    prepare_after: int = setting(integer(0), 100, "How much use gets a build its whole table.")
+    workers: int = setting(
+        integer(0, 1024), 0, "How many worker processes to run; 0 means one for each core."
+    )
+    cache_size: int | None = setting(
+        size, None, "The disk space for cached files, which can be rebuilt."
+    )
+    memory_size: int = setting(
+        size, "1GiB", "The memory for the lookup tables of the builds in use."
+    )
+    prepare_after: int = setting(
+        integer(0), 100, "How much a build must be used before its whole lookup table is made."
+    )
 
 
 class Limits(SettingGroup, frozen=True):
     # The debug files of browsers and databases reach 10 GB.
-    max_file_size: int = setting(positive(size), "32GiB", "The size of one file or section.")
+    max_file_size: int = setting(positive(size), "32GiB", "The largest file or section to read.")
     # Generated parsers and amalgamations reach 10 MB.
-    max_source_size: int = setting(positive(size), "64MiB", "The size of one source file.")
+    max_source_size: int = setting(positive(size), "64MiB", "The largest source file to keep.")
     # A CI artifact is already four deep: zip, tar, deb, compressed kernel module.
-    max_archive_depth: int = setting(integer(1, 64), 6, "The depth of archives inside archives.")
+    max_archive_depth: int = setting(integer(1, 64), 6, "How deeply archives may be nested.")
     # Expression templates reach a few hundred.
-    max_inline_depth: int = setting(integer(1, 1 << 16), 1024, "The depth of inlined calls.")
+    max_inline_depth: int = setting(
+        integer(1, 1 << 16), 1024, "The most inlined calls to follow at one address."
+    )
     # Compilers make chains of a handful.
     max_reference_depth: int = setting(
-        integer(1, 1 << 16), 64, "The length of a chain of DWARF entries that refer to the next."
+        integer(1, 1 << 16), 64, "The longest chain of references between DWARF entries to follow."
     )
     # Mapped files do not count. With less than the minimum, a worker cannot even start.
-    max_worker_memory: int = setting(size_from("64MiB"), "8GiB", "A worker's private memory.")
-    # The slowest job makes the page index of a whole .debug_info.
-    decode_timeout: float = setting(positive(duration), "5m", "The time for one decoding job.")
-    index_timeout: float = setting(positive(duration), "1h", "The time to index a file or package.")
-    # One or two deaths may have another cause than the build, such as a machine short of memory.
-    max_worker_deaths: int = setting(integer(1), 3, "How many workers one build's jobs may end.")
-    set_aside_time: float = setting(duration, "1h", "How long a build stays set aside.")
-    # A large profile has a million addresses.
-    max_addresses: int = setting(integer(1), 4_000_000, "The addresses in one request.")
-    max_variable_addresses: int = setting(
-        integer(1), 100_000, "The addresses in one request that asks for variables."
+    max_worker_memory: int = setting(
+        size_from("64MiB"), "8GiB", "The most private memory that one worker may use."
     )
-    max_request_size: int = setting(positive(size), "128MiB", "The size of one request's body.")
-    max_pending_requests: int = setting(integer(1), 1024, "The requests in progress at once.")
+    # The slowest job makes the page index of a whole .debug_info.
+    decode_timeout: float = setting(positive(duration), "5m", "How long one decoding job may take.")
+    index_timeout: float = setting(
+        positive(duration), "1h", "How long indexing one file or package may take."
+    )
+    # One or two deaths may have another cause than the build, such as a machine short of memory.
+    max_worker_deaths: int = setting(
+        integer(1), 3, "How many workers may die on one build before it is quarantined."
+    )
+    set_aside_time: float = setting(duration, "1h", "How long a build stays in quarantine.")
+    # A large profile has a million addresses.
+    max_addresses: int = setting(integer(1), 4_000_000, "The most addresses in one request.")
+    max_variable_addresses: int = setting(
+        integer(1), 100_000, "The most addresses in one request that asks for variables."
+    )
+    max_request_size: int = setting(positive(size), "128MiB", "The largest request body to accept.")
+    max_pending_requests: int = setting(
+        integer(1), 1024, "The most requests that may be in progress at once."
+    )

@@ -24,9 +24,13 @@ class ScanOptions(SettingGroup, frozen=True):
         patterns, [], "Skip the files and directories whose full path a regular expression matches."
     )
     platforms: tuple[str, ...] = setting(
-        platforms, [], "Read only these platforms of an image, such as linux/amd64, and not all."
+        platforms, [], "Read only these platforms of a container image, such as linux/amd64."
     )
-    prepare: bool = setting(boolean, False, "Build each build's whole lookup table in the scan.")
+    prepare: bool = setting(
+        boolean,
+        False,
+        "Make every build's whole lookup table during the scan, ahead of any request.",
+    )
     index_sources: bool = setting(boolean, True, "Keep source files.")
     source_roots: tuple[str, ...] = setting(
         paths, [], "Directories, besides the scanned ones, from which sources may be copied."
@@ -49,9 +53,13 @@ class ScanOptions(SettingGroup, frozen=True):
 
 class Retention(SettingGroup, frozen=True):
     max_age: float = setting(
-        with_unit(duration, "90d"), 0, 'Delete builds unused for this long, as "90d"; 0 is never.'
+        with_unit(duration, "90d"),
+        0,
+        'Delete builds that go unused for this long, such as "90d"; 0 means never.',
     )
     max_store_size: int = setting(
-        with_unit(size, "500GB"), 0, 'Keep the originals within this, as "500GB"; 0 is no limit.'
+        with_unit(size, "500GB"),
+        0,
+        'The most space that stored files may take, such as "500GB"; 0 means no limit.',
     )
     gc_interval: float = setting(duration, "1d", "The pause between the server's runs of `gc`.")

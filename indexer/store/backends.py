@@ -19,7 +19,9 @@ class Backends(SettingGroup, frozen=True):
     blobs: str | None = setting(
         bucket_url, None, "A bucket for the files: s3://BUCKET/PREFIX.", is_secret=True
     )
-    lease_time: float = setting(positive(duration), "30s", "How long an indexer may be silent.")
+    lease_time: float = setting(
+        positive(duration), "30s", "How long an indexer may go without renewing its lease."
+    )
 
     @property
     def are_embedded(self) -> bool:

@@ -27,7 +27,11 @@ _INVISIBLE = r"[\x1a\ufeff\u200b]"
 
 def add_kind_arguments(parser: argparse.ArgumentParser) -> argparse._MutuallyExclusiveGroup:
     """Returns the group of flags that each say what the addresses count from."""
-    parser.add_argument("--return-addresses", action="store_true", help="look up one byte earlier")
+    parser.add_argument(
+        "--return-addresses",
+        action="store_true",
+        help="the addresses are return addresses, so look each up one byte earlier",
+    )
     kind = parser.add_mutually_exclusive_group()
     kind.add_argument(
         "--kind",
@@ -35,7 +39,11 @@ def add_kind_arguments(parser: argparse.ArgumentParser) -> argparse._MutuallyExc
         default="virtual",
         help="what the addresses count from (default: virtual, as in the ELF file)",
     )
-    kind.add_argument("--load-bias", metavar="HEX", help="run-time addresses, moved by this much")
+    kind.add_argument(
+        "--load-bias",
+        metavar="HEX",
+        help="the addresses are from a process that loaded the file with this bias",
+    )
     return kind
 
 

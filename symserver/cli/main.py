@@ -7,6 +7,7 @@ import io
 import os
 import sys
 from collections.abc import Sequence
+from types import ModuleType
 from typing import Any, NoReturn
 
 from indexer.base.errors import Error, os_cause
@@ -24,7 +25,7 @@ COMMANDS = {
     "backtrace": "print every thread's stack from a core",
     "doctor": "say why a program would show up as hex, and how to fix that",
     "slice": "save a small ELF file with only the DWARF that some addresses need",
-    "debuginfod": "the same server, started with elfutils' flags",
+    "debuginfod": "run the server with the flags of elfutils' debuginfod",
     "upload": "send files, trees and packages to a server",
     "token": "make, list and revoke access tokens",
     "gc": "delete the builds that retention no longer keeps",
@@ -114,8 +115,6 @@ def _exit_without_a_command(words: list[str]) -> NoReturn:
 
 
 def _parse(argv: list[str]) -> argparse.Namespace:
-    from symserver.cli.config import add_setting_flags
-
     # The options that all commands share may also come before the command's name.
     shared: list[str] = []
     while len(argv) > 1 and argv[0].partition("=")[0] in _SHARED_FLAGS:
@@ -123,24 +122,32 @@ def _parse(argv: list[str]) -> argparse.Namespace:
         shared, argv = shared + argv[:width], argv[width:]
     if not argv or (name := argv[0]) not in COMMANDS:
         _exit_without_a_command(argv[:1])
-    package = "compat" if name == "debuginfod" else "commands"
-    command = importlib.import_module(f"symserver.cli.{package}.{name}")
-    words = getattr(command, "rewrite_arguments", list)(shared + argv[1:])
-
-    def parse_with(kind: type[argparse.ArgumentParser]) -> argparse.Namespace:
-        parser = kind(
-            prog=f"symserver {name}",
-            description=command.__doc__,
-            allow_abbrev=False,  # an abbreviation would break when a later flag shares it
-            conflict_handler="resolve",
-        )
-        parser.add_argument("--config", metavar="FILE", help="a TOML file of settings")
-        add_setting_flags(parser, "--data DIR", "--catalog URL", "--blobs URL")
-        command.add_arguments(parser)
-        parser.set_defaults(run=command.run)
-        return parser.parse_intermixed_args(words)
-
+    words = getattr(_module_of(name), "rewrite_arguments", list)(shared + argv[1:])
     try:
-        return parse_with(_SilentParser)
+        return command_parser(name, _SilentParser).parse_intermixed_args(words)
     except _HasTextToShowError:
-        return parse_with(argparse.ArgumentParser)
+        return command_parser(name).parse_intermixed_args(words)
+
+
+def _module_of(name: str) -> ModuleType:
+    package = "compat" if name == "debuginfod" else "commands"
+    return importlib.import_module(f"symserver.cli.{package}.{name}")
+
+
+def command_parser(
+    name: str, kind: type[argparse.ArgumentParser] = argparse.ArgumentParser
+) -> argparse.ArgumentParser:
+    from symserver.cli.config import add_setting_flags
+
+    command = _module_of(name)
+    parser = kind(
+        prog=f"symserver {name}",
+        description=command.__doc__,
+        allow_abbrev=False,  # an abbreviation would break when a later flag shares it
+        conflict_handler="resolve",
+    )
+    parser.add_argument("--config", metavar="FILE", help="a TOML file of settings")
+    add_setting_flags(parser, "--data DIR", "--catalog URL", "--blobs URL")
+    command.add_arguments(parser)
+    parser.set_defaults(run=command.run)
+    return parser

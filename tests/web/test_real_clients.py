@@ -45,3 +45,8 @@ def test_llvm_symbolizer(client, leaf):
 def test_gdb(client):
     gdb = ("gdb", "-nx", "-batch", "-iex", "set debuginfod enabled on")
     assert "type = int (int, char **)" in client(*gdb, "-ex", "whatis main", "program")
+
+
+def test_lldb(client):
+    output = client("lldb-19", "--no-lldbinit", "-b", "-o", "image lookup -n main", "program")
+    assert "program`main at m.c:2" in output

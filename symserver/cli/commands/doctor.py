@@ -41,8 +41,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "inputs", nargs="*", metavar="FILE", help="a program, library, directory or container image"
     )
-    parser.add_argument("--pid", type=int, help="a running process, in place of FILE")
-    parser.add_argument("--running", action="store_true", help="all processes that it may read")
+    parser.add_argument("--pid", type=int, help="examine a running process, in place of FILE")
+    parser.add_argument(
+        "--running", action="store_true", help="examine every process that this user may read"
+    )
     parser.add_argument(
         "--installed-since",
         type=int,
@@ -50,7 +52,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="the packages that were installed since this Unix time, under / or the given roots",
     )
     parser.add_argument(
-        "--fetch", action="store_true", help="fetch what is offered, and upload what is only here"
+        "--fetch",
+        action="store_true",
+        help="fetch what repositories and upstreams offer, and upload what only this machine has",
     )
     add_server_argument(parser)
     add_setting_flags(parser, "--upstream URL", "--exclude REGEX", "--platform OS/ARCH")

@@ -19,10 +19,18 @@ from symserver.summaries import count
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--to-catalog", metavar="URL", help="postgresql://… (default: in --to-data)"
+        "--to-catalog",
+        metavar="URL",
+        help="the new catalog, as postgresql://… (default: SQLite in --to-data)",
     )
-    parser.add_argument("--to-blobs", metavar="URL", help="s3://… (default: in --to-data)")
-    parser.add_argument("--to-data", metavar="DIR", help="needed unless both of those are given")
+    parser.add_argument(
+        "--to-blobs", metavar="URL", help="the new bucket, as s3://… (default: files in --to-data)"
+    )
+    parser.add_argument(
+        "--to-data",
+        metavar="DIR",
+        help="the new store's directory; needed unless --to-catalog and --to-blobs are both given",
+    )
     parser.add_argument("--json", action="store_true", help="print the summary as JSON")
 
 

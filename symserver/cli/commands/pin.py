@@ -15,8 +15,8 @@ from symserver.wire.errors import RequestError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("build_ids", nargs="*", metavar="BUILD-ID")
-    parser.add_argument("--remove", action="store_true", help="unpin them")
+    parser.add_argument("build_ids", nargs="*", metavar="BUILD-ID", help="a build to pin or unpin")
+    parser.add_argument("--remove", action="store_true", help="unpin the builds instead")
 
 
 def run(arguments: argparse.Namespace, settings: Settings) -> int:

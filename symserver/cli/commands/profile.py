@@ -68,7 +68,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("file", metavar="FILE", help="the profile; - is stdin")
     add("-o", "--output", metavar="OUT", default="-", help="where to write (default: stdout)")
-    add("--format", choices=get_args(Format), help="default: by OUT's suffix, or top for stdout")
+    add(
+        "--format",
+        choices=get_args(Format),
+        help="the output format (default: by OUT's suffix, or top for stdout)",
+    )
     add("--show-modules", action="store_true", help="label frames as `function [module]`")
     add("--event", metavar="NAME", help="perf's event, or pprof's sample type, if it has several")
     add(

@@ -29,9 +29,14 @@ from symserver.wire.response import ModuleResult
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("addresses", nargs="*", metavar="ADDRESS")
+    parser.add_argument(
+        "addresses",
+        nargs="*",
+        metavar="ADDRESS",
+        help="a hex address or a symbol (default: from stdin)",
+    )
     build = parser.add_mutually_exclusive_group(required=True)
-    build.add_argument("--build-id", metavar="ID")
+    build.add_argument("--build-id", metavar="ID", help="the build-id of the build to look in")
     build.add_argument("-e", "--exe", metavar="FILE", help="take the build-id from this file")
     parser.add_argument(
         "-o", "--output", metavar="FILE", required=True, help="where to save it; - is stdout"

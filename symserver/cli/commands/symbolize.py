@@ -39,9 +39,14 @@ _ADDR2LINE_FLAGS = {
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("addresses", nargs="*", metavar="ADDRESS")
+    parser.add_argument(
+        "addresses",
+        nargs="*",
+        metavar="ADDRESS",
+        help="a hex address or a symbol (default: from stdin)",
+    )
     build = parser.add_mutually_exclusive_group()
-    build.add_argument("--build-id", metavar="ID")
+    build.add_argument("--build-id", metavar="ID", help="the build-id of the build to look in")
     build.add_argument("-e", "--exe", metavar="FILE", help="the binary, stripped or not")
     add_server_argument(parser)
     add_kind_arguments(parser).add_argument(
@@ -49,11 +54,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="kernel addresses, with a copy of that boot's /proc/kallsyms; the build is optional",
     )
-    parser.add_argument("--no-demangle", action="store_true", help="print linkage names")
-    parser.add_argument("--json", action="store_true", help="print what POST /symbolize answers")
-    parser.add_argument("--variables", action="store_true", help="list parameters and locals")
     parser.add_argument(
-        "--source-lines", type=int, default=0, metavar="N", help="show N lines around each frame's"
+        "--no-demangle", action="store_true", help="print linkage names, as they are in the file"
+    )
+    parser.add_argument("--json", action="store_true", help="print what POST /symbolize answers")
+    parser.add_argument(
+        "--variables", action="store_true", help="list each frame's parameters and locals"
+    )
+    parser.add_argument(
+        "--source-lines",
+        type=int,
+        default=0,
+        metavar="N",
+        help="show N source lines on each side of each frame's line",
     )
     group = parser.add_argument_group("with any of these, input and output are GNU addr2line's")
     for names, text in _ADDR2LINE_FLAGS.items():

@@ -15,7 +15,7 @@ from symserver.stores import store_of
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("action", choices=("create", "list", "revoke"))
+    parser.add_argument("action", choices=("create", "list", "revoke"), help="what to do")
     parser.add_argument("name", nargs="?", metavar="NAME", help="who or what uses the token")
     parser.add_argument(
         "--scope",

@@ -27,7 +27,9 @@ _CHARACTERS_PER_BATCH = 32 << 20
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", nargs="?", default="-", metavar="FILE")
+    parser.add_argument(
+        "file", nargs="?", default="-", metavar="FILE", help="the crash text (default: stdin)"
+    )
     add_trace_arguments(parser)
     parser.add_argument(
         "--maps", metavar="FILE", help="a copy of /proc/PID/maps, for run-time addresses"

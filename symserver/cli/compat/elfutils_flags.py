@@ -30,10 +30,10 @@ FLAGS = (
     Flag("max-depth", "M", "N", "go at most this many directories below a PATH", 0),
     Flag("rescan-time", "t", "SECONDS", flag_help("rescan_interval"), 0),
     Flag("concurrency", "c", "N", flag_help("workers"), 0, 1024),
-    Flag("port", "p", "N", f"default: {Settings().listen[1]}", 1, 65535),
-    Flag("listen-address", "", "ADDRESS", "one IP address (default: every interface)"),
+    Flag("port", "p", "N", f"the port to listen on (default: {Settings().listen[1]})", 1, 65535),
+    Flag("listen-address", "", "ADDRESS", "the IP address to listen on (default: every interface)"),
     Flag("database", "d", "FILE", "the store is the directory FILE.symserver"),
-    Flag("passive", "", "", "serve the store, and neither scan nor collect"),
+    Flag("passive", "", "", "serve the store, and neither scan nor delete builds"),
     Flag("disable-source-scan", "", "", "keep no source files"),
     Flag("forwarded-ttl-limit", "", "N", flag_help("max_forwards"), 0),
     Flag("metadata-maxtime", "", "SECONDS", flag_help("metadata_timeout"), 0),
@@ -65,7 +65,7 @@ _OPTIONAL_VALUE = "connection-pool"
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
     """Each value goes to `elfutils_NAME`, or --exclude would be taken for the setting."""
-    parser.add_argument("-?", "--help", "--usage", action="help", help="show this and exit")
+    parser.add_argument("-?", "--help", "--usage", action="help", help="show the help and exit")
     for flag in FLAGS:
         names = [f"-{flag.letter}"] * bool(flag.letter) + [f"--{flag.name}"]
         dest, meaning = _destination(flag), flag.meaning or "accepted, and has no effect"
