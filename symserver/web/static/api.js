@@ -87,14 +87,19 @@ function parsed(text) {
   }
 }
 
+/** Reads the `blob` of an answer that should be JSON. */
+export async function jsonOf(blob) {
+  const value = parsed(await blob.text());
+  if (value === null) throw foreignAnswer(200);
+  return value;
+}
+
 /** Fetches JSON: by GET, or by POST if there is a `value` to send. */
 export async function ask(path, value, signal) {
   const headers = { Accept: "application/json" };
   if (value) headers["Content-Type"] = "application/json";
   const { blob } = await send(path, { body: value && JSON.stringify(value), headers, signal });
-  const answer = parsed(await blob.text());
-  if (!answer) throw foreignAnswer(200);
-  return answer;
+  return jsonOf(blob);
 }
 
 /** A part of the page that shows the outcome of its latest piece of work, or else why it failed. */
