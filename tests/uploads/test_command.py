@@ -120,6 +120,15 @@ def test_sources_come_only_from_the_given_directories(server, tmp_path):
     assert served("h.h") == tools.SOURCES["h.h"]
 
 
+def test_sources_of_a_build_with_only_a_go_id_are_sent_once(server, tmp_path):
+    go_id = "/".join(letter * 20 for letter in "abcd")
+    note = f'.section .note.go.buildid,"a",@note; .long 4, 83, 4; .asciz "Go\\0", "{go_id}"'
+    tools.write_files(tmp_path, {"id.s": f"{note}\n", "main.c": "int main(void) { return 0; }\n"})
+    tools.shell("gcc -g -Wl,--build-id=none,-z,noexecstack main.c id.s -o prog", tmp_path)
+    assert upload(server, tmp_path, "--sources")["build_ids"] == [go_id]
+    assert upload(server, tmp_path, "--sources")["files_sent"] == 0
+
+
 def test_sources_whose_directory_is_named_in_a_dwz_file(server, tmp_path):
     program = unique_program(tmp_path, "gcc -O2 -gdwarf-4")
     tools.shell("cp prog twin; dwz -m common prog twin; rm twin", tmp_path)

@@ -88,7 +88,7 @@ class Transport:
         return set(answer.stored_layers)
 
     def holdings(self, build_id: str) -> Holdings:
-        return self._ask(self._questions, "GET", f"/buildid/{build_id}", Holdings)
+        return self._ask(self._questions, "GET", f"/buildid/{quote(build_id, safe='')}", Holdings)
 
     def put(self, name: str, file: BinaryIO, on_progress: Callable[[float], None]) -> Uploaded:
         """`on_progress` hears which fraction of the file has been sent."""
