@@ -16,7 +16,7 @@ from tests.web.support import connect, head, memory, open_blobs, response_on, wo
 
 MIB = 1 << 20
 IN_MEMORY = ["/symbolize", "/buildid/abcd/units", "/trace", "/unwind", "/uploads/missing"]
-IN_MEMORY += ["/builds/check", "/builds/biases", "/layouts", "/builds/blocks"]
+IN_MEMORY += ["/builds/check", "/builds/biases", "/layouts", "/builds/blocks", "/fetch"]
 WITH_BODY = {f"POST {path}": "max_request_size" for path in IN_MEMORY} | {
     "POST /profile": "max_upload_size",
     "POST /backtrace": "max_upload_size",
@@ -104,8 +104,9 @@ def test_an_unknown_coding(capped):
             b'{"source_lines":1000,"modules":[{"build_id":"ab","addresses":[%b1]}]}',
             *(b"1,", 900, "source_lines"),
         ),
+        ("/fetch", b'{"builds":[%b{"build_id":"ab"}]}', b'{"build_id":"ab"},', 800_000, "items"),
     ],
-    ids=["objects", "strings", "modules", "lines"],
+    ids=["objects", "strings", "modules", "lines", "builds"],
 )
 def test_a_request_cannot_cost_far_more_than_its_size(capped, route, shape, item, count, named):
     answer = ask(capped, f"POST {route}", shape % (item * count))
@@ -131,7 +132,10 @@ def test_a_full_queue_refuses_work_and_downloads_go_on(capped, sample, large):
         with workers_stopped(capped):
             lookups = [head(f"GET /buildid/{id}/symbolize?address={leaf:#x}") for id in cold]
             clients = [stack.enter_context(connect(capped, lookup)) for lookup in lookups]
-            product.wait_until(lambda: capped.get("/builds?file=a").status == 503)
+            # A request that took a place for a moment could have one of the lookups refused.
+            # This one takes none, since its coding is refused before that.
+            probe = "POST /symbolize", EMPTY, {"Content-Encoding": "br"}
+            product.wait_until(lambda: ask(capped, *probe).status == 503)
             for route in (*WITH_BODY, *queuing, "GET /metadata?key=file&value=a"):
                 answer = ask(capped, route)
                 assert (answer.status, b"max_pending_requests" in answer.body) == (503, True), route

@@ -21,10 +21,14 @@ from symserver.artifacts.decoding import CODINGS, BodyWriter
 from symserver.artifacts.pace import paced
 from symserver.web.context import OPTIONS, SERVICE
 from symserver.web.http.admission import ADMISSION
+from symserver.web.http.departure import stopped_if_client_goes
+from symserver.wire.decoding import Decoded, decode_body
 from symserver.wire.errors import RequestError
 
 _WRITE_SIZE = 1 << 20
 _SMALL = 32 * 1024
+# This is more than any question within its limits has, and little enough to decode at once.
+_MOST_COMMAS = 500_000
 
 
 async def continue_later(request: web.Request) -> None:
@@ -64,6 +68,17 @@ async def admitted_body(request: web.Request) -> AsyncIterator[bytes]:
             yield body
     finally:
         admission.resize_body(held, 0)
+
+
+@contextlib.asynccontextmanager
+async def admitted_question(request: web.Request, kind: type[Decoded]) -> AsyncIterator[Decoded]:
+    """Admits the request and decodes its body. The block is cancelled if the client goes."""
+    async with admitted_body(request) as body:
+        if body.count(b",") > _MOST_COMMAS:
+            raise RequestError(f"the request has more than {_MOST_COMMAS} items", "too_large")
+        asked = decode_body(body, kind)
+        with stopped_if_client_goes(request):
+            yield asked
 
 
 @contextlib.asynccontextmanager

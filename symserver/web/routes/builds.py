@@ -1,8 +1,5 @@
 """The routes that commands use to find a report's builds, to unwind, and to read variables."""
 
-import contextlib
-from collections.abc import AsyncIterator
-
 import msgspec
 from aiohttp import web
 
@@ -11,11 +8,9 @@ from symserver.symbolize import candidates, layouts, questions
 from symserver.web.context import SERVICE, build_id_of
 from symserver.web.http.admission import admitted
 from symserver.web.http.bodies import coding_for, compress
-from symserver.web.http.departure import stopped_if_client_goes
 from symserver.web.http.errors import json_response
-from symserver.web.http.request_bodies import admitted_body, continue_later
+from symserver.web.http.request_bodies import admitted_question, continue_later
 from symserver.wire.blocks import BlocksRequest, BlocksResponse
-from symserver.wire.decoding import Decoded, decode_body
 from symserver.wire.errors import RequestError, not_stored
 from symserver.wire.layouts import LayoutRequest, LayoutResponse
 from symserver.wire.named_builds import NamedBuilds
@@ -23,9 +18,6 @@ from symserver.wire.offers import ReleaseRequest
 from symserver.wire.probes import BiasRequest, BiasResponse, CheckRequest, CheckResponse
 
 routes = web.RouteTableDef()
-
-# This is more than any request within the limits has, and little enough to decode at once.
-_MOST_COMMAS = 500_000
 
 
 @routes.get("/builds")
@@ -44,13 +36,13 @@ async def builds(request: web.Request) -> web.Response:
 
 @routes.post("/builds/releases", expect_handler=continue_later)
 async def releases(request: web.Request) -> web.Response:
-    async with _question(request, ReleaseRequest) as asked:
+    async with admitted_question(request, ReleaseRequest) as asked:
         return json_response(await questions.find_release(request.app[SERVICE], asked))
 
 
 @routes.post("/builds/check", expect_handler=continue_later)
 async def check(request: web.Request) -> web.Response:
-    async with _question(request, CheckRequest) as asked:
+    async with admitted_question(request, CheckRequest) as asked:
         asked.check_size()
         found = await candidates.check_builds(request.app[SERVICE], asked)
         return json_response(CheckResponse(found))
@@ -58,21 +50,21 @@ async def check(request: web.Request) -> web.Response:
 
 @routes.post("/builds/biases", expect_handler=continue_later)
 async def biases(request: web.Request) -> web.Response:
-    async with _question(request, BiasRequest) as asked:
+    async with admitted_question(request, BiasRequest) as asked:
         found = await candidates.find_biases(request.app[SERVICE], asked)
         return json_response(BiasResponse(found))
 
 
 @routes.post("/builds/blocks", expect_handler=continue_later)
 async def blocks(request: web.Request) -> web.Response:
-    async with _question(request, BlocksRequest) as asked:
+    async with admitted_question(request, BlocksRequest) as asked:
         found = await questions.loaded_blocks(request.app[SERVICE], asked)
         return json_response(BlocksResponse(found))
 
 
 @routes.post("/layouts", expect_handler=continue_later)
 async def frame_layouts(request: web.Request) -> web.Response:
-    async with _question(request, LayoutRequest) as asked:
+    async with admitted_question(request, LayoutRequest) as asked:
         asked.check_size()
         found = await layouts.frame_layouts(request.app[SERVICE], asked)
         answer = msgspec.json.encode(LayoutResponse(found))
@@ -96,14 +88,3 @@ async def _compressed(request: web.Request, answer: bytes, content_type: str) ->
         headers["Content-Encoding"] = coding
         answer = await compress(answer, coding)
     return web.Response(body=answer, headers=headers)
-
-
-@contextlib.asynccontextmanager
-async def _question(request: web.Request, kind: type[Decoded]) -> AsyncIterator[Decoded]:
-    """Admits the request and decodes its body. The block is cancelled if the client goes."""
-    async with admitted_body(request) as body:
-        if body.count(b",") > _MOST_COMMAS:
-            raise RequestError(f"the request has more than {_MOST_COMMAS} items", "too_large")
-        asked = decode_body(body, kind)
-        with stopped_if_client_goes(request):
-            yield asked
