@@ -3,7 +3,7 @@
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 
-from indexer.base.pool import core_count
+from indexer.base.processors import usable_cores
 from indexer.store.store import Store, open_store
 from symserver.settings import Settings
 
@@ -19,4 +19,4 @@ def store_of(settings: Settings, *, create: bool = False) -> AbstractAsyncContex
 
 
 def worker_count(settings: Settings) -> int:
-    return settings.budgets.workers or core_count()
+    return settings.budgets.workers or usable_cores()

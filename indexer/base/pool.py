@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import math
-import os
 import pickle
 import signal
 import socket
@@ -20,10 +19,6 @@ Result = TypeVar("Result")
 Arguments = TypeVarTuple("Arguments")
 
 _STOPPED = "the workers have been stopped"
-
-
-def core_count() -> int:
-    return len(os.sched_getaffinity(0))
 
 
 class _Worker:

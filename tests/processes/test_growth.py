@@ -6,8 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from indexer.base.pool import core_count
-from symserver.server.answering.load import usable_cores
+from indexer.base.processors import usable_cores
+from symserver.settings import Settings
+from symserver.stores import worker_count
 from tests.processes.support import Client, answers_of, extra_pids, serving
 from tests.store.support import is_running
 from tests.support import product, tools
@@ -71,7 +72,14 @@ def test_open_connections_are_spread_under_load(warm, tmp_path, uses_tls):
 )
 def test_a_quota_limits_the_cores(tmp_path, monkeypatch, membership, files, cores):
     monkeypatch.setattr("os.sched_getaffinity", lambda _: set(range(64)))
-    assert core_count() == usable_cores(tmp_path) == 64
+    assert usable_cores(tmp_path) == 64
     tools.write_files(tmp_path, {"proc/self/cgroup": f"9:memory:/\n{membership}\n"})
     tools.write_files(tmp_path / "sys/fs/cgroup", files)
     assert usable_cores(tmp_path) == cores
+
+
+def test_a_quota_limits_the_workers_unless_they_are_set(monkeypatch):
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: set(range(64)))
+    monkeypatch.setattr("indexer.base.processors._quotas", lambda _: [2.5])
+    assert worker_count(Settings()) == 3
+    assert worker_count(Settings().changed(workers=8)) == 8

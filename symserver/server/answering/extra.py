@@ -22,14 +22,14 @@ from aiohttp.typedefs import Handler
 from indexer.base.errors import Error
 from indexer.base.worker import parent_channel
 from symserver.server.answering.channel import Channel
-from symserver.server.answering.load import Load, LoadMeter, run_metered
+from symserver.server.answering.load import LoadMeter, LoopLoad, run_metered
 from symserver.server.answering.messages import (
     Balance,
     CatchUp,
     Drained,
     ErrorPipe,
     MakeRoom,
-    Report,
+    ProcessReport,
     Signalled,
     Started,
     Stop,
@@ -113,11 +113,11 @@ class _ExtraProcess:
             )
         for duty in duties_of_each_process(self._app):
             self._start(duty.repeat())
-        self._report(Load(False, 0))
+        self._report(LoopLoad(False, 0))
         self._channel.send(Started(os.getpid()))
         await self._stop.wait()
         await self._front.finish_requests(self._service.options.shutdown_timeout)
-        self._report(Load(False, 0))
+        self._report(LoopLoad(False, 0))
         self._channel.send(Drained())
         while self._channel.is_congested or any(each.has_more_to_send for each in self._relays):
             await asyncio.sleep(_POLL_SECONDS)
@@ -147,8 +147,10 @@ class _ExtraProcess:
                 self._mover.quota = 0
                 self._stop.set()
 
-    def _report(self, load: Load | None) -> None:
-        self._channel.send(Report(self._tally.take(), self._front.listener.count_open(), load))
+    def _report(self, load: LoopLoad | None) -> None:
+        self._channel.send(
+            ProcessReport(self._tally.take(), self._front.listener.count_open(), load)
+        )
 
     async def _catch_up(self) -> None:
         await self._service.store.catalog.database.catch_up()

@@ -12,12 +12,12 @@ from collections.abc import Callable
 
 from indexer.base.worker_process import start_worker_process
 from symserver.server.answering.channel import Channel
-from symserver.server.answering.load import Load
+from symserver.server.answering.load import LoopLoad
 from symserver.server.answering.messages import (
     CatchUp,
     Drained,
     ErrorPipe,
-    Report,
+    ProcessReport,
     Signalled,
     Started,
     Stop,
@@ -41,7 +41,7 @@ class ExtraHandle:
         adopt: Callable[[MovedConnection, socket.socket], None],
     ) -> None:
         self.number = number
-        self.load = Load(False, 0)
+        self.load = LoopLoad(False, 0)
         self.connections = 0  # as it last reported
         self.given = 0  # the connections that it has been given since
         self.used_at = time.monotonic()
@@ -112,7 +112,7 @@ class ExtraHandle:
             case MovedConnection():
                 if attached is not None:
                     self._adopt(message, attached)
-            case Report(tally, connections, load):
+            case ProcessReport(tally, connections, load):
                 self._totals.add(self.number, tally)
                 self._reported_at = time.monotonic()
                 self.connections, self.given = connections, 0

@@ -1,22 +1,18 @@
-"""How busy a process's event loop is, and how many cores the server may use."""
+"""How busy a process's event loop is."""
 
 import asyncio
-import contextlib
-import math
 import selectors
 import time
-from collections.abc import Callable, Coroutine, Iterator
-from pathlib import Path
+from collections.abc import Callable, Coroutine
 from typing import Any, NamedTuple
 
-from indexer.base.pool import core_count
 from symserver.web.http.moving import Mover
 
 # Of its time. Beyond this, requests mostly wait for each other.
 _SATURATED = 0.8
 
 
-class Load(NamedTuple):
+class LoopLoad(NamedTuple):
     is_saturated: bool
     clients: int  # the connections that have lately asked what any process might answer
 
@@ -41,43 +37,15 @@ class LoadMeter(selectors.DefaultSelector):
         self._waited += time.monotonic() - started
         return events
 
-    def measure(self, mover: Mover) -> Load:
+    def measure(self, mover: Mover) -> LoopLoad:
         """The load since the last call."""
         now = time.monotonic()
         is_saturated = self._waited < (1 - _SATURATED) * (now - self._since)
         self._since, self._waited = now, 0.0
-        return Load(is_saturated, mover.count_clients())
+        return LoopLoad(is_saturated, mover.count_clients())
 
 
 def run_metered(main: Callable[[LoadMeter], Coroutine[Any, Any, None]]) -> None:
     meter = LoadMeter()
     with asyncio.Runner(loop_factory=lambda: asyncio.SelectorEventLoop(meter)) as runner:
         runner.run(main(meter))
-
-
-def usable_cores(root: Path = Path("/")) -> int:
-    """Those of the affinity mask, or fewer if a control group has a quota of processor time."""
-    return min([core_count(), *map(math.ceil, _quotas(root))])
-
-
-def _quotas(root: Path) -> Iterator[float]:
-    """In cores, for our control group and those above it. A container may see only the top one."""
-    try:
-        memberships = (root / "proc/self/cgroup").read_text(errors="replace").splitlines()
-    except OSError:
-        return
-    for _, controllers, path in (line.split(":", 2) for line in memberships):
-        if not controllers:
-            top, names = "sys/fs/cgroup", ["cpu.max"]
-        elif "cpu" in controllers.split(","):  # version 1
-            top, names = "sys/fs/cgroup/cpu", ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
-        else:
-            continue
-        own = Path(path.lstrip("/"))
-        for group in (own, *own.parents):
-            # No quota is written as "max" in version 2, and as -1 in version 1.
-            with contextlib.suppress(OSError, ValueError):
-                text = " ".join((root / top / group / name).read_text() for name in names)
-                quota, period = map(int, text.split())
-                if quota > 0:
-                    yield quota / period

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from symserver.server.answering.load import Load
+from symserver.server.answering.load import LoopLoad
 from symserver.web.metrics.processes import Tally
 
 
@@ -11,13 +11,13 @@ class ErrorPipe:
 
 
 class Balance(NamedTuple):
-    """Asks for a `Report` with the load."""
+    """Asks for a `ProcessReport` with the load."""
 
     fair_share: int  # a saturated process gives up the clients that it has beyond these
 
 
 class CatchUp:
-    """Asks for a `Report`, once the process has heard of every change to the catalog so far."""
+    """Asks for a `ProcessReport`, once the process has heard of all changes to the catalog."""
 
 
 class MakeRoom(NamedTuple):
@@ -32,10 +32,10 @@ class Started(NamedTuple):
     pid: int
 
 
-class Report(NamedTuple):
+class ProcessReport(NamedTuple):
     tally: Tally
     connections: int
-    load: Load | None  # None in the answer to `CatchUp`
+    load: LoopLoad | None  # None in the answer to `CatchUp`
 
 
 class Signalled(NamedTuple):

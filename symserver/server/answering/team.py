@@ -13,8 +13,9 @@ from aiohttp.typedefs import Handler
 
 from indexer.base.errors import os_cause
 from indexer.base.pool import describe_status
+from indexer.base.processors import usable_cores
 from symserver.server.answering.handle import ExtraHandle
-from symserver.server.answering.load import Load, LoadMeter, usable_cores
+from symserver.server.answering.load import LoadMeter, LoopLoad
 from symserver.server.answering.messages import Balance, MakeRoom
 from symserver.server.front import Front
 from symserver.web.context import SERVICE
@@ -45,7 +46,7 @@ class Team:
         self._is_fixed = bool(self._settings.processes)
         self.most_extras = (self._settings.processes or usable_cores()) - 1
         self._extras: dict[ExtraHandle, asyncio.Task[None]] = {}
-        self._load = Load(False, 0)
+        self._load = LoopLoad(False, 0)
         self._pressure = 0
         self._turns = itertools.count()
         self._deals_until = math.inf if self._is_fixed else 0.0
