@@ -20,7 +20,7 @@ from indexer.elf.file import ElfFile
 from indexer.elf.image import Image
 
 _GO_VERSIONS = {0xFFFFFFFA: 16, 0xFFFFFFF0: 18, 0xFFFFFFF1: 20}
-_SECTIONS = (".gopclntab", ".data.rel.ro.gopclntab")
+GO_TABLE_SECTIONS = (".gopclntab", ".data.rel.ro.gopclntab")
 _PCDATA_INLINE_INDEX, _FUNCDATA_INLINE_TREE = 2, 3
 _NO_OFFSET = 0xFFFFFFFF
 # Indexes of words in moduledata. The one with the base of the inline trees varies between releases.
@@ -49,7 +49,7 @@ class Call(NamedTuple):
 
 
 def has_go_code(elf: ElfFile) -> bool:
-    return any(map(elf.section, (*_SECTIONS, ".go.buildinfo", ".note.go.buildid"))) or any(
+    return any(map(elf.section, (*GO_TABLE_SECTIONS, ".go.buildinfo", ".note.go.buildid"))) or any(
         note.owner == b"Go" for note in elf.notes()
     )
 
@@ -65,7 +65,7 @@ def open_pclntab(elf: ElfFile) -> "Pclntab":
 
 
 def _candidates(image: Image) -> Iterator[int]:
-    yield from (section.address for section in map(image.elf.section, _SECTIONS) if section)
+    yield from (section.address for section in map(image.elf.section, GO_TABLE_SECTIONS) if section)
     # An external linker merges the table into .data.rel.ro.
     for magic in reversed(_GO_VERSIONS):
         needle = magic.to_bytes(4, "big" if image.elf.big_endian else "little") + bytes(2)

@@ -1,6 +1,7 @@
 """Writing to the user. Names from files and binaries are escaped here, for every command."""
 
 import functools
+import os
 import re
 import sys
 import time
@@ -42,6 +43,11 @@ def json_text(value: object) -> bytes:
 def say_json(value: object) -> None:
     sys.stdout.flush()
     sys.stdout.buffer.write(json_text(value) + b"\n")
+
+
+def discard_stdout() -> None:
+    """For after a broken pipe, of which Python would complain again when it exits."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def format_time(when: float) -> str:

@@ -11,7 +11,7 @@ from types import ModuleType
 from typing import Any, NoReturn
 
 from indexer.base.errors import Error, os_cause
-from symserver.cli.console import INTERRUPTED, PIPE_CLOSED, UsageError, warn
+from symserver.cli.console import INTERRUPTED, PIPE_CLOSED, UsageError, discard_stdout, warn
 from symserver.start_up import claim_process, end_quickly, importing
 
 # Each is a module in commands/ or compat/ with add_arguments(parser) and run(arguments, settings).
@@ -80,8 +80,8 @@ def _run(argv: list[str]) -> int:
         return 2 if isinstance(error, UsageError) else 1
     except KeyboardInterrupt:
         return INTERRUPTED
-    except BrokenPipeError:  # as in `| head`; Python would complain again when it exits
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except BrokenPipeError:  # as in `| head`
+        discard_stdout()
         return PIPE_CLOSED
     except OSError as error:
         warn(f"{error.filename}: {os_cause(error)}" if error.filename else os_cause(error))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from indexer.elf.core_memory import LoadedHeader, header_at
-from indexer.elf.file import PF_X
+from indexer.elf.file import PF_W, PF_X
 from symserver.cores.dump import Dump
 from symserver.cores.images import LoadedImage, LoadedImages
 from symserver.local_files.recorded_files import RecordedFiles
@@ -15,9 +15,8 @@ from symserver.process.remapped import may_hold_a_copy
 from symserver.wire.provider import SymbolProvider
 from symserver.wire.segments import LinkedSegment
 
-_LARGEST_VDSO = 1 << 20
+LARGEST_VDSO = 1 << 20
 _MOST_COMPARED = 16 << 20
-_PF_W = 2
 _PAGE = 4096
 
 
@@ -77,7 +76,7 @@ class CoreModules:
         return ModuleAddress(build_id, linked, path)
 
     def _read_vdso(self, start: int, end: int) -> ProcessMapping:
-        saved = self._core.memory.saved_from(start, _LARGEST_VDSO)
+        saved = self._core.memory.saved_from(start, LARGEST_VDSO)
         self.vdso = saved.read(0, saved.size)
         header = header_at(self._core.memory, start)
         return listed_mapping(start, end, 0, header.build_id if header else None, VDSO)
@@ -100,7 +99,7 @@ class CoreModules:
             segment = memory.segment_at(start)
             # The loader writes to a file's data, but leaves its headers and its code as they are.
             is_unchanged = (
-                segment and not segment.flags & _PF_W and (not offset or segment.flags & PF_X)
+                segment and not segment.flags & PF_W and (not offset or segment.flags & PF_X)
             )
             if is_unchanged and header and not header.build_id:
                 saved = memory.saved_from(start, min(end - start, _MOST_COMPARED))

@@ -8,6 +8,7 @@ from indexer.base.errors import MalformedError
 from indexer.base.release import Release
 from indexer.elf.ids import read_content_id
 from indexer.elf.local import open_elf, sha256_of_file
+from indexer.elf.pclntab import GO_TABLE_SECTIONS
 from symserver.doctor.root import Root
 from symserver.local_files.local_file import LocalFile, read_local_file
 from symserver.wire.fetching import WantedBuild
@@ -69,7 +70,7 @@ def read_specimen(path: str, root: Root, name: str, on_disk: str | None = None) 
     file = read_local_file(path, root.directory, name)
     with open_elf(path) as elf:
         has_code = not elf.sections or any(s.is_code and s.has_content for s in elf.sections)
-        is_go = bool(elf.section(".gopclntab") or elf.section(".data.rel.ro.gopclntab"))
+        is_go = any(map(elf.section, GO_TABLE_SECTIONS))
         content_id = None if file.build_id else read_content_id(elf)
     sha256 = sha256_of_file(path) if content_id else None
     return Specimen(name, root, file, has_code, is_go, on_disk, None, content_id, sha256)

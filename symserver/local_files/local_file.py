@@ -13,6 +13,7 @@ from indexer.elf.file import ET_CORE, SHT_SYMTAB, ElfFile
 from indexer.elf.identity import has_code
 from indexer.elf.ids import read_ids
 from indexer.elf.local import open_elf
+from indexer.elf.pclntab import GO_TABLE_SECTIONS
 
 _DEBUG_DIRECTORY = "/usr/lib/debug"
 _LONGEST_PATH = 4096
@@ -56,7 +57,7 @@ def read_local_file(path: str, root: str = "", name: str | None = None) -> Local
             has_symbols = bool(
                 elf.section_of_type(SHT_SYMTAB)
                 or elf.section(".gnu_debugdata")
-                or elf.section(".gopclntab")
+                or any(map(elf.section, GO_TABLE_SECTIONS))
             )
             found = tuple(filter(os.path.isfile, supplements))
             return LocalFile(

@@ -17,6 +17,7 @@ from typing import Protocol, cast
 
 from indexer.base.errors import Error, os_cause
 from symserver.settings import WebOptions
+from symserver.symbolize.open_build import DESCRIPTOR_SHARE
 from symserver.web.http.idle import QUIET_SECONDS, IdleWatch, reset_on_close
 from symserver.web.http.tls import ssl_context
 
@@ -25,7 +26,6 @@ _PER_CONNECTION = 3
 # Each of the three pools has that many workers, and each worker takes a socket and a pidfd.
 _PER_WORKER = 6
 _FOR_CATALOG_AND_THREADS = 32
-_SHARE_OF_MAPPED_TABLES = 1 / 8
 _BACKLOG = 4096
 _SECONDS_BETWEEN_COUNTS = 0.02
 _SECONDS_BETWEEN_EVICTIONS = 1
@@ -186,7 +186,7 @@ class Listener:
 
 def _capacity(limit: int, workers: int) -> int:
     in_use = len(os.listdir("/proc/self/fd")) if os.path.isdir("/proc/self/fd") else 0
-    set_aside = int(limit * _SHARE_OF_MAPPED_TABLES) + workers * _PER_WORKER
+    set_aside = limit // DESCRIPTOR_SHARE + workers * _PER_WORKER
     spare = limit - in_use - set_aside - _FOR_CATALOG_AND_THREADS
     # Workers start on demand, so under a limit too low for them all, some clients are still let in.
     return max(spare // _PER_CONNECTION, limit // 16)

@@ -256,12 +256,17 @@ class OpenBuilds:
         self, build: OpenBuild, units: Sequence[int], stats: Stats, small_jobs: SmallJobs | None
     ) -> Tables:
         if small_jobs is None:
-            data, read = await self._runner.run(jobs.decode_units, build.manifest, units)
+            data, read = await self._decode_in_own_job(build.manifest, units)
         else:
             data, read = await small_jobs.run(jobs.decode_small_units, build.manifest, units)
         self._count(stats, len(units), read)
         build.has_decoded = True
         return self._keep(build, by_unit(data))
+
+    async def _decode_in_own_job(
+        self, manifest: Manifest, units: Sequence[int]
+    ) -> jobs.Done[bytes]:
+        return await self._runner.run(jobs.decode_units, manifest, units)
 
     async def _decode_addresses(
         self, build: OpenBuild, asked: dict[int, list[int]], stats: Stats

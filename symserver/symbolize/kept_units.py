@@ -17,11 +17,9 @@ from indexer.store.manifest import Manifest, hash_key
 from indexer.store.storage import Storage
 from indexer.tables import jobs, keys
 from indexer.tables.runner import JobRunner
-from indexer.tables.small_jobs import SmallJobs
 from symserver.symbolize.batch import Batch
 from symserver.symbolize.builds import OpenBuilds
 from symserver.symbolize.open_build import OpenBuild, Tables, by_unit, read_table
-from symserver.wire.response import Stats
 
 
 class KeptUnits:
@@ -74,13 +72,10 @@ class KeepingBuilds(OpenBuilds):
                 self._keep(build, tables)
         await super().look_for_shared(build, batch)
 
-    async def _decode(
-        self, build: OpenBuild, units: Sequence[int], stats: Stats, small_jobs: SmallJobs | None
-    ) -> Tables:
-        if small_jobs is not None:  # a file would cost more than decoding these again does
-            return await super()._decode(build, units, stats, small_jobs)
-        data, read = await self._runner.run(jobs.decode_units, build.manifest, units)
-        self._count(stats, len(units), read)
-        build.has_decoded = True
-        await asyncio.to_thread(self._kept.keep, build.manifest, units, data)
-        return self._keep(build, by_unit(data))
+    async def _decode_in_own_job(
+        self, manifest: Manifest, units: Sequence[int]
+    ) -> jobs.Done[bytes]:
+        """Small builds are not kept, since a file would cost more than decoding them again."""
+        done = await super()._decode_in_own_job(manifest, units)
+        await asyncio.to_thread(self._kept.keep, manifest, units, done.value)
+        return done

@@ -26,7 +26,7 @@ _PARTIAL_OVERHEAD, _ADDRESS_OVERHEAD = 2_000, 120
 
 # Mapped tables may take one in this many of the process's descriptors, and leave the others to
 # connections. Linux also limits a process to 65,530 maps, whatever its limit on descriptors.
-_DESCRIPTOR_SHARE, _MOST_MAPS = 8, 16_384
+DESCRIPTOR_SHARE, _MOST_MAPS = 8, 16_384
 _maps = weakref.WeakSet[mmap.mmap]()
 
 _chance = random.Random(0)
@@ -38,7 +38,7 @@ def read_table(cache: DerivedCache, key: str) -> Bytes | None:
     if data is None or not isinstance(data.obj, mmap.mmap):
         return data
     descriptors, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if len(_maps) >= min(descriptors // _DESCRIPTOR_SHARE, _MOST_MAPS):
+    if len(_maps) >= min(descriptors // DESCRIPTOR_SHARE, _MOST_MAPS):
         return bytes(data)
     _maps.add(data.obj)
     return data

@@ -16,10 +16,15 @@ from pathlib import Path
 from typing import NamedTuple, cast, get_args
 
 from indexer.base.errors import Error, MalformedError, os_cause
-from indexer.base.text import printable
 from symserver.cli.asking import read_kallsyms_file
-from symserver.cli.console import UsageError
-from symserver.cli.trace_options import add_trace_arguments, given_modules, open_finder, report
+from symserver.cli.console import UsageError, discard_stdout
+from symserver.cli.trace_options import (
+    add_trace_arguments,
+    given_modules,
+    open_finder,
+    report,
+    report_lines,
+)
 from symserver.process.choices import parse_given_builds
 from symserver.profiles.convert import Format, Options, convert, load_base, with_base_flags
 from symserver.profiles.jit.files import JitFiles
@@ -147,11 +152,10 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
     try:
         _write(output, converted.output)
     except BrokenPipeError:  # after `| head` has left, the summary is still wanted
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        discard_stdout()
     except OSError as error:
         raise Error(f"{output}: {os_cause(error)}") from None
-    for note in (*converted.notes, *base_notes, *jit_files.notes()):
-        print(printable(note), file=sys.stderr)
+    report_lines([*converted.notes, *base_notes, *jit_files.notes()])
     report(resolver.finder, converted.coverage)
     return 0
 

@@ -13,7 +13,13 @@ from typing import cast, get_args
 from indexer.base.errors import MalformedError
 from indexer.base.text import arriving_chunks
 from symserver.cli.console import UsageError, say_json
-from symserver.cli.trace_options import add_trace_arguments, given_modules, open_finder, report
+from symserver.cli.trace_options import (
+    add_trace_arguments,
+    given_modules,
+    open_finder,
+    report,
+    report_lines,
+)
 from symserver.settings import Settings
 from symserver.start_up import collect_seldom
 from symserver.text.groups import spell_groups
@@ -96,9 +102,7 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
             sys.stdout.buffer.write(spell_groups(rewriter.groups()).encode())
         else:
             _copy(log, rewriter, is_file=is_file)
-        sys.stdout.flush()
-        for note in rewriter.notes():
-            print(note, file=sys.stderr)
+        report_lines(rewriter.notes())
         report(finder, rewriter.coverage)
     _check_whole(log, "standard input" if arguments.file == "-" else arguments.file)
     return 0

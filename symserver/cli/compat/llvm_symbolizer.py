@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from symserver.cli.console import INTERRUPTED
+from symserver.cli.console import INTERRUPTED, discard_stdout
 from symserver.start_up import claim_process, end_quickly, importing
 
 _OLD_SPELLINGS = {
@@ -37,8 +37,8 @@ def _run(argv: Sequence[str]) -> int:
         answer_all(arguments)
     except KeyboardInterrupt:
         return INTERRUPTED
-    except BrokenPipeError:  # the program has died; Python would complain again when it exits
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except BrokenPipeError:  # the program has died
+        discard_stdout()
     return 0
 
 

@@ -9,7 +9,7 @@ from indexer.elf.core_memory import header_at
 from symserver.cores.minidump.file import Minidump
 from symserver.cores.minidump.ids import complete_id, local_places
 from symserver.cores.minidump.images import ModuleImage, bias_from_base, find_images
-from symserver.cores.modules import ModuleAddress
+from symserver.cores.modules import LARGEST_VDSO, ModuleAddress
 from symserver.process.identification import BuildFinder
 from symserver.process.model import VDSO, MemoryMap, ProcessMapping, listed_mapping, names_a_file
 from symserver.process.remapped import with_remapped_code
@@ -17,7 +17,6 @@ from symserver.process.vdso import own_vdso
 from symserver.wire.provider import SymbolProvider
 from symserver.wire.segments import LinkedSegment
 
-_LARGEST_VDSO = 1 << 20
 _MOST_SURVEYED = 16 << 20
 
 
@@ -122,7 +121,7 @@ class MinidumpModules:
         image = next((each for each in self._images if each.path == VDSO), None)
         if image is None:
             return b""
-        saved = self._dump.memory.saved_from(image.start, _LARGEST_VDSO)
+        saved = self._dump.memory.saved_from(image.start, LARGEST_VDSO)
         if saved.size >= image.end - image.start:
             return saved.read(0, saved.size)
         own = own_vdso()
