@@ -1,9 +1,9 @@
 """Describes what the store holds for a build."""
 
 from indexer.base.text import path_text
-from indexer.elf.identity import SymbolLevel
+from indexer.elf.identity import FileFormat, SymbolLevel
 from indexer.store.catalog.files import Catalog
-from indexer.store.catalog.origins import FileOrigin, Trust
+from indexer.store.catalog.origins import FileOrigin, OriginKind, Trust
 from indexer.store.catalog.records import StoredFile
 from indexer.store.catalog.sources import SourceCatalog
 from indexer.store.manifest import DWO_PREFIX, Build
@@ -18,11 +18,15 @@ async def describe(catalog: Catalog, build_id: str, build: Build) -> Holdings:
     # A debug file that is paired by its CRC has an id of its own, and the sources are under that.
     debug_id = (build.debuginfo and build.debuginfo.facts.build_id) or own_id
     manifest = build.manifest
+    uses_kallsyms = manifest.format is FileFormat.KALLSYMS
+    has_symbol_table = any(f.facts.symbol_level > SymbolLevel.DYNAMIC for f in build.chosen_files())
     return Holdings(
         build_id=build_id,
         revision=manifest.revision,
         has_dwarf=manifest.dwarf is not None,
-        has_symbols=any(f.facts.symbol_level > SymbolLevel.DYNAMIC for f in build.chosen_files()),
+        has_symbols=has_symbol_table or uses_kallsyms,
+        uses_kallsyms=uses_kallsyms,
+        has_go_table="go" in manifest.embedded_tables,
         has_executable=manifest.executable is not None,
         conflict=build.is_contested or bool(await catalog.conflicts([own_id])),
         sources=await SourceCatalog(catalog).count_linked(debug_id),
@@ -37,11 +41,12 @@ async def describe(catalog: Catalog, build_id: str, build: Build) -> Holdings:
 
 
 async def _describe_file(catalog: Catalog, build: Build, file: StoredFile) -> HeldFile:
+    manifest = build.manifest
     chosen = {
         "debuginfo": build.debuginfo and build.debuginfo.digest,
-        "executable": build.manifest.executable,
-        "dwarf": build.manifest.dwarf,
-        "symbols": build.manifest.symbols,
+        "executable": manifest.executable,
+        "dwarf": manifest.dwarf,
+        "symbols": manifest.primary if manifest.format is FileFormat.KALLSYMS else manifest.symbols,
     }
     return HeldFile(
         sha256=file.digest,
@@ -51,12 +56,18 @@ async def _describe_file(catalog: Catalog, build: Build, file: StoredFile) -> He
         trust=Trust(file.trust).name.lower(),
         roles=[role for role, digest in chosen.items() if digest == file.digest],
         origins=list(map(_describe_origin, await catalog.origins(file.digest))),
+        content_id=file.facts.content_id,
     )
 
 
 def _describe_origin(origin: FileOrigin) -> Origin:
     digest = origin.release.source_version if origin.release and origin.image else None
-    return Origin(path_text(origin.path), path_text(origin.member) or None, origin.image, digest)
+    return Origin(
+        *(path_text(origin.path), path_text(origin.member) or None, origin.image, digest),
+        package=origin.package.name if origin.package else None,
+        version=origin.package.version if origin.package else None,
+        from_repository=origin.kind in (OriginKind.REPOSITORY, OriginKind.UNSIGNED_REPOSITORY),
+    )
 
 
 def _machine_name(machine: int | None) -> str:

@@ -23,7 +23,7 @@ from symserver.wire.named_builds import NamedBuild
 from symserver.wire.offers import ReleaseAnswer, ReleaseRequest
 from symserver.wire.request import Request
 from symserver.wire.response import CompactModuleResult
-from symserver.wire.search import Found
+from symserver.wire.search import Found, words_of
 from symserver.wire.segments import LinkedSegment
 
 
@@ -80,11 +80,14 @@ async def holdings(service: Service, build_id: str) -> Holdings | None:
 
 
 async def search(service: Service, query: str) -> Found:
-    from symserver.artifacts import overview
+    from symserver.artifacts.build_search import search_builds
     from symserver.artifacts.repositories.offered_overview import search_offers
 
-    found = await overview.search(service.store.catalog, query)
-    offers, has_more = await search_offers(service.offered, query, may_wait=not found.builds)
+    catalog, words = service.store.catalog, words_of(query)
+    found = await search_builds(catalog, words)
+    offers, has_more = await search_offers(
+        service.offered, catalog.database, words, may_wait=not found.builds
+    )
     failure = service.offered.failure()
     problem = str(failure) if failure else None
     return replace(found, offered=offers, more_offered=has_more, repository_error=problem)

@@ -6,14 +6,20 @@ from symserver.wire.offers import PackageOffer
 
 
 class Origin(msgspec.Struct, omit_defaults=True):
+    """`package` and `version` are those of the package around the file."""
+
     path: str
     member: str | None = None
     image: str | None = None  # the container image that has the file, as NAME:TAG
     image_digest: str | None = None  # what the tag stood for when the file was last seen there
+    package: str | None = None
+    version: str | None = None
+    from_repository: bool = False
 
 
-class HeldFile(msgspec.Struct):
-    """`roles` lists those the file was chosen for: debuginfo, executable, dwarf, symbols."""
+class HeldFile(msgspec.Struct, omit_defaults=True):
+    """`roles` lists those the file was chosen for: debuginfo, executable, dwarf, symbols. A program
+    or library has a `content_id`, under which it is found too."""
 
     sha256: str
     size: int
@@ -22,6 +28,7 @@ class HeldFile(msgspec.Struct):
     trust: str
     roles: list[str]
     origins: list[Origin]
+    content_id: str | None = None
 
 
 class Companion(msgspec.Struct):
@@ -33,7 +40,9 @@ class Companion(msgspec.Struct):
 
 
 class Holdings(msgspec.Struct, omit_defaults=True):
-    """`conflict` says that files with different code claim this build-id."""
+    """`conflict` says that files with different code claim this build-id. With `uses_kallsyms`,
+    the symbols are those of a copy of /proc/kallsyms. With `has_go_table`, the executable has Go's
+    own table of functions and lines."""
 
     build_id: str
     revision: str
@@ -45,3 +54,5 @@ class Holdings(msgspec.Struct, omit_defaults=True):
     files: list[HeldFile]
     companions: list[Companion]
     offered: list[PackageOffer] = []
+    uses_kallsyms: bool = False
+    has_go_table: bool = False

@@ -12,7 +12,8 @@ LONGEST_NAME = 1024
 class PackageOffer(msgspec.Struct, frozen=True, omit_defaults=True):
     """A package of `size` bytes that is fetched when it is needed, and may not be stored yet.
 
-    `build_ids` has at most 20 of the builds that were asked about, if the index lists them.
+    `build_ids` has at most 20 of the builds that were asked about, if the index lists them. Only
+    `GET /search` sets `was_fetched`, which stays true if retention deletes the builds again.
     """
 
     repository: str
@@ -21,6 +22,7 @@ class PackageOffer(msgspec.Struct, frozen=True, omit_defaults=True):
     architecture: str
     size: int
     build_ids: list[str] = []
+    was_fetched: bool = False
 
 
 class NotStoredBody(ErrorBody):

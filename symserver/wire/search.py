@@ -1,22 +1,33 @@
-"""The answer of `GET /search`."""
+"""The query and the answer of `GET /search`."""
 
 import msgspec
 
 from symserver.wire.offers import PackageOffer
 
 LONGEST_QUERY = 1024
+# Only this many words of a query are looked up in the indexes. The rest just narrow the result.
+MOST_LEADING_WORDS = 4
+
+
+def words_of(query: str) -> list[str]:
+    """An equals sign separates words too, since apt names a release as `libc6=2.36-9`."""
+    return list(dict.fromkeys(query.replace("=", " ").split()))
 
 
 class FoundBuild(msgspec.Struct, kw_only=True, omit_defaults=True):
-    """`file` is one place where it was found: a path, or a member of `archive`."""
+    """`file` is one place where it was found: a path, or a member of `archive`. `package` and
+    `version` are those of the package around that file."""
 
     build_id: str
     file: str
     archive: str | None = None
+    package: str | None = None
+    version: str | None = None
     image: str | None = None  # a container image that has it, as NAME:TAG
     mtime: int
     has_dwarf: bool
     has_executable: bool
+    has_kallsyms: bool = False
 
 
 class Found(msgspec.Struct, omit_defaults=True):

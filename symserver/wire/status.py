@@ -57,10 +57,13 @@ class LocalStatus(StoreStatus, kw_only=True):
 
 
 class Status(StoreStatus, kw_only=True):
-    """`failed` has the first 100 of `failed_count`. `wanted` counts this process's requests."""
+    """`failed` has the first 100 of `failed_count`. `wanted` counts this process's requests. `now`
+    is the server's time, and `refresh_interval` the seconds for which an index stays fresh."""
 
     version: str
     is_scanning: bool
     failed_count: int
     wanted: list[Wanted]
     wanted_since: int
+    now: int
+    refresh_interval: float

@@ -1,4 +1,4 @@
-from indexer.store.catalog.file_names import builds_starting, images_having
+from indexer.store.catalog.file_names import PrefixSearch, images_having
 from tests.cluster.conftest import minio, postgres, shared  # noqa: F401
 from tests.images.support import layers_of
 
@@ -14,5 +14,7 @@ def test_nodes_share_the_layers_that_they_have_read(shared, registry, shop):  # 
     assert shared.ask(lambda store: images_having(store.catalog.database, [base])) == {
         base: [v1, v2]
     }
-    _, tagged, _ = shared.ask(lambda store: builds_starting(store.catalog.database, "v2", 10))
+    tagged = shared.ask(
+        lambda store: PrefixSearch(store.catalog.database, 10, with_copies=False).by_name("v2")
+    )
     assert {build_id for build_id, _ in tagged} == {base, shop.ids["new"]}

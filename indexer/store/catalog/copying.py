@@ -35,7 +35,7 @@ _PAGED = {
 _OF_FILES = {
     "aliases": ("alias", "alias"),
     "needs": ("companion", "companion"),
-    "origins": ("id", f"{ORIGIN_COLUMNS}, family, name, package"),
+    "origins": ("id", f"{ORIGIN_COLUMNS}, family, name, package, stated_package"),
     "sources": ("name", SOURCE_COLUMNS),
 }
 _ON_CONFLICT = {

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from indexer.base.release import IMAGE_KEY_START
-from indexer.elf.content_id import is_content_id
+from indexer.elf.content_id import CONTENT_ID_PREFIX, is_content_id
 from indexer.elf.identity import FileFacts
 from indexer.store.catalog.database import Reader, fetch_in
 from indexer.store.catalog.facts import decode_facts
@@ -18,8 +18,6 @@ from indexer.store.catalog.origins import ORIGIN_COLUMNS, FileOrigin, origin_of_
 _SUFFIX = re.compile(rb"(?:(?:\.\d+)*|\.ko(?:\.xz|\.zst|\.gz)?)(?:\.debug|\.dbg)?")
 _MODULE = re.compile(rb".*\.ko(?:\.xz|\.zst|\.gz)?(?:\.debug|\.dbg)?")
 _KERNEL_SUFFIX = re.compile(rb"-\d.*")
-_HEX = re.compile(r"(0[xX])?[0-9a-fA-F]+")
-_ID_START = re.compile(r"[A-Za-z0-9_/-]{2,}")  # also matches the start of a Go build id
 _SELECT = f"SELECT f.build_id, {ORIGIN_COLUMNS} FROM origins o JOIN files f ON f.id = o.file"
 _NAMES_BETWEEN = "SELECT DISTINCT name FROM origins WHERE name >= ? AND name < ?"
 _ANY_NAME_BETWEEN = "SELECT 1 FROM origins WHERE name >= ? AND name < ? LIMIT 1"
@@ -32,6 +30,16 @@ _BEST_ORIGINS = f"""SELECT * FROM (
     FROM origins o JOIN files f ON f.id = o.file
     WHERE f.build_id IS NOT NULL AND o.name IN ({{}})
 ) ranked WHERE place = 1"""
+_MOST_RETURNED = 5000
+# The innermost query walks one index, and stops at its limit whatever it has found. The one around
+# it can reduce the copies of a file to the newest. CROSS JOIN makes SQLite start from those rows.
+_WALK = f"""SELECT f.build_id, {ORIGIN_COLUMNS}, kept.walked FROM (
+    SELECT max(id) AS id, sum(count(*)) OVER () AS walked FROM (
+        SELECT o.id, o.file FROM {{tables}} AND {{column}} >= ? AND {{column}} < ?
+        ORDER BY {{walk_order}} LIMIT ?
+    ) walk GROUP BY {{distinct}}
+) kept CROSS JOIN origins o CROSS JOIN files f WHERE o.id = kept.id AND f.id = o.file
+ORDER BY {{order}}, o.id DESC LIMIT {_MOST_RETURNED}"""
 
 
 class NamedOrigin(NamedTuple):
@@ -145,15 +153,20 @@ async def _names_like(database: Reader, name: bytes) -> list[bytes]:
     # A suffix starts with a dot, or for a kernel with a dash. Those come just before "/".
     first = name if name == b"vmlinux" else name + b"."
     rows = await database.fetch(_NAMES_BETWEEN, first, name + b"/")
-    # The kernel spells a module's dashes as underscores, so each may stand for either.
-    start, *words = re.split(rb"[-_]", name.partition(b".ko")[0])
+    for stem in await _stored_spellings(database, name.partition(b".ko")[0]):
+        rows += await database.fetch(_NAMES_BETWEEN, stem + b".ko", stem + b".kp")
+    return list({name, *(bytes(stored) for (stored,) in rows)})
+
+
+async def _stored_spellings(database: Reader, name: bytes) -> list[bytes]:
+    """The kernel spells a module's dashes as underscores, so each may stand for either. This lists
+    the spellings with which some stored name starts, and none for a name that has neither sign."""
+    start, *words = re.split(rb"[-_]", name)
     stems = [start]
     for word in words:
         longer = [stem + separator + word for stem in stems for separator in (b"-", b"_")]
         stems = [s for s in longer if await database.fetch(_ANY_NAME_BETWEEN, s, s + b"\xff")]
-    for stem in stems if words else ():
-        rows += await database.fetch(_NAMES_BETWEEN, stem + b".ko", stem + b".kp")
-    return list({name, *(bytes(stored) for (stored,) in rows)})
+    return stems if words else []
 
 
 def _is_named(stored: bytes, name: bytes) -> bool:
@@ -167,34 +180,56 @@ def _is_named(stored: bytes, name: bytes) -> bool:
     return bool(_SUFFIX.fullmatch(rest)) and not is_other_program
 
 
-async def builds_starting(
-    database: Reader, word: str, most_rows: int
-) -> tuple[list[tuple[str, FileOrigin]], list[tuple[str, FileOrigin]], bool]:
-    """Searches for builds by the start of an id or a name. Each query walks one index.
+class PrefixSearch:
+    """Collects the builds whose id or name has a given start, each with a place where it was found.
 
-    Returns the builds whose id starts with `word`; those whose file name, package name, image
-    name or tag starts with the base name of `word`, ordered by name and then the newest first; and
-    whether both lists are complete.
+    No index is read further than `most_rows`, and `is_complete` says whether that was enough.
+    Without `with_copies`, a file that was found in many places is listed only with the newest.
     """
-    by_id = []
-    if _ID_START.fullmatch(word):
-        start = word.lower().removeprefix("0x") if _HEX.fullmatch(word) else word
-        by_id = await database.fetch(
-            f"{_SELECT} WHERE f.build_id >= ? AND f.build_id < ? ORDER BY f.build_id LIMIT ?",
-            *(start, start + "~", most_rows),
-        )
-    name = os.path.basename(os.fsencode(word))
-    tag = IMAGE_KEY_START + name
-    by_file, by_package, by_tag = [
-        await database.fetch(
-            f"{_SELECT} WHERE {column} >= ? AND {column} < ? AND f.build_id IS NOT NULL"
-            f" ORDER BY {column}, o.id DESC LIMIT ?",
-            *(key, key + b"\xff", most_rows),
-        )
-        for column, key in (("o.name", name), ("o.package", name), ("o.family", tag))
-    ]
-    is_complete = max(map(len, (by_id, by_file, by_package, by_tag))) < most_rows
-    return _with_origins(by_id), _with_origins(by_file + by_package + by_tag), is_complete
+
+    def __init__(self, database: Reader, most_rows: int, *, with_copies: bool) -> None:
+        self._database = database
+        self._most_rows = most_rows
+        self._distinct = "id" if with_copies else "file"
+        self.is_complete = True
+
+    async def by_id(self, start: str) -> list[tuple[str, FileOrigin]]:
+        """The start of a content id also finds the files that have a build-id as well."""
+        sources = {"f.build_id": "files f CROSS JOIN origins o WHERE o.file = f.id"}
+        if is_content_id(start) and start != CONTENT_ID_PREFIX:
+            sources["a.alias"] = "aliases a CROSS JOIN origins o WHERE o.file = a.file"
+        found = []
+        for column, tables in sources.items():
+            parts = {"tables": tables, "column": column, "walk_order": column}
+            found += await self._walk(start, start + "~", order="f.build_id", **parts)
+        return found
+
+    async def by_name(self, start: str) -> list[tuple[str, FileOrigin]]:
+        """Looks at the names of files, packages and images, and at tags, in that order. The builds
+        of each are ordered by name, and then the newest first."""
+        name = os.fsencode(start)
+        spellings = dict.fromkeys([name, *await _stored_spellings(self._database, name)])
+        found = []
+        for column, key in (
+            *(("o.name", spelling) for spelling in spellings),
+            ("o.package", name),
+            ("o.stated_package", name),
+            ("o.family", IMAGE_KEY_START + name),
+        ):
+            tables = f"origins o WHERE {column} IS NOT NULL"
+            parts = {"tables": tables, "column": column, "walk_order": f"{column}, o.id DESC"}
+            found += await self._walk(key, key + b"\xff", order=column, **parts)
+        return found
+
+    async def _walk(
+        self, lowest: str | bytes, beyond: str | bytes, **parts: str
+    ) -> list[tuple[str, FileOrigin]]:
+        query = _WALK.format(distinct=self._distinct, **parts)
+        rows = await self._database.fetch(query, lowest, beyond, self._most_rows)
+        if rows and (rows[0][-1] == self._most_rows or len(rows) == _MOST_RETURNED):
+            self.is_complete = False
+        # A dwz or DWO file may have no build-id.
+        return _with_origins([row[:-1] for row in rows if row[0] is not None])
 
 
 def _with_origins(rows: list[Any]) -> list[tuple[str, FileOrigin]]:

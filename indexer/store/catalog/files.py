@@ -83,6 +83,12 @@ class Catalog:
         )
         return list(map(origin_of_row, rows))
 
+    async def first_origins(self, build_ids: Iterable[str]) -> list[tuple[str, FileOrigin]]:
+        """For each file of these builds, its build-id and the first place where it was found."""
+        query = f"SELECT f.build_id, {ORIGIN_COLUMNS} FROM files f {_FIRST_ORIGIN}"
+        rows = await fetch_in(self.database, f"{query} WHERE f.build_id IN ({{}})", build_ids)
+        return [(build_id, origin_of_row(origin)) for build_id, *origin in rows]
+
     async def builds_from(self, root: str) -> list[str]:
         """The build-ids that were found at or below `root`."""
         rows = await self.database.fetch_long(
@@ -197,23 +203,25 @@ async def _insert_files(transaction: Transaction, files: Sequence[StoredFile]) -
     )
     await facts.insert_keys(transaction, [(file.digest, file.facts) for file in files])
     await transaction.execute_many(
-        f"INSERT INTO origins (file, {ORIGIN_COLUMNS}, name, package, family)"
-        " SELECT id, ?, ?, ?, ?, ?, ?, ?, ?, ? FROM files WHERE digest = ?"
+        f"INSERT INTO origins (file, {ORIGIN_COLUMNS}, name, package, family, stated_package)"
+        " SELECT id, ?, ?, ?, ?, ?, ?, ?, ?, ?, ? FROM files WHERE digest = ?"
         # A row of schema 1 learns its release when its package is read again.
         " ON CONFLICT (file, path, member) DO UPDATE SET kind = excluded.kind,"
         " family = excluded.family, members = excluded.members,"
-        " package_release = excluded.package_release",
+        " package_release = excluded.package_release, stated_package = excluded.stated_package",
         [(*f.origin.as_row(), *_search_keys(f.origin), f.digest) for f in files],
     )
     return {digest for (digest,) in new}
 
 
 def _search_keys(origin: FileOrigin) -> tuple[bytes | None, ...]:
-    """The values of the columns `name`, `package` and `family`."""
+    """The values of the columns `name`, `package`, `family` and `stated_package`."""
     outer = os.fsencode(os.path.basename(origin.image_label or origin.location))
     if not origin.members:
-        return outer, None, None
-    return os.fsencode(os.path.basename(origin.members[-1])), outer, origin.families()[0]
+        return outer, None, None, None
+    name = os.fsencode(os.path.basename(origin.members[-1]))
+    stated = os.fsencode(origin.package.name if origin.package else "")
+    return name, outer, origin.families()[0], None if outer.startswith(stated) else stated
 
 
 def _stored_file(row: Sequence[Any]) -> StoredFile:

@@ -75,6 +75,11 @@ class FileOrigin(msgspec.Struct, frozen=True):
         return self.members[-1] if self.members else self.path
 
     @property
+    def package(self) -> Release | None:
+        """The release, unless it is that of a container image."""
+        return None if self.image_label else self.release
+
+    @property
     def image(self) -> str | None:
         """The container image that has the file, as `NAME:TAG`."""
         return self.release.image if self.release else None

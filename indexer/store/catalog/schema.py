@@ -219,4 +219,11 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
     ),
     # `visits.py` describes this.
     ("ALTER TABLE visits ADD COLUMN scan_version SMALLINT NOT NULL DEFAULT 1",),
+    # The name that a package's metadata states, for searching. It is NULL where `package` starts
+    # with that name, as it nearly always does, so the index starts empty and stays small.
+    (
+        "ALTER TABLE origins ADD COLUMN stated_package BLOB",
+        "CREATE INDEX origins_by_stated_package ON origins (stated_package, id DESC)"
+        " WHERE stated_package IS NOT NULL",
+    ),
 )

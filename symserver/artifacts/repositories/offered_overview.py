@@ -4,12 +4,18 @@ import asyncio
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
+from msgspec.structs import replace
+
 from indexer.repositories.model import OfferedPackage, PackageKind
 from indexer.repositories.package_table import PackageTable
+from indexer.store.catalog.database import Database
+from indexer.store.catalog.repositories import fetched_packages
 from indexer.store.catalog.repositories.indexes import RepositoryRecord
 from symserver.artifacts.repositories.offered_packages import OfferedPackages, Offering, Tables
+from symserver.artifacts.repositories.package_fetcher import checksum_of
 from symserver.summaries import count
 from symserver.wire.offers import PackageOffer
+from symserver.wire.search import MOST_LEADING_WORDS
 from symserver.wire.status import RepositoryStatus
 
 _MOST_FOUND = 100
@@ -38,34 +44,49 @@ async def offers_of_build(
 
 
 async def search_offers(
-    offered: OfferedPackages, query: str, *, may_wait: bool
+    offered: OfferedPackages, database: Database, words: list[str], *, may_wait: bool
 ) -> tuple[list[PackageOffer], bool]:
-    """Finds packages by the start of their name or of a build-id. Any further words of the query
-    must occur in the name, version or architecture. Also returns whether there may be more."""
+    """Finds packages whose name, or one of whose build-ids, starts with one of the words. The other
+    words must occur in the name, version or architecture. Also says whether there may be more."""
     tables = await offered.tables(may_wait=may_wait)
-    return await asyncio.to_thread(_search, tables, query) if tables else ([], False)
+    if not tables:
+        return [], False
+    found, has_more = await asyncio.to_thread(_search, tables, [word.lower() for word in words])
+    fetched = await fetched_packages.among(database, {checksum_of(each) for each, _ in found})
+    offers = [
+        replace(describe_offering(offering, ids), was_fetched=checksum_of(offering) in fetched)
+        for offering, ids in found
+    ]
+    return offers, has_more
 
 
-def _search(tables: Tables, query: str) -> tuple[list[PackageOffer], bool]:
-    first, *others = query.lower().split() or [query]
-    matches = (
-        describe_offering(Offering(repository, package), build_ids)
-        for repository, table in tables
-        for package, build_ids in _starting(table, first)
-    )
-    found: list[PackageOffer] = []
-    for number, offer in enumerate(matches):
-        if number == _MOST_SIFTED or len(found) == _MOST_FOUND:
-            return found, True
-        text = f"{offer.package} {offer.version} {offer.architecture}".lower()
-        if all(word in text for word in others):
-            found.append(offer)
-    return found, False
+def _search(tables: Tables, words: list[str]) -> tuple[list[tuple[Offering, list[str]]], bool]:
+    """Each package is listed once, with the ids of its builds that were asked about."""
+    found: dict[tuple[str, str], tuple[Offering, list[str]]] = {}
+    has_more = False
+    for leader in words[:MOST_LEADING_WORDS]:
+        matches = (
+            (Offering(repository, package), build_ids)
+            for repository, table in tables
+            for package, build_ids in _starting(table, leader)
+        )
+        for offering, build_ids in islice(matches, _MOST_SIFTED):
+            release = offering.package.release
+            text = f"{release.name} {release.version} {release.architecture}".lower()
+            if not all(word in text for word in words if word != leader):
+                continue
+            key = offering.repository.name, checksum_of(offering)
+            if key not in found and len(found) == _MOST_FOUND:
+                return list(found.values()), True
+            _, listed = found.setdefault(key, (offering, []))
+            listed += [each for each in islice(build_ids, _MOST_IDS_SHOWN) if each not in listed]
+        has_more |= next(matches, None) is not None
+    return list(found.values()), has_more
 
 
 def _starting(table: PackageTable, word: str) -> Iterator[tuple[OfferedPackage, Iterable[str]]]:
-    if len(word) >= _SHORTEST_ID_START:
-        yield from ((package, [build_id]) for build_id, package in table.builds_starting(word))
+    if len(digits := word.removeprefix("0x")) >= _SHORTEST_ID_START:
+        yield from ((package, [build_id]) for build_id, package in table.builds_starting(digits))
     for package in table.names_starting(word):
         if package.kind is PackageKind.BINARY:
             yield package, package.build_ids or package.executable_ids

@@ -1,6 +1,7 @@
 """Routes about the server and what it holds."""
 
 import asyncio
+import time
 from importlib.metadata import version
 
 from aiohttp import web
@@ -55,6 +56,8 @@ async def status(request: web.Request) -> web.Response:
             failed_count=len(whole.failed),
             wanted=await overview.most_wanted(catalog, misses),
             wanted_since=misses.since,
+            now=int(time.time()),
+            refresh_interval=service.options.mirroring.refresh_interval,
         )
     return json_response(answer)
 

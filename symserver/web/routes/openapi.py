@@ -216,7 +216,7 @@ _OPERATIONS = (
     _Operation("get /status", "What the store holds, what failed, and what is missed", [Status]),
     _Operation(
         "get /search",
-        "Builds by the start of their id, file name or package; further words narrow that down",
+        "Builds by the start of their id, file name, package or image; more words narrow that down",
         [Found],
         required=[("q", Annotated[str, msgspec.Meta(min_length=1, max_length=LONGEST_QUERY)])],
     ),
