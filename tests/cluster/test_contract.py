@@ -19,11 +19,14 @@ from indexer.store.catalog.removal import SweptError, remove_unused
 from indexer.store.catalog.repositories import indexes
 from indexer.store.catalog.repositories.indexes import IndexSummary, RepositoryRecord
 from indexer.store.manifest import find_build
+from symserver.artifacts.build_search import search_builds
+from symserver.wire.search import words_of
 from tests.cluster.support import Place, functions
 from tests.support import archives, tools
 from tests.support.file_server import FileServer
 from tests.support.repositories_apt import make_debs, sources_line
 from tests.support.repositories_apt import publish as publish_debs
+from tests.support.searched_files import QUERIES, write_searched_files
 
 
 def publish(store, content):
@@ -168,6 +171,23 @@ def test_the_life_of_builds(place, sample, tree):
     report, left = place.ask(set_aside_and_collect)
     assert {build.build_id for build in report.deleted} == {build_id, packed_id}
     assert left == [hashlib.sha256(odd).hexdigest()]
+
+
+@pytest.mark.parametrize("place", ["sqlite directory", "postgres directory"], indirect=True)
+def test_search(place, tree, tmp_path):
+    ids = write_searched_files(tree, tmp_path)
+    names = {build_id: name for name, build_id in ids.items()}
+    place.run("index", "--workers=1", tree)
+
+    async def search_all(store):
+        found = {}
+        for query in QUERIES:
+            answer = await search_builds(store.catalog, words_of(query.format_map(ids)))
+            assert answer.complete, query
+            found[query] = [names[build.build_id] for build in answer.builds]
+        return found
+
+    assert place.ask(search_all) == QUERIES
 
 
 def test_a_large_package_is_stored_replaced_and_collected_in_pieces(place, sample, tree):

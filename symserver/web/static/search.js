@@ -1,10 +1,10 @@
 // Finds builds as the user types.
 import { ask, buildLink, Outlet } from "./api.js";
-import { el, form, notice, submit, table, VERBATIM } from "./dom.js";
-import { baseName, count, day } from "./format.js";
+import { el, form, notice, submit, VERBATIM } from "./dom.js";
+import { bareId, isContentId, isPlainlyAnId } from "./ids.js";
+import { LONGEST_QUERY, matches, searchLink } from "./matches.js";
 
 const TYPING_PAUSE = 150;
-const OFFERS_NAMED = 8;
 
 export function searchView(_, parameters) {
   const outlet = new Outlet();
@@ -13,29 +13,35 @@ export function searchView(_, parameters) {
     ...VERBATIM,
     type: "search",
     id: "query",
-    maxlength: 1024,
-    value: parameters.get("q"),
+    maxlength: LONGEST_QUERY,
+    value: parameters.get("q")?.slice(0, LONGEST_QUERY),
     "data-first": true,
-    "aria-label": "Build-id, file name or package",
+    "aria-label": "Build-id, file name, package or image",
     placeholder: "c561f3aa, libc.so, python3.11-dbg",
     oninput: () => {
       clearTimeout(timer);
-      timer = setTimeout(() => input.isConnected && search(), TYPING_PAUSE);
+      timer = setTimeout(searchIfShown, TYPING_PAUSE);
     },
   });
+  const searchIfShown = () => input.isConnected && search();
 
   function search() {
-    const query = new URLSearchParams({ q: input.value.trim() });
-    history.replaceState(null, "", query.get("q") ? `#/builds?${query}` : "#/builds");
-    if (!query.get("q")) return outlet.clear();
-    outlet.show(null, async (signal) => results(await ask(`search?${query}`, undefined, signal)));
+    const text = input.value.trim();
+    const query = new URLSearchParams({ q: text });
+    history.replaceState(null, "", text ? `#/builds?${query}` : "#/builds");
+    if (!text) return outlet.clear();
+    outlet.show(null, async (signal) => {
+      const found = await ask(`search?${query}`, undefined, signal);
+      const isEmpty = !found.builds.length && !found.offered;
+      return [isEmpty && nothingFound(text, found.complete), matches(found, searchIfShown)];
+    });
   }
   search();
   return [
     el("h1", "Find a build"),
     el(
       "p.lead",
-      "Type the start of a build-id, a file name or a package. Further words narrow it down, as in ",
+      "Type the start of a build-id, a file name, a package or an image. More words narrow it down, as in ",
       el("code", "xfs 6.1.0"),
       ".",
     ),
@@ -44,46 +50,21 @@ export function searchView(_, parameters) {
   ];
 }
 
-function results({ builds, complete, offered, repository_error: problem }) {
-  if (!builds.length && offered) {
-    const names = offered.slice(0, OFFERS_NAMED).map((each) => `${each.package} ${each.version}`);
-    const more = offered.length > OFFERS_NAMED ? " and more" : "";
-    const text = `No such build is stored yet. Repositories offer ${names.join(", ")}${more}.`;
-    return notice("info", el("p", text));
+function nothingFound(text, isComplete) {
+  const say = (...parts) => notice("warning", el("p", parts));
+  const words = text.split(/\s+/);
+  const id = bareId(text);
+  if (!isComplete) return say("Too many builds start like that to sift them all. Give a longer word.");
+  if (isPlainlyAnId(id) && !isContentId(id)) {
+    const link = buildLink(id, "ask for this build by its id");
+    return say("No stored build has this id. Upstream servers cannot be searched, so ", link, ".");
   }
-  if (!builds.length && problem) {
-    return notice("warning", el("p", `No such build is stored, but one may exist: ${problem}`));
-  }
-  if (!builds.length) {
-    return notice(
-      "warning",
-      el(
-        "p",
-        complete
-          ? "No build’s id, file name or package starts like that. Names are case-sensitive."
-          : "Too many builds start like that to sift them all. Make the first word longer.",
-      ),
-    );
-  }
-  const row = (build) => [
-    [
-      buildLink(build.build_id, baseName(build.file)),
-      el("div.dim.path", build.archive ? baseName(build.archive) : build.file),
-    ],
-    el("code.dim", { title: build.build_id }, build.build_id.slice(0, 16)),
-    [held("DWARF", build.has_dwarf), " ", held("executable", build.has_executable)],
-    el("span.unbroken", day(build.mtime)),
-  ];
-  const total = count(builds.length, "build");
-  return [
-    el(
-      "p.dim",
-      { role: "status" },
-      complete ? total : `The first ${total}. Add a word to narrow it down.`,
-    ),
-    table(["File", "Build-id", "Held", "Modified"], builds.map(row)),
-  ];
+  if (words.length === 1)
+    return say("No build’s id, file name, package or image starts like that. Names are case-sensitive.");
+  return say(
+    "No build has all of these words. A debug package names its files by their ids, and a ",
+    "repository lists no files, so a file’s name is known only once that file is stored. Try one word: ",
+    words.map((word, at) => [at > 0 && ", ", searchLink(word)]),
+    ".",
+  );
 }
-
-const held = (what, isHeld) =>
-  el(isHeld ? "span.tag.good" : "span.tag", isHeld ? what : `no ${what}`);

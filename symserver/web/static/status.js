@@ -15,8 +15,8 @@ function page(status) {
       notice("info", el("p", "A scan is running. Reload to see what it has found.")),
     status.cache_problem &&
       notice("warning", el("p", `Lookups repeat their work: ${status.cache_problem.message}.`)),
-    ...status.repositories.map(({ error }) => error && notice("warning", el("p", error))),
     status.files ? figures(status) : status.repositories.length ? notFetchedYet() : howToFill(),
+    status.repositories.length > 0 && repositories(status),
     section(
       "Use it from gdb, eu-addr2line and llvm-symbolizer",
       command(`export DEBUGINFOD_URLS=${serverUrl}`),
@@ -43,7 +43,7 @@ function page(status) {
       ),
     status.set_aside.length > 0 &&
       section(
-        "Builds set aside for ending workers",
+        "Builds in quarantine, because they kept ending workers",
         table(
           ["Build-id", "Until", "Last cause"],
           status.set_aside.map((build) => [
@@ -59,6 +59,54 @@ function page(status) {
 
 const notFetchedYet = () =>
   notice("info", el("p", "Nothing is stored yet. Packages are fetched when they are asked for."));
+
+function repositories({ repositories: all, now, refresh_interval: interval }) {
+  const row = (repository) => {
+    const { name, error, packages, build_ids, refreshed_at, attempted_at, valid_until } = repository;
+    const [style, state] = repositoryState(repository, now, interval);
+    return [
+      el("code.path", name),
+      [el(`span.tag.${style}`, state), error && el("div.path", error)],
+      [
+        refreshed_at ? el("div", { title: moment(refreshed_at) }, ago(now - refreshed_at)) : "Never",
+        error && attempted_at && el("div.dim", `Last tried ${ago(now - attempted_at)}`),
+        valid_until > now && el("div.dim", `Valid until ${moment(valid_until)}`),
+      ],
+      [
+        el("div.unbroken", count(packages, "package")),
+        el("div.dim.unbroken", count(build_ids, "build-id")),
+      ],
+    ];
+  };
+  return section(
+    "Repositories",
+    all.some(({ error }) => error) &&
+      notice(
+        "warning",
+        el(
+          "p",
+          "While a repository cannot be refreshed, clients that ask for an unknown build are told ",
+          "to try again. Remove one that is gone for good from the settings.",
+        ),
+      ),
+    table(["Repository", "State", "Last refresh", "Offers"], all.map(row)),
+  );
+}
+
+function repositoryState({ error, refreshed_at, valid_until }, now, interval) {
+  if (valid_until && valid_until <= now) return ["bad", "expired"];
+  if (!refreshed_at) return error ? ["bad", "failing"] : ["warn", "not read yet"];
+  // A refresh starts once the interval is over and takes a while, so one late turn is normal.
+  const isStale = interval > 0 && now - refreshed_at > 2 * interval;
+  if (error) return ["bad", isStale ? "failing, and stale" : "failing"];
+  return isStale ? ["warn", "stale"] : ["good", "current"];
+}
+
+function ago(seconds) {
+  const units = { day: 86400, hour: 3600, minute: 60 };
+  const unit = Object.keys(units).find((each) => seconds >= units[each]);
+  return unit ? `${count(Math.floor(seconds / units[unit]), unit)} ago` : "just now";
+}
 
 function figures({
   builds,
