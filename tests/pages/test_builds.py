@@ -133,7 +133,7 @@ def test_a_build_that_only_a_repository_has(browser, depot, monkeypatch):
     browser.find(".offer p", "The debug file is in cart-dbgsym 1.0-1")
     assert not browser.overflows()
     assert not [path for path in depot.files.paths if "/cart" in path]
-    monkeypatch.setattr(depot.files, "rate", 2 * depot.cart.debug.stat().st_size)
+    monkeypatch.setattr(depot.files, "rate", depot.cart.debug.stat().st_size)
     browser.find(".offer button", "Fetch").click()
     browser.find(".fetching progress")
     browser.find("h1", "cart")

@@ -19,7 +19,6 @@ export class ApiError extends Error {
     super(message);
     this.status = status;
     this.body = body;
-    this.offered = body.offered;
   }
 }
 

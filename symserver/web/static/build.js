@@ -12,7 +12,7 @@ import { unstoredBuild } from "./unstored_build.js";
 const MOST_ORIGINS = 5;
 const MOST_COMPANIONS = 10;
 const TRUST = { scanned: "Scanned", uploaded: "Uploaded", upstream: "From an upstream" };
-const TRUST_OF_REPOSITORY = { scanned: "From a repository", upstream: "From an unsigned repository" };
+const REPOSITORY_TRUST = { scanned: "From a repository", upstream: "From an unsigned repository" };
 
 export function buildView(subject, parameters) {
   const id = bareId(subject);
@@ -25,8 +25,10 @@ export function buildView(subject, parameters) {
       return outlet.node.isConnected && page(build, options, offerFor(build, tried, reload));
     });
   // The address box keeps what was typed in the URL, so it is read from there again.
-  const reload = (tried) =>
-    outlet.node.isConnected && load(new URLSearchParams(location.hash.replace(/^[^?]*/, "")), tried);
+  const reload = (tried) => {
+    const options = new URLSearchParams(location.hash.replace(/^[^?]*/, ""));
+    if (outlet.node.isConnected) load(options, tried);
+  };
   load(parameters);
   return outlet.node;
 }
@@ -181,7 +183,7 @@ function origin({ path, member, package: name, version, image, image_digest: dig
 
 function fileRow(id, file, name) {
   const isFromRepository = file.origins.every((each) => each.from_repository);
-  const trust = (isFromRepository ? TRUST_OF_REPOSITORY : TRUST)[file.trust] ?? file.trust;
+  const trust = (isFromRepository ? REPOSITORY_TRUST : TRUST)[file.trust] ?? file.trust;
   const others = file.origins.slice(MOST_ORIGINS);
   const names = { debuginfo: `${name.replace(/\.debug$/, "")}.debug`, executable: name };
   return [

@@ -48,7 +48,8 @@ function packageControl(offer, onFetched) {
   if (begun.has(key)) return Object.assign(begun.get(key), { onFetched }).outlet.node;
   const control = { outlet: new Outlet(), onFetched };
   const work = async (signal) => {
-    const { fetched, error } = await ask("builds/releases", { file: offer.package, release }, signal);
+    const wanted = { file: offer.package, release };
+    const { fetched, error } = await ask("builds/releases", wanted, signal);
     if (fetched?.package !== offer.package)
       throw new ApiError(503, error ?? "The repository no longer offers this package.");
     begun.delete(key);
@@ -93,7 +94,8 @@ export function buildOffer(availability, onTried) {
 
 function whereabouts(noun, file) {
   if (file.state === "failed") return el("p", `The ${noun} cannot be had now: ${file.reason}`);
-  if (file.upstream) return el("p", `The upstream `, el("code", file.upstream), ` has the ${noun}.`);
+  if (file.upstream)
+    return el("p", "The upstream ", el("code", file.upstream), ` has the ${noun}.`);
   if (!file.package) return null;
   const verb = file.state === "offered" ? "is" : "may be";
   return el(

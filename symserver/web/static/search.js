@@ -54,13 +54,16 @@ function nothingFound(text, isComplete) {
   const say = (...parts) => notice("warning", el("p", parts));
   const words = text.split(/\s+/);
   const id = bareId(text);
-  if (!isComplete) return say("Too many builds start like that to sift them all. Give a longer word.");
+  if (!isComplete)
+    return say("Too many builds start like that to sift them all. Give a longer word.");
   if (isPlainlyAnId(id) && !isContentId(id)) {
     const link = buildLink(id, "ask for this build by its id");
     return say("No stored build has this id. Upstream servers cannot be searched, so ", link, ".");
   }
   if (words.length === 1)
-    return say("No build’s id, file name, package or image starts like that. Names are case-sensitive.");
+    return say(
+      "No build’s id, file name, package or image starts like that. Names are case-sensitive.",
+    );
   return say(
     "No build has all of these words. A debug package names its files by their ids, and a ",
     "repository lists no files, so a file’s name is known only once that file is stored. Try one word: ",

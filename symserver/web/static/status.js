@@ -62,19 +62,19 @@ const notFetchedYet = () =>
 
 function repositories({ repositories: all, now, refresh_interval: interval }) {
   const row = (repository) => {
-    const { name, error, packages, build_ids, refreshed_at, attempted_at, valid_until } = repository;
+    const { name, error, refreshed_at: refreshed, attempted_at, valid_until } = repository;
     const [style, state] = repositoryState(repository, now, interval);
     return [
       el("code.path", name),
       [el(`span.tag.${style}`, state), error && el("div.path", error)],
       [
-        refreshed_at ? el("div", { title: moment(refreshed_at) }, ago(now - refreshed_at)) : "Never",
+        refreshed ? el("div", { title: moment(refreshed) }, ago(now - refreshed)) : "Never",
         error && attempted_at && el("div.dim", `Last tried ${ago(now - attempted_at)}`),
         valid_until > now && el("div.dim", `Valid until ${moment(valid_until)}`),
       ],
       [
-        el("div.unbroken", count(packages, "package")),
-        el("div.dim.unbroken", count(build_ids, "build-id")),
+        el("div.unbroken", count(repository.packages, "package")),
+        el("div.dim.unbroken", count(repository.build_ids, "build-id")),
       ],
     ];
   };

@@ -27,7 +27,8 @@ export async function unstoredBuild(id, tried, reload, signal) {
   if (found.builds.length || found.offered?.some((each) => !isOfferedItself(each)))
     return headed("These builds start like that", matches(found, () => reload()));
   if (!isPlainlyAnId(id)) return headed("No build starts like that", notAWholeId(id));
-  if (offer) return headed("This build is not stored, but may exist elsewhere", offer, howToAdd(id));
+  if (offer)
+    return headed("This build is not stored, but may exist elsewhere", offer, howToAdd(id));
   return headed("This build is not here", howToAdd(id));
 }
 
