@@ -11,6 +11,7 @@ from symserver.cores.dump_modules import DumpModules, find_modules
 from symserver.cores.identification import CoreBuilds
 from symserver.process.coverage import Coverage
 from symserver.process.identification import BuildFinder
+from symserver.process.judging import Identification
 from symserver.process.model import VDSO, ProcessMapping
 from symserver.process.vdso import vdso_symbol
 from symserver.unwind import Unwinder, UnwoundStack
@@ -46,6 +47,11 @@ class CoreUnwinder:
     @property
     def modules(self) -> DumpModules:
         return self._modules
+
+    @property
+    def judged_builds(self) -> dict[str, Identification]:
+        """By path, what `backtrace` concluded of the modules whose ids the dump does not hold."""
+        return self._builds.judged
 
     def backtrace(self, coverage: Coverage) -> Backtrace:
         core = self._core

@@ -23,11 +23,9 @@ class CoreGrouper:
         self._examples: dict[int, Backtrace] = {}  # by position: the first core of each signature
 
     def add(self, file: str, backtrace: Backtrace, modules: DumpModules) -> None:
-        crashed = backtrace.threads[0]
-        calls = list(itertools.islice(_calls(crashed, modules), DEEPEST_STACK))
-        positions = self._positions[self._signer.sign(calls or [StackCall("??")])]
+        positions = self._positions[sign_crash(backtrace, modules, self._signer)]
         if not positions:
-            self._examples[len(self._files)] = replace(backtrace, threads=[crashed])
+            self._examples[len(self._files)] = replace(backtrace, threads=backtrace.threads[:1])
         positions.append(len(self._files))
         self._files.append(file)
 
@@ -41,6 +39,11 @@ class CoreGrouper:
             CoreGroup(str(signature), len(at), [self._files[n] for n in at], self._examples[at[0]])
             for signature, at in ranked
         ]
+
+
+def sign_crash(backtrace: Backtrace, modules: DumpModules, signer: Signer) -> Signature:
+    calls = list(itertools.islice(_calls(backtrace.threads[0], modules), DEEPEST_STACK))
+    return signer.sign(calls or [StackCall("??")])
 
 
 def _calls(thread: UnwoundThread, modules: DumpModules) -> Iterator[StackCall]:

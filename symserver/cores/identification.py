@@ -36,6 +36,10 @@ class CoreBuilds:
         self._picked: dict[ProcessModule, str | None] = {}
         self._judged: dict[ProcessModule, Identification] = {}
 
+    @property
+    def judged(self) -> dict[str, Identification]:
+        return {module.path: build for module, build in self._judged.items()}
+
     def likeliest(self, module: ProcessModule) -> str | None:
         self._picked[module] = self._finder.likeliest(module.path, self._words.by_path[module.path])
         return self._picked[module]

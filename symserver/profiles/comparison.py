@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from symserver.profiles.model import SAMPLES, ChoiceError, Measure, Profile
+from symserver.profiles.model import SAMPLES, ChoiceError, FlagAdvice, Measure, Profile
 from symserver.profiles.weights import period_index
 
 # Each of these shows where a processor spends its time, so their shares can be compared.
@@ -22,10 +22,11 @@ def check_comparable(base: Profile, new: Profile) -> list[str]:
     events = {_event(old_measure), _event(new_measure)}
     is_same = len(events) == 1 and old_measure.unit == new_measure.unit
     if not is_same and not events <= _PROCESSOR_TIME | _UNSTATED:
-        raise ChoiceError(
+        cause = (
             f"it measures {_describe(new_measure)}, but the base measures"
-            f" {_describe(old_measure)}. If they have a measure in common, choose it with --event."
+            f" {_describe(old_measure)}. If they have a measure in common, choose it"
         )
+        raise ChoiceError(FlagAdvice.of(f"{cause} with --event.", f"{cause} as the event."))
     notes = [
         f"compared shares of {_total(new, 'it')} with shares of the base's"
         f" {_total(base, 'the base')}"

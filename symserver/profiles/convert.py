@@ -3,18 +3,20 @@
 import dataclasses
 import io
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from indexer.base.limits import Limits
 from indexer.base.text import printable
 from symserver.process.coverage import Coverage
+from symserver.process.model import ProcessMapping
 from symserver.profiles.formats import ProfileSource, read_profile
 from symserver.profiles.model import Profile
 from symserver.profiles.output.named_stacks import name_stacks, write_folded, write_top
 from symserver.profiles.resolve import ProfileNames, ProfileResolver
-from symserver.profiles.weights import Weight, choose_weight
+from symserver.profiles.weights import choose_weight
+from symserver.wire.profiles import Weight
 
 Format = Literal["top", "folded", "svg", "pprof"]
 _FLAG_WITH_A_TWIN = re.compile(r"(?<!\S)--(?=(?:module|kallsyms|perf-map|jitdump|event)\b)")
@@ -28,6 +30,7 @@ class Options:
     title: str = "Flame graph"
     max_file_size: int = Limits().max_file_size
     weight: Weight | None = None
+    maps: Sequence[ProcessMapping] = ()
 
 
 class ResolvedProfile(NamedTuple):
@@ -41,6 +44,7 @@ class Converted(NamedTuple):
     notes: list[str]  # about the profile as a whole, and everything about its base
     coverage: Coverage
     summary: list[str]
+    comparison: Sequence[str] = ()  # those of the notes that say what was compared
 
 
 def convert(
@@ -53,7 +57,13 @@ def convert(
     """`stream` must be able to seek: perf.data is read twice. `base` comes from `load_base`."""
     # pprof output passes drop_frames on to its viewer, but two profiles cannot share one pattern.
     is_passed_on = options.format == "pprof" and base is None
-    new = _load(stream, resolver, options, directory, is_passed_on=is_passed_on)
+    new = load_profile(stream, resolver, options, directory, is_passed_on=is_passed_on)
+    return write_profile(new, options, base)
+
+
+def write_profile(
+    new: ResolvedProfile, options: Options, base: ResolvedProfile | None
+) -> Converted:
     if base is None:
         return Converted(_write(new, options), new.profile.notes, new.names.coverage, new.summary)
     from symserver.profiles.comparison import check_comparable
@@ -61,7 +71,8 @@ def convert(
     notes = [*map(printable, check_comparable(base.profile, new.profile)), *base.summary]
     output, notes = _write_difference(base, new, options, notes)
     summary = [*new.summary, *notes]
-    return Converted(output, [*new.profile.notes, *notes], new.names.coverage, summary)
+    comparison = notes[: -len(base.summary)]
+    return Converted(output, [*new.profile.notes, *notes], new.names.coverage, summary, comparison)
 
 
 def load_base(
@@ -71,7 +82,7 @@ def load_base(
     directory: Path | None = None,
 ) -> ResolvedProfile:
     """The base needs a resolver of its own, because one path may be another build in it."""
-    base = _load(stream, resolver, options, directory, is_passed_on=False)
+    base = load_profile(stream, resolver, options, directory, is_passed_on=False)
     return base._replace(summary=[f"base: {with_base_flags(line)}" for line in base.summary])
 
 
@@ -80,7 +91,7 @@ def with_base_flags(advice: str) -> str:
     return _FLAG_WITH_A_TWIN.sub("--base-", advice)
 
 
-def _load(
+def load_profile(
     stream: io.BufferedIOBase,
     resolver: ProfileResolver,
     options: Options,
@@ -88,7 +99,10 @@ def _load(
     *,
     is_passed_on: bool,
 ) -> ResolvedProfile:
-    source = ProfileSource(stream, options.event, resolver, options.max_file_size, directory)
+    """`is_passed_on` keeps a pprof message whole, for output in the same format."""
+    source = ProfileSource(
+        stream, options.event, resolver, options.max_file_size, directory, options.maps
+    )
     profile, input_format = read_profile(source)
     if not is_passed_on:
         profile.pprof = None  # the message is large, and is not needed again

@@ -8,12 +8,13 @@ import gzip
 import io
 import re
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from indexer.base.errors import LimitError, MalformedError
 from indexer.base.text import detect_encoding
+from symserver.process.model import ProcessMapping
 from symserver.profiles.model import Profile
 from symserver.profiles.perf.file import MAGICS
 from symserver.profiles.resolve import ProfileResolver
@@ -37,6 +38,7 @@ class ProfileSource(NamedTuple):
     max_file_size: int
     # Set if the stream is a file named `data`, as in a directory that `perf record` has made.
     directory: Path | None = None
+    maps: Sequence[ProcessMapping] = ()  # only the text of perf script may need them
 
 
 class InputFormat(NamedTuple):
@@ -106,7 +108,7 @@ def _read_perf_script(source: ProfileSource) -> Profile:
     from symserver.profiles.perf.script import read_perf_script
 
     lines, resolver = text_lines(source.stream), source.resolver
-    return read_perf_script(lines, source.event, resolver.symbolizer, resolver.finder)
+    return read_perf_script(lines, source.event, resolver.symbolizer, resolver.finder, source.maps)
 
 
 # They are tried in this order, so a format with a magic number goes before those without one.

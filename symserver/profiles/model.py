@@ -19,6 +19,25 @@ class ChoiceError(Error):
     """The options ask for something that this profile does not have."""
 
 
+class FlagAdvice(str):
+    """A note or reason that names a flag of the command.
+
+    `plain` says the same to someone who has no flags, and is empty if nothing is left to say.
+    """
+
+    plain: str
+
+    @classmethod
+    def of(cls, text: str, plain: str) -> "FlagAdvice":
+        advice = cls(text)
+        advice.plain = plain
+        return advice
+
+
+def without_flags(text: str) -> str:
+    return text.plain if isinstance(text, FlagAdvice) else text
+
+
 UNMAPPED = ProcessModule(
     "opaque",
     "[unknown]",
@@ -102,6 +121,7 @@ class PprofInput(NamedTuple):
 class Profile:
     measures: list[Measure] = dataclasses.field(default_factory=list)
     shown: int = 0  # the index of the measure to show in formats that have room for only one
+    perf_events: list[str] = dataclasses.field(default_factory=list)  # also those not counted
     # Each stack has one value for each of the measures.
     stacks: dict[SampledStack, list[int]] = dataclasses.field(default_factory=dict)
     sites: dict[ProfileSite, int] = dataclasses.field(default_factory=dict)  # numbered in order
@@ -172,4 +192,5 @@ def no_such_event(wanted: str, names: list[str]) -> ChoiceError:
 
 def other_events_note(shown: str, names: list[str]) -> list[str]:
     others = ", ".join(name for name in names if name != shown)
-    return [f"showing {shown}; --event chooses one of the others: {others}"] if others else []
+    note = f"showing {shown}; --event chooses one of the others: {others}"
+    return [FlagAdvice.of(note, "")] if others else []

@@ -2,15 +2,32 @@
 
 import contextlib
 import dataclasses
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
+
+import msgspec
 
 from indexer.base.errors import MalformedError, store_write_error
 from symserver.client.in_worker import ParentSymbolizer
 from symserver.process.identification import BuildFinder
-from symserver.profiles.convert import Options, convert, load_base, with_base_flags
-from symserver.profiles.model import ChoiceError
+from symserver.process.maps import parse_maps
+from symserver.profiles.convert import (
+    Options,
+    ResolvedProfile,
+    convert,
+    load_base,
+    load_profile,
+    with_base_flags,
+    write_profile,
+)
+from symserver.profiles.details import describe_profile
+from symserver.profiles.model import ChoiceError, without_flags
 from symserver.profiles.resolve import ProfileResolver
+from symserver.profiles.text_lines import text_lines
+from symserver.wire.profiles import ProfileResponse
+
+_NAMED_PARTS = ("base", "maps", "base_maps")
 
 
 class ProfileJob(NamedTuple):
@@ -19,28 +36,70 @@ class ProfileJob(NamedTuple):
     base_given: dict[str, str]
     base_event: str | None
     content_type: str
+    wants_details: bool
 
 
 def convert_in_worker(body: Path, job: ProfileJob) -> tuple[bytes, list[str]]:
     """Returns the answer's body and the lines of the summary."""
     symbolizer = ParentSymbolizer()
+    resolver, base_resolver = (
+        ProfileResolver(symbolizer, BuildFinder(symbolizer, given, may_open_files=False))
+        for given in (job.given, job.base_given)
+    )
+    files = _split_form(body, job.content_type)
+    base = _read_base(files, job, base_resolver)
+    options = _with_maps(job.options, files.get("maps"))
+    with files["profile"].open("rb") as stream, _worded_for(job):
+        if not job.wants_details:
+            converted = convert(stream, resolver, options, base=base)
+            return b"".join(converted.output), converted.summary
+        new = load_profile(stream, resolver, options, None, is_passed_on=False)
+    answer = ProfileResponse(
+        profile=describe_profile(new, resolver),
+        base=describe_profile(base, base_resolver) if base else None,
+    )
+    try:
+        with _worded_for(job):
+            converted = write_profile(new, options, base)
+    except ChoiceError as error:
+        # The details list the other events, with which it may succeed.
+        answer.no_output = str(error)
+        return msgspec.json.encode(answer), new.summary
+    answer.output = b"".join(converted.output).decode()
+    answer.comparison = list(converted.comparison)
+    return msgspec.json.encode(answer), converted.summary
 
-    def resolver(given: dict[str, str]) -> ProfileResolver:
-        return ProfileResolver(symbolizer, BuildFinder(symbolizer, given, may_open_files=False))
 
-    files, base = _split_form(body, job.content_type), None
-    if "base" in files:
-        options = dataclasses.replace(job.options, event=job.base_event or job.options.event)
-        try:
-            with files["base"].open("rb") as stream:
-                base = load_base(stream, resolver(job.base_given), options)
-        except (MalformedError, ChoiceError) as error:
-            raise MalformedError(f"its part base: {with_base_flags(str(error))}") from None
-    elif job.base_given or job.base_event:
-        raise ChoiceError("base_module and base_event need a form with the part base")
-    with files["profile"].open("rb") as stream:
-        converted = convert(stream, resolver(job.given), job.options, base=base)
-    return b"".join(converted.output), converted.summary
+def _read_base(
+    files: dict[str, Path], job: ProfileJob, resolver: ProfileResolver
+) -> ResolvedProfile | None:
+    if "base" not in files:
+        if job.base_given or job.base_event:
+            raise ChoiceError("base_module and base_event need a form with the part base")
+        return None
+    options = dataclasses.replace(job.options, event=job.base_event or job.options.event)
+    try:
+        with files["base"].open("rb") as stream, _worded_for(job):
+            return load_base(stream, resolver, _with_maps(options, files.get("base_maps")))
+    except (MalformedError, ChoiceError) as error:
+        raise MalformedError(f"its part base: {with_base_flags(str(error))}") from None
+
+
+def _with_maps(options: Options, maps: Path | None) -> Options:
+    if maps is None:
+        return options
+    with maps.open("rb") as stream:
+        return dataclasses.replace(options, maps=parse_maps(text_lines(stream)))
+
+
+@contextlib.contextmanager
+def _worded_for(job: ProfileJob) -> Iterator[None]:
+    """A client that asks for the details has controls of its own, and is told of no flags."""
+    try:
+        yield
+    except ChoiceError as error:
+        [message] = error.args
+        raise ChoiceError(without_flags(message) if job.wants_details else str(message)) from None
 
 
 def _split_form(body: Path, content_type: str) -> dict[str, Path]:
@@ -57,7 +116,7 @@ def _split_form(body: Path, content_type: str) -> dict[str, Path]:
             for event in parser.parse_blocking(stream.read, 1 << 20):
                 if isinstance(event, multipart.MultipartSegment):
                     # A form with one file may call it anything.
-                    name = "base" if event.name == "base" else "profile"
+                    name = event.name if event.name in _NAMED_PARTS else "profile"
                     if name in files:
                         raise MalformedError("a form has one part profile, and at most one base")
                     files[name] = body.with_name(name)

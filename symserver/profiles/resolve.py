@@ -14,14 +14,28 @@ from symserver.process.identification import BuildFinder
 from symserver.process.judging import Identification
 from symserver.process.kernel import KernelModuleSymbolizer, KernelSymbolizer
 from symserver.process.model import VDSO, Observation, ProcessModule
+from symserver.process.outcomes import OutcomeTally
 from symserver.process.vdso import own_vdso, vdso_symbol
 from symserver.profiles.jit.files import JitFiles
-from symserver.profiles.model import ChoiceError, Line, Profile, ProfileSite
+from symserver.profiles.model import (
+    ChoiceError,
+    FlagAdvice,
+    Line,
+    Profile,
+    ProfileSite,
+    without_flags,
+)
 from symserver.wire.provider import SymbolProvider
 from symserver.wire.request import Kind
 
 _ANSWERS_HELD = 2000
 _GIVE_KALLSYMS = "Give --kallsyms with a copy of that boot's /proc/kallsyms."
+_USE_THE_COMMAND = "The command symserver profile can name these from {}."
+_UNNAMED_JIT_CODE = FlagAdvice.of(
+    "code made at run time: give its JIT's --perf-map or --jitdump.",
+    "code made at run time. " + _USE_THE_COMMAND.format("the JIT's perf map or jitdump"),
+)
+_UNIDENTIFIED = "it is not known which build ran."
 _UNPLACED = "a run-time address without its mapping: use perf script --show-mmap-events."
 
 
@@ -31,6 +45,7 @@ class _Naming(NamedTuple):
     lines: tuple[Line, ...] = ()
     reason: str | None = None
     symbol_offset: int | None = None
+    unavailable: str | None = None  # why nothing could be looked up in the build
 
 
 @dataclasses.dataclass
@@ -46,6 +61,7 @@ class ProfileResolver:
     finder: BuildFinder
     kallsyms: Kallsyms | None = None
     jit_files: JitFiles | None = None
+    outcomes: OutcomeTally = dataclasses.field(default_factory=OutcomeTally, init=False)
 
     def resolve(self, profile: Profile, *, keeps_stated_names: bool) -> ProfileNames:
         names = ProfileNames([site.stated for site in profile.sites], {}, Coverage())
@@ -59,40 +75,48 @@ class ProfileResolver:
         for module, sites in by_module.items():
             addresses = sorted({site.address for site in sites})
             evidence = list(map(profile.observation, sites))
-            build = self._identify(module, evidence)
+            unsought = self._why_no_build_is_sought(module)
+            build = Identification(note=unsought) if unsought else self._identify(module, evidence)
             named = self._name(module, build, addresses, profile.mapped.get(module, NOT_MAPPED))
             namings = dict(zip(addresses, named, strict=True))
             if not module.build_id and _is_another_build(_offset_pairs(sites, namings)):
-                note = (
+                misfit = (
                     f"build {build.build_id or ''} has its functions elsewhere than the"
-                    " profile says, so it is not the one that ran: give --module."
+                    " profile says, so it is not the one that ran"
                 )
-                profile.notes.append(f"{path_text(module.path)}: {note}")
+                note = FlagAdvice.of(f"{misfit}: give --module.", f"{misfit}.")
+                profile.notes.append(FlagAdvice.of(f"{path_text(module.path)}: {note}", ""))
                 namings = dict.fromkeys(addresses, _Naming(reason=note))
+                build = build.contradicted(misfit)
             elif build.build_id:
                 names.build_ids[module] = build.build_id
+            # The vDSO is named from the running kernel, so nobody has to store or choose its build.
+            if not unsought and module.path != VDSO:
+                self.outcomes.add(module.path, build).unavailable = named[0].unavailable
             for site in sites:
                 naming = namings[site.address]
                 lines = names.lines[profile.sites[site]] = naming.lines or site.stated
                 reason = None if lines else naming.reason
                 if site.stated and not naming.lines and profile.has_unchecked_names:
-                    reason = f"perf's names are kept, unchecked: {naming.reason}"
+                    reason = _with_perfs_names(naming.reason or "")
                 names.coverage.add(module.path, reason, is_kernel=module.is_kernel)
         return names
 
-    def _identify(self, module: ProcessModule, evidence: list[Observation]) -> Identification:
-        """No build is sought for a module whose addresses could not be looked up in one."""
+    def _why_no_build_is_sought(self, module: ProcessModule) -> str | None:
+        """Gives a reason if the module's addresses could not be looked up in any build."""
         if module.kind == "opaque":
-            reason = module.reason
-        elif module.kind == "jit":
-            reason = "code made at run time: give its JIT's --perf-map or --jitdump."
-        elif module.is_kernel and not (module.base or (self.kallsyms and module.kind == "kernel")):
-            reason = "the profile does not say where this code was loaded."
-        elif module.path == VDSO and not module.is_kernel and not module.build_id:
-            reason = "the profile has no build-id for the vDSO."
-        else:
-            return self.finder.identify(module, evidence)
-        return Identification(note=reason)
+            return module.reason
+        if module.kind == "jit":
+            return _UNNAMED_JIT_CODE
+        if module.is_kernel and not (module.base or (self.kallsyms and module.kind == "kernel")):
+            return "the profile does not say where this code was loaded."
+        if module.path == VDSO and not module.is_kernel and not module.build_id:
+            return "the profile has no build-id for the vDSO."
+        return None
+
+    def _identify(self, module: ProcessModule, evidence: list[Observation]) -> Identification:
+        build = self.finder.identify(module, evidence)
+        return build._replace(note=FlagAdvice.of(build.note, _UNIDENTIFIED))
 
     def _name(
         self, module: ProcessModule, build: Identification, addresses: list[int], mapped: Mapped
@@ -146,7 +170,7 @@ class ProfileResolver:
                 builds = KernelModuleSymbolizer(module.base, self.kallsyms, builds)
             namings = _ask(builds, placed, addresses)
         if self.kallsyms is None:
-            return [each._replace(reason=f"{each.reason} {_GIVE_KALLSYMS}") for each in namings]
+            return [each._replace(reason=_needing_kallsyms(each.reason or "")) for each in namings]
         # If the profile does not say where the build was loaded, kallsyms places it.
         unplaced = AddressBasis("" if module.base else build.build_id or "", "virtual")
         listed = _ask(KernelSymbolizer(self.kallsyms, self.symbolizer), unplaced, addresses)
@@ -159,6 +183,16 @@ class ProfileResolver:
                 f"--kallsyms is from another boot: it has {module.anchor} at {listed:#x},"
                 f" and the profile has it at {module.base:#x}"
             )
+
+
+def _with_perfs_names(reason: str) -> str:
+    kept = "perf's names are kept, unchecked: "
+    return FlagAdvice.of(kept + reason, kept + without_flags(reason))
+
+
+def _needing_kallsyms(reason: str) -> str:
+    elsewhere = _USE_THE_COMMAND.format("a copy of that boot's /proc/kallsyms")
+    return FlagAdvice.of(f"{reason} {_GIVE_KALLSYMS}", f"{without_flags(reason)} {elsewhere}")
 
 
 def _named(function: str | None, reason: str) -> _Naming:
@@ -187,7 +221,11 @@ def _ask(symbolizer: SymbolProvider, basis: AddressBasis, addresses: list[int]) 
 
 
 def _naming(answer: AddressAnswer) -> _Naming:
-    result, reason, _ = answer
+    result, reason, build_hint = answer
+    if reason and "module_unavailable" in result.reasons:
+        return _Naming(reason=reason, unavailable=build_hint)
+    if reason and {"ambiguous_build", "build_mismatch"}.intersection(result.reasons):
+        return _Naming(reason=FlagAdvice.of(reason, _UNIDENTIFIED))
     if reason:
         return _Naming(reason=reason)
     lines = tuple(

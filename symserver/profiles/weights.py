@@ -4,11 +4,8 @@ A sample's period is the number of events that it stands for. `perf record -F` k
 hold the rate of samples steady, so a count of samples can be far from a count of events.
 """
 
-from typing import Literal
-
-from symserver.profiles.model import SAMPLES, ChoiceError, Profile
-
-Weight = Literal["samples", "period"]
+from symserver.profiles.model import SAMPLES, ChoiceError, FlagAdvice, Profile
+from symserver.wire.profiles import Weight
 
 
 def period_index(profile: Profile) -> int | None:
@@ -43,18 +40,26 @@ def choose_weight(
     differ = f"the samples stand for different amounts of {profile.measures[periods].name}"
     if prefers_period:
         profile.shown = periods
-        profile.notes.append(f"weighed by period, since {differ}; --weight samples counts them")
+        done, otherwise = f"weighed by period, since {differ}", "--weight samples counts them"
     else:
-        profile.notes.append(f"counted samples, though {differ}; --weight period weighs them")
+        done, otherwise = f"counted samples, though {differ}", "--weight period weighs them"
+    profile.notes.append(FlagAdvice.of(f"{done}; {otherwise}", done))
 
 
 def _show(profile: Profile, index: int | None, wanted: Weight, event: str | None) -> None:
     if index is None:
         names = ", ".join(measure.name for measure in profile.measures)
         lacking = "count of samples" if wanted == "samples" else "periods"
-        raise ChoiceError(f"--weight {wanted}: the profile has no {lacking}, only {names}")
+        cause = f"the profile has no {lacking}, only {names}"
+        raise ChoiceError(FlagAdvice.of(f"--weight {wanted}: {cause}", cause))
     if index != profile.shown and event == profile.measures[profile.shown].name:
-        raise ChoiceError(f"--weight {wanted} and --event {event} ask for different measures")
+        conflict = "ask for different measures"
+        raise ChoiceError(
+            FlagAdvice.of(
+                f"--weight {wanted} and --event {event} {conflict}",
+                f"counting by {wanted} and the event {event} {conflict}",
+            )
+        )
     profile.shown = index
     if wanted == "period" and all(len(set(values)) == 1 for values in profile.stacks.values()):
         profile.notes.append("every period is 1, or the input leaves the periods out")

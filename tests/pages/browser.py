@@ -62,10 +62,10 @@ class Browser:
             *(self.find("#text"), text),
         )
 
-    def drop(self, path):
-        data = {"items": [], "files": [str(path)], "dragOperationsMask": 1}
+    def drop(self, *paths, x=200, y=200):
+        data = {"items": [], "files": list(map(str, paths)), "dragOperationsMask": 1}
         for kind in ("dragEnter", "dragOver", "drop"):
-            event = {"type": kind, "x": 200, "y": 200, "data": data}
+            event = {"type": kind, "x": x, "y": y, "data": data}
             self.driver.execute_cdp_cmd("Input.dispatchDragEvent", event)
 
     def downloaded(self, name):

@@ -30,9 +30,9 @@ from symserver.profiles.convert import Format, Options, convert, load_base, with
 from symserver.profiles.jit.files import JitFiles
 from symserver.profiles.model import ChoiceError
 from symserver.profiles.resolve import ProfileResolver
-from symserver.profiles.weights import Weight
 from symserver.settings import Settings
 from symserver.wire.errors import RequestError
+from symserver.wire.profiles import Weight
 
 _FORMATS: dict[str, Format] = {
     ".folded": "folded",

@@ -113,6 +113,27 @@ new ResizeObserver(([{ contentRect }]) => {
 addEventListener("keydown", (event) => {
   if (event.key === "Escape") zoom(root);
 });
-addEventListener("scroll", () => byId("head").setAttribute("transform", `translate(0 ${scrollY})`));
+
+// The title and the details stay in view while the frames of a tall graph scroll between them.
+function pinHeadAndFoot() {
+  const below = byId("frames").ownerSVGElement.height.baseVal.value - scrollY - innerHeight;
+  byId("head").setAttribute("transform", `translate(0 ${scrollY})`);
+  byId("foot").setAttribute("transform", `translate(0 ${-Math.max(below, 0)})`);
+}
+addEventListener("scroll", pinHeadAndFoot);
+addEventListener("resize", pinHeadAndFoot);
+
+// symserver's pages put the graph in an HTML document in an iframe. A page does not see files that
+// are dragged over an iframe, so the graph tells it about them.
+if (parent !== window && document.body) {
+  for (const type of ["dragover", "dragleave", "drop"]) {
+    addEventListener(type, (event) => {
+      if (!event.dataTransfer.types.includes("Files")) return;
+      event.preventDefault();
+      parent.postMessage({ type, files: [...event.dataTransfer.files] }, "*");
+    });
+  }
+}
+
 byId("controls").classList.remove("hidden");
 zoom(root);

@@ -26,6 +26,7 @@ _COLOURS: dict[Role, tuple[int, int, int, int]] = {
     "command": (255, 10, 35, 84),
 }
 STYLE = """
+:root { scroll-padding: 66px 0 48px }
 body, body > svg { display: block; margin: 0 }
 text { font: 12px system-ui, sans-serif; fill: #1b1b1b; white-space: pre }
 #title { font-size: 16px; font-weight: 600 }
@@ -122,8 +123,11 @@ def draw_graph(
         ' aria-label="Search" placeholder="Search: text or /regex/"/></foreignObject>',
         '<text id="matched" x="99%" y="50" text-anchor="end"/>',
         "</g>",
+        f'<g id="foot"><rect class="paper" y="{height - _BOTTOM}" width="100%"'
+        f' height="{_BOTTOM}" fill="#fff"/>',
         f'<text id="details" x="1%" y="{height - 30}"/>',
         *_legend(legend, height - 20),
+        "</g>",
         f"<script><![CDATA[{script()}]]></script>",
         "</svg>\n",
     ]

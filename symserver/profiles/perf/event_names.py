@@ -5,6 +5,7 @@ each, as `cpu_core/cycles/` and `cpu_atom/cycles/`. Those are counted together.
 """
 
 import re
+from collections import Counter
 from typing import NamedTuple
 
 from symserver.profiles import model
@@ -69,16 +70,16 @@ class EventChoice:
         shown = self.chosen[0]
         if len(self.chosen) > 1:
             shown = _split(shown).event
-            profile.notes.append(
-                f"{shown} is counted on all types of core together; --event chooses one of them: "
-                + ", ".join(self.chosen)
-            )
+            together = f"{shown} is counted on all types of core together"
+            note = f"{together}; --event chooses one of them: {', '.join(self.chosen)}"
+            profile.notes.append(model.FlagAdvice.of(note, together))
         profile.measures = model.perf_measures(shown)
         others = [n for n, is_chosen in self._verdicts.items() if not is_chosen and self._allows(n)]
-        if others and shown != self._wanted:
-            profile.notes.append(
-                f"showing {shown}; --event chooses one of the others: {', '.join(others)}"
-            )
+        if shown != self._wanted:
+            profile.notes += model.other_events_note(shown, others)
+        on_core_types = Counter(name.event for name in map(_split, self._verdicts) if name.pmu)
+        on_several = [event for event, count in on_core_types.items() if count > 1]
+        profile.perf_events = [*on_several, *self._verdicts]
 
     def _allows(self, name: str) -> bool:
         return not self._wanted or _is_wanted(name, self._wanted)

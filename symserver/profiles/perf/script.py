@@ -11,7 +11,7 @@ from operator import attrgetter
 
 from indexer.base.errors import MalformedError
 from symserver.process.identification import BuildFinder
-from symserver.process.model import FIRST_KERNEL_ADDRESS
+from symserver.process.model import FIRST_KERNEL_ADDRESS, ProcessMapping
 from symserver.process.perf import lines as perf_lines
 from symserver.process.perf.lines import INLINED, PerfFrame, SampleHeader
 from symserver.profiles.model import Profile, SampledStack
@@ -22,6 +22,7 @@ from symserver.wire.provider import SymbolProvider
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
 _UNREAD = "?"  # replaces a line that is too long, so that it is counted as skipped
+_PID_OF_MAPS = -2  # no process has it, since a copy of the maps does not say whose it is
 _NOT_A_PROFILE = (
     "it is not perf.data, pprof, or perf script's text with addresses,"
     " nor a profile from OpenTelemetry, jemalloc or gperftools"
@@ -29,9 +30,14 @@ _NOT_A_PROFILE = (
 
 
 def read_perf_script(
-    lines: Iterable[str], event: str | None, symbolizer: SymbolProvider, finder: BuildFinder
+    lines: Iterable[str],
+    event: str | None,
+    symbolizer: SymbolProvider,
+    finder: BuildFinder,
+    maps: Iterable[ProcessMapping] = (),
 ) -> Profile:
-    reader = _PerfScriptReader(event)
+    """`maps` are those of a copy of /proc/PID/maps, for text that has no mappings of its own."""
+    reader = _PerfScriptReader(event, maps)
     reader.read(lines)
     return reader.finish(symbolizer, finder)
 
@@ -42,11 +48,13 @@ def _parse_line(line: str) -> SampleHeader | PerfFrame | None:
 
 
 class _PerfScriptReader:
-    def __init__(self, wanted: str | None) -> None:
+    def __init__(self, wanted: str | None, maps: Iterable[ProcessMapping]) -> None:
         self._profile = Profile(has_unchecked_names=True)
         self._events = EventChoice(wanted)
         self._has_samples = False
         self._sites = ScriptSites()
+        for mapping in maps:
+            self._sites.add_mapping(_PID_OF_MAPS, mapping)
         self._parse = functools.lru_cache(1 << 15)(_parse_line)
 
     def read(self, lines: Iterable[str]) -> None:

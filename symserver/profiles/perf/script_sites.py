@@ -33,7 +33,7 @@ _NAMELESS = ProcessModule(
     reason="the text names no module: run perf script with --no-inline, and with dso in -F.",
 )
 _AMBIGUOUS = "the text does not show which mapping of this path is meant: use perf.data."
-_UNPLACED = (
+UNPLACED = (
     "the text does not show where this file was loaded, and the stored builds do not settle it:"
     " use perf script --show-mmap-events, or -F +dsoff."
 )
@@ -68,9 +68,10 @@ class ScriptSites:
         self._shown_by = functools.lru_cache(1 << 15)(self._convention_of)
 
     def note_mapping(self, line: str) -> None:
-        if not (record := perf_lines.parse_mmap(as_path(line))):
-            return
-        pid, listed = record
+        if record := perf_lines.parse_mmap(as_path(line)):
+            self.add_mapping(*record)
+
+    def add_mapping(self, pid: int, listed: ProcessMapping) -> None:
         if pid == KERNEL_PID:
             path, mapping = PERF_KERNEL, kernel_mapping(listed)
         elif listed.is_executable:
@@ -108,7 +109,7 @@ class ScriptSites:
                 module = module._replace(kind="linked" if place.kind == "virtual" else "file")
                 address = max(place.offset - is_return, 0)
             elif open_address and (module.build_id or finder.candidates(module.path).builds):
-                module = ProcessModule("opaque", module.path, reason=_UNPLACED)
+                module = ProcessModule("opaque", module.path, reason=UNPLACED)
             elif open_address:
                 module = module._replace(kind="unplaced")  # the advice will be to store the file
             settled.append(ScriptSite(site._replace(module=module, address=address), is_return))

@@ -148,10 +148,11 @@ class _PprofReader:
                 address = 0
             else:
                 path += "_stext"
-                self._notes.append(
+                note = (
                     f"{PERF_KERNEL}: took {address:#x} for the address of _stext, as pprof does,"
-                    " since the mapping names no symbol; --kallsyms would make sure"
+                    " since the mapping names no symbol"
                 )
+                self._notes.append(model.FlagAdvice.of(f"{note}; --kallsyms would make sure", note))
         module = listed.module._replace(path=path)
         return kernel_mapping(listed._replace(offset=address, module=module))
 

@@ -28,7 +28,8 @@ async def backtrace(request: web.Request) -> web.Response:
     job = BacktraceJob(
         given=parse_given_builds(options.module, "module"),
         variables=options.variables,
-        wants_json=_JSON in request.headers.get("Accept", "").lower(),
+        wants_json=options.details or _JSON in request.headers.get("Accept", "").lower(),
+        wants_details=options.details,
         limits=request.app[SERVICE].options.limits,
         max_upload_size=request.app[OPTIONS].max_upload_size,
     )

@@ -9,7 +9,6 @@ from typing import Annotated, Any, Literal, NamedTuple
 import msgspec
 from aiohttp import web
 
-from symserver.profiles.weights import Weight
 from symserver.web.routes.metadata import Key, Matches
 from symserver.web.routes.profile import ProfileQuery
 from symserver.wire.backtraces import BacktraceOptions, BacktraceResponse
@@ -22,6 +21,7 @@ from symserver.wire.named_builds import NamedBuilds
 from symserver.wire.offers import NotStoredBody, ReleaseAnswer, ReleaseRequest
 from symserver.wire.otlp import PROFILES_PATH, PROTOBUF
 from symserver.wire.probes import BiasRequest, BiasResponse, CheckRequest, CheckResponse
+from symserver.wire.profiles import ProfileResponse, Weight
 from symserver.wire.request import Module, Request, SliceRequest
 from symserver.wire.response import (
     DETAILED_COMPACT,
@@ -96,15 +96,15 @@ _OPERATIONS = (
     _Operation(
         "post /profile",
         "perf.data, perf script text or pprof, as a table, folded stacks, a flame graph or pprof",
-        _FILE,
+        [ProfileResponse],
         _FILE,
         optional=[
             *_fields(ProfileQuery, "format", "event", "show_modules", "module"),
             ("weight", Weight),
-            *_fields(ProfileQuery, "base_event", "base_module"),
+            *_fields(ProfileQuery, "base_event", "base_module", "details"),
         ],
         other_bodies=["multipart/form-data"],
-        other_answers=[_TEXT, "image/svg+xml"],
+        other_answers=[_FILE, _TEXT, "image/svg+xml"],
     ),
     _Operation(
         f"post {PROFILES_PATH}",
@@ -124,7 +124,7 @@ _OPERATIONS = (
         "Every thread's stack from a core or minidump; as text, unless Accept says JSON",
         [BacktraceResponse],
         _FILE,
-        optional=_fields(BacktraceOptions, "module", "variables"),
+        optional=_fields(BacktraceOptions, "module", "variables", "details"),
         other_answers=[_TEXT],
     ),
     _Operation(

@@ -1,6 +1,7 @@
 // Shows the view that the URL names, as in #/build/ID?address=0x1234.
 import { buildView } from "./build.js";
 import { el, fill, notice } from "./dom.js";
+import { onDroppedFiles } from "./dropping.js";
 import { documentView } from "./links.js";
 import { referenceView } from "./reference.js";
 import { acceptFiles, resolveView } from "./resolve.js";
@@ -33,20 +34,9 @@ function show() {
   (main.querySelector("[data-first]") ?? main).focus({ preventScroll: true });
 }
 
-// A file may be dropped anywhere. The browser would otherwise leave the page to open it.
-const hasFiles = (event) => event.dataTransfer.types.includes("Files");
-addEventListener("dragover", (event) => {
-  if (!hasFiles(event)) return;
-  event.preventDefault();
-  document.body.classList.add("dropping");
-});
-addEventListener("dragleave", () => document.body.classList.remove("dropping"));
-addEventListener("drop", (event) => {
-  if (!hasFiles(event)) return;
-  event.preventDefault();
-  document.body.classList.remove("dropping");
+onDroppedFiles((files) => {
   location.hash = "#/";
-  acceptFiles(event.dataTransfer.files);
+  acceptFiles(files);
 });
 addEventListener("hashchange", show);
 show();

@@ -63,6 +63,15 @@ export const VERBATIM = { spellcheck: "false", autocomplete: "off", autocapitali
 
 export const section = (title, ...children) => el("section", el("h2", title), children);
 
+/** A `details` element whose content is made by `content()`, the first time that it is open. */
+export function fold(selector, summary, open, content) {
+  const node = el(selector, { open }, el("summary", summary));
+  const build = () => node.append(el("div.unfolded", content()));
+  if (open) build();
+  else node.addEventListener("toggle", build, { once: true });
+  return node;
+}
+
 export const notice = (kind, ...children) =>
   el(`div.notice.${kind}`, { role: kind === "error" ? "alert" : "status" }, children);
 

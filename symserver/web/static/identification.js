@@ -30,6 +30,7 @@ const addresses = (value) => `${number(value)} address${value === 1 ? "" : "es"}
  * - `choose(path, outcome, value)` is called with an id, a version, or "" to undo the choice.
  * - `latest` is the last such call, as `{ path, report, value, error }`. Its row gets the focus,
  *   and shows the `error` if the server refused the value. `report` is the outcome's first.
+ * - `keepsStated` says that a build-id which the input states cannot be replaced.
  * - `showsReports` says that the input has several reports, so each row says which it is about.
  */
 export function identification(modules, controls) {
@@ -78,13 +79,18 @@ function outcomeRow(each, controls) {
   const chosen = controls.chosen(module.module, outcome) ?? "";
   const picker = chooser(each, chosen, latest, controls.choose);
   picker.hidden = ids.length === 1 && !chosen && !latest;
+  const isFixed = status === "stated" && controls.keepsStated;
   const change = button(
     "Change",
     () => {
       [picker.hidden, change.hidden] = [false, true];
       picker.elements[0].focus();
     },
-    { class: "link", hidden: !picker.hidden, "aria-label": `Change the build of ${module.module}` },
+    {
+      class: "link",
+      hidden: !picker.hidden || isFixed,
+      "aria-label": `Change the build of ${module.module}`,
+    },
   );
   const build = module.stored.find(({ build_id }) => build_id === ids[0]);
   return el(
@@ -117,6 +123,8 @@ function explanation(outcome) {
   if (placed_by) return `Only ${addresses(placed_by)} could show where it was loaded.`;
   if (status === "stated") return "The input states this build-id.";
   if (status === "named") return "Nothing in the input contradicts it.";
+  // A minidump may give the start of a build-id, and then `unavailable` says what became of it.
+  if (status === "unknown" && outcome.unavailable) return null;
   if (status === "unknown") return "The input gives no build-id, and no stored file has this name.";
   if (status === "ruled_out") return "The release that ran is not stored.";
   if (status === "ambiguous") {

@@ -13,7 +13,7 @@ const COLOUR = /\x1b(?:\[[0-9;:?]*[A-Za-z]|\(B)/g;
 // A frame on a line with one of these words is not the caller of the frame before it.
 const HEADING = /\b(SUMMARY|WARNING|BUG|RIP|pc|lr) ?:/;
 // The list of builds above the frames explains these reasons, and has the controls for them.
-const EXPLAINED_ABOVE = [
+export const EXPLAINED_ABOVE = [
   ...["ambiguous_build", "build_guessed", "build_mismatch"],
   ...["module_unavailable", "no_build_id"],
 ];

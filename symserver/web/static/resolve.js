@@ -1,9 +1,11 @@
 // The first view: takes crash text or a file. It keeps its content while other views are shown.
 import { ask, Outlet, send } from "./api.js";
+import { showBacktraces } from "./backtrace.js";
 import { button, el, fill, form, notice, submit, VERBATIM, working } from "./dom.js";
+import { kindOf } from "./files.js";
 import { size } from "./format.js";
 import { PlacementBox } from "./placement.js";
-import { showProfile } from "./profile.js";
+import { compareProfiles, showProfile } from "./profile.js";
 import { CrashText } from "./trace.js";
 
 const LARGEST_TEXT = 4 << 20; // with more than this, a text box becomes too slow
@@ -69,7 +71,8 @@ const view = [
   el(
     "p.lead",
     "Paste a stack from a sanitizer, glibc, the kernel, Rust, glog, systemd, perf and many others. ",
-    "Drop a whole log for its distinct crashes, or a perf.data or pprof file for a flame graph.",
+    "Drop a whole log for its distinct crashes, a core or minidump for its threads and values, ",
+    "a perf.data or pprof file for a flame graph, or two profiles to compare them.",
   ),
   emptiness,
   inputForm,
@@ -137,19 +140,23 @@ export function acceptFiles([...files]) {
   if (!file) return;
   emptyText();
   outlet.show(working(`Reading ${file.name}…`), async (signal) => {
-    const start = await file
-      .slice(0, 256)
-      .arrayBuffer()
-      .catch(() => null);
-    if (!start) throw new Error(`${file.name} cannot be read. Is it a directory?`);
-    const head = String.fromCharCode(...new Uint8Array(start));
-    if (!file.size) throw new Error(`${file.name} is empty.`);
-    if (head.startsWith("\x7fELF")) {
-      throw new Error(
-        `${file.name} is an ELF file. For a core, run symserver backtrace; to add a build, symserver upload.`,
-      );
+    const results = await Promise.allSettled(files.map(kindOf));
+    if (signal.aborted) return;
+    // One bad file among dumps is only listed, and the others are still read.
+    if (results.some(({ value }) => value === "dump")) {
+      text.blur(); // a box that may be typed in would keep the focus from the question
+      return showBacktraces(outlet, files, openLog);
     }
-    if (head.startsWith("PERFILE2")) return showProfile(outlet, file, file.name);
+    for (const { reason } of results) if (reason) throw reason;
+    if (files.length > 2)
+      throw new Error("Drop one log, one or two profiles, or any number of cores and minidumps.");
+    if (files.length === 2) return compareProfiles(outlet, files);
+    return results[0].value === "text" ? openLog(file) : showProfile(outlet, file, file.name);
+  });
+}
+
+function openLog(file) {
+  outlet.show(working(`Reading ${file.name}…`), async (signal) => {
     const read = await readLog(file, signal).catch((error) => {
       if (error.status !== 413) throw error;
     });
