@@ -79,9 +79,12 @@ def test_a_compressed_core_with_its_values(page, till, tmp_path):
     content = till.core.read_bytes()
     page.drop(written(tmp_path, "core.zst", archives.compress(content, "zst")))
     page.find(".notice", "holds the memory of its process")
-    assert "/backtrace" not in till.server.log()
+    requests = "return performance.getEntriesByType('resource').map((each) => each.name).join()"
+    assert "/backtrace?" not in page.driver.execute_script(requests)
     page.press("\n")
     page.find("h2", "SIGSEGV at address 0x1234")
+    assert "/backtrace?" in page.driver.execute_script(requests)
+    assert page.find(".warning").text.endswith("may lack their debug files: libc.so.6")
     crashed, other = page.texts(".thread > summary")
     assert "received SIGSEGV" in crashed and "received" not in other
     assert page.texts(".function")[:2] == ["save_old", "main"]
@@ -196,6 +199,8 @@ def test_pickers_for_the_build_and_the_event_keep_their_choices(page, till, tmp_
 
 
 def test_the_build_and_the_maps_of_a_trace_hold_for_its_graph(page, till):
+    route = f"/profile?format=folded&module=prog={tools.build_id(till.old)}"
+    assert b"save_old" not in till.server.request("POST", route, perf_text(till, 0x5555000)).body
     page.find("summary", "maps").click()
     page.find("#maps").send_keys("5555000-5557000 r-xp 00000000 fe:00 7 /srv/prog")
     page.paste(perf_text(till, base=0x5555000))

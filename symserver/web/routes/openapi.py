@@ -300,7 +300,7 @@ def _describe(operation: _Operation, references: dict[Any, dict[str, Any]]) -> d
         }
     else:
         responses["204"] = {"description": "Done"}
-    if operation.answer == _FILE:
+    if _FILE in (operation.answer, *operation.other_answers):
         responses["404"] = {"description": "Not found; the body may be plain text"}
     in_path = re.findall(r"{(\w+)}", operation.route)
     described: dict[str, object] = {

@@ -1,8 +1,8 @@
 // Dropped cores and minidumps: asks before it sends them, and groups several by their crash.
-import { serverUrl } from "./api.js";
+import { buildLink, serverUrl } from "./api.js";
 import { button, command, copyButton, el, fill, fold, notice, save } from "./dom.js";
 import { kindOf, mayBeALog } from "./files.js";
-import { count, number, size } from "./format.js";
+import { baseName, count, number, size } from "./format.js";
 import { identification } from "./identification.js";
 import { isRefusal, PickedBuilds, SendingProgress } from "./sending.js";
 import { threadListing } from "./threads.js";
@@ -97,6 +97,7 @@ class Crashes {
         modules,
         builds.controls(() => this.send(dump)),
       ),
+      modulesWithoutLines(answer),
       threadListing(answer),
     ];
   }
@@ -152,6 +153,23 @@ const crashes = ({ length }) => `${number(length)} ${length === 1 ? "crash" : "c
 function cause({ signal, fault_address }) {
   if (!signal) return "No signal is recorded";
   return fault_address ? `${signal} at address ${fault_address}` : signal;
+}
+
+/** The page of each such build says which of its files are stored. */
+function modulesWithoutLines({ threads }) {
+  const results = threads.flatMap((thread) => thread.results);
+  const withLines = new Set(results.filter((r) => r.frames[0]?.line).map((r) => r.build_id));
+  const lacking = results.filter(
+    (r) => r.build_id && r.module !== "[vdso]" && r.reasons?.includes("no_line_info"),
+  );
+  const names = new Map(lacking.map((r) => [r.build_id, baseName(r.module ?? r.build_id)]));
+  const links = [...names]
+    .filter(([id]) => !withLines.has(id))
+    .map(([id, name], at) => [at > 0 && ", ", buildLink(id, name)]);
+  return (
+    links.length > 0 &&
+    notice("warning", el("p", "These have no lines, and may lack their debug files: ", links))
+  );
 }
 
 function groupText(dumps) {
