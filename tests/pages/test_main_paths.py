@@ -9,16 +9,26 @@ from tests.pages.firefox import open_firefox
 from tests.support import tools
 from tests.support.backends import Postgres, running
 from tests.support.product import wait_until
+from tests.unwind.support import native_core
 
 HEADER = "c++ 100%25?/h.h"
+MAIN = """volatile int v; int leaf(int);
+int main(int count, char **words) { *(volatile int *)8 = leaf(count); }
+"""
 
 
 @pytest.fixture(scope="module")
 def program(tmp_path_factory):
     """Its header's path has signs that a proxy must not decode."""
     sources = tools.SOURCES | {"a.c": tools.SOURCES["a.c"].replace("h.h", HEADER)}
+    sources["m.c"] = MAIN
     sources[HEADER] = sources.pop("h.h")
     return tools.build_program(tmp_path_factory.mktemp("shop"), sources=sources)
+
+
+@pytest.fixture(scope="module")
+def core(program, tmp_path_factory):
+    return native_core(program).rename(tmp_path_factory.mktemp("crash") / "core")
 
 
 @pytest.fixture(scope="module")
@@ -34,7 +44,7 @@ def private(program, host, tmp_path_factory):
             yield server
 
 
-def walk(browser, url, token, program, profile):
+def walk(browser, url, token, program, core, profile):
     build_id, leaf = tools.build_id(program), tools.address_of(program, "leaf")
     browser.open(f"{url}#/builds")
     browser.find("#query").send_keys("pr")
@@ -59,6 +69,11 @@ def walk(browser, url, token, program, profile):
     browser.find(".place", f"{HEADER}:1").click()
     assert tools.SOURCES["h.h"].strip() in browser.find(".source mark").text
 
+    browser.drop(core)
+    browser.find("button", "Send and unwind").click()
+    browser.find("h2", "SIGSEGV at address 0x8")
+    browser.find(".place", "m.c:2")
+
     browser.drop(profile)
     browser.driver.switch_to.frame(browser.find("iframe"))
     label = browser.find("#frames text", "in_parent")
@@ -70,18 +85,18 @@ def walk(browser, url, token, program, profile):
     browser.driver.switch_to.default_content()
 
 
-def test_in_firefox(private, program, host, tmp_path):
+def test_in_firefox(private, program, core, host, tmp_path):
     with open_firefox(tmp_path) as firefox:
-        walk(firefox, f"{private.url}/", private.token, program, host.recording)
+        walk(firefox, f"{private.url}/", private.token, program, core, host.recording)
         assert firefox.complaints() == []
 
 
-def test_behind_nginx_under_a_prefix(browser, private, program, host, tmp_path):
+def test_behind_nginx_under_a_prefix(browser, private, program, core, host, tmp_path):
     with nginx(tmp_path, private.port, has_prefix=True) as proxy:
         url = f"https://127.0.0.1:{proxy.port}/symbols"
         browser.open(url)
         assert browser.driver.current_url == f"{url}/"
-        walk(browser, f"{url}/", private.token, program, host.recording)
+        walk(browser, f"{url}/", private.token, program, core, host.recording)
         # A debuginfod client leaves the slashes and dots of a source's path as they are.
         path = f"/symbols/buildid/{tools.build_id(program)}/source{program.parent}/x/..//%61.c"
         source = ask(proxy, "GET", path, headers=private.authorization)

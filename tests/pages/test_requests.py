@@ -7,7 +7,6 @@ import threading
 from types import SimpleNamespace
 
 import pytest
-from selenium.webdriver import Keys
 
 from tests.support import tools
 from tests.support.product import index, serving, symserver, wait_until
@@ -127,7 +126,7 @@ def test_old_content_is_marked_while_new_is_awaited(browser, proxy):
     browser.open(f"{proxy.url}#/builds?q=prog")
     browser.find("td a", "prog")
     proxy.is_open.clear()
-    browser.find("#query").send_keys(Keys.END, " new")
+    browser.press(" new")
     browser.find(".working", "Working")
     wait_until(lambda: float(browser.find(".outlet > table").value_of_css_property("opacity")) < 1)
     proxy.is_open.set()

@@ -31,7 +31,10 @@ function show() {
   // decodeURIComponent would throw on a stray %, and URLSearchParams does not.
   const decoded = new URLSearchParams(`subject=${subject}`).get("subject");
   fill(main, view(decoded, new URLSearchParams(query)));
-  (main.querySelector("[data-first]") ?? main).focus({ preventScroll: true });
+  const first = main.querySelector("[data-first]") ?? main;
+  first.focus({ preventScroll: true });
+  // The caret would otherwise stand before a query that came with the link.
+  if (first.matches("input")) first.selectionStart = first.value.length;
 }
 
 onDroppedFiles((files) => {
