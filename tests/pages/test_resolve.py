@@ -1,5 +1,6 @@
 """The Resolve view, on real crashes of five releases of one program."""
 
+import json
 import re
 import subprocess
 from types import SimpleNamespace
@@ -104,6 +105,12 @@ def bare(trace):
     return "stack backtrace:\n" + "".join(frames)
 
 
+def perf_text(shop):
+    offsets = re.findall(r"\(\+0x(\w+)\)", shop.traces["jan"])
+    chain = "".join(f"\t{offset:>16} [unknown] (/srv/cart)\n" for offset in offsets)
+    return f"cart 7 1.000000: 1 cycles:u: \n{chain}\n"
+
+
 def stating(trace, build_id):
     offsets = (int(offset, 16) - 1 for offset in re.findall(r"\(\+(0x\w+)\)", trace))
     return "".join(
@@ -143,6 +150,19 @@ def test_releases_are_listed_newest_first_and_a_choice_stays_with_its_trace(page
     assert functions(page, "feb") == stack("feb")
     page.paste(re.sub(r"\[0x.", "[0x4", shop.traces["jan"]))
     page.find(".outcome .tag", "several fit")
+
+
+def test_a_choice_is_kept_by_the_flame_graph(page, shop):
+    page.paste(perf_text(shop))
+    page.find(".outcome .tag", "several fit")
+    pick(page, shop.ids["mar"])
+    page.find(".function", "save_mar")
+    page.find("button", "Flame graph").click()
+    page.driver.switch_to.frame(page.find("iframe"))
+    page.find("#frames text", "save_mar")
+    page.driver.switch_to.default_content()
+    page.find("button", "Resolve").click()
+    page.find(".function", "save_mar")
 
 
 def test_a_typed_version_or_id_and_a_mistaken_one(page, shop):
@@ -246,6 +266,30 @@ def test_a_log_that_is_too_long_for_the_box(page, shop, tmp_path):
     assert functions(page, "loose") == stack("loose")
     assert "big.log is in use" in page.find("#text").get_attribute("placeholder")
     page.find(".context", "4,092 more lines")
+
+
+def test_much_of_perfs_text_becomes_a_flame_graph(page, shop, tmp_path):
+    (tmp_path / "out").write_bytes(archives.compress(perf_text(shop).encode(), "gz"))
+    page.drop(tmp_path / "out")
+    page.find("iframe")
+
+
+def test_a_log_that_the_server_cannot_take(browser, tmp_path):
+    (tmp_path / "log.gz").write_bytes(archives.compress(b"served\n" * 200_000, "gz"))
+    with serving(tmp_path / "data", env={"SYMSERVER_MAX_REQUEST_SIZE": "1MiB"}) as server:
+        browser.open(server.url)
+        browser.find("#text")
+        browser.drop(tmp_path / "log.gz")
+        assert "symserver trace" in browser.find(".error", "log.gz: decompressed, it is").text
+
+
+def test_a_whole_report_in_one_json_record(page, shop):
+    record = json.dumps({"log": shop.traces["unstored"]})
+    page.paste(record)
+    page.find("h2", "0 of 5 frames resolved")
+    assert page.texts(".context") == [record]
+    frames = [f"/usr/bin/shop {address}" for address in addresses(record)]
+    assert page.texts(".original") == frames
 
 
 def test_advice_is_given_once(page, shop):

@@ -13,6 +13,8 @@ const BINARY = /[\0-\x08\x0e-\x19]/;
 // Heap profiles and OpenTelemetry's JSON are text, but hold no crash to show line by line.
 const PROFILE_IN_TEXT =
   /^\s*(heap_v2\/\d|heap\s+profile:|%warn\s|\{\s*"(resourceProfiles|resource_profiles|dictionary)")/;
+// `perf script` begins with its header, a record such as a mapping, or a sample's time and event.
+const PERF_SCRIPT = /^# ========$| \d+\.\d{6,9}: +(PERF_RECORD_|(\d+ +)?\S+: )/m;
 
 /** Resolves to "text", "profile" or "dump". It rejects a file that can be none of them. */
 export async function kindOf(file) {
@@ -33,6 +35,8 @@ export async function kindOf(file) {
 
 /** Whether `kindOf` had only the name to go by. */
 export const mayBeALog = async (file) => CLOSED_TO_BROWSERS.test(await headOf(file));
+
+export const isPerfScript = async (file) => PERF_SCRIPT.test(await headOf(file));
 
 /** The start of the content, inflated if it is gzipped, with one character for each byte. */
 async function headOf(file) {

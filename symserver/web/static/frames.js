@@ -32,7 +32,7 @@ export function reason({ reasons, hint }, fix = hint) {
   if (!reasons?.length) return null;
   const spell = (name) =>
     REASONS[name] ?? name[0].toUpperCase() + name.slice(1).replaceAll("_", " ");
-  return el("p.reason", el("strong", reasons.map(spell).join(", "), ". "), fix);
+  return el("p.reason", el("strong", reasons.map(spell).join(". "), ". "), fix);
 }
 
 function frameRow(buildId, frame, answer) {

@@ -129,13 +129,13 @@ function explanation(outcome) {
   if (status === "ruled_out") return "The release that ran is not stored.";
   if (status === "ambiguous") {
     const several = count(outcome.build_ids.length, "build");
-    return `${several} fit the addresses, so only what they agree on is shown. Pick the one that ran.`;
+    return `The addresses fit ${several}, so only what they agree on is shown. Pick the one that ran.`;
   }
   const { builds_checked, fitting, misfitting, unchecked } = evidence;
   return [
     builds_checked > 1
-      ? `It is the one that fits of ${count(builds_checked, "build")} with this name. `
-      : "It is the only candidate with this name. ",
+      ? `It is the one that fits of ${count(builds_checked, "build")} with this name: `
+      : "It is the only candidate with this name: ",
     `${number(fitting)} of ${addresses(evidence.addresses)} could be shown to fit it`,
     misfitting > 0 && `, and ${number(misfitting)} did not fit`,
     status === "guessed" ? ", which does not prove it. " : ". ",

@@ -2,7 +2,7 @@
 import { ask, Outlet, send } from "./api.js";
 import { showBacktraces } from "./backtrace.js";
 import { button, el, fill, form, notice, submit, VERBATIM, working } from "./dom.js";
-import { kindOf } from "./files.js";
+import { isPerfScript, kindOf } from "./files.js";
 import { size } from "./format.js";
 import { PlacementBox } from "./placement.js";
 import { compareProfiles, showProfile } from "./profile.js";
@@ -157,19 +157,19 @@ export function acceptFiles([...files]) {
 
 function openLog(file) {
   outlet.show(working(`Reading ${file.name}…`), async (signal) => {
-    const read = await readLog(file, signal).catch((error) => {
-      if (error.status !== 413) throw error;
-    });
-    if (!read || /[\0-\x08\x0e-\x19]/.test(read.text.slice(0, 256)))
-      return showProfile(outlet, file, file.name);
+    const isShortAndPlain =
+      file.size <= LARGEST_TEXT && PLAIN_START.test(await file.slice(0, 6).text());
+    // A flame graph suits much of perf's text better than a list, and has no limit on its size.
+    const isProfile = !isShortAndPlain && (await isPerfScript(file));
+    if (signal.aborted) return;
+    if (isProfile) return showProfile(outlet, file, file.name);
+    const read = isShortAndPlain ? { text: await file.text() } : await unpack(file, signal);
     if (!signal.aborted) showLog(read, file.name);
   });
 }
 
 /** The server reads every compression and encoding, and as much of a damaged file as can be. */
-async function readLog(file, signal) {
-  if (file.size <= LARGEST_TEXT && PLAIN_START.test(await file.slice(0, 6).text()))
-    return { text: await file.text() };
+async function unpack(file, signal) {
   const named = (message) => message.replace(/^the body/, () => file.name);
   try {
     const headers = { "Content-Type": "application/octet-stream" };
@@ -177,6 +177,8 @@ async function readLog(file, signal) {
     return { text: await blob.text(), damage: named(hint) };
   } catch (error) {
     if (error.status) error.message = named(error.message);
+    if (error.status === 413)
+      error.message += ". The command symserver trace reads a log of any size.";
     throw error;
   }
 }
