@@ -43,11 +43,6 @@ fetch_minio() {
     fi
 }
 
-want_minio() {
-    fetch_minio
-    export PATH="$PATH:$PWD/build/minio/bin"
-}
-
 # Installs what it takes to make .venv and to compile symserver in it.
 need_build_tools() {
     if ! "${PYTHON:-python3}" -c 'import ensurepip, os, sysconfig
