@@ -11,7 +11,7 @@ resources:
 images:
   - name: symserver
     newName: registry.example.org/symserver
-    newTag: "0.1.0"
+    newTag: "0.2.0"
 configMapGenerator:
   - name: symserver
     literals:

@@ -149,7 +149,8 @@ def debug_member(build):
 
 def contents():
     """Every file that the store holds, by its SHA-256."""
-    files = [KALLSYMS]
+    # From 0.2.0 a copy of kallsyms is stored with a last line that names its kernel.
+    files = [KALLSYMS, KALLSYMS + f"\n{0:016x} a build_id_{KERNEL_ID}\t[symserver]\n".encode()]
     for build in BUILDS.values():
         files += [build.executable, build.debuginfo, build.companion]
         files += (build.sources or {}).values()

@@ -234,16 +234,26 @@ def go_sections(code, name, path, lines, callee):
     ]
 
 
-def blob(content):
-    """As release 0.1.0 stores a file: zstd frames, a frame with their CRC, and a seek table."""
+def blob(content, release="0.1.0"):
+    """As a release stores a file: zstd frames, a frame with their CRC, and a seek table.
+
+    From 0.2.0 a frame with a page index may come before the table. Here it lists no section.
+    """
+    frame_size = 256 << 10 if release == "0.1.0" else 128 << 10
     compressor = zstandard.ZstdCompressor(level=3, write_checksum=True)
     frames, table = b"", b""
-    for at in range(0, len(content), 256 << 10):
-        piece = content[at : at + (256 << 10)]
+    for at in range(0, len(content), frame_size):
+        piece = content[at : at + frame_size]
         frame = compressor.compress(piece)
         frames += frame
         table += struct.pack("<II", len(frame), len(piece))
     seal = struct.pack("<III", 0x184D2A50, 4, zlib.crc32(frames + table))
     table += struct.pack("<II", len(seal), 0)
+    appendix = b""
+    if release != "0.1.0":
+        page_index = struct.pack("<II8s", 0, zlib.crc32(b""), b"sympage1")
+        appendix = struct.pack("<II", 0x184D2A51, len(page_index) + 4) + page_index
+        appendix += struct.pack("<I", zlib.crc32(appendix))
+        table += struct.pack("<II", len(appendix), 0)
     footer = struct.pack("<IBI", len(table) // 8, 0, 0x8F92EAB1)
-    return frames + seal + struct.pack("<I", 0x184D2A5E) + sized(table + footer)
+    return frames + seal + appendix + struct.pack("<I", 0x184D2A5E) + sized(table + footer)

@@ -1,4 +1,4 @@
-"""A store as release 0.1.0 left it, made again without running any of the product.
+"""A store as a release left it, made again without running any of the product.
 
 The catalog is loaded from a dump of one that the release wrote. Only what differs between machines
 is filled in: the tree's path, the inodes and times of its files, and the sizes that zstd gives.
@@ -16,7 +16,7 @@ from tests.support.product import serving, symserver
 from tests.support.tools import write_files
 
 RECORDED = Path(__file__).with_name("recorded")
-RELEASE = "0.1.0"
+RELEASES = ("0.1.0", "0.2.0")
 PINNED = builds.BUILDS["deb-1.0"]
 PINNED_AHEAD = "ab" * 20  # No file has this build-id.
 TOKEN_SCOPES = {"ci": ["upload"], "reader": ["read"]}
@@ -60,7 +60,7 @@ class Store:
         return {"Authorization": f"Bearer {self.tokens[name]}"}
 
 
-def dump_path(is_shared, release=RELEASE):
+def dump_path(is_shared, release):
     return RECORDED / f"catalog-{release}-{'postgres' if is_shared else 'sqlite'}.sql"
 
 
@@ -69,13 +69,13 @@ def fingerprint(path):
     return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}:{status.st_ino}"
 
 
-def make_release_store(directory, postgres=None, minio=None, release=RELEASE):
+def make_release_store(directory, postgres=None, minio=None, release=RELEASES[0]):
     """On SQLite, or with both servers on PostgreSQL and S3. No later code has opened it yet."""
     store = Store.empty(directory, postgres, minio)
     dump = dump_path(postgres is not None, release).read_text()
     store.tokens.update(re.findall(r"(?m)^-- The secret of the token (\w+) is (\w+)\.$", dump))
     contents = builds.contents()
-    blobs = {digest: formats.blob(contents[digest]) for digest in contents if digest in dump}
+    blobs = {key: formats.blob(contents[key], release) for key in contents if key in dump}
     dump = re.sub(r"@stored:(\w+)@", lambda found: str(len(blobs[found[1]])), dump)
     dump = re.sub(r"@fingerprint:(.+?)@", lambda found: fingerprint(store.tree / found[1]), dump)
     dump = dump.replace("@tree@", str(store.tree).replace("'", "''"))

@@ -1,4 +1,4 @@
-"""A store that the release wrote opens, whole, on SQLite and on PostgreSQL with S3."""
+"""A store that any release wrote opens, whole, on SQLite and on PostgreSQL with S3."""
 
 import hashlib
 import json
@@ -9,7 +9,13 @@ import pytest
 import symserver
 from tests.promises import internals
 from tests.promises.builds import BUILDS, CODE, KERNEL_ID, debug_member, in_url
-from tests.promises.release_store import PINNED, PINNED_AHEAD, TOKEN_SCOPES, make_release_store
+from tests.promises.release_store import (
+    PINNED,
+    PINNED_AHEAD,
+    RELEASES,
+    TOKEN_SCOPES,
+    make_release_store,
+)
 
 # The SHA-256 of each released migration's statements, as JSON.
 RELEASED_MIGRATIONS = ["e3f9bf781a75ed20e4914e2bb295385a855f2f7f73b1c749803105b5353e5ab2"]
@@ -18,9 +24,14 @@ FILES = 1 + sum(bool(f) for b in BUILDS.values() for f in (b.executable, b.debug
 SOURCES = sum(len(build.sources or ()) for build in BUILDS.values())
 
 
+@pytest.fixture(scope="module", params=RELEASES)
+def release(request):
+    return request.param
+
+
 @pytest.fixture(scope="module")
-def store(tmp_path_factory, backends):
-    return make_release_store(tmp_path_factory.mktemp("release"), *backends)
+def store(tmp_path_factory, backends, release):
+    return make_release_store(tmp_path_factory.mktemp("release"), *backends, release=release)
 
 
 @pytest.fixture(scope="module")
@@ -149,7 +160,8 @@ def test_a_rescan_of_the_unchanged_tree_reads_and_adds_nothing(store):
     assert [failure["new"] for failure in summary["failed"]] == [False]
 
 
-def test_a_pin_keeps_its_build_with_companion_and_sources_from_gc(release_store):
+def test_a_pin_keeps_its_build_with_companion_and_sources_from_gc(tmp_path, backends, release):
+    release_store = make_release_store(tmp_path, *backends, release=release)
     assert set(release_store.run("pin").split()) == {PINNED.id, PINNED_AHEAD}
     deleted = release_store.json("gc", "--max-age", "1d")["deleted"]
     assert {build["build_id"] for build in deleted} == ALL_IDS - {PINNED.id}
@@ -158,8 +170,8 @@ def test_a_pin_keeps_its_build_with_companion_and_sources_from_gc(release_store)
         assert server.get(f"/buildid/{BUILDS['deb-1.1'].id}/debuginfo").status == 404
 
 
-def test_the_python_package_can_be_the_first_to_open_it(tmp_path):
+def test_the_python_package_can_be_the_first_to_open_it(tmp_path, release):
     build = BUILDS["split"]
-    with symserver.open_store(make_release_store(tmp_path).data) as symbols:
+    with symserver.open_store(make_release_store(tmp_path, release=release).data) as symbols:
         [module] = symbols.symbolize([symserver.Module(build.id, [CODE])])
     assert [(f.function, f.file, f.line) for f in module.results[0].frames] == build.frames
