@@ -18,8 +18,7 @@ from symserver.summaries import describe_conflict
 from symserver.web.context import OPTIONS, SERVICE
 from symserver.web.http.admission import admitted
 from symserver.web.http.errors import error_response, json_response
-from symserver.web.http.request_bodies import admitted_body, continue_later, spooled_body
-from symserver.wire.decoding import decode_body
+from symserver.web.http.request_bodies import admitted_question, continue_later, spooled_body
 from symserver.wire.errors import RequestError
 from symserver.wire.uploads import LONGEST_NAME, Missing, MissingQuery, Uploaded
 
@@ -36,8 +35,7 @@ log = logging.getLogger(__name__)
 @routes.post("/uploads/missing", expect_handler=continue_later)
 async def missing(request: web.Request) -> web.Response:
     service = request.app[SERVICE]
-    async with admitted_body(request) as body:
-        query = decode_body(body, MissingQuery)
+    async with admitted_question(request, MissingQuery) as query:
         digests = await missing_digests(service.store.catalog.database, query.sha256)
         layers = await _layers_held(request, query.layers) if query.layers else []
     return json_response(Missing(digests, request.app[OPTIONS].max_upload_size, layers))
