@@ -71,7 +71,7 @@ def collect_seldom() -> None:
 def fork_workers_from_here(with_repositories: bool = False) -> None:
     """Call this after the imports that workers need, and before the first event loop."""
     if _is_own_process:
-        from indexer.base.fork_server import FORK_SERVER
+        from indexer.base.workers.fork_server import FORK_SERVER
 
         if with_repositories:  # a worker would otherwise import HTTP and OpenPGP for each download
             importlib.import_module("indexer.repositories.declarations")

@@ -8,8 +8,8 @@ import time
 import pytest
 
 from indexer.base.errors import JobTimeoutError, LimitError, MalformedError, WorkerError
-from indexer.base.pool import WorkerPool
-from indexer.base.worker import report_progress
+from indexer.base.workers.pool import WorkerPool
+from indexer.base.workers.worker import report_progress
 from tests.store.support import is_running
 
 

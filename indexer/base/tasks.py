@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Coroutine, Hashable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
-from indexer.base.requesters import REQUESTER, SharedWork
+from indexer.base.workers.requesters import REQUESTER, SharedWork
 
 Value = TypeVar("Value")
 

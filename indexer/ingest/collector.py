@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from indexer.base.errors import Error, LimitError, MalformedError, store_write_error
 from indexer.base.groups import in_groups
 from indexer.base.text import path_text
-from indexer.base.worker import ask_parent, report_progress
+from indexer.base.workers.worker import ask_parent, report_progress
 from indexer.elf.file import MAGIC
 from indexer.elf.identity import FileFacts
 from indexer.elf.ids import read_ids

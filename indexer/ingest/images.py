@@ -5,7 +5,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from indexer.base.worker import ask_parent
+from indexer.base.workers.worker import ask_parent
 from indexer.ingest.layers import DamageMarkQuestion, LayerContents, LayerRecords, store_layer
 from indexer.ingest.stager import StagedMember, Stager, StagingArea
 from indexer.inputs.images.model import ContainerImage, ImageSource

@@ -13,8 +13,8 @@ from pathlib import Path
 
 from indexer.base.errors import Error, UnavailableError
 from indexer.base.limits import Limits
-from indexer.base.pool import WorkerPool
 from indexer.base.text import path_text
+from indexer.base.workers.pool import WorkerPool
 from indexer.elf.file import ET_CORE, MAGIC
 from indexer.elf.local import open_elf
 from indexer.ingest.examine import has_identity, recognise

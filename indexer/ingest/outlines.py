@@ -11,7 +11,7 @@ import dataclasses
 from collections.abc import Collection
 
 from indexer.base.errors import Error
-from indexer.base.pool import WorkerPool
+from indexer.base.workers.pool import WorkerPool
 from indexer.elf.identity import FileFacts
 from indexer.store.blobs.directory import DirectoryBlobs
 from indexer.store.catalog.records import StoredFile

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from indexer.base.errors import Error, UnavailableError
-from indexer.base.pool import WorkerPool
+from indexer.base.workers.pool import WorkerPool
 from indexer.elf.identity import FileFacts
 from indexer.ingest.awaited import AwaitedFiles
 from indexer.ingest.collector import Ingested, failure, ingest_files

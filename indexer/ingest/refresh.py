@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 
 from indexer.base.errors import Error, StoreError, UnavailableError, os_cause
-from indexer.base.pool import WorkerPool
+from indexer.base.workers.pool import WorkerPool
 from indexer.elf.identity import FileFacts
 from indexer.ingest.examine import examine_again
 from indexer.store.blobs.protocol import open_content

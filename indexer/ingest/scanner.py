@@ -11,9 +11,9 @@ from typing import Any, TypeVar
 
 from indexer.base.errors import Error, MalformedError, StoreError, UnavailableError
 from indexer.base.groups import in_groups
-from indexer.base.pool import WorkerPool
 from indexer.base.progress import Progress
 from indexer.base.settings import REGISTRY_PREFIX
+from indexer.base.workers.pool import WorkerPool
 from indexer.ingest.changes import Changes
 from indexer.ingest.collector import Ingested
 from indexer.ingest.outlines import StagedBuild, is_worth_outlining
@@ -32,8 +32,8 @@ from indexer.store.scratch import sweep
 from indexer.store.spilled_set import SpilledSet
 from indexer.store.store import Store
 from indexer.tables import jobs
-from indexer.tables.prepare import prepare
-from indexer.tables.runner import JobRunner
+from indexer.tables.running.prepare import prepare
+from indexer.tables.running.runner import JobRunner
 
 Piece = TypeVar("Piece")
 

@@ -8,7 +8,7 @@ from typing import Protocol, TypeAlias, cast
 from isal import igzip_lib
 
 from indexer.base.errors import LimitError, MalformedError
-from indexer.base.worker import memory_refusal
+from indexer.base.workers.worker import memory_refusal
 from indexer.packages.stream import CHUNK_SIZE, HEAD_SIZE, Stream, cut_short
 
 Decoded: TypeAlias = Generator[bytes, None, None]

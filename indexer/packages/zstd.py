@@ -15,7 +15,7 @@ from collections.abc import Iterator
 import zstandard
 
 from indexer.base.errors import LimitError, MalformedError
-from indexer.base.worker import is_out_of_memory, memory_refusal
+from indexer.base.workers.worker import is_out_of_memory, memory_refusal
 from indexer.packages.decoders import Decoded, out_of_memory
 from indexer.packages.stream import Stream
 

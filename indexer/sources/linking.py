@@ -14,8 +14,8 @@ import msgspec
 from msgspec.structs import replace
 
 from indexer.base.errors import MalformedError, store_write_error
-from indexer.base.pool import WorkerPool
 from indexer.base.release import Release
+from indexer.base.workers.pool import WorkerPool
 from indexer.inputs.options import ScanOptions
 from indexer.sources.choice import Rivals, SourceChooser
 from indexer.sources.tree import SourceFile, SourceTree, mapped_paths
@@ -31,7 +31,7 @@ from indexer.tables import keys
 from indexer.tables.build_reader import BuildReader
 from indexer.tables.jobs import with_reader
 from indexer.tables.resolvers.dwarf import DwarfResolver
-from indexer.tables.runner import JobRunner
+from indexer.tables.running.runner import JobRunner
 from indexer.tables.source_names import read_source_names, source_key
 
 Names = dict[bytes, bytes]  # each source's path in the DWARF, and its MD5 or b""

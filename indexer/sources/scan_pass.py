@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from indexer.base.errors import MalformedError
-from indexer.base.pool import WorkerPool
+from indexer.base.workers.pool import WorkerPool
 from indexer.inputs.options import ScanOptions
 from indexer.sources.linking import Disk, match_offers, modified_ns, snapshot
 from indexer.store.catalog.origins import FileOrigin, OriginKind

@@ -5,9 +5,9 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from indexer.base.allocation import keep_freed_memory
 from indexer.base.errors import Error, StoreError, os_cause
 from indexer.base.lru import LruCache
+from indexer.base.workers.allocation import keep_freed_memory
 from indexer.store.blobs.seekable import FrameCache
 from indexer.store.cache.derived import DamagedCacheError
 from indexer.store.manifest import Manifest

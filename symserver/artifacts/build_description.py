@@ -7,7 +7,7 @@ from indexer.store.catalog.origins import FileOrigin, OriginKind, Trust
 from indexer.store.catalog.records import StoredFile
 from indexer.store.catalog.sources import SourceCatalog
 from indexer.store.manifest import DWO_PREFIX, Build
-from symserver.wire.holdings import Companion, HeldFile, Holdings, Origin
+from symserver.wire.inventory.holdings import Companion, HeldFile, Holdings, Origin
 
 # A command asks what the store holds whenever an answer is incomplete, so these spare it an import.
 COMMON_MACHINES = {62: "x86_64", 183: "aarch64"}

@@ -18,7 +18,7 @@ from indexer.store.catalog.files import Catalog
 from indexer.store.catalog.origins import FileOrigin, OriginKind
 from indexer.store.catalog.records import StoredFile
 from indexer.store.manifest import find_build
-from symserver.wire.search import MOST_LEADING_WORDS, Found, FoundBuild
+from symserver.wire.inventory.search import MOST_LEADING_WORDS, Found, FoundBuild
 
 _MOST_FOUND = 100
 # An index is read further only while too few builds have turned up. 5,000 rows are enough for all

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from indexer.base.errors import LimitError, UpstreamError
 from indexer.base.lru import LruCache
-from indexer.base.pool import WorkerPool
+from indexer.base.workers.pool import WorkerPool
 from indexer.elf.file import ElfFile
 from indexer.store.blobs.protocol import Blobs, open_content
 from indexer.store.catalog.records import StoredFile, StoredSource

@@ -14,7 +14,7 @@ from indexer.store.store import Store
 from symserver.artifacts.misses import Misses
 from symserver.artifacts.repositories.offered_overview import describe_repository
 from symserver.wire.build_id import catalog_key
-from symserver.wire.status import FailedFile, StoreStatus, Wanted
+from symserver.wire.inventory.status import FailedFile, StoreStatus, Wanted
 
 _MOST_WANTED = 20
 

@@ -17,10 +17,10 @@ from indexer.base.errors import (
     UpstreamError,
 )
 from indexer.base.lru import LruCache
-from indexer.base.pool import WorkerPool
 from indexer.base.release import Release, ReleaseFormat
 from indexer.base.tasks import SharedTasks
 from indexer.base.text import path_text
+from indexer.base.workers.pool import WorkerPool
 from indexer.inputs.protocol import UnreadableError
 from indexer.repositories.model import PackageKind
 from indexer.sources.linking import load_names
@@ -33,7 +33,7 @@ from indexer.store.catalog.work_queue import open_queue
 from indexer.store.maintenance.verify import check_blob
 from indexer.store.manifest import Build, hash_key
 from indexer.store.store import Store
-from indexer.tables.runner import JobRunner
+from indexer.tables.running.runner import JobRunner
 from symserver.artifacts.repositories.offered_packages import OfferedPackages, Offering
 from symserver.artifacts.repositories.package_fetcher import (
     PackageFetcher,

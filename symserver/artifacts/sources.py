@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import Sequence
 
 from indexer.base.errors import DamagedError, LimitError, MalformedError, UpstreamError
-from indexer.base.pool import WorkerPool
+from indexer.base.workers.pool import WorkerPool
 from indexer.inputs.options import ScanOptions
 from indexer.sources.linking import match_offers, still_holds
 from indexer.sources.offers import read_source

@@ -11,7 +11,7 @@ from urllib.parse import quote, urlencode
 import msgspec
 
 from indexer.base.errors import Error, LimitError, store_write_error
-from indexer.base.pool import WorkerPool
+from indexer.base.workers.pool import WorkerPool
 from indexer.inputs.options import ScanOptions
 from indexer.inputs.spooled import SpooledFile
 from indexer.sources.linking import link_upstream_source

@@ -11,7 +11,7 @@ from symserver.artifacts.repositories.offered_overview import (
 from symserver.settings import Settings
 from symserver.summaries import count
 from symserver.symbolize.service import open_service
-from symserver.wire.status import RepositoryStatus
+from symserver.wire.inventory.status import RepositoryStatus
 
 
 class RefreshSummary(msgspec.Struct):

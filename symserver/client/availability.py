@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from indexer.elf.content_id import is_content_id
 from symserver.client.http import ForbiddenError, Server
 from symserver.wire.errors import RequestError, ServerError
-from symserver.wire.fetching import (
+from symserver.wire.inventory.fetching import (
     MOST_FETCHED_BUILDS,
     BuildAvailability,
     FetchRequest,
@@ -16,7 +16,7 @@ from symserver.wire.fetching import (
     FileAvailability,
     FileState,
 )
-from symserver.wire.holdings import Holdings
+from symserver.wire.inventory.holdings import Holdings
 from symserver.wire.provider import decode_answer
 
 _ROLES = ("debuginfo", "executable")

@@ -19,14 +19,14 @@ if TYPE_CHECKING:
     from indexer.dwarf.variables.layouts import BuildLayouts
     from indexer.tables.loaded_model import LoadedBlocks
     from indexer.tables.probes.model import BiasSearch, BuildFindings
-    from symserver.wire.blocks import BlocksRequest
-    from symserver.wire.fetching import BuildAvailability, FetchRequest, FileAvailability
-    from symserver.wire.holdings import Holdings
-    from symserver.wire.layouts import LayoutRequest
-    from symserver.wire.named_builds import NamedBuild
-    from symserver.wire.offers import ReleaseAnswer, ReleaseRequest
-    from symserver.wire.probes import BiasRequest, CheckRequest
-    from symserver.wire.segments import LinkedSegment
+    from symserver.wire.crashes.blocks import BlocksRequest
+    from symserver.wire.crashes.layouts import LayoutRequest
+    from symserver.wire.crashes.probes import BiasRequest, CheckRequest
+    from symserver.wire.crashes.segments import LinkedSegment
+    from symserver.wire.inventory.fetching import BuildAvailability, FetchRequest, FileAvailability
+    from symserver.wire.inventory.holdings import Holdings
+    from symserver.wire.inventory.named_builds import NamedBuild
+    from symserver.wire.inventory.offers import ReleaseAnswer, ReleaseRequest
 
 Answer = TypeVar("Answer")
 
@@ -96,7 +96,7 @@ class ChainedSymbolizer(SymbolProvider):
 
     def find_release(self, request: ReleaseRequest) -> ReleaseAnswer:
         """Stops at the first that can fetch it, and otherwise joins the offers of all."""
-        from symserver.wire.offers import ReleaseAnswer
+        from symserver.wire.inventory.offers import ReleaseAnswer
 
         joined = ReleaseAnswer()
         for symbolizer in self._symbolizers:
@@ -157,7 +157,7 @@ class ChainedSymbolizer(SymbolProvider):
 
     def fetch_builds(self, request: FetchRequest) -> list[BuildAvailability]:
         """Each file is answered by the first that has it, or else by the one nearest to that."""
-        from symserver.wire.fetching import BuildAvailability, FileAvailability, FileState
+        from symserver.wire.inventory.fetching import BuildAvailability, FileAvailability, FileState
 
         best: dict[str, BuildAvailability] = {}
         wanted = request.builds
@@ -226,7 +226,7 @@ def _lacks_files(answer: BuildLayouts) -> bool:
 
 def _distance(file: FileAvailability) -> int:
     """A server that failed may have the file, so its answer counts for more than a miss."""
-    from symserver.wire.fetching import FileState
+    from symserver.wire.inventory.fetching import FileState
 
     order = (FileState.STORED, FileState.OFFERED, FileState.FAILED, FileState.ABSENT)
     return order.index(file.state)
@@ -248,7 +248,7 @@ def _is_better(later: ModuleResult, earlier: ModuleResult) -> bool:
 
 def _can_unwind(blob: bytes) -> bool:
     """A server that has only the debug file answers too, but unwinding needs the executable."""
-    from indexer.tables import call_frames
+    from indexer.tables.unwinding import call_frames
 
     try:
         return call_frames.decode(blob).has_executable

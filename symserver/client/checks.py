@@ -6,8 +6,7 @@ from msgspec.structs import replace
 from indexer.base.text import path_text
 from indexer.tables.probes.model import BiasSearch, BuildFindings, Probe
 from symserver.client.http import Server
-from symserver.wire.errors import ServerError
-from symserver.wire.probes import (
+from symserver.wire.crashes.probes import (
     LONGEST_SYMBOL,
     MOST_BUILDS,
     MOST_PAIRS,
@@ -17,6 +16,7 @@ from symserver.wire.probes import (
     CheckRequest,
     CheckResponse,
 )
+from symserver.wire.errors import ServerError
 from symserver.wire.provider import decode_answer
 
 _TOO_OLD = "the server is of a release that cannot check builds"

@@ -2,20 +2,20 @@
 
 from typing import cast
 
-from indexer.base.worker import ask_parent
+from indexer.base.workers.worker import ask_parent
 from indexer.dwarf.variables.layouts import BuildLayouts
 from indexer.tables.loaded_model import LoadedBlocks
 from indexer.tables.probes.model import BiasSearch, BuildFindings
-from symserver.wire.blocks import BlocksRequest
+from symserver.wire.crashes.blocks import BlocksRequest
+from symserver.wire.crashes.layouts import LayoutRequest
+from symserver.wire.crashes.probes import BiasRequest, CheckRequest
+from symserver.wire.crashes.segments import LinkedSegment
 from symserver.wire.expand import expand
-from symserver.wire.layouts import LayoutRequest
-from symserver.wire.named_builds import NamedBuild
-from symserver.wire.offers import ReleaseAnswer, ReleaseRequest
-from symserver.wire.probes import BiasRequest, CheckRequest
+from symserver.wire.inventory.named_builds import NamedBuild
+from symserver.wire.inventory.offers import ReleaseAnswer, ReleaseRequest
 from symserver.wire.provider import SymbolProvider
 from symserver.wire.request import Request
 from symserver.wire.response import ModuleResult
-from symserver.wire.segments import LinkedSegment
 
 
 class ParentSymbolizer(SymbolProvider):

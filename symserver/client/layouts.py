@@ -5,8 +5,8 @@ import msgspec
 from indexer.dwarf.variables.layouts import BuildLayouts
 from symserver.client.answers import ACCEPT_ZSTD, decompressed
 from symserver.client.http import NotSymserverError, Server, UnknownRouteError
+from symserver.wire.crashes.layouts import MOST_ITEMS, LayoutRequest, LayoutResponse
 from symserver.wire.errors import ServerError
-from symserver.wire.layouts import MOST_ITEMS, LayoutRequest, LayoutResponse
 from symserver.wire.provider import decode_answer
 
 _TOO_OLD = "The server is of a release that cannot say how to read variables. Upgrade it."

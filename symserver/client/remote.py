@@ -28,15 +28,15 @@ if TYPE_CHECKING:
     from indexer.tables.loaded_model import LoadedBlocks
     from indexer.tables.probes.model import BiasSearch, BuildFindings
     from symserver.client.fetching import FetchingSymbolizer
-    from symserver.wire.blocks import BlocksRequest
+    from symserver.wire.crashes.blocks import BlocksRequest
+    from symserver.wire.crashes.layouts import LayoutRequest
+    from symserver.wire.crashes.probes import BiasRequest, CheckRequest
+    from symserver.wire.crashes.segments import LinkedSegment
     from symserver.wire.exports import Slice
-    from symserver.wire.fetching import BuildAvailability, FetchRequest
-    from symserver.wire.holdings import Holdings
-    from symserver.wire.layouts import LayoutRequest
-    from symserver.wire.named_builds import NamedBuild
-    from symserver.wire.offers import ReleaseAnswer, ReleaseRequest
-    from symserver.wire.probes import BiasRequest, CheckRequest
-    from symserver.wire.segments import LinkedSegment
+    from symserver.wire.inventory.fetching import BuildAvailability, FetchRequest
+    from symserver.wire.inventory.holdings import Holdings
+    from symserver.wire.inventory.named_builds import NamedBuild
+    from symserver.wire.inventory.offers import ReleaseAnswer, ReleaseRequest
 
 Answer = TypeVar("Answer")
 
@@ -104,7 +104,7 @@ class RemoteSymbolizer(SymbolProvider):
         )
 
     def loaded_blocks(self, request: BlocksRequest) -> LoadedBlocks | None:
-        from symserver.wire.blocks import BlocksResponse
+        from symserver.wire.crashes.blocks import BlocksResponse
 
         def from_server() -> LoadedBlocks | None:
             asked = msgspec.json.encode(request)
@@ -114,7 +114,7 @@ class RemoteSymbolizer(SymbolProvider):
         return self._ask(from_server, lambda local: local.loaded_blocks(request))
 
     def holdings(self, build_id: str) -> Holdings | None:
-        from symserver.wire.holdings import Holdings
+        from symserver.wire.inventory.holdings import Holdings
 
         def from_server() -> Holdings | None:
             body = self._checked_server().get_if_stored(f"/buildid/{_escape(build_id)}")
@@ -123,7 +123,7 @@ class RemoteSymbolizer(SymbolProvider):
         return self._ask(from_server, lambda local: local.holdings(build_id))
 
     def builds_named(self, path: str) -> list[NamedBuild]:
-        from symserver.wire.named_builds import NamedBuilds
+        from symserver.wire.inventory.named_builds import NamedBuilds
 
         def from_server() -> list[NamedBuild]:
             route = f"/builds?file={_escape(path)}&content_ids=true"
@@ -133,7 +133,7 @@ class RemoteSymbolizer(SymbolProvider):
         return self._ask(from_server, lambda local: local.builds_named(path))
 
     def ids_starting(self, start: str) -> list[str]:
-        from symserver.wire.search import Found
+        from symserver.wire.inventory.search import Found
 
         def from_server() -> list[str]:
             body = self._checked_server().fetch("GET", f"/search?q={_escape(start)}")
@@ -142,7 +142,7 @@ class RemoteSymbolizer(SymbolProvider):
         return self._ask(from_server, lambda local: local.ids_starting(start), lambda _: False)
 
     def find_release(self, request: ReleaseRequest) -> ReleaseAnswer:
-        from symserver.wire.offers import ReleaseAnswer
+        from symserver.wire.inventory.offers import ReleaseAnswer
 
         def from_server() -> ReleaseAnswer:
             asked = msgspec.json.encode(request)

@@ -5,7 +5,7 @@ import signal
 import msgspec
 
 from indexer.base.errors import MalformedError
-from indexer.elf.core import CoreThread
+from indexer.elf.dumps.core import CoreThread
 from symserver.cores.dump import Dump
 from symserver.cores.dump_modules import DumpModules, find_modules
 from symserver.cores.identification import CoreBuilds
@@ -16,9 +16,9 @@ from symserver.process.model import VDSO, ProcessMapping
 from symserver.process.vdso import vdso_symbol
 from symserver.unwind import Unwinder, UnwoundStack
 from symserver.unwind.results import symbolize_stacks
+from symserver.wire.crashes.unwind import Backtrace, StackResult, UnwoundThread
 from symserver.wire.provider import SymbolProvider
 from symserver.wire.response import Frame
-from symserver.wire.unwind import Backtrace, StackResult, UnwoundThread
 
 
 class CoreUnwinder:

@@ -4,8 +4,8 @@ from typing import Protocol
 
 from indexer.base.errors import MalformedError
 from indexer.base.source import ByteSource
-from indexer.elf.core import Core, CoreThread, MappedFile
-from indexer.elf.core_memory import CoreMemory
+from indexer.elf.dumps.core import Core, CoreThread, MappedFile
+from indexer.elf.dumps.core_memory import CoreMemory
 from indexer.elf.file import MAGIC
 from symserver.cores.minidump.file import Minidump
 

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from symserver.cores.dump_modules import DumpModules
 from symserver.cores.text import backtrace_lines
 from symserver.process.signature import DEEPEST_STACK, Signature, Signer, StackCall, aliases
-from symserver.wire.backtraces import CoreGroup
-from symserver.wire.unwind import Backtrace, UnwoundThread
+from symserver.wire.crashes.backtraces import CoreGroup
+from symserver.wire.crashes.unwind import Backtrace, UnwoundThread
 
 _FILES_NAMED = 5
 

@@ -15,8 +15,8 @@ from symserver.process.judging import Identification
 from symserver.process.model import Doubt, MemoryMap, Observation, ProcessModule
 from symserver.process.stack_words import StackWords
 from symserver.unwind import UnwoundStack
+from symserver.wire.crashes.unwind import StackResult
 from symserver.wire.provider import SymbolProvider
-from symserver.wire.unwind import StackResult
 
 _THREADS_SURVEYED = 64
 _STACK_BYTES_SURVEYED = 32 << 10

@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from indexer.arch import UNWINDABLE
-from indexer.elf.core import MappedFile
-from indexer.elf.core_memory import LoadedHeader, header_at, header_by_table
+from indexer.elf.dumps.core import MappedFile
+from indexer.elf.dumps.core_memory import LoadedHeader, header_at, header_by_table
+from indexer.elf.dumps.link_map import loaded_libraries
 from indexer.elf.file import PF_X, Segment
-from indexer.elf.link_map import loaded_libraries
 from symserver.cores.dump import Dump
 from symserver.process.remapped import may_hold_a_copy
-from symserver.wire.segments import LinkedSegment
+from symserver.wire.crashes.segments import LinkedSegment
 
 _AT_PHDR, _AT_PHNUM = 3, 5
 _MOST_PIECES = 64  # of one load of a file, in which its headers and notes are sought

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from indexer.elf.core_memory import LoadedHeader, header_at
+from indexer.elf.dumps.core_memory import LoadedHeader, header_at
 from indexer.elf.file import PF_W, PF_X
 from symserver.cores.dump import Dump
 from symserver.cores.images import LoadedImage, LoadedImages
@@ -12,8 +12,8 @@ from symserver.local_files.recorded_files import RecordedFiles
 from symserver.process.file_layout import pages_of, stored_twin
 from symserver.process.model import VDSO, MemoryMap, ProcessMapping, listed_mapping
 from symserver.process.remapped import may_hold_a_copy
+from symserver.wire.crashes.segments import LinkedSegment
 from symserver.wire.provider import SymbolProvider
-from symserver.wire.segments import LinkedSegment
 
 LARGEST_VDSO = 1 << 20
 _MOST_COMPARED = 16 << 20

@@ -7,9 +7,9 @@ from symserver.process.identification import BuildFinder
 from symserver.process.judging import Identification
 from symserver.process.model import VDSO
 from symserver.process.outcomes import OutcomeTally
+from symserver.wire.crashes.unwind import Backtrace
 from symserver.wire.identification import IdentifiedModule
 from symserver.wire.provider import SymbolProvider
-from symserver.wire.unwind import Backtrace
 
 
 def modules_on_stacks(

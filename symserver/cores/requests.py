@@ -16,8 +16,8 @@ from symserver.cores.text import backtrace_lines
 from symserver.process.coverage import Coverage
 from symserver.process.identification import BuildFinder
 from symserver.process.signature import Signer
-from symserver.wire.backtraces import BacktraceDetails, BacktraceResponse
-from symserver.wire.unwind import Backtrace
+from symserver.wire.crashes.backtraces import BacktraceDetails, BacktraceResponse
+from symserver.wire.crashes.unwind import Backtrace
 
 
 class BacktraceJob(NamedTuple):

@@ -5,9 +5,9 @@ from itertools import groupby
 
 from symserver.cores.value_text import arguments_text, variable_lines
 from symserver.process.agreement import BUILD_GUESSED
+from symserver.wire.crashes.unwind import Backtrace, StackResult, UnwoundThread
+from symserver.wire.crashes.values import FrameWithValues
 from symserver.wire.response import Frame
-from symserver.wire.unwind import Backtrace, StackResult, UnwoundThread
-from symserver.wire.values import FrameWithValues
 
 _REPEATS_SHOWN = 3
 _WORTH_FOLDING = 10

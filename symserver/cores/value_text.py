@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from symserver.wire.values import UNKNOWN_REASONS, FrameWithValues, MemberValue, Value
+from symserver.wire.crashes.values import UNKNOWN_REASONS, FrameWithValues, MemberValue, Value
 
 _AGGREGATES = ("array", "struct", "union", "variant")
 _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n", "\t": "\\t", "\0": "\\0"})

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from indexer.arch import UNWINDABLE
 from indexer.arch.model import UnwindableArchitecture
-from indexer.elf.core_memory import LoadedHeader
+from indexer.elf.dumps.core_memory import LoadedHeader
 from symserver.cores.dump import Dump
 from symserver.cores.dump_modules import DumpModules
 from symserver.cores.minidump.file import Minidump
@@ -19,8 +19,8 @@ from symserver.unwind import UnwoundStack
 from symserver.values.frames import ThreadLocalBlock
 from symserver.values.memory import ProcessMemory
 from symserver.values.stacks import ThreadToRead, add_values
+from symserver.wire.crashes.unwind import UnwoundThread
 from symserver.wire.provider import SymbolProvider
-from symserver.wire.unwind import UnwoundThread
 
 _PT_TLS = 7
 

@@ -8,7 +8,7 @@ from symserver.doctor.packages import InstalledPackages
 from symserver.doctor.report import Outlook
 from symserver.doctor.specimen import Specimen
 from symserver.doctor.stored import Standing
-from symserver.wire.fetching import FileAvailability, FileState
+from symserver.wire.inventory.fetching import FileAvailability, FileState
 
 _GO_ID_FLAG = (
     "`go build -ldflags=-B=gobuildid`, or before Go 1.22"

@@ -13,7 +13,7 @@ from symserver.doctor.specimen import Specimen, UnreadableFile
 from symserver.doctor.stored import Standing, StoresToAsk
 from symserver.doctor.summary import by_package, next_step
 from symserver.doctor.uploads import Sender, lacking_files, upload
-from symserver.wire.fetching import FileState, WantedBuild
+from symserver.wire.inventory.fetching import FileState, WantedBuild
 from symserver.wire.provider import SymbolProvider
 
 _NOTHING_TO_ASK = HostFinding(

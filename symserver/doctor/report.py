@@ -4,7 +4,7 @@ from enum import StrEnum
 
 import msgspec
 
-from symserver.wire.fetching import FileAvailability
+from symserver.wire.inventory.fetching import FileAvailability
 
 
 class _ReportPart(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):

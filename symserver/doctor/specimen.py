@@ -11,7 +11,7 @@ from indexer.elf.local import open_elf, sha256_of_file
 from indexer.elf.pclntab import GO_TABLE_SECTIONS
 from symserver.doctor.root import Root
 from symserver.local_files.local_file import LocalFile, read_local_file
-from symserver.wire.fetching import WantedBuild
+from symserver.wire.inventory.fetching import WantedBuild
 
 _SEARCHED_BYTES = 32 << 20
 

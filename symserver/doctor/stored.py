@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from indexer.base.errors import Error
 from indexer.base.progress import Progress
-from symserver.wire.fetching import (
+from symserver.wire.inventory.fetching import (
     BuildAvailability,
     FetchRequest,
     FileAvailability,

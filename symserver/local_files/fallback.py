@@ -15,12 +15,12 @@ from symserver.local_files.file_symbolizer import worth
 from symserver.local_files.local_file import LocalFile
 from symserver.local_files.machine_files import MachineFiles
 from symserver.settings import Settings
-from symserver.wire.blocks import BlocksRequest
-from symserver.wire.holdings import Holdings
+from symserver.wire.crashes.blocks import BlocksRequest
+from symserver.wire.crashes.segments import LinkedSegment
+from symserver.wire.inventory.holdings import Holdings
 from symserver.wire.provider import SymbolProvider
 from symserver.wire.request import Address, Module, Request
 from symserver.wire.response import ModuleResult, Result
-from symserver.wire.segments import LinkedSegment
 
 # Another file of the build cannot change these. One with fewer symbols would only hide a namesake.
 _FINAL_REASONS = {"outside_code", "ambiguous_symbol"}
@@ -88,7 +88,7 @@ class LocalFallback(ChainedSymbolizer):
         return self._shared_segments(build_id) or self._machine.code_segments(build_id)
 
     def cfi(self, build_id: str) -> bytes | None:
-        from indexer.tables import call_frames
+        from indexer.tables.unwinding import call_frames
 
         shared, failure = None, None
         try:

@@ -19,14 +19,14 @@ from symserver.local_files.file_symbolizer import unavailable
 from symserver.local_files.local_file import LocalFile, places_by_id, read_local_file
 from symserver.settings import Settings
 from symserver.start_up import importing
-from symserver.wire.blocks import BlocksRequest
 from symserver.wire.build_id import catalog_key
-from symserver.wire.layouts import LayoutQuery, LayoutRequest
-from symserver.wire.probes import BiasRequest, CheckRequest
+from symserver.wire.crashes.blocks import BlocksRequest
+from symserver.wire.crashes.layouts import LayoutQuery, LayoutRequest
+from symserver.wire.crashes.probes import BiasRequest, CheckRequest
+from symserver.wire.crashes.segments import LinkedSegment
 from symserver.wire.provider import SymbolProvider
 from symserver.wire.request import Request
 from symserver.wire.response import ModuleResult
-from symserver.wire.segments import LinkedSegment
 
 if TYPE_CHECKING:
     from symserver.local_files.private_store import PrivateStore

@@ -20,8 +20,8 @@ from indexer.elf.layout import code_mappings
 from indexer.elf.local import open_elf
 from indexer.tables.probes.model import BuildFindings, Finding, Probe
 from symserver.process.model import Observation
-from symserver.wire.named_builds import NamedBuild
-from symserver.wire.probes import CheckRequest
+from symserver.wire.crashes.probes import CheckRequest
+from symserver.wire.inventory.named_builds import NamedBuild
 from symserver.wire.provider import SymbolProvider
 
 _MOST_CHECKED = 256  # of the distinct addresses that one report or profile has in a module

@@ -17,8 +17,8 @@ from symserver.process.candidates import (
 )
 from symserver.wire.build_id import is_plainly_an_id, parse_build_id
 from symserver.wire.errors import RequestError
-from symserver.wire.named_builds import NamedBuild
-from symserver.wire.offers import LONGEST_NAME, ReleaseAnswer, ReleaseRequest
+from symserver.wire.inventory.named_builds import NamedBuild
+from symserver.wire.inventory.offers import LONGEST_NAME, ReleaseAnswer, ReleaseRequest
 from symserver.wire.provider import SymbolProvider
 
 

@@ -7,7 +7,7 @@ its id and its addresses, so the same offset then means another function.
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from symserver.wire.segments import LinkedSegment
+from symserver.wire.crashes.segments import LinkedSegment
 
 LAYOUT_MISMATCH = "layout_mismatch"
 MISMATCH_HINT = (

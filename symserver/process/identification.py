@@ -13,7 +13,7 @@ from symserver.process.judging import Identification, Judge, how_to_choose
 from symserver.process.mapping_evidence import MappingEvidence
 from symserver.process.model import Observation, ProcessModule
 from symserver.process.weighing import weigh
-from symserver.wire.offers import ReleaseAnswer
+from symserver.wire.inventory.offers import ReleaseAnswer
 from symserver.wire.provider import SymbolProvider
 
 _SECONDS_REMEMBERED = 5  # new builds may arrive while a log is followed

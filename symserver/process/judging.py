@@ -15,7 +15,7 @@ from symserver.process.mapping_evidence import OTHER_MAPPING, MappingEvidence, m
 from symserver.process.model import Doubt, Observation
 from symserver.process.weighing import Verdict, survivors, weigh
 from symserver.wire.identification import BuildEvidence, RuledOutBuild
-from symserver.wire.named_builds import NamedBuild
+from symserver.wire.inventory.named_builds import NamedBuild
 from symserver.wire.provider import SymbolProvider
 
 _RULED_OUT_LISTED = 8

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from indexer.elf.kallsyms import Kallsyms
 from indexer.tables.demangle import Namer
 from indexer.tables.probes.model import SPACE, Probe
-from symserver.wire.probes import CheckRequest
+from symserver.wire.crashes.probes import CheckRequest
 from symserver.wire.provider import SymbolProvider
 from symserver.wire.request import Address, Anchor, Module, Number, Request
 from symserver.wire.response import Frame, ModuleResult, Result, Symbol

@@ -23,9 +23,9 @@ from symserver.process.file_layout import (
     shifts_to,
 )
 from symserver.process.model import Observation, ProcessMapping
-from symserver.wire.named_builds import NamedBuild
+from symserver.wire.crashes.segments import LinkedSegment
+from symserver.wire.inventory.named_builds import NamedBuild
 from symserver.wire.provider import SymbolProvider
-from symserver.wire.segments import LinkedSegment
 
 OTHER_MAPPING = "its code has another size or place than the mapping in the input"
 _MOST_LAYOUTS = 16  # of the candidates for one module

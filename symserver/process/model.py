@@ -13,8 +13,8 @@ import msgspec
 
 from indexer.base.text import path_text
 from symserver.process.file_layout import NOT_MAPPED, Mapped, MappedCode
+from symserver.wire.crashes.segments import LinkedSegment
 from symserver.wire.request import Kind
-from symserver.wire.segments import LinkedSegment
 
 VDSO = "[vdso]"
 FIRST_KERNEL_ADDRESS = 1 << 63

@@ -7,7 +7,7 @@ from indexer.base.text import path_text
 from symserver.process.identification import BuildFinder
 from symserver.process.load_bias import BareAddress, Fit, Searched, choose_biases
 from symserver.wire.build_id import is_plainly_an_id, parse_build_id
-from symserver.wire.probes import MOST_BARE_ADDRESSES, MOST_SEARCHED_BUILDS, BiasRequest
+from symserver.wire.crashes.probes import MOST_BARE_ADDRESSES, MOST_SEARCHED_BUILDS, BiasRequest
 from symserver.wire.provider import SymbolProvider
 
 _MOST_LIBRARIES = 200

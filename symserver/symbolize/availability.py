@@ -14,7 +14,12 @@ from symserver.artifacts.usage import counting_uses
 from symserver.symbolize import questions
 from symserver.symbolize.service import Service
 from symserver.wire.build_id import parse_build_id
-from symserver.wire.fetching import BuildAvailability, FetchRequest, FileAvailability, FileState
+from symserver.wire.inventory.fetching import (
+    BuildAvailability,
+    FetchRequest,
+    FileAvailability,
+    FileState,
+)
 
 _BUILDS_AT_ONCE = 16
 

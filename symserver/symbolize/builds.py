@@ -23,9 +23,9 @@ from indexer.store.manifest import Manifest
 from indexer.store.storage import Storage
 from indexer.tables import jobs, keys
 from indexer.tables.frames import FrameTable
-from indexer.tables.prepare import prepare
-from indexer.tables.runner import JobRunner
-from indexer.tables.small_jobs import SmallJobs
+from indexer.tables.running.prepare import prepare
+from indexer.tables.running.runner import JobRunner
+from indexer.tables.running.small_jobs import SmallJobs
 from indexer.tables.symbols import SymbolTable
 from indexer.tables.unit_map import UnitMap
 from symserver.symbolize.batch import Batch

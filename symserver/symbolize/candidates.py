@@ -9,17 +9,17 @@ from indexer.base.tasks import SharedTasks, for_each
 from indexer.store.manifest import Manifest, check_uncontested, find_build
 from indexer.tables.probes import jobs
 from indexer.tables.probes.model import SPACE, BiasSearch, BuildFindings
-from indexer.tables.small_jobs import SmallJobs
+from indexer.tables.running.small_jobs import SmallJobs
 from symserver.artifacts.batched_files import BatchedFiles
 from symserver.symbolize.service import Service
 from symserver.wire.build_id import catalog_key, parse_build_id
-from symserver.wire.errors import RequestError
-from symserver.wire.probes import (
+from symserver.wire.crashes.probes import (
     MOST_BARE_ADDRESSES,
     MOST_SEARCHED_BUILDS,
     BiasRequest,
     CheckRequest,
 )
+from symserver.wire.errors import RequestError
 
 _NOT_STORED = "the build is not stored"
 _BUILDS_AT_ONCE = 256

@@ -8,7 +8,7 @@ import msgspec
 
 from indexer.base.errors import Error
 from indexer.base.tasks import for_each
-from indexer.tables.runner import JobRunner
+from indexer.tables.running.runner import JobRunner
 from symserver.artifacts.finder import StoredBuildFinder
 from symserver.artifacts.sources import Sources
 from symserver.symbolize.builds import OpenBuilds
@@ -17,10 +17,10 @@ from symserver.symbolize.full import FullEncoder
 from symserver.symbolize.lookup import COSTLY_MODULES_AT_ONCE, Annotator, Crowd, Lookup
 from symserver.symbolize.query import Query, check_address_count
 from symserver.symbolize.source_lines import SourceLines
+from symserver.wire.crashes.segments import LinkedSegment
 from symserver.wire.errors import RequestError
 from symserver.wire.request import Request
 from symserver.wire.response import CompactDetails, CompactModuleResult, Stats
-from symserver.wire.segments import LinkedSegment
 
 # This many modules of one request are under way, so that the small ones can fill batches.
 _MODULES_AT_ONCE = 256

@@ -15,9 +15,9 @@ from indexer.elf.layout import origin_of
 from indexer.store.cache.derived import CacheRefusedError
 from indexer.store.manifest import Manifest
 from indexer.tables.exports.export import Export, Reasons
-from indexer.tables.prepare import prepare
 from indexer.tables.reasons import Explanation, Reason
-from indexer.tables.runner import JobRunner
+from indexer.tables.running.prepare import prepare
+from indexer.tables.running.runner import JobRunner
 from symserver.artifacts.finder import StoredBuildFinder
 from symserver.symbolize import hints, translate
 from symserver.symbolize.batch import Batch

@@ -16,7 +16,7 @@ from indexer.store.cache.derived import DerivedCache
 from indexer.store.manifest import Manifest, hash_key
 from indexer.store.storage import Storage
 from indexer.tables import jobs, keys
-from indexer.tables.runner import JobRunner
+from indexer.tables.running.runner import JobRunner
 from symserver.symbolize.batch import Batch
 from symserver.symbolize.builds import OpenBuilds
 from symserver.symbolize.open_build import OpenBuild, Tables, by_unit, read_table

@@ -7,8 +7,8 @@ from indexer.tables.layouts.job import read_layouts
 from indexer.tables.variables import unknown_because
 from symserver.symbolize.service import Service
 from symserver.wire.build_id import parse_build_id
+from symserver.wire.crashes.layouts import OTHER_REVISION, LayoutQuery, LayoutRequest
 from symserver.wire.errors import RequestError
-from symserver.wire.layouts import OTHER_REVISION, LayoutQuery, LayoutRequest
 
 # This bounds the units that one job holds open, and how long other lookups wait for its worker.
 _JOB_ITEMS = 64

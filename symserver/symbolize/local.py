@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from indexer.base.errors import Error
-from indexer.base.requesters import begin_request
+from indexer.base.workers.requesters import begin_request
 from indexer.dwarf.variables.layouts import BuildLayouts
 from indexer.inputs.spooled import SpooledFile
 from indexer.store.catalog.origins import OriginKind
@@ -24,19 +24,19 @@ from symserver.start_up import fork_workers_from_here
 from symserver.symbolize import availability, questions
 from symserver.symbolize.exports import explain
 from symserver.symbolize.service import open_service
-from symserver.wire.blocks import BlocksRequest
+from symserver.wire.crashes.blocks import BlocksRequest
+from symserver.wire.crashes.layouts import LayoutRequest
+from symserver.wire.crashes.probes import BiasRequest, CheckRequest
+from symserver.wire.crashes.segments import LinkedSegment
 from symserver.wire.expand import expand
 from symserver.wire.exports import Slice
-from symserver.wire.fetching import BuildAvailability, FetchRequest
-from symserver.wire.holdings import Holdings
-from symserver.wire.layouts import LayoutRequest
-from symserver.wire.named_builds import NamedBuild
-from symserver.wire.offers import ReleaseAnswer, ReleaseRequest
-from symserver.wire.probes import BiasRequest, CheckRequest
+from symserver.wire.inventory.fetching import BuildAvailability, FetchRequest
+from symserver.wire.inventory.holdings import Holdings
+from symserver.wire.inventory.named_builds import NamedBuild
+from symserver.wire.inventory.offers import ReleaseAnswer, ReleaseRequest
 from symserver.wire.provider import SymbolProvider
 from symserver.wire.request import Module, Request
 from symserver.wire.response import ModuleResult
-from symserver.wire.segments import LinkedSegment
 
 Value = TypeVar("Value")
 

@@ -7,7 +7,7 @@ from typing import Protocol
 
 from indexer.base.errors import Error, JobTimeoutError, LimitError, MalformedError, UpstreamError
 from indexer.store.manifest import DWO_PREFIX, Build, Manifest
-from indexer.tables.small_jobs import SmallJobs
+from indexer.tables.running.small_jobs import SmallJobs
 from symserver.artifacts.finder import StoredBuildFinder
 from symserver.symbolize.batch import Batch
 from symserver.symbolize.builds import OpenBuilds

@@ -10,21 +10,21 @@ from msgspec.structs import replace
 from indexer.base.errors import LimitError, MalformedError
 from indexer.base.text import path_text
 from indexer.store.catalog import file_names
-from indexer.tables.call_frames import CallFrameInfo, CodeSegment, encode
-from indexer.tables.call_frames_builder import cache_key, derive
 from indexer.tables.loaded_model import LoadedBlocks
+from indexer.tables.unwinding.call_frames import CallFrameInfo, CodeSegment, encode
+from indexer.tables.unwinding.call_frames_builder import cache_key, derive
 from symserver.artifacts.build_description import describe
 from symserver.symbolize.engine import compact_result, run_all
 from symserver.symbolize.service import Service
-from symserver.wire.blocks import BlocksRequest
 from symserver.wire.build_id import parse_build_id
-from symserver.wire.holdings import Holdings
-from symserver.wire.named_builds import NamedBuild
-from symserver.wire.offers import ReleaseAnswer, ReleaseRequest
+from symserver.wire.crashes.blocks import BlocksRequest
+from symserver.wire.crashes.segments import LinkedSegment
+from symserver.wire.inventory.holdings import Holdings
+from symserver.wire.inventory.named_builds import NamedBuild
+from symserver.wire.inventory.offers import ReleaseAnswer, ReleaseRequest
+from symserver.wire.inventory.search import Found, words_of
 from symserver.wire.request import Request
 from symserver.wire.response import CompactModuleResult
-from symserver.wire.search import Found, words_of
-from symserver.wire.segments import LinkedSegment
 
 
 async def answer_request(service: Service, request: Request) -> list[CompactModuleResult]:

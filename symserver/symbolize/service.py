@@ -4,10 +4,10 @@ import contextlib
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
-from indexer.base.pool import WorkerPool
+from indexer.base.workers.pool import WorkerPool
 from indexer.store.catalog.tokens import Tokens
 from indexer.store.store import Store
-from indexer.tables.runner import JobRunner
+from indexer.tables.running.runner import JobRunner
 from symserver.artifacts.files import Artifacts
 from symserver.artifacts.finder import StoredBuildFinder
 from symserver.artifacts.repositories.offered_packages import OfferedPackages

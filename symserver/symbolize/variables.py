@@ -10,7 +10,7 @@ from indexer.base.tasks import for_each
 from indexer.dwarf.variables.records import VariableFields
 from indexer.tables import variables
 from indexer.tables.reasons import Reason
-from indexer.tables.runner import JobRunner
+from indexer.tables.running.runner import JobRunner
 from symserver.symbolize.batch import Batch
 from symserver.symbolize.full import frame_places
 from symserver.symbolize.open_build import OpenBuild

@@ -8,7 +8,7 @@ from symserver.process.load_bias import BareAddress, Fit
 from symserver.process.program import Program
 from symserver.text.frame_line import FrameLine
 from symserver.text.reports import Report
-from symserver.wire.probes import MOST_BARE_ADDRESSES
+from symserver.wire.crashes.probes import MOST_BARE_ADDRESSES
 
 _Identify = Callable[[Sequence[FrameLine]], list[Identification]]
 

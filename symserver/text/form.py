@@ -15,9 +15,9 @@ from symserver.process.perf.addresses import PrintedAddress
 from symserver.process.remapped import with_remapped_code
 from symserver.text.reports import Report, ReportTracker, Stack
 from symserver.text.wording import Wording
+from symserver.wire.crashes.traces import TraceLine
 from symserver.wire.request import Kind
 from symserver.wire.response import Frame
-from symserver.wire.traces import TraceLine
 
 HEX = r"[0-9a-f]{1,16}+"
 # Any number of whole bytes will do. The usual 20 come first only because that is quicker.

@@ -14,7 +14,7 @@ from symserver.text.forms.perf import Perf
 from symserver.text.frame_line import FrameLine
 from symserver.text.named_frames import NamedFrame, NamedFrameReader, split_name
 from symserver.text.reports import Stack
-from symserver.wire.traces import CrashFrame, CrashGroup, TraceLine
+from symserver.wire.crashes.traces import CrashFrame, CrashGroup, TraceLine
 
 
 @dataclass(slots=True)

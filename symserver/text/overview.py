@@ -8,7 +8,7 @@ from symserver.process.judging import Identification
 from symserver.process.outcomes import OutcomeTally
 from symserver.text.frame_line import FrameLine
 from symserver.text.reports import Report
-from symserver.wire.traces import TraceCounts
+from symserver.wire.crashes.traces import TraceCounts
 
 
 class TraceOverview:

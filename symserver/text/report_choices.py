@@ -7,8 +7,8 @@ from symserver.process.identification import BuildFinder
 from symserver.process.judging import Identification
 from symserver.text.frame_line import FrameLine
 from symserver.text.reports import Report
+from symserver.wire.crashes.traces import ReportChoice
 from symserver.wire.provider import SymbolProvider
-from symserver.wire.traces import ReportChoice
 
 
 class ReportChoices:

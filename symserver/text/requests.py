@@ -14,9 +14,9 @@ from symserver.process.identification import BuildFinder
 from symserver.text.groups import spell_groups
 from symserver.text.log_input import LogInput
 from symserver.text.rewriter import Rewriter, read_maps, split_lines
+from symserver.wire.crashes.traces import TraceOptions, TraceRequest
 from symserver.wire.decoding import decode_body
 from symserver.wire.errors import RequestError
-from symserver.wire.traces import TraceOptions, TraceRequest
 
 
 def from_json(body: bytes) -> TraceRequest:

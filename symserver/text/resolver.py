@@ -20,8 +20,8 @@ from symserver.text.observations import ReportIdentifier
 from symserver.text.overview import TraceOverview
 from symserver.text.report_choices import ReportChoices
 from symserver.text.reports import Stack
+from symserver.wire.crashes.traces import TraceLine
 from symserver.wire.provider import SymbolProvider
-from symserver.wire.traces import TraceLine
 
 SIGNAL_GUESSED = "signal_frame_guessed"
 # These reasons are also written into the text.

@@ -23,8 +23,8 @@ from symserver.text.quoting import Edit, Passage, apply_edits
 from symserver.text.records import RecordReader
 from symserver.text.report_choices import ReportChoices
 from symserver.text.resolver import MARKS, TextResolver
+from symserver.wire.crashes.traces import CrashGroup, ReportChoice, Trace, TraceLine, TraceOptions
 from symserver.wire.provider import SymbolProvider
-from symserver.wire.traces import CrashGroup, ReportChoice, Trace, TraceLine, TraceOptions
 
 # A frame's line is repeated for each inlined call, so longer ones could flood the output.
 _LONGEST_FRAME_LINE = 1 << 16

@@ -10,10 +10,10 @@ from indexer.base.source import MemorySource
 from indexer.dwarf.cfi.entries import Fde, FrameSection
 from indexer.dwarf.cfi.rows import row_and_span
 from indexer.elf.file import ElfFile
-from indexer.tables import call_frames
-from indexer.tables.call_frames import CallFrameInfo, CallFrameTable
-from indexer.tables.call_frames_builder import collect
 from indexer.tables.debug_file import DebugFile
+from indexer.tables.unwinding import call_frames
+from indexer.tables.unwinding.call_frames import CallFrameInfo, CallFrameTable
+from indexer.tables.unwinding.call_frames_builder import collect
 from symserver.process import file_layout
 from symserver.process.model import ProcessModule, names_a_file
 from symserver.unwind import steps
@@ -21,9 +21,9 @@ from symserver.unwind.clone import step_in_clone
 from symserver.unwind.go import step_in_go
 from symserver.unwind.known_code import step_in_routine, step_in_trampoline, unless_signal_frame
 from symserver.unwind.walk import Step
+from symserver.wire.crashes.segments import LinkedSegment
 from symserver.wire.errors import RequestError
 from symserver.wire.provider import SymbolProvider
-from symserver.wire.segments import LinkedSegment
 
 # An ELF image may come from a damaged core, so the section sizes that it states need a limit.
 _IMAGE_LIMITS = Limits(max_file_size=1 << 30)

@@ -6,7 +6,7 @@ next, which has no caller, where only the new thread goes on. We recognise the g
 
 from indexer.arch.model import UnwindableArchitecture
 from indexer.dwarf.cfi.rows import Kind, row_at
-from indexer.tables.call_frames import CallFrameTable
+from indexer.tables.unwinding.call_frames import CallFrameTable
 from symserver.unwind.stack import StopError
 from symserver.unwind.steps import frameless, undo_call
 from symserver.unwind.walk import Step, ThreadCursor

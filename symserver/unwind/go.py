@@ -5,7 +5,7 @@ from functools import partial
 
 from indexer.arch.model import ALL_BITS, UnwindableArchitecture
 from indexer.dwarf.cfi.rows import Kind, Row, Rule
-from indexer.tables.go_frames import GoFrame, GoFrames, frame_at
+from indexer.tables.unwinding.go_frames import GoFrame, GoFrames, frame_at
 from symserver.unwind import go_stacks, steps
 from symserver.unwind.stack import StopError
 from symserver.unwind.walk import Step, ThreadCursor

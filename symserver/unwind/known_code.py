@@ -3,7 +3,7 @@
 import contextlib
 
 from indexer.arch.model import UnwindableArchitecture
-from indexer.tables.call_frames import CallFrameTable
+from indexer.tables.unwinding.call_frames import CallFrameTable
 from symserver.unwind import steps
 from symserver.unwind.clone import step_after_clone
 from symserver.unwind.stack import StopError

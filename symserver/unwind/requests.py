@@ -14,9 +14,9 @@ from symserver.symbolize.query import parse_number
 from symserver.unwind.results import symbolize_stacks
 from symserver.unwind.unwinder import Unwinder
 from symserver.wire.build_id import parse_build_id
+from symserver.wire.crashes.unwind import CodeMapping, UnwindRequest, UnwindResponse
 from symserver.wire.decoding import decode_body
 from symserver.wire.errors import RequestError
-from symserver.wire.unwind import CodeMapping, UnwindRequest, UnwindResponse
 
 
 def unwind_in_worker(body: bytes, max_addresses: int) -> bytes:

@@ -8,8 +8,8 @@ from indexer.base.text import path_text
 from symserver.process.batcher import Batcher, CodeAddress, code_address, unresolved
 from symserver.process.model import MemoryMap, ProcessMapping
 from symserver.unwind.stack import HINTS, UnwoundStack
+from symserver.wire.crashes.unwind import StackResult, UnwoundThread
 from symserver.wire.provider import SymbolProvider
-from symserver.wire.unwind import StackResult, UnwoundThread
 
 _OUTSIDE_CODE = unresolved("outside_code", "No code is mapped at this address.")
 _NO_BUILD_ID = unresolved("no_build_id", HINTS["no_build_id"])

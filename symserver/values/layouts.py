@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from indexer.dwarf.variables.layouts import AddressLayout, TypeId, TypeLayout
-from symserver.wire.layouts import LayoutQuery, LayoutRequest
+from symserver.wire.crashes.layouts import LayoutQuery, LayoutRequest
 from symserver.wire.provider import SymbolProvider
 
 

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import TypeAlias
 
-from indexer.elf.core_memory import CoreMemory
+from indexer.elf.dumps.core_memory import CoreMemory
 from indexer.elf.file import PF_W
 from indexer.tables.loaded_model import BLOCK_SIZE, Constants, LoadedBlocks, SizedSymbol
-from symserver.wire.blocks import MOST_BLOCKS, BlocksRequest
+from symserver.wire.crashes.blocks import MOST_BLOCKS, BlocksRequest
 from symserver.wire.provider import SymbolProvider
 from symserver.wire.response import Symbol
 

@@ -13,10 +13,10 @@ from symserver.values.frames import StackFrame, ThreadLocalBlock
 from symserver.values.layouts import KnownLayouts
 from symserver.values.memory import ProcessMemory
 from symserver.values.variables import FrameVariable, read_variables
+from symserver.wire.crashes.unwind import StackResult
+from symserver.wire.crashes.values import FrameWithValues
 from symserver.wire.provider import SymbolProvider
 from symserver.wire.response import Frame
-from symserver.wire.unwind import StackResult
-from symserver.wire.values import FrameWithValues
 
 # The middle of a deeper stack is nearly always a recursion, whose two ends tell its story.
 _INNERMOST, _OUTERMOST = 256, 64

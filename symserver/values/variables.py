@@ -16,8 +16,8 @@ from symserver.values.memory import ProcessMemory
 from symserver.values.numbers import UnknownValueError, from_x87
 from symserver.values.objects import ObjectBytes
 from symserver.values.render import render
+from symserver.wire.crashes.values import Value, VariableValue
 from symserver.wire.response import Symbol
-from symserver.wire.values import Value, VariableValue
 
 _MOST_ROUNDS = 12
 _FIRST_ROUND_MISSES = 500

@@ -10,9 +10,9 @@ from symserver.symbolize import candidates, layouts, questions
 from symserver.web.context import SERVICE
 from symserver.web.http.departure import stopped_if_client_goes
 from symserver.web.http.request_size import check_decoded
+from symserver.wire.crashes.layouts import LayoutRequest
+from symserver.wire.crashes.probes import BiasRequest, CheckRequest
 from symserver.wire.exports import HINT_HEADER
-from symserver.wire.layouts import LayoutRequest
-from symserver.wire.probes import BiasRequest, CheckRequest
 from symserver.wire.request import Request
 
 Result = TypeVar("Result")

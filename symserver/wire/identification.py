@@ -4,8 +4,8 @@ from typing import Literal, TypeAlias
 
 import msgspec
 
-from symserver.wire.named_builds import NamedBuild
-from symserver.wire.offers import PackageOffer
+from symserver.wire.inventory.named_builds import NamedBuild
+from symserver.wire.inventory.offers import PackageOffer
 
 IdentificationStatus: TypeAlias = Literal[
     "stated", "named", "proven", "guessed", "ambiguous", "ruled_out", "unknown"

@@ -19,14 +19,14 @@ if TYPE_CHECKING:
     from indexer.dwarf.variables.layouts import BuildLayouts
     from indexer.tables.loaded_model import LoadedBlocks
     from indexer.tables.probes.model import BiasSearch, BuildFindings
-    from symserver.wire.blocks import BlocksRequest
-    from symserver.wire.fetching import BuildAvailability, FetchRequest
-    from symserver.wire.holdings import Holdings
-    from symserver.wire.layouts import LayoutRequest
-    from symserver.wire.named_builds import NamedBuild
-    from symserver.wire.offers import ReleaseAnswer, ReleaseRequest
-    from symserver.wire.probes import BiasRequest, CheckRequest
-    from symserver.wire.segments import LinkedSegment
+    from symserver.wire.crashes.blocks import BlocksRequest
+    from symserver.wire.crashes.layouts import LayoutRequest
+    from symserver.wire.crashes.probes import BiasRequest, CheckRequest
+    from symserver.wire.crashes.segments import LinkedSegment
+    from symserver.wire.inventory.fetching import BuildAvailability, FetchRequest
+    from symserver.wire.inventory.holdings import Holdings
+    from symserver.wire.inventory.named_builds import NamedBuild
+    from symserver.wire.inventory.offers import ReleaseAnswer, ReleaseRequest
 
 Answer = TypeVar("Answer")
 
@@ -41,8 +41,8 @@ def decode_answer(body: bytes, kind: type[Answer]) -> Answer:
 
 
 def segments_in(fetch_cfi: Callable[[], bytes | None]) -> list[LinkedSegment]:
-    from indexer.tables import call_frames
-    from symserver.wire.segments import LinkedSegment
+    from indexer.tables.unwinding import call_frames
+    from symserver.wire.crashes.segments import LinkedSegment
 
     try:
         segments = call_frames.decode(blob).segments if (blob := fetch_cfi()) else []
@@ -106,14 +106,14 @@ class SymbolProvider(Symbolizer):
 
     def fetch_builds(self, request: FetchRequest) -> list[BuildAvailability]:
         """Fetches what repositories and upstreams offer, and says where each build then stands."""
-        from symserver.wire.fetching import BuildAvailability, FileAvailability, FileState
+        from symserver.wire.inventory.fetching import BuildAvailability, FileAvailability, FileState
 
         absent = FileAvailability(FileState.ABSENT)
         return [BuildAvailability(build.build_id, absent, absent) for build in request.builds]
 
     def find_release(self, request: ReleaseRequest) -> ReleaseAnswer:
         """Fetches the named release of a file from a repository, or lists those on offer."""
-        from symserver.wire.offers import ReleaseAnswer
+        from symserver.wire.inventory.offers import ReleaseAnswer
 
         return ReleaseAnswer()
 

@@ -6,8 +6,8 @@ import msgspec
 import pytest
 
 from indexer.arch import UNWINDABLE
-from indexer.tables import call_frames
-from indexer.tables.call_frames import CallFrameInfo, CodeSegment, IndexedSection
+from indexer.tables.unwinding import call_frames
+from indexer.tables.unwinding.call_frames import CallFrameInfo, CodeSegment, IndexedSection
 from symserver.process.model import MemoryMap, listed_mapping
 from symserver.unwind import Unwinder
 from tests.fuzz.targets._symbolizer import Inventor

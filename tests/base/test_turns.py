@@ -5,9 +5,9 @@ import math
 
 import pytest
 
-from indexer.base.requesters import begin_request
 from indexer.base.tasks import SharedTasks
-from indexer.base.turns import SPARE_SIZES, Turns
+from indexer.base.workers.requesters import begin_request
+from indexer.base.workers.turns import SPARE_SIZES, Turns
 
 
 class Workshop:

@@ -11,7 +11,7 @@ HEAVY = {"aiohttp", "asyncio", "sqlite3", "elftools", "multiprocessing", "subpro
 HEAVY |= {"http.client", "email", "ssl", "encodings.idna", "logging", "json", "tomllib"}
 HEAVY |= {"dataclasses", "inspect", "typing_extensions"}
 ONLY_FOR_FILES = {"hashlib", "zstandard", "isal", "pathlib", "indexer.elf.file", "queue"}
-ONLY_FOR_MORE = {"shutil", "symserver.wire.typed_symbols", "symserver.wire.probes"}
+ONLY_FOR_MORE = {"shutil", "symserver.wire.typed_symbols", "symserver.wire.crashes.probes"}
 
 
 def run_main(module, *arguments, before="", after=""):

@@ -20,7 +20,7 @@ from indexer.store.catalog.repositories import indexes
 from indexer.store.catalog.repositories.indexes import IndexSummary, RepositoryRecord
 from indexer.store.manifest import find_build
 from symserver.artifacts.build_search import search_builds
-from symserver.wire.search import words_of
+from symserver.wire.inventory.search import words_of
 from tests.cluster.support import Place, functions
 from tests.support import archives, tools
 from tests.support.file_server import FileServer

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import pytest
 
 from indexer.base.limits import Limits
-from indexer.base.pool import WorkerPool
+from indexer.base.workers.pool import WorkerPool
 from indexer.ingest.scanner import scan
 from indexer.inputs.options import ScanOptions
 from indexer.store.catalog.file_names import images_having

@@ -5,7 +5,7 @@ import pytest
 
 from symserver.cli.config import load_settings
 from symserver.process.candidates import is_release
-from symserver.wire.named_builds import NamedBuilds
+from symserver.wire.inventory.named_builds import NamedBuilds
 from tests.images.support import copy, entry_of, layers_of
 from tests.support import product, tools
 from tests.uploads.support import guarded_server, upload

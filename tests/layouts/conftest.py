@@ -1,7 +1,7 @@
 import pytest
 
 from symserver.client.remote import RemoteSymbolizer
-from symserver.wire.layouts import LayoutQuery, LayoutRequest
+from symserver.wire.crashes.layouts import LayoutQuery, LayoutRequest
 from tests.store.support import workers  # noqa: F401
 from tests.support.tools import build_id, symbols
 from tests.symbolize.conftest import bench  # noqa: F401

@@ -11,8 +11,8 @@ from symserver.client.chain import ChainedSymbolizer
 from symserver.client.remote import RemoteSymbolizer
 from symserver.local_files.fallback import LocalFallback
 from symserver.settings import Settings
+from symserver.wire.crashes.layouts import MOST_ITEMS, LayoutQuery, LayoutRequest
 from symserver.wire.errors import RequestError
-from symserver.wire.layouts import MOST_ITEMS, LayoutQuery, LayoutRequest
 from tests.probes.test_store import _FirstRelease
 from tests.support.tools import address_of, build_id, build_program, run, symbols
 

@@ -3,7 +3,7 @@
 import pytest
 
 from indexer.base.source import MemorySource
-from indexer.elf.core import Core
+from indexer.elf.dumps.core import Core
 from symserver.client.remote import RemoteSymbolizer
 from symserver.cores.backtrace import CoreUnwinder
 from symserver.cores.modules import CoreModules

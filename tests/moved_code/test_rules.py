@@ -3,7 +3,7 @@
 import pytest
 
 from symserver.process.file_layout import MappedCode, shift_at, shifts_to
-from symserver.wire.segments import LinkedSegment
+from symserver.wire.crashes.segments import LinkedSegment
 
 _STORED = [LinkedSegment(0x12340, 0x22340, 0x25000)]
 

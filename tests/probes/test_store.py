@@ -13,7 +13,7 @@ import pytest
 from indexer.tables.probes.model import Finding, Probe
 from symserver.client.chain import ChainedSymbolizer
 from symserver.client.remote import RemoteSymbolizer
-from symserver.wire.probes import MOST_PROBES, BiasRequest, CheckRequest
+from symserver.wire.crashes.probes import MOST_PROBES, BiasRequest, CheckRequest
 from tests.arch.test_calls import disassemble
 from tests.probes.programs import build_and_run
 from tests.support import product, tools

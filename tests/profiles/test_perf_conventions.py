@@ -12,7 +12,7 @@ from symserver.process.perf.lines import PerfFrame, find_frame, parse_frame
 from symserver.profiles.convert import Options, convert
 from symserver.profiles.resolve import ProfileResolver
 from symserver.text.rewriter import Rewriter, split_lines
-from symserver.wire.traces import TraceOptions
+from symserver.wire.crashes.traces import TraceOptions
 from tests.profiles.support import parse_folded, record
 from tests.support.product import index
 from tests.support.tools import build_id, run, shell, symbols, write_files

@@ -4,12 +4,12 @@ import pkgutil
 
 # The types of what `--json` prints. `symbolize` and `trace` print what their routes answer.
 _JSON_OUTPUTS = {
-    "backtrace": "symserver.wire.unwind:Backtrace",
+    "backtrace": "symserver.wire.crashes.unwind:Backtrace",
     "doctor": "symserver.doctor.report:DoctorReport",
     "gc": "indexer.retention.deletion:CollectionReport",
     "index": "indexer.ingest.summary:ScanSummary",
     "migrate": "indexer.store.maintenance.migrate:Migration",
-    "status": "symserver.wire.status:LocalStatus",
+    "status": "symserver.wire.inventory.status:LocalStatus",
     "token list .tokens[]": "indexer.store.catalog.tokens:Token",
     "upload": "symserver.client.upload.batch:UploadSummary",
     "verify": "indexer.store.maintenance.verify:Verification",

@@ -7,7 +7,7 @@ import time
 import pytest
 
 from indexer.base.limits import Limits
-from indexer.base.pool import WorkerPool
+from indexer.base.workers.pool import WorkerPool
 from indexer.elf.identity import FACTS_VERSION
 from indexer.ingest import refresh
 from indexer.store.catalog import facts

@@ -18,7 +18,7 @@ from symserver.cli.main import main
 from symserver.client.chain import ChainedSymbolizer
 from symserver.client.remote import RemoteSymbolizer
 from symserver.doctor import inventory
-from symserver.wire.fetching import FetchRequest, WantedBuild
+from symserver.wire.inventory.fetching import FetchRequest, WantedBuild
 from tests.cli.test_doctor import WAITER, codes, doctor, running  # noqa: F401 - a fixture
 from tests.support import archives, tools
 from tests.support.file_server import FileServer

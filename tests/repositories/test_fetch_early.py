@@ -1,7 +1,7 @@
 """A file that someone waits for is committed before the rest of its package."""
 
-from indexer.base.pool import WorkerPool
 from indexer.base.release import infer_release
+from indexer.base.workers.pool import WorkerPool
 from indexer.ingest.awaited import AwaitedFiles
 from indexer.ingest.pipeline import receive
 from indexer.inputs.options import ScanOptions

@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from indexer.base.pool import WorkerPool
+from indexer.base.workers.pool import WorkerPool
 from indexer.ingest.scanner import scan
 from indexer.inputs.options import Retention, ScanOptions
 from indexer.retention import deletion

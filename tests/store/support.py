@@ -11,7 +11,7 @@ from typing import NamedTuple
 import pytest
 
 from indexer.base.limits import Limits
-from indexer.base.pool import WorkerPool
+from indexer.base.workers.pool import WorkerPool
 from indexer.ingest.scanner import scan
 from indexer.inputs.options import ScanOptions
 from indexer.store.manifest import find_build

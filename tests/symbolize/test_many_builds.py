@@ -13,15 +13,15 @@ import pytest
 
 from indexer.base.errors import MalformedError, WorkerLostError
 from indexer.base.limits import Budgets, Limits
-from indexer.base.pool import WorkerPool
 from indexer.base.tasks import SharedTasks
+from indexer.base.workers.pool import WorkerPool
 from indexer.base.working_set import WorkingSet
 from indexer.store.catalog import quarantine
 from indexer.store.manifest import find_build
 from indexer.store.store import open_store
 from indexer.tables import jobs
-from indexer.tables.runner import JobRunner
-from indexer.tables.small_jobs import SmallJobs
+from indexer.tables.running.runner import JobRunner
+from indexer.tables.running.small_jobs import SmallJobs
 from symserver.artifacts.usage import Usage
 from symserver.symbolize.builds import OpenBuilds
 from symserver.symbolize.engine import Engine, compact_result, run_all

@@ -9,11 +9,11 @@ import pytest
 
 from indexer.base.errors import MalformedError, WorkerError
 from indexer.base.limits import Limits
-from indexer.base.pool import WorkerPool
+from indexer.base.workers.pool import WorkerPool
 from indexer.store.catalog import quarantine
 from indexer.store.manifest import find_build
 from indexer.store.store import open_store
-from indexer.tables.runner import JobRunner
+from indexer.tables.running.runner import JobRunner
 from tests.store.support import sample  # noqa: F401
 from tests.support import product, tools
 from tests.symbolize import fatal_jobs

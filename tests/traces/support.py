@@ -3,8 +3,8 @@
 from symserver.process.identification import BuildFinder
 from symserver.process.maps import parse_maps
 from symserver.text.rewriter import Rewriter, split_lines
+from symserver.wire.crashes.traces import TraceOptions
 from symserver.wire.response import Frame, ModuleResult, Result
-from symserver.wire.traces import TraceOptions
 from tests.fuzz.targets._symbolizer import Inventor
 from tests.traces.samples import MAPS
 

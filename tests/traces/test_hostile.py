@@ -7,7 +7,7 @@ import pytest
 from symserver.process.identification import BuildFinder
 from symserver.process.maps import parse_maps
 from symserver.text.rewriter import Rewriter, split_lines
-from symserver.wire.traces import TraceOptions
+from symserver.wire.crashes.traces import TraceOptions
 from tests.fuzz.targets._symbolizer import Inventor
 from tests.traces.samples import MAPS, SAMPLES
 

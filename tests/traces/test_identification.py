@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from indexer.base.limits import Limits
-from indexer.elf.core import Core
+from indexer.elf.dumps.core import Core
 from symserver.cores.backtrace import CoreUnwinder
 from symserver.cores.file import open_core
 from symserver.cores.text import backtrace_lines
@@ -21,8 +21,8 @@ from symserver.profiles.resolve import ProfileResolver
 from symserver.settings import Settings
 from symserver.symbolize.local import LocalSymbolizer
 from symserver.text.rewriter import Rewriter, split_lines
+from symserver.wire.crashes.traces import TraceOptions
 from symserver.wire.errors import RequestError
-from symserver.wire.traces import TraceOptions
 from tests.profiles.support import record
 from tests.support.product import index
 from tests.support.tools import build_id, run, shell, symbols, write_files

@@ -8,9 +8,9 @@ from symserver.process.identification import BuildFinder
 from symserver.text.cues import CueFinder
 from symserver.text.forms import FORMS
 from symserver.text.rewriter import Rewriter
+from symserver.wire.crashes.traces import TraceOptions
 from symserver.wire.provider import SymbolProvider
 from symserver.wire.response import Frame, ModuleResult, Result, Symbol
-from symserver.wire.traces import TraceOptions
 
 _TRAMPOLINE = 0x5008
 

@@ -5,7 +5,7 @@ import random
 from symserver.process.identification import BuildFinder
 from symserver.process.model import MemoryMap, Observation, listed_mapping
 from symserver.text.rewriter import Rewriter, split_lines
-from symserver.wire.traces import TraceOptions
+from symserver.wire.crashes.traces import TraceOptions
 from tests.fuzz.targets._symbolizer import Inventor
 
 

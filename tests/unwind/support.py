@@ -11,7 +11,7 @@ import msgspec
 from elftools.elf.elffile import ELFFile
 
 from indexer.base.source import MemorySource
-from indexer.elf.core import Core
+from indexer.elf.dumps.core import Core
 from indexer.elf.file import PF_X, PT_LOAD, ElfFile
 from symserver.process.model import VDSO, MemoryMap, listed_mapping
 from symserver.unwind import Unwinder

@@ -7,7 +7,7 @@ import pytest
 
 from indexer.base.errors import MalformedError
 from indexer.dwarf.cfi.entries import FrameSection
-from indexer.tables import call_frames
+from indexer.tables.unwinding import call_frames
 from symserver.process.model import MemoryMap, listed_mapping
 from symserver.profiles.perf.unwinding import SampleUnwinder
 from symserver.unwind import Unwinder

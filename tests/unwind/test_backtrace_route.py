@@ -11,7 +11,7 @@ import msgspec
 import pytest
 import zstandard
 
-from symserver.wire.backtraces import BacktraceResponse
+from symserver.wire.crashes.backtraces import BacktraceResponse
 from tests.support.product import serving, symserver, wait_until
 from tests.support.tools import build_id
 from tests.unwind.support import backtrace, functions, native_core

@@ -11,8 +11,8 @@ import pytest
 from indexer.base.limits import Limits
 from indexer.base.source import MemorySource
 from indexer.elf.file import ElfFile
-from indexer.tables.call_frames_builder import collect
 from indexer.tables.debug_file import DebugFile
+from indexer.tables.unwinding.call_frames_builder import collect
 from tests.profiles.support import folded
 from tests.support.product import index
 from tests.support.tools import build_program, run, split_program, write_files

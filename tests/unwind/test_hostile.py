@@ -9,9 +9,9 @@ from indexer.base.errors import LimitError
 from indexer.base.source import MemorySource
 from indexer.dwarf.cfi.entries import FrameSection
 from indexer.dwarf.cfi.rows import row_and_span
-from indexer.elf.core import Core
-from indexer.tables import call_frames
-from indexer.tables.call_frames import CallFrameInfo, CodeSegment, IndexedSection
+from indexer.elf.dumps.core import Core
+from indexer.tables.unwinding import call_frames
+from indexer.tables.unwinding.call_frames import CallFrameInfo, CodeSegment, IndexedSection
 from symserver.cores.modules import CoreModules
 from symserver.local_files.recorded_files import RecordedFiles
 from symserver.process.model import MemoryMap, listed_mapping

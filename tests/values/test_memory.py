@@ -5,7 +5,7 @@ import contextlib
 import pytest
 
 from indexer.base.source import EMPTY
-from indexer.elf.core_memory import CoreMemory
+from indexer.elf.dumps.core_memory import CoreMemory
 from symserver.settings import Settings
 from symserver.symbolize.local import LocalSymbolizer
 from symserver.values.memory import ProcessMemory

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from indexer.base.errors import DamagedError, Error, StoreError, os_cause
-from indexer.base.pool import WorkerPool
 from indexer.base.tasks import SharedTasks
+from indexer.base.workers.pool import WorkerPool
 from indexer.repositories.model import Repository, RepositoryError
 from indexer.repositories.package_table import PackageTable, download_index, index_key
 from indexer.store.catalog.change_log import REPOSITORIES_KEY

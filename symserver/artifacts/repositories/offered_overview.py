@@ -14,9 +14,9 @@ from indexer.store.catalog.repositories.indexes import RepositoryRecord
 from symserver.artifacts.repositories.offered_packages import OfferedPackages, Offering, Tables
 from symserver.artifacts.repositories.package_fetcher import checksum_of
 from symserver.summaries import count
-from symserver.wire.offers import PackageOffer
-from symserver.wire.search import MOST_LEADING_WORDS
-from symserver.wire.status import RepositoryStatus
+from symserver.wire.inventory.offers import PackageOffer
+from symserver.wire.inventory.search import MOST_LEADING_WORDS
+from symserver.wire.inventory.status import RepositoryStatus
 
 _MOST_FOUND = 100
 _MOST_SIFTED = 5000

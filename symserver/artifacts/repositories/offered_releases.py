@@ -19,7 +19,7 @@ from indexer.store.catalog.files import Catalog
 from symserver.artifacts.repositories.offered_overview import describe_offering
 from symserver.artifacts.repositories.offered_packages import OfferedPackages, Offering, Tables
 from symserver.artifacts.repositories.package_fetcher import PackageFetcher
-from symserver.wire.offers import ReleaseAnswer, ReleaseRequest
+from symserver.wire.inventory.offers import ReleaseAnswer, ReleaseRequest
 
 _MOST_FETCHED = 4
 _MOST_LISTED = 32

@@ -11,9 +11,9 @@ from typing import NamedTuple, TypeVar
 
 from indexer.base.errors import Error, LimitError, MalformedError, store_write_error
 from indexer.base.lru import LruCache
-from indexer.base.pool import WorkerPool
 from indexer.base.tasks import SharedTasks
 from indexer.base.text import format_size
+from indexer.base.workers.pool import WorkerPool
 from indexer.ingest.awaited import AwaitedFiles
 from indexer.inputs.spooled import SpooledFile
 from indexer.repositories.downloading import download_files

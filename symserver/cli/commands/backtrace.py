@@ -28,8 +28,8 @@ from symserver.process.coverage import Coverage
 from symserver.process.identification import BuildFinder
 from symserver.settings import Settings
 from symserver.unwind import Unwinder
-from symserver.wire.backtraces import BacktraceOfFile, GroupedCores, UnreadCore
-from symserver.wire.unwind import Backtrace
+from symserver.wire.crashes.backtraces import BacktraceOfFile, GroupedCores, UnreadCore
+from symserver.wire.crashes.unwind import Backtrace
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

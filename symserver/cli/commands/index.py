@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import asdict
 
-from indexer.base.pool import WorkerPool
 from indexer.base.progress import Progress
+from indexer.base.workers.pool import WorkerPool
 from indexer.ingest.named import report_named_files
 from indexer.ingest.refresh import refresh_facts
 from indexer.ingest.scanner import scan

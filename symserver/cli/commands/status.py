@@ -18,7 +18,7 @@ from symserver.cli.console import format_time, say, say_json
 from symserver.settings import Settings
 from symserver.stores import store_of
 from symserver.summaries import count
-from symserver.wire.status import LocalStatus
+from symserver.wire.inventory.status import LocalStatus
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

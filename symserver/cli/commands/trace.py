@@ -25,8 +25,8 @@ from symserver.start_up import collect_seldom
 from symserver.text.groups import spell_groups
 from symserver.text.log_input import LogInput
 from symserver.text.rewriter import Rewriter, read_maps
+from symserver.wire.crashes.traces import Style, TraceOptions
 from symserver.wire.request import MOST_SOURCE_LINES
-from symserver.wire.traces import Style, TraceOptions
 
 _LINES_PER_BATCH = 200_000
 _CHARACTERS_PER_BATCH = 32 << 20

@@ -31,7 +31,7 @@ from symserver.client.upload.images import write_archive
 from symserver.client.upload.survey import Survey, survey
 from symserver.client.upload.transport import Transport
 from symserver.wire.errors import RequestError, ServerError
-from symserver.wire.status import FailedFile
+from symserver.wire.inventory.status import FailedFile
 
 _AT_A_TIME = 4
 _READING, _SENDING = "Reading", "Sending"

@@ -14,8 +14,14 @@ from indexer.base.errors import Error, os_cause
 from indexer.base.text import printable
 from symserver.client.http import Server
 from symserver.wire.errors import ErrorBody, RequestError, ServerError
-from symserver.wire.holdings import Holdings
-from symserver.wire.uploads import LONGEST_NAME, MOST_DIGESTS, Missing, MissingQuery, Uploaded
+from symserver.wire.inventory.holdings import Holdings
+from symserver.wire.inventory.uploads import (
+    LONGEST_NAME,
+    MOST_DIGESTS,
+    Missing,
+    MissingQuery,
+    Uploaded,
+)
 
 Answer = TypeVar("Answer")
 

@@ -7,8 +7,8 @@ import struct
 from indexer.base.errors import LimitError, MalformedError
 from indexer.base.source import ByteSource
 from indexer.base.text import to_text
-from indexer.elf.core import AT_SYSINFO_EHDR, CoreThread, MappedFile, is_fault
-from indexer.elf.core_memory import CoreMemory
+from indexer.elf.dumps.core import AT_SYSINFO_EHDR, CoreThread, MappedFile, is_fault
+from indexer.elf.dumps.core_memory import CoreMemory
 from symserver.cores.minidump.contexts import LONGEST_CONTEXT, read_context, read_processor
 from symserver.cores.minidump.memory import SavedRange, saved_segments
 from symserver.cores.minidump.module_list import read_modules

@@ -9,9 +9,9 @@ from indexer.tables.loaded_model import BLOCK_SIZE
 from symserver.cores.minidump.module_list import ListedModule
 from symserver.process.file_layout import PAGE_SIZES
 from symserver.process.model import VDSO, MemoryMap, ProcessMapping, names_a_file
-from symserver.wire.blocks import BlocksRequest
+from symserver.wire.crashes.blocks import BlocksRequest
+from symserver.wire.crashes.segments import LinkedSegment
 from symserver.wire.provider import SymbolProvider
-from symserver.wire.segments import LinkedSegment
 
 _LARGEST_PAGE = max(PAGE_SIZES)
 _MOST_SEGMENTS = 4  # that lld makes

@@ -5,7 +5,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 
 from indexer.arch import UNWINDABLE
-from indexer.elf.core_memory import header_at
+from indexer.elf.dumps.core_memory import header_at
 from symserver.cores.minidump.file import Minidump
 from symserver.cores.minidump.ids import complete_id, local_places
 from symserver.cores.minidump.images import ModuleImage, bias_from_base, find_images
@@ -14,8 +14,8 @@ from symserver.process.identification import BuildFinder
 from symserver.process.model import VDSO, MemoryMap, ProcessMapping, listed_mapping, names_a_file
 from symserver.process.remapped import with_remapped_code
 from symserver.process.vdso import own_vdso
+from symserver.wire.crashes.segments import LinkedSegment
 from symserver.wire.provider import SymbolProvider
-from symserver.wire.segments import LinkedSegment
 
 _MOST_SURVEYED = 16 << 20
 

@@ -7,7 +7,7 @@ code or the stack. Only the word that they write shows that they did. Stacks can
 from collections.abc import Sequence
 
 from indexer.arch import UNWINDABLE
-from indexer.elf.core_memory import CoreMemory
+from indexer.elf.dumps.core_memory import CoreMemory
 from symserver.cores.minidump.file import Minidump
 from symserver.unwind import UnwoundStack
 

@@ -20,8 +20,8 @@ from symserver.process.model import Doubt, Observation, ProcessModule
 from symserver.process.perf.addresses import Convention, PrintedAddress
 from symserver.process.program import Program
 from symserver.process.weighing import survivors, weigh
-from symserver.wire.named_builds import NamedBuild
-from symserver.wire.probes import LONGEST_SYMBOL, MOST_BARE_ADDRESSES
+from symserver.wire.crashes.probes import LONGEST_SYMBOL, MOST_BARE_ADDRESSES
+from symserver.wire.inventory.named_builds import NamedBuild
 from symserver.wire.provider import SymbolProvider
 from symserver.wire.request import Kind
 

@@ -13,9 +13,9 @@ from indexer.elf.content_id import content_id
 from symserver.process import file_layout
 from symserver.process.model import FIRST_KERNEL_ADDRESS, MemoryMap, listed_mapping
 from symserver.wire.build_id import parse_build_id
+from symserver.wire.crashes.segments import LinkedSegment
 from symserver.wire.errors import RequestError
 from symserver.wire.request import Mapping, Module
-from symserver.wire.segments import LinkedSegment
 
 _GNU_KEY, _GO_KEY = b"process.executable.build_id.gnu", b"process.executable.build_id.go"
 # The second is the name that the semantic conventions had for it at first.

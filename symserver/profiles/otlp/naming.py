@@ -5,8 +5,8 @@ import contextlib
 from collections import Counter
 from collections.abc import Sequence
 
-from indexer.base.allocation import keep_freed_memory
 from indexer.base.errors import Error
+from indexer.base.workers.allocation import keep_freed_memory
 from symserver.process.file_layout import LAYOUT_MISMATCH
 from symserver.profiles.otlp.splice import Answered, splice_names
 from symserver.profiles.otlp.survey import SoughtAddresses, survey

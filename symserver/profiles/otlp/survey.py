@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable
 from typing import NamedTuple
 
-from indexer.base.allocation import keep_freed_memory
+from indexer.base.workers.allocation import keep_freed_memory
 from symserver.profiles.otlp.check import parse_request
 from symserver.profiles.otlp.conventions import SentDictionary, SentMapping
 from symserver.profiles.otlp.locations import UnnamedLocations

@@ -9,7 +9,7 @@ import socket
 from collections import deque
 from collections.abc import Callable
 
-from indexer.base.worker import HEADER_SIZE
+from indexer.base.workers.worker import HEADER_SIZE
 from symserver.server.answering.messages import ErrorPipe
 from symserver.web.http.moving import MovedConnection
 

@@ -20,7 +20,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from indexer.base.errors import Error
-from indexer.base.worker import parent_channel
+from indexer.base.workers.worker import parent_channel
 from symserver.server.answering.channel import Channel
 from symserver.server.answering.load import LoadMeter, LoopLoad, run_metered
 from symserver.server.answering.messages import (

@@ -10,7 +10,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 
-from indexer.base.worker_process import start_worker_process
+from indexer.base.workers.worker_process import start_worker_process
 from symserver.server.answering.channel import Channel
 from symserver.server.answering.load import LoopLoad
 from symserver.server.answering.messages import (

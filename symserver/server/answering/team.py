@@ -12,8 +12,8 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from indexer.base.errors import os_cause
-from indexer.base.pool import describe_status
 from indexer.base.processors import usable_cores
+from indexer.base.workers.pool import describe_status
 from symserver.server.answering.handle import ExtraHandle
 from symserver.server.answering.load import LoadMeter, LoopLoad
 from symserver.server.answering.messages import Balance, MakeRoom

@@ -13,8 +13,8 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, NoReturn
 
-from indexer.base.pool import WorkerPool
-from indexer.tables.runner import JobRunner
+from indexer.base.workers.pool import WorkerPool
+from indexer.tables.running.runner import JobRunner
 from symserver.artifacts.files import Artifacts
 from symserver.artifacts.finder import StoredBuildFinder
 from symserver.artifacts.misses import Misses

@@ -1,7 +1,7 @@
 """`@     0x55a2950b119f (unknown)`, from the failure handlers of glog and abseil."""
 
 from symserver.text.form import HEX, LOWEST_CODE_ADDRESS, Form, FrameSite, pattern
-from symserver.wire.traces import TraceLine
+from symserver.wire.crashes.traces import TraceLine
 
 # Abseil adds a column for the size of the stack frame.
 _FRAME = pattern(

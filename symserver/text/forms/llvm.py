@@ -17,7 +17,7 @@ from symserver.text.form import (
     pattern,
     place_of,
 )
-from symserver.wire.traces import TraceLine
+from symserver.wire.crashes.traces import TraceLine
 
 # A sanitizer puts a second space or "in" after the address.
 _HEAD = pattern(rf"#(\d{{1,6}}) 0x({HEX}) (?! |in )")

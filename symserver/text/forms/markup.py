@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from symserver.process.model import ProcessMapping, ProcessModule
 from symserver.text.form import BUILD_ID, Form, FrameSite, pattern
 from symserver.text.forms.sanitizer import starts_report
-from symserver.wire.traces import TraceLine
+from symserver.wire.crashes.traces import TraceLine
 
 _NUMBER = r"(0x[0-9a-f]{1,16}+|0{1,18}+|[1-9]\d{0,18}+)"
 _ELEMENT = pattern(r"\{\{\{(reset|module|mmap|bt|pc)(?::([^{}]*+))?\}\}\}")

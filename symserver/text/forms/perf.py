@@ -17,7 +17,7 @@ from symserver.process.perf import lines as perf_lines
 from symserver.process.perf.addresses import PrintedAddress, convention_of
 from symserver.process.perf.lines import PERF_KERNEL
 from symserver.text.form import KERNEL, Form, FrameSite, function_of, place_of
-from symserver.wire.traces import TraceLine
+from symserver.wire.crashes.traces import TraceLine
 
 _JIT_MAP = re.compile(r"/perf-\d+\.map$")
 _MAPPINGS_KEPT = 256  # for each file, so that following a log takes bounded memory

@@ -1,7 +1,7 @@
 """`0:     0x55d88046881a - <unknown>`, from a stripped Rust program with RUST_BACKTRACE=full."""
 
 from symserver.text.form import HEX, Form, FrameSite, function_of, pattern, place_of
-from symserver.wire.traces import TraceLine
+from symserver.wire.crashes.traces import TraceLine
 
 _FRAME = pattern(rf"(?<!\d)((\d{{1,6}}):\s++0x({HEX}) - )(<unknown>|__restore_rt\b)")
 

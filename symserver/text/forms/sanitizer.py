@@ -16,7 +16,7 @@ from symserver.text.form import (
     place_of,
 )
 from symserver.text.wording import Wording
-from symserver.wire.traces import TraceLine
+from symserver.wire.crashes.traces import TraceLine
 
 # ThreadSanitizer prints no address, and `<null>` for what it does not know.
 _HEAD = pattern(rf"#(\d{{1,6}})(?:\s++0x({HEX})(?=\s)|(?= [^\s(]{{1,999}}+ <null> ))")

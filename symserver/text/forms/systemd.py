@@ -10,7 +10,7 @@ from symserver.text.form import (
     location_of,
     pattern,
 )
-from symserver.wire.traces import TraceLine
+from symserver.wire.crashes.traces import TraceLine
 
 _HEAD = pattern(rf"#(\d{{1,6}})\s++0x({HEX})\s")
 _MODULE = pattern(rf"\(({PATH}) \+ 0x({HEX})\)")

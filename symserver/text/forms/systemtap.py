@@ -3,7 +3,7 @@
 from indexer.base.text import printable
 from symserver.process.model import FIRST_KERNEL_ADDRESS
 from symserver.text.form import HEX, KERNEL, Form, FrameSite, function_of, location_of, pattern
-from symserver.wire.traces import TraceLine
+from symserver.wire.crashes.traces import TraceLine
 
 _FRAME = pattern(
     rf"\b0x({HEX})\s++(?::\s++([\w.$@]++)\+0x({HEX})/0x({HEX})\s++)?"

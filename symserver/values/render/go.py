@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from symserver.values.render.library import PartRenderer, require, require_extent
 from symserver.values.render.strings import counted_string
 from symserver.values.render.typed_object import TypedObject, layout_of
-from symserver.wire.values import Value
+from symserver.wire.crashes.values import Value
 
 _SLICE, _STRING = 23, 24  # as reflect.Kind numbers them
 

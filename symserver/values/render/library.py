@@ -6,7 +6,7 @@ from typing import Protocol
 from indexer.dwarf.variables.layouts import TypeLayout
 from symserver.values.numbers import UnknownValueError
 from symserver.values.render.typed_object import TypedObject
-from symserver.wire.values import Value
+from symserver.wire.crashes.values import Value
 
 
 class PartRenderer(Protocol):

@@ -10,7 +10,7 @@ from symserver.values.numbers import UnknownValueError
 from symserver.values.render.library import PartRenderer, require, require_extent
 from symserver.values.render.strings import counted_string
 from symserver.values.render.typed_object import TypedObject, UnfamiliarLayoutError, layout_of
-from symserver.wire.values import Value
+from symserver.wire.crashes.values import Value
 
 _OF_CHAR = r"<char, ?std::char_traits<char>(, ?std::allocator<char>)? ?>"
 _STRING = re.compile(rf"std::(__cxx11::)?basic_string{_OF_CHAR}")

@@ -17,7 +17,7 @@ from symserver.values.render.rust import SAFE_POINTER, rust_value
 from symserver.values.render.scalars import base_value, enum_value, raw_value
 from symserver.values.render.strings import MOST_TEXT, string_value, terminated_string
 from symserver.values.render.typed_object import TypedObject, UnfamiliarLayoutError, layout_of
-from symserver.wire.values import MemberValue, Value
+from symserver.wire.crashes.values import MemberValue, Value
 
 # The first two are gdb's defaults too.
 _MOST_DEPTH, _MOST_ELEMENTS = 20, 200

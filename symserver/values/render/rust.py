@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from symserver.values.render.library import PartRenderer, require, require_extent
 from symserver.values.render.strings import counted_string
 from symserver.values.render.typed_object import TypedObject, UnfamiliarLayoutError, layout_of
-from symserver.wire.values import Value
+from symserver.wire.crashes.values import Value
 
 # Unlike a raw pointer, each of these always leads to a live object.
 SAFE_POINTER = re.compile(r"&(mut )?|alloc::boxed::Box<")

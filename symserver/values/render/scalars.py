@@ -4,7 +4,7 @@ import sys
 
 from symserver.values.render.floats import float_text
 from symserver.values.render.typed_object import TypedObject
-from symserver.wire.values import UNKNOWN_REASONS, Value
+from symserver.wire.crashes.values import UNKNOWN_REASONS, Value
 
 _BOOLEANS = {0: "false", 1: "true"}
 _FIRST_NOT_ASCII = 0x80

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from symserver.values.objects import ValueContext
-from symserver.wire.values import UNKNOWN_REASONS, Value
+from symserver.wire.crashes.values import UNKNOWN_REASONS, Value
 
 MOST_TEXT = 200  # bytes; gdb shows as many
 _CUT_SHORT = {"reason": "not_in_core", "hint": UNKNOWN_REASONS["not_in_core"]}

@@ -7,7 +7,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from indexer.base.errors import Error, LimitError, MalformedError, UpstreamError
-from indexer.base.requesters import begin_request
+from indexer.base.workers.requesters import begin_request
 from symserver.artifacts.decoding import CODINGS
 from symserver.web.http.idle import IDLE_WATCH
 from symserver.web.http.otlp_status import restate_as_status

@@ -22,7 +22,7 @@ from symserver.web.metrics.elfutils import elfutils_families
 from symserver.web.metrics.figures import FIGURES, StoreFigures
 from symserver.web.metrics.processes import PROCESS_TOTALS
 from symserver.web.routes.otlp import OTLP_RELAY, OtlpRelay
-from symserver.wire.status import RepositoryStatus
+from symserver.wire.inventory.status import RepositoryStatus
 
 routes = web.RouteTableDef()
 

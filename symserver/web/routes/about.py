@@ -18,9 +18,9 @@ from symserver.web.metrics.activity import ACTIVITY
 from symserver.web.metrics.figures import FIGURES
 from symserver.web.metrics.processes import PROCESS_TOTALS
 from symserver.wire.errors import ErrorDetail, RequestError, not_stored
-from symserver.wire.offers import NotStoredBody
-from symserver.wire.search import LONGEST_QUERY
-from symserver.wire.status import Status
+from symserver.wire.inventory.offers import NotStoredBody
+from symserver.wire.inventory.search import LONGEST_QUERY
+from symserver.wire.inventory.status import Status
 
 routes = web.RouteTableDef()
 

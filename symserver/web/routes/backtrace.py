@@ -12,7 +12,7 @@ from symserver.web.context import OPTIONS, SERVICE
 from symserver.web.http.admission import ADMISSION, admitted
 from symserver.web.http.request_bodies import continue_later, spooled_body
 from symserver.web.inputs import run_on_input, summary_headers
-from symserver.wire.backtraces import BacktraceOptions
+from symserver.wire.crashes.backtraces import BacktraceOptions
 from symserver.wire.decoding import decode_options
 from symserver.wire.errors import RequestError
 

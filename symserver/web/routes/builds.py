@@ -10,12 +10,12 @@ from symserver.web.http.admission import admitted
 from symserver.web.http.bodies import coding_for, compress
 from symserver.web.http.errors import json_response
 from symserver.web.http.request_bodies import admitted_question, continue_later
-from symserver.wire.blocks import BlocksRequest, BlocksResponse
+from symserver.wire.crashes.blocks import BlocksRequest, BlocksResponse
+from symserver.wire.crashes.layouts import LayoutRequest, LayoutResponse
+from symserver.wire.crashes.probes import BiasRequest, BiasResponse, CheckRequest, CheckResponse
 from symserver.wire.errors import RequestError, not_stored
-from symserver.wire.layouts import LayoutRequest, LayoutResponse
-from symserver.wire.named_builds import NamedBuilds
-from symserver.wire.offers import ReleaseRequest
-from symserver.wire.probes import BiasRequest, BiasResponse, CheckRequest, CheckResponse
+from symserver.wire.inventory.named_builds import NamedBuilds
+from symserver.wire.inventory.offers import ReleaseRequest
 
 routes = web.RouteTableDef()
 

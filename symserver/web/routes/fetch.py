@@ -6,7 +6,7 @@ from symserver.symbolize.availability import fetch_builds
 from symserver.web.context import SERVICE
 from symserver.web.http.errors import json_response
 from symserver.web.http.request_bodies import admitted_question, continue_later
-from symserver.wire.fetching import FetchRequest, FetchResponse
+from symserver.wire.inventory.fetching import FetchRequest, FetchResponse
 
 routes = web.RouteTableDef()
 

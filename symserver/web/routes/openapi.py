@@ -11,16 +11,21 @@ from aiohttp import web
 
 from symserver.web.routes.metadata import Key, Matches
 from symserver.web.routes.profile import ProfileQuery
-from symserver.wire.backtraces import BacktraceOptions, BacktraceResponse
-from symserver.wire.blocks import BlocksRequest, BlocksResponse
+from symserver.wire.crashes.backtraces import BacktraceOptions, BacktraceResponse
+from symserver.wire.crashes.blocks import BlocksRequest, BlocksResponse
+from symserver.wire.crashes.layouts import LayoutRequest, LayoutResponse
+from symserver.wire.crashes.probes import BiasRequest, BiasResponse, CheckRequest, CheckResponse
+from symserver.wire.crashes.traces import Trace, TraceOptions, TraceRequest
+from symserver.wire.crashes.unwind import UnwindRequest, UnwindResponse
 from symserver.wire.errors import ErrorBody
-from symserver.wire.fetching import FetchRequest, FetchResponse
-from symserver.wire.holdings import Holdings
-from symserver.wire.layouts import LayoutRequest, LayoutResponse
-from symserver.wire.named_builds import NamedBuilds
-from symserver.wire.offers import NotStoredBody, ReleaseAnswer, ReleaseRequest
+from symserver.wire.inventory.fetching import FetchRequest, FetchResponse
+from symserver.wire.inventory.holdings import Holdings
+from symserver.wire.inventory.named_builds import NamedBuilds
+from symserver.wire.inventory.offers import NotStoredBody, ReleaseAnswer, ReleaseRequest
+from symserver.wire.inventory.search import LONGEST_QUERY, Found
+from symserver.wire.inventory.status import Status
+from symserver.wire.inventory.uploads import Missing, MissingQuery, Uploaded
 from symserver.wire.otlp import PROFILES_PATH, PROTOBUF
-from symserver.wire.probes import BiasRequest, BiasResponse, CheckRequest, CheckResponse
 from symserver.wire.profiles import ProfileResponse, Weight
 from symserver.wire.request import Module, Request, SliceRequest
 from symserver.wire.response import (
@@ -30,11 +35,6 @@ from symserver.wire.response import (
     ModuleResult,
     Response,
 )
-from symserver.wire.search import LONGEST_QUERY, Found
-from symserver.wire.status import Status
-from symserver.wire.traces import Trace, TraceOptions, TraceRequest
-from symserver.wire.unwind import UnwindRequest, UnwindResponse
-from symserver.wire.uploads import Missing, MissingQuery, Uploaded
 
 routes = web.RouteTableDef()
 

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import msgspec
 from aiohttp import web
 
-from indexer.base.allocation import keep_freed_memory
+from indexer.base.workers.allocation import keep_freed_memory
 from symserver.symbolize.engine import encode_module, encode_response, run_all, stream_response
 from symserver.symbolize.lookup import Lookup
 from symserver.web.context import SERVICE, build_id_of

@@ -10,9 +10,9 @@ from symserver.text.requests import from_json, from_text, rewrite_in_worker
 from symserver.web.context import SERVICE
 from symserver.web.http.request_bodies import admitted_body, continue_later
 from symserver.web.inputs import run_on_input
+from symserver.wire.crashes.traces import TraceOptions
 from symserver.wire.decoding import decode_options
 from symserver.wire.exports import HINT_HEADER
-from symserver.wire.traces import TraceOptions
 
 routes = web.RouteTableDef()
 

@@ -20,7 +20,7 @@ from symserver.web.http.admission import admitted
 from symserver.web.http.errors import error_response, json_response
 from symserver.web.http.request_bodies import admitted_question, continue_later, spooled_body
 from symserver.wire.errors import RequestError
-from symserver.wire.uploads import LONGEST_NAME, Missing, MissingQuery, Uploaded
+from symserver.wire.inventory.uploads import LONGEST_NAME, Missing, MissingQuery, Uploaded
 
 routes = web.RouteTableDef()
 

@@ -5,12 +5,12 @@ import zlib
 
 import msgspec
 
-from indexer.tables import call_frames
-from indexer.tables.call_frames import CallFrameInfo, CodeSegment, IndexedSection
+from indexer.tables.unwinding import call_frames
+from indexer.tables.unwinding.call_frames import CallFrameInfo, CodeSegment, IndexedSection
 from symserver.symbolize.query import Query
 from symserver.wire.build_id import parse_build_id
 from symserver.wire.decoding import decode_body
-from symserver.wire.named_builds import NamedBuild
+from symserver.wire.inventory.named_builds import NamedBuild
 from symserver.wire.provider import SymbolProvider
 from symserver.wire.request import Request
 from symserver.wire.response import Frame, ModuleResult, Result, Symbol

@@ -4,9 +4,9 @@ from indexer.arch import UNWINDABLE
 from indexer.base.limits import Limits
 from indexer.base.source import MemorySource
 from indexer.elf.file import MAGIC, ElfFile
-from indexer.tables import call_frames
-from indexer.tables.call_frames_builder import collect
 from indexer.tables.debug_file import DebugFile
+from indexer.tables.unwinding import call_frames
+from indexer.tables.unwinding.call_frames_builder import collect
 from symserver.process.model import MemoryMap, listed_mapping
 from symserver.unwind import HINTS, Unwinder
 from tests.fuzz.targets._symbolizer import Inventor

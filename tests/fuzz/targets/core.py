@@ -5,8 +5,8 @@ import msgspec
 from indexer.base.limits import Limits
 from indexer.base.source import MemorySource
 from indexer.elf.file import ElfFile
-from indexer.tables.call_frames_builder import collect
 from indexer.tables.debug_file import DebugFile
+from indexer.tables.unwinding.call_frames_builder import collect
 from symserver.cores.backtrace import CoreUnwinder
 from symserver.cores.dump import open_dump
 from symserver.cores.text import backtrace_lines

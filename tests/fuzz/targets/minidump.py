@@ -3,8 +3,8 @@
 from indexer.base.limits import Limits
 from indexer.base.source import MemorySource
 from indexer.elf.file import ElfFile
-from indexer.tables.call_frames_builder import collect
 from indexer.tables.debug_file import DebugFile
+from indexer.tables.unwinding.call_frames_builder import collect
 from tests.fuzz.targets._unwindable import library, stack_of_returns
 from tests.fuzz.targets.core import run
 from tests.minidumps.made_minidumps import PROCESSORS, MadeMinidump, elf_record, pdb_record

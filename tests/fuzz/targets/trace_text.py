@@ -8,7 +8,7 @@ from indexer.base.text import printable
 from symserver.process.identification import BuildFinder
 from symserver.process.maps import parse_maps
 from symserver.text.rewriter import Rewriter, split_lines
-from symserver.wire.traces import Style, TraceOptions
+from symserver.wire.crashes.traces import Style, TraceOptions
 from tests.fuzz.targets._symbolizer import Inventor
 from tests.traces.samples import MAPS, SAMPLES
 

@@ -2,9 +2,9 @@
 
 import msgspec
 
+from symserver.wire.crashes.unwind import Backtrace, StackResult, UnwoundThread
+from symserver.wire.crashes.values import FrameWithValues
 from symserver.wire.identification import IdentifiedModule
-from symserver.wire.unwind import Backtrace, StackResult, UnwoundThread
-from symserver.wire.values import FrameWithValues
 
 
 class BacktraceOptions(msgspec.Struct, forbid_unknown_fields=True):

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from symserver.wire.offers import PackageOffer
+from symserver.wire.inventory.offers import PackageOffer
 
 
 class Origin(msgspec.Struct, omit_defaults=True):

@@ -11,9 +11,9 @@ from collections.abc import Awaitable, Callable
 from typing import Any, Self, TypeVar, TypeVarTuple
 
 from indexer.base.errors import Error, JobTimeoutError, WorkerError, WorkerLostError
-from indexer.base.turns import SPARE_SIZES, Turns
-from indexer.base.worker import HEADER_SIZE
-from indexer.base.worker_process import WorkerProcess, start_worker_process
+from indexer.base.workers.turns import SPARE_SIZES, Turns
+from indexer.base.workers.worker import HEADER_SIZE
+from indexer.base.workers.worker_process import WorkerProcess, start_worker_process
 
 Result = TypeVar("Result")
 Arguments = TypeVarTuple("Arguments")

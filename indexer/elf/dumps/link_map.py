@@ -5,7 +5,7 @@ import struct
 from collections.abc import Iterator
 
 from indexer.base.errors import MalformedError
-from indexer.elf.core_memory import CoreMemory, LoadedHeader, header_at
+from indexer.elf.dumps.core_memory import CoreMemory, LoadedHeader, header_at
 from indexer.elf.file import PT_DYNAMIC
 
 _DT_DEBUG = 21

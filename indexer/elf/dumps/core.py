@@ -18,7 +18,7 @@ from indexer.arch.model import UnwindableArchitecture
 from indexer.base.errors import LimitError, MalformedError
 from indexer.base.source import ByteSource
 from indexer.base.text import to_text
-from indexer.elf.core_memory import CoreMemory
+from indexer.elf.dumps.core_memory import CoreMemory
 from indexer.elf.file import ET_CORE, PT_NOTE, ElfFile, Section, Segment
 
 AT_SYSINFO_EHDR = 33

@@ -8,10 +8,10 @@ import socket
 import sys
 from typing import Protocol
 
-from indexer.base.fork_server import FORK_SERVER, NUMBER
+from indexer.base.workers.fork_server import FORK_SERVER, NUMBER
 
 # multiprocessing is not used, because it would import the user's main script again.
-_PROGRAM = "import sys; from indexer.base.worker import main; main(*map(int, sys.argv[1:]))"
+_PROGRAM = "import sys; from indexer.base.workers.worker import main; main(*map(int, sys.argv[1:]))"
 
 
 class WorkerProcess(Protocol):

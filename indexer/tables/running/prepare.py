@@ -11,7 +11,7 @@ from indexer.base.source import Bytes
 from indexer.store.cache.derived import CacheRefusedError, DerivedCache
 from indexer.store.manifest import Manifest
 from indexer.tables import jobs, keys
-from indexer.tables.runner import JobRunner
+from indexer.tables.running.runner import JobRunner
 from indexer.tables.unit_map import UnitMap
 
 Result = TypeVar("Result")

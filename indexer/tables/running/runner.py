@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from typing import TypeVar, TypeVarTuple
 
 from indexer.base.errors import StoreError, WorkerError, WorkerLostError
-from indexer.base.pool import WorkerPool
+from indexer.base.workers.pool import WorkerPool
 from indexer.store.catalog import quarantine
 from indexer.store.manifest import Manifest
 from indexer.store.storage import Storage

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, TypeAlias
 import msgspec
 
 from symserver.wire.identification import BuildEvidence, IdentifiedModule
-from symserver.wire.named_builds import NamedBuild
+from symserver.wire.inventory.named_builds import NamedBuild
 from symserver.wire.request import MOST_SOURCE_LINES
 from symserver.wire.response import Frame, Symbol
 

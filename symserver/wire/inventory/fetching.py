@@ -5,7 +5,7 @@ from typing import Annotated
 
 import msgspec
 
-from symserver.wire.holdings import Holdings
+from symserver.wire.inventory.holdings import Holdings
 
 MOST_FETCHED_BUILDS = 1000
 

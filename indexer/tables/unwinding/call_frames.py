@@ -16,7 +16,7 @@ import msgspec
 from indexer.base.errors import MalformedError
 from indexer.base.source import Bytes
 from indexer.dwarf.cfi.entries import Fde, FrameSection
-from indexer.tables.go_frames import GoFrames
+from indexer.tables.unwinding.go_frames import GoFrames
 
 VERSION = 1
 _INDEX_ENTRY = struct.Struct("<QQ")

@@ -11,7 +11,7 @@ import math
 from collections import Counter, OrderedDict
 from collections.abc import AsyncIterator
 
-from indexer.base.requesters import REQUESTER, Requester, SharedWork
+from indexer.base.workers.requesters import REQUESTER, Requester, SharedWork
 
 # The largest input of each spare worker, in bytes. Each takes what is too large for the one before.
 SPARE_SIZES = (64 << 10, 2 << 20, 64 << 20)

@@ -25,7 +25,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
 
-from indexer.base import worker
+from indexer.base.workers import worker
 
 NUMBER = struct.Struct("i")
 _REQUEST = struct.Struct("Qi")  # the memory limit and the niceness

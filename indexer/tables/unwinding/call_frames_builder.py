@@ -13,12 +13,17 @@ from indexer.elf.image import Image
 from indexer.elf.pclntab import has_go_code
 from indexer.store.manifest import Manifest
 from indexer.store.storage import Storage
-from indexer.tables import call_frames
 from indexer.tables.build_reader import BuildReader
-from indexer.tables.call_frames import CallFrameInfo, CodeSegment, IndexedSection, encode_index
 from indexer.tables.debug_file import DebugFile
-from indexer.tables.go_frames import collect_go_frames
 from indexer.tables.jobs import with_reader
+from indexer.tables.unwinding import call_frames
+from indexer.tables.unwinding.call_frames import (
+    CallFrameInfo,
+    CodeSegment,
+    IndexedSection,
+    encode_index,
+)
+from indexer.tables.unwinding.go_frames import collect_go_frames
 
 _PT_GNU_EH_FRAME = 0x6474E550
 

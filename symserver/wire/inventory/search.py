@@ -2,7 +2,7 @@
 
 import msgspec
 
-from symserver.wire.offers import PackageOffer
+from symserver.wire.inventory.offers import PackageOffer
 
 LONGEST_QUERY = 1024
 # Only this many words of a query are looked up in the indexes. The rest just narrow the result.

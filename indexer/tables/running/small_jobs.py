@@ -13,7 +13,7 @@ from indexer.base.tasks import SharedTasks, for_each
 from indexer.store.manifest import Manifest
 from indexer.store.storage import Storage
 from indexer.tables.jobs import JobCall
-from indexer.tables.runner import JobRunner
+from indexer.tables.running.runner import JobRunner
 
 Result = TypeVar("Result")
 Arguments = TypeVarTuple("Arguments")

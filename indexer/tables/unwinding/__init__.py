@@ -1,0 +1,1 @@
+"""The table from which a build's stacks are unwound."""
