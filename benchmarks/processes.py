@@ -54,8 +54,9 @@ def resident_memory(pid: int) -> int:
 
 
 def private_memory(pid: int) -> int:
-    """Without mapped files, which the kernel takes back as it likes."""
-    return _status_bytes(pid, "RssAnon:")
+    """Without mapped files, which the kernel takes back as it likes. A page that forks share is
+    divided among them."""
+    return _status_bytes(pid, "Pss_Anon:", "smaps_rollup")
 
 
 def proportional_memory(pid: int) -> int:

@@ -123,7 +123,7 @@ def endurance(bench: Bench) -> Iterator[Table]:
     ]
     actions = ", ".join(f"{name} {count:,}" for name, count in done.most_common())
     answers = ", ".join(f"{count:,} of {status}" for status, count in sorted(statuses.items()))
-    note = f"Medians; memory is private resident pages. Done: {actions}. Answers: {answers}."
+    note = f"Medians; memory is without mapped files. Done: {actions}. Answers: {answers}."
     yield Table(f"{seconds} seconds of mixed traffic", rows, f"{note} Faults: {len(faults)}.")
     require(not faults, "; ".join(faults[:5]))
     require("Traceback" not in store.log.read_text(), store.log.read_text()[-3000:])

@@ -17,8 +17,12 @@ async def paced(stream: "StreamReader", seconds: float) -> AsyncIterator[bytes]:
     while not stream.at_eof():
         if not (chunk := stream.read_nowait()):
             started = time.monotonic()
-            async with asyncio.timeout(patience):
-                chunk = await stream.readany()
+            try:
+                async with asyncio.timeout(patience):
+                    chunk = await stream.readany()
+            except RuntimeError as error:
+                # This is how aiohttp reports a client that went before its request was taken up.
+                raise ConnectionResetError(str(error)) from None
             patience -= time.monotonic() - started
         received += len(chunk)
         if received >= LEAST_PROGRESS:
