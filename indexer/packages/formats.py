@@ -3,9 +3,8 @@
 import re
 from enum import Enum, auto
 
+from indexer.elf.file import MAGIC as ELF_MAGIC
 from indexer.packages import deb, rpm, tar, zip
-
-ELF_MAGIC = b"\x7fELF"
 
 # The compressions are spelled out so that 'x.tar.gz.sig' and 'x.tar.sha256' promise nothing.
 # Those that we cannot read are listed too, so that such a package is reported.

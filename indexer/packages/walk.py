@@ -16,6 +16,7 @@ from typing import BinaryIO, TypeAlias
 from indexer.base.errors import Error, LimitError, MalformedError
 from indexer.base.limits import Limits
 from indexer.base.release import Release
+from indexer.elf.file import MAGIC as ELF_MAGIC
 from indexer.packages import formats
 from indexer.packages.budget import Budget
 from indexer.packages.compression import Compression, decode, find_compression
@@ -196,7 +197,7 @@ def _check_name(head: bytes, node: _Node) -> None:
     """Refuse a leaf whose name promised more, such as an error page saved as a package."""
     if formats.is_archive_name(node.name):
         promise = "an archive of a supported format"
-    elif formats.is_module_name(node.name) and not head.startswith(formats.ELF_MAGIC):
+    elif formats.is_module_name(node.name) and not head.startswith(ELF_MAGIC):
         promise = "a compressed kernel module"
     else:
         return
@@ -206,7 +207,7 @@ def _check_name(head: bytes, node: _Node) -> None:
 def _is_worth_reporting(head: bytes, name: str) -> bool:
     """Whether a compressed file that broke after giving `head` could have held symbols."""
     return (
-        head.startswith(formats.ELF_MAGIC)
+        head.startswith(ELF_MAGIC)
         or formats.find_archive(head, name) is not None
         or formats.is_archive_name(name)
         or formats.is_module_name(name)

@@ -12,6 +12,7 @@ from typing import cast, get_args
 
 from indexer.base.errors import MalformedError
 from indexer.base.text import arriving_chunks
+from indexer.elf.file import MAGIC as ELF_MAGIC
 from symserver.cli.console import UsageError, say_json
 from symserver.cli.trace_options import (
     add_trace_arguments,
@@ -81,7 +82,7 @@ def run(arguments: argparse.Namespace, settings: Settings) -> int:
         stream = cast(io.BufferedReader, sys.stdin.buffer)
         if arguments.file != "-":
             stream = stack.enter_context(open(arguments.file, "rb"))
-            if stream.peek().startswith((b"\x7fELF", b"PERFILE2")):
+            if stream.peek().startswith((ELF_MAGIC, b"PERFILE2")):
                 raise UsageError(
                     f"{arguments.file} is not text: `symserver backtrace` reads a core,"
                     " and `symserver profile` a perf.data"

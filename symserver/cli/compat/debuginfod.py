@@ -15,9 +15,10 @@ from urllib.parse import unquote, urlsplit
 
 from msgspec.structs import replace
 
+from indexer.elf.file import MAGIC as ELF_MAGIC
 from indexer.inputs.tree import walk
 from indexer.packages.compression import find_compression
-from indexer.packages.formats import ELF_MAGIC, find_archive, is_archive_name
+from indexer.packages.formats import find_archive, is_archive_name
 from indexer.packages.stream import HEAD_SIZE
 from symserver.cli.compat.elfutils_flags import add_flags, ignored_flags, in_long_form
 from symserver.cli.compat.elfutils_upstreams import with_environment
