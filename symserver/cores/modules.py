@@ -8,7 +8,7 @@ from indexer.elf.dumps.core_memory import LoadedHeader, header_at
 from indexer.elf.file import PF_W, PF_X
 from symserver.cores.dump import Dump
 from symserver.cores.images import LoadedImage, LoadedImages
-from symserver.local_files.recorded_files import RecordedFiles
+from symserver.local_files.recorded_files import DELETED_SUFFIX, RecordedFiles
 from symserver.process.file_layout import pages_of, stored_twin
 from symserver.process.model import VDSO, MemoryMap, ProcessMapping, listed_mapping
 from symserver.process.remapped import may_hold_a_copy
@@ -68,7 +68,7 @@ class CoreModules:
         linked = address - image.header.bias
         if not any(0 <= linked - load.address < load.memory_size for load in image.header.loads):
             return None
-        build_id, path = image.header.build_id, image.path.removesuffix(" (deleted)")
+        build_id, path = image.header.build_id, image.path.removesuffix(DELETED_SUFFIX)
         if build_id and (own := image.code_at(address)):
             # prelink moves all of a file's addresses, and the stored copy may not have been moved.
             twin = stored_twin(self._stored_segments(build_id), own)
@@ -90,7 +90,7 @@ class CoreModules:
                 headers[listed] = found
             image = self._images.holding(file)
             header = image.header if image else headers.get(listed)
-            path = listed.removesuffix(" (deleted)")
+            path = listed.removesuffix(DELETED_SUFFIX)
             if header and header.is_complete and not header.build_id:
                 self._recorded.without_id.add(path)
             if path != listed:
@@ -130,5 +130,5 @@ class CoreModules:
 
 def _mapping_of(image: LoadedImage, code: LinkedSegment, start: int, end: int) -> ProcessMapping:
     offset = start - image.header.bias - code.displacement
-    path = image.path.removesuffix(" (deleted)")
+    path = image.path.removesuffix(DELETED_SUFFIX)
     return listed_mapping(start, end, offset, image.header.build_id, path)._replace(segment=code)

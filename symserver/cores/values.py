@@ -12,6 +12,7 @@ from symserver.cores.dump_modules import DumpModules
 from symserver.cores.minidump.file import Minidump
 from symserver.cores.minidump.sanitized import forget_erased
 from symserver.cores.modules import CoreModules
+from symserver.local_files.recorded_files import DELETED_SUFFIX
 from symserver.process.agreement import BUILD_GUESSED
 from symserver.process.file_layout import shift_at, shifts_to
 from symserver.process.model import MemoryMap, ProcessMapping, listed_mapping
@@ -66,7 +67,7 @@ class _SureBuilds:
         self._modules = modules
         self._segments = functools.cache(provider.code_segments)
         self._files = MemoryMap(
-            listed_mapping(start, end, offset, None, path.removesuffix(" (deleted)"))
+            listed_mapping(start, end, offset, None, path.removesuffix(DELETED_SUFFIX))
             for start, end, offset, path in core.files
         )
         self._build_ids: dict[str, str] = {}

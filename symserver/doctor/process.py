@@ -8,10 +8,9 @@ from typing import NamedTuple
 
 from indexer.base.errors import Error
 from symserver.doctor.report import HostFinding
+from symserver.local_files.recorded_files import DELETED_SUFFIX
 from symserver.process.maps import parse_maps
 from symserver.process.model import ProcessMapping
-
-_DELETED = " (deleted)"
 
 
 class ProcessDeniedError(Error):
@@ -94,10 +93,10 @@ class LiveProcess:
         return bool(theirs) and theirs != _link(f"/proc/self/ns/{namespace}")
 
     def _locate(self, entry: ProcessMapping, inode: int) -> LiveFile:
-        name = entry.path.removesuffix(_DELETED).replace("\\012", "\n")
+        name = entry.path.removesuffix(DELETED_SUFFIX).replace("\\012", "\n")
         if name.startswith(f"{self._chroot}/"):
             name = name.removeprefix(self._chroot)
-        is_deleted = entry.path.endswith(_DELETED)
+        is_deleted = entry.path.endswith(DELETED_SUFFIX)
         # Only map_files is sure to be the mapped file, but it needs privileges.
         mapped = f"{self._directory}/map_files/{entry.start:x}-{entry.end:x}"
         inode = _inode(mapped) or inode

@@ -17,6 +17,7 @@ from indexer.tables.loaded_model import LoadedBlocks
 from indexer.tables.probes.model import BiasSearch, BuildFindings
 from symserver.local_files.file_symbolizer import unavailable
 from symserver.local_files.local_file import LocalFile, places_by_id, read_local_file
+from symserver.local_files.recorded_files import DELETED_SUFFIX
 from symserver.settings import Settings
 from symserver.start_up import importing
 from symserver.wire.build_id import catalog_key
@@ -128,7 +129,7 @@ class MachineFiles(SymbolProvider):
         files: list[LocalFile] = []
         for path in (*self._paths.get(build_id, ()), *places_by_id(key)):
             with contextlib.suppress(OSError, ValueError, MalformedError):
-                file = read_local_file(path.removesuffix(" (deleted)"))
+                file = read_local_file(path.removesuffix(DELETED_SUFFIX))
                 if key in file.ids and file.path not in self._failures and _adds_to(files, file):
                     files.append(file)
         # Two files with one content id may still differ in the middle, so they are never combined.

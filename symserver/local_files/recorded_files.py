@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 from indexer.base.source import ByteSource
 
+# The kernel adds this to the path of a mapped file that has since been deleted or replaced.
+DELETED_SUFFIX = " (deleted)"
 _FS_IOC_GETVERSION = 0x80007601 | struct.calcsize("l") << 16
 
 

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from indexer.base.text import path_text
+from symserver.local_files.recorded_files import DELETED_SUFFIX
 from symserver.process import choices
 from symserver.process.candidates import Candidates, distinct_sample, is_stated
 from symserver.process.judging import Identification, Judge, how_to_choose
@@ -165,5 +166,5 @@ def _advice(path: str) -> str:
     """A name without a directory, such as a kernel module's, is not a file that one could store."""
     if not path.startswith("/"):
         return how_to_choose(path)
-    quoted = shlex.quote(path_text(path.removesuffix(" (deleted)")))
+    quoted = shlex.quote(path_text(path.removesuffix(DELETED_SUFFIX)))
     return f"run `symserver index {quoted}` (`upload` for a server), or {how_to_choose(path)}"

@@ -8,6 +8,7 @@ import copy
 import re
 from collections.abc import Sequence
 
+from symserver.local_files.recorded_files import DELETED_SUFFIX
 from symserver.process.model import ProcessMapping, is_anonymous, names_a_file
 
 _C_LIBRARY = re.compile(r"/libc(-[\d.]+)?\.so[^/]*$")
@@ -15,7 +16,7 @@ _MOST_PERMANENT = 1024
 
 
 def may_hold_a_copy(path: str) -> bool:
-    is_on_hugetlbfs = path.endswith(" (deleted)") and "huge" in path
+    is_on_hugetlbfs = path.endswith(DELETED_SUFFIX) and "huge" in path
     return not path or is_anonymous(path) or is_on_hugetlbfs
 
 

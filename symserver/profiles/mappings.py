@@ -1,6 +1,7 @@
 """Reads the meaning of the paths that perf and pprof give to mappings."""
 
 from indexer.base.text import path_text
+from symserver.local_files.recorded_files import DELETED_SUFFIX
 from symserver.process.model import VDSO, ProcessMapping, ProcessModule, is_anonymous
 from symserver.process.perf.lines import PERF_KERNEL
 from symserver.profiles.model import jit_module
@@ -12,7 +13,7 @@ def file_module(path: str, build_id: str | None) -> ProcessModule:
     if not build_id:
         # A deleted file keeps its suffix, so that the file now at its path is not taken for it.
         return ProcessModule("file", path)
-    return ProcessModule("file", path.removesuffix(" (deleted)"), build_id)
+    return ProcessModule("file", path.removesuffix(DELETED_SUFFIX), build_id)
 
 
 def user_mapping(pid: int, listed: ProcessMapping) -> ProcessMapping:

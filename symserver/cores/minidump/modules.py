@@ -10,6 +10,7 @@ from symserver.cores.minidump.file import Minidump
 from symserver.cores.minidump.ids import complete_id, local_places
 from symserver.cores.minidump.images import ModuleImage, bias_from_base, find_images
 from symserver.cores.modules import LARGEST_VDSO, ModuleAddress
+from symserver.local_files.recorded_files import DELETED_SUFFIX
 from symserver.process.identification import BuildFinder
 from symserver.process.model import VDSO, MemoryMap, ProcessMapping, listed_mapping, names_a_file
 from symserver.process.remapped import with_remapped_code
@@ -129,4 +130,4 @@ class MinidumpModules:
 
 
 def _path_of(image: ModuleImage) -> str:
-    return image.path.removesuffix(" (deleted)")
+    return image.path.removesuffix(DELETED_SUFFIX)
