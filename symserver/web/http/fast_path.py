@@ -41,7 +41,7 @@ _BYTES_OF_ANSWERS = 16 << 20
 _BYTES_PER_ENTRY = 1024  # roughly, for an answer's key and its place in the cache
 
 
-class _Answer(NamedTuple):
+class _EncodedAnswer(NamedTuple):
     status: int
     status_line: bytes
     after_date: bytes  # the other headers, and the body
@@ -70,7 +70,7 @@ class FastPath:
         self.connections: set[_Connection] = set()
         self.idle_watch = app[IDLE_WATCH]
         self._activity = app[ACTIVITY]
-        self._answers = LruCache[tuple[str, FileOrigin, bool], _Answer](_BYTES_OF_ANSWERS)
+        self._answers = LruCache[tuple[str, FileOrigin, bool], _EncodedAnswer](_BYTES_OF_ANSWERS)
         plain_text = {"Content-Type": "text/plain; charset=utf-8"}
         self._miss = self._encode(HTTPStatus.NOT_FOUND, plain_text, b"not found\n")
 
@@ -113,7 +113,7 @@ class FastPath:
                 return
         await self.service.finder.find_now(request["build_id"])
 
-    def _answer(self, build_id: str, route: str, as_stored: bool) -> _Answer | None:
+    def _answer(self, build_id: str, route: str, as_stored: bool) -> _EncodedAnswer | None:
         finder = self.service.finder
         build = finder.recall(build_id)
         file = None if build is None else getattr(build, route)
@@ -129,7 +129,7 @@ class FastPath:
             return None
         return self._file(file, as_stored)
 
-    def _file(self, file: StoredFile, as_stored: bool) -> _Answer:
+    def _file(self, file: StoredFile, as_stored: bool) -> _EncodedAnswer:
         key = file.digest, file.origin, as_stored
         if (answer := self._answers.get(key)) is None:
             with open_content(self.service.store.storage.blobs, file.digest) as content:
@@ -141,14 +141,14 @@ class FastPath:
             self._answers.put(key, answer, len(answer.after_date) + _BYTES_PER_ENTRY)
         return answer
 
-    def _encode(self, status: HTTPStatus, headers: dict[str, str], body: Bytes) -> _Answer:
+    def _encode(self, status: HTTPStatus, headers: dict[str, str], body: Bytes) -> _EncodedAnswer:
         # A rule gets aiohttp's own kind of mapping, in which names match in any case.
         edited = web.Response(headers=headers | {"Content-Length": str(len(body))}).headers
         for rule in self._header_rules:
             rule.edit(edited)
         lines = "".join(f"{name}: {value}\r\n" for name, value in edited.items())
         status_line = f"HTTP/1.1 {status.value} {status.phrase}\r\n".encode()
-        return _Answer(status.value, status_line, f"{lines}\r\n".encode() + body, len(body))
+        return _EncodedAnswer(status.value, status_line, f"{lines}\r\n".encode() + body, len(body))
 
 
 class _Connection(asyncio.Protocol):
