@@ -29,7 +29,8 @@ _ANONYMOUS = (
     "[stack",
     "[anon",
 )
-_HIGHEST_LINK = 1 << 32  # programs that cannot move are linked below this
+# Programs that cannot move are linked below this, and 64-bit libraries are loaded above it.
+HIGHEST_LINK = 1 << 32
 _start = attrgetter("start")
 
 
@@ -116,7 +117,7 @@ def _joined_code(mappings: Iterable[ProcessMapping]) -> dict[_LoadKey, MappedCod
             bounds[key] = min(start, each.start), max(end, each.end)
     return {
         key: MappedCode(
-            start - key[1], end - start, start if start < _HIGHEST_LINK else None, key[2]
+            start - key[1], end - start, start if start < HIGHEST_LINK else None, key[2]
         )
         for key, (start, end) in bounds.items()
     }

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from indexer.base.text import to_text
 from indexer.elf.content_id import content_id
 from symserver.process import file_layout
-from symserver.process.model import FIRST_KERNEL_ADDRESS, MemoryMap, listed_mapping
+from symserver.process.model import FIRST_KERNEL_ADDRESS, HIGHEST_LINK, MemoryMap, listed_mapping
 from symserver.wire.build_id import parse_build_id
 from symserver.wire.crashes.segments import LinkedSegment
 from symserver.wire.errors import RequestError
@@ -25,8 +25,6 @@ _NATIVE_TYPES = (b"native", b"go", b"rust")
 _LAST_ADDRESS = (1 << 64) - 1
 # No loader puts a file lower than this; Valgrind comes closest, with 0x108000.
 _LOWEST_LOAD = 1 << 20
-# Programs are linked below this, and on 64-bit systems libraries are loaded above it.
-_HIGHEST_LINK = 1 << 32
 
 
 class SentMapping(NamedTuple):
@@ -71,7 +69,7 @@ class SentMapping(NamedTuple):
 
     def probes(self, address: int) -> list[Module]:
         """The lookups that `has_files_own_addresses` needs. `address` is one in the mapping."""
-        if self._is_plainly_files_own() or (self.start >= _HIGHEST_LINK and not self.has_hash):
+        if self._is_plainly_files_own() or (self.start >= HIGHEST_LINK and not self.has_hash):
             return []
         before = (self.start - 1) & _LAST_ADDRESS
         probes = [self.module([before, self.limit, address], True)]
