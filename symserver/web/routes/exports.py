@@ -16,7 +16,7 @@ from symserver.web.http.errors import error_response
 from symserver.web.http.negotiation import precondition_status
 from symserver.web.http.request_bodies import admitted_body, continue_later
 from symserver.web.http.request_size import check_undecoded
-from symserver.web.routes.symbolize import request_from_query
+from symserver.web.routes.symbolize import MODULE_PARAMETERS, request_from_query
 from symserver.wire.build_id import parse_build_id
 from symserver.wire.decoding import decode_body
 from symserver.wire.errors import RequestError
@@ -28,7 +28,7 @@ routes = web.RouteTableDef()
 _CHUNK_SIZE = 1 << 20
 # Clients and proxies refuse a header of more than a few kilobytes.
 _LONGEST_HINT = 400
-_SLICE_PARAMETERS = {"address", "kind", "load_bias", "return_addresses"}
+_SLICE_PARAMETERS = {"address", *MODULE_PARAMETERS}
 
 
 @routes.get("/buildid/{id}/units")

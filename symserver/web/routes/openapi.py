@@ -11,6 +11,7 @@ from aiohttp import web
 
 from symserver.web.routes.metadata import Key, Matches
 from symserver.web.routes.profile import ProfileQuery
+from symserver.web.routes.symbolize import MODULE_PARAMETERS
 from symserver.wire.crashes.backtraces import BacktraceOptions, BacktraceResponse
 from symserver.wire.crashes.blocks import BlocksRequest, BlocksResponse
 from symserver.wire.crashes.layouts import LayoutRequest, LayoutResponse
@@ -74,7 +75,7 @@ def _fields(struct: type[msgspec.Struct], *names: str) -> list[tuple[str, object
 
 
 _ADDRESSES = [("address", Annotated[list[_HexNumber], msgspec.Meta(min_length=1)])]
-_PLACEMENT = _fields(Module, "kind", "load_bias", "return_addresses")
+_PLACEMENT = _fields(Module, *MODULE_PARAMETERS)
 _OPTIONS = _fields(Request, "demangle", "source_lines", "variables", "format")
 _OPERATIONS = (
     _Operation(

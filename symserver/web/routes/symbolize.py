@@ -29,7 +29,7 @@ routes = web.RouteTableDef()
 
 _JSON = {"Content-Type": "application/json"}
 _NDJSON = "application/x-ndjson"
-_MODULE_PARAMETERS = ("kind", "load_bias", "return_addresses")
+MODULE_PARAMETERS = ("kind", "load_bias", "return_addresses")
 # A body of this size has thousands of addresses, whose arrays take megabytes.
 _LARGE_BODY = 128 * 1024
 
@@ -94,7 +94,7 @@ def request_from_query(request: web.Request) -> Request:
     """Makes a request from `?address=A&address=B` and the options in the same query."""
     options = {name: value for name, value in request.query.items() if name != "address"}
     module: dict[str, object] = {
-        name: options.pop(name) for name in _MODULE_PARAMETERS if name in options
+        name: options.pop(name) for name in MODULE_PARAMETERS if name in options
     }
     addresses = [symbol_in_query(text) or text for text in request.query.getall("address", [])]
     module |= {"build_id": build_id_of(request), "addresses": addresses}
