@@ -11,7 +11,7 @@ from collections.abc import Callable
 
 import re2
 
-from symserver.profiles.model import Profile, SampledStack
+from symserver.profiles.model import Profile
 from symserver.profiles.resolve import ProfileNames
 
 _BEFORE_ARGUMENTS = re.compile(r"\.?((?:\(anonymous namespace\)|operator\(\)|[^(])*)")
@@ -33,15 +33,10 @@ def prune(profile: Profile, names: ProfileNames) -> tuple[Profile, ProfileNames]
         if dropped:
             rest = chain[dropped[-1] + 1 :]
             has_rest[site], lines[site] = bool(rest), rest or chain
-    stacks: dict[SampledStack, list[int]] = {}
+    pruned = dataclasses.replace(profile, stacks={}, drop_frames="", keep_frames="")
     for stack, values in profile.stacks.items():
-        shorter = stack._replace(sites=_cut(stack.sites, has_rest))
-        before = stacks.get(shorter, [0] * len(values))
-        stacks[shorter] = list(map(sum, zip(before, values, strict=True)))
-    return (
-        dataclasses.replace(profile, stacks=stacks, drop_frames="", keep_frames=""),
-        dataclasses.replace(names, lines=lines),
-    )
+        pruned.add_values(stack._replace(sites=_cut(stack.sites, has_rest)), values)
+    return pruned, dataclasses.replace(names, lines=lines)
 
 
 def _matcher(drop_frames: str, keep_frames: str) -> Callable[[str], bool]:

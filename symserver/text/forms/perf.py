@@ -107,6 +107,6 @@ class Perf(Form):
         offset = f"+{answer.symbol.offset:#x}" if answer.symbol else ""
         lines = []
         for frame in answer.frames:
-            module = "inlined" if frame.inlined else path
+            module = perf_lines.INLINED if frame.inlined else path
             lines.append(f"{site.label} {function_of(frame)}{offset} ({module}) {place_of(frame)}")
         return [line.rstrip() for line in lines]
