@@ -30,9 +30,8 @@ _JSON_PART = re.compile(
 _PUNCTUATION = re.compile(r"\s*+[{}\[\]][\s{}\[\],]*+")
 # A value that has none of these is a word, such as a level or an id, and can say nothing to a form.
 _MAY_BE_TEXT = re.compile(r"[\s\\]|0[xX]|\{\{\{")
-_BARE_TEXT = re.compile(
-    r"=[^\s=]*?(?:\\|0[xX]|\{\{\{)"
-)  # a logfmt value without quotes that has one
+# This finds one of those signs in a logfmt value without quotes.
+_BARE_TEXT = re.compile(r"=[^\s=]*?(?:\\|0[xX]|\{\{\{)")
 # A quote after a word, or after a word and one space, belongs to prose and starts no record.
 _OPENING_QUOTE = re.compile(r'"(?<![^\s{\[=]")(?<![^\s{\[]\s")')
 # A log has NULs where it was truncated under its writer, and some senders end records with them.

@@ -1,4 +1,4 @@
-"""Runs the parsers of users' traces in workers, and answers their questions about symbols."""
+"""Runs the parsers of traces, profiles and dumps in workers, and answers their questions."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar, TypeVarTuple

@@ -16,7 +16,7 @@ from symserver.symbolize.lookup import Lookup
 from symserver.symbolize.service import Service
 from symserver.wire.request import Module, Request
 
-# These many lookups may go on after their deadline. The second limit keeps one slow download,
+# This many lookups may go on after their deadline. The second limit keeps one slow download,
 # which every batch asks for again, from taking all the places.
 _MOST_LATE, _MOST_LATE_PER_BUILD = 256, 4
 _FETCHES_AT_ONCE = 16

@@ -96,7 +96,8 @@ _OPERATIONS = (
     ),
     _Operation(
         "post /profile",
-        "perf.data, perf script text or pprof, as a table, folded stacks, a flame graph or pprof",
+        "A profile from perf, pprof, OpenTelemetry, jemalloc or gperftools,"
+        " as a table, folded stacks, a flame graph or pprof",
         [ProfileResponse],
         _FILE,
         optional=[
