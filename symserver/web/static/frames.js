@@ -44,7 +44,7 @@ function frameRow(buildId, frame, answer) {
     functionName(frame.function ?? "??"),
     el("span.dim", offset),
     frame.inlined && [" ", el("span.tag", "inlined")],
-    isGuess(answer) && [" ", el("span.tag.doubtful", "guess")],
+    isGuess(answer) && [" ", el("span.tag.warn", "guess")],
   );
   const place = frame.file && location(buildId, frame, source);
   return el("div.frame", el("div.frame-line", call, place), source.node);

@@ -98,7 +98,7 @@ function outcomeRow(each, controls) {
     el(
       "div.row",
       el("code", module.module),
-      el(isSettled(outcome) ? "span.tag.good" : "span.tag.doubtful", LABELS[status]),
+      el(isSettled(outcome) ? "span.tag.good" : "span.tag.warn", LABELS[status]),
       ids.length === 1 && el("span", buildName(build ?? { build_id: ids[0] })),
       change,
     ),

@@ -4,7 +4,7 @@ import { button, el, notice, VERBATIM } from "./dom.js";
 export class PlacementBox {
   #program = el("input", { ...VERBATIM, id: "program", placeholder: "shop" });
   #maps = el("textarea", { ...VERBATIM, id: "maps", rows: 4, wrap: "off" });
-  #inUse = el("span.tag.doubtful", { hidden: true }, "in use");
+  #inUse = el("span.tag.warn", { hidden: true }, "in use");
   #used = {}; // what the latest trace was resolved with
   #resolve;
   node = el(
