@@ -2,7 +2,7 @@
 import { buildLink, serverUrl } from "./api.js";
 import { button, command, copyButton, el, fill, fold, notice, save } from "./dom.js";
 import { kindOf, mayBeALog } from "./files.js";
-import { baseName, count, number, size } from "./format.js";
+import { baseName, count, crashCount, size } from "./format.js";
 import { identification } from "./identification.js";
 import { isRefusal, PickedBuilds, SendingProgress } from "./sending.js";
 import { threadListing } from "./threads.js";
@@ -111,7 +111,7 @@ class Crashes {
     }
     const groups = [...bySignature.values()].sort((a, b) => b.length - a.length);
     const errors = this.#dumps.filter(({ error }) => error).map(({ error }) => error);
-    const heading = `${crashes(answered)} in ${count(groups.length, "group")}`;
+    const heading = `${crashCount(answered.length)} in ${count(groups.length, "group")}`;
     const text = [...groups.map(groupText), ...errors.map((error) => `${error}\n`)].join("\n");
     return [
       groups.length > 0 && textToolbar(heading, text, "crashes.txt"),
@@ -128,7 +128,7 @@ class Crashes {
     const first = dumps.includes(changed) ? changed : dumps[0];
     const { signal, details } = first.answer;
     const summary = [
-      el("strong", crashes(dumps)),
+      el("strong", crashCount(dumps.length)),
       signal && [" ", el("span.tag", signal)],
       el("code.signature", details.signature.split(" <- ").join(" ← ")),
       el(
@@ -147,8 +147,6 @@ class Crashes {
     });
   }
 }
-
-const crashes = ({ length }) => `${number(length)} ${length === 1 ? "crash" : "crashes"}`;
 
 function cause({ signal, fault_address }) {
   if (!signal) return "No signal is recorded";
@@ -174,7 +172,8 @@ function modulesWithoutLines({ threads }) {
 
 function groupText(dumps) {
   const names = dumps.map(({ file }) => file.name).join(", ");
-  return `${crashes(dumps)}: ${names}\n${dumps[0].answer.details.text.replace(/^(?=.)/gm, "    ")}`;
+  const indented = dumps[0].answer.details.text.replace(/^(?=.)/gm, "    ");
+  return `${crashCount(dumps.length)}: ${names}\n${indented}`;
 }
 
 const textToolbar = (heading, text, name) =>

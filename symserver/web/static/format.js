@@ -2,7 +2,10 @@
 
 export const number = (value) => value.toLocaleString("en");
 
-export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
+export const count = (value, noun, plural = `${noun}s`) =>
+  `${number(value)} ${value === 1 ? noun : plural}`;
+
+export const crashCount = (value) => count(value, "crash", "crashes");
 
 export function size(bytes) {
   const power = Math.min(Math.floor(Math.log2(bytes || 1) / 10), 5);

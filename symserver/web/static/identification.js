@@ -22,7 +22,7 @@ const isSettled = ({ status, contradiction, unavailable }) =>
   ["stated", "named", "proven"].includes(status) && !contradiction && !unavailable;
 const isMissing = ({ stored }, { build_ids, unavailable }) =>
   !build_ids.length || (unavailable && !stored.some((build) => build.build_id === build_ids[0]));
-const addresses = (value) => `${number(value)} address${value === 1 ? "" : "es"}`;
+const addresses = (value) => count(value, "address", "addresses");
 
 /**
  * `modules` are the API's `IdentifiedModule`s. The `controls` are:

@@ -1,7 +1,7 @@
 // Lists the frames of crash text: each in its place in the text, or each distinct crash once.
 import { buildLink } from "./api.js";
 import { button, el } from "./dom.js";
-import { baseName, count, number } from "./format.js";
+import { baseName, count, crashCount, number } from "./format.js";
 import { chain, reason, splitLines } from "./frames.js";
 
 export const MOST_FRAMES = 2000;
@@ -137,7 +137,7 @@ function crash({ count: times, first_line, last_line, frames }) {
   });
   return el(
     "div.stack.crash",
-    el("h3", `${number(times)} crash${times === 1 ? "" : "es"}`, el("span.dim", `, ${place}`)),
+    el("h3", crashCount(times), el("span.dim", `, ${place}`)),
     entries,
   );
 }
