@@ -24,6 +24,9 @@ export const baseName = (path) =>
     .split("/")
     .pop();
 
+export const clipped = (text, longest) =>
+  text.length > longest ? `${text.slice(0, longest)}…` : text;
+
 /** Shortens a C++ name by emptying its brackets, the innermost first, until it fits. */
 export function shortName(name, longest) {
   let short = name;
@@ -39,5 +42,5 @@ export function shortName(name, longest) {
       },
     );
   }
-  return short.length > longest ? `${short.slice(0, longest)}…` : short;
+  return clipped(short, longest);
 }

@@ -1,7 +1,7 @@
 // One address's answer: its chain of frames, their sources, and why it is incomplete.
 import { buildPath, Outlet, send, serverUrl } from "./api.js";
 import { button, command, el, fill, working } from "./dom.js";
-import { shortName } from "./format.js";
+import { clipped, shortName } from "./format.js";
 
 const LONGEST_NAME = 150;
 const LINES_AROUND = 4;
@@ -22,7 +22,7 @@ const REASONS = {
 export const splitLines = (text) => text.replace(/(\r\n|\r|\n)$/, "").split(/\r\n|\r|\n/);
 
 /** Whether the resolved text marks this answer, as it does with `[build_guessed]`. */
-export const isGuess = ({ reasons = [] }) => reasons.some((name) => name.endsWith("_guessed"));
+const isGuess = ({ reasons = [] }) => reasons.some((name) => name.endsWith("_guessed"));
 
 export function chain(buildId, answer) {
   return answer.frames.map((frame) => frameRow(buildId, frame, answer));
@@ -113,7 +113,7 @@ async function excerpt(buildId, file, line, signal) {
       el(
         first + at === line ? "mark" : "span",
         el("span.line-number", first + at),
-        text.length > LONGEST_SOURCE_LINE ? `${text.slice(0, LONGEST_SOURCE_LINE)}…` : text,
+        clipped(text, LONGEST_SOURCE_LINE),
         "\n",
       ),
     );

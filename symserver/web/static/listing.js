@@ -1,7 +1,7 @@
 // Lists the frames of crash text: each in its place in the text, or each distinct crash once.
 import { buildLink } from "./api.js";
 import { button, el } from "./dom.js";
-import { baseName, count, crashCount, number } from "./format.js";
+import { baseName, clipped, count, crashCount, number } from "./format.js";
 import { chain, reason, splitLines } from "./frames.js";
 
 export const MOST_FRAMES = 2000;
@@ -20,10 +20,7 @@ export const EXPLAINED_ABOVE = [
 
 export const withoutColours = (text) => text.replace(COLOUR, "");
 
-function shown(line) {
-  const plain = withoutColours(line);
-  return plain.length > LONGEST_LINE ? `${plain.slice(0, LONGEST_LINE)}…` : plain;
-}
+const shown = (line) => clipped(withoutColours(line), LONGEST_LINE);
 
 /** `answer` is that of POST /trace for `text`. `openPlacement` leads to the box for the maps. */
 export function frameListing(text, answer, openPlacement) {
