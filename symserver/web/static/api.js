@@ -22,6 +22,9 @@ export class ApiError extends Error {
   }
 }
 
+/** Whether the server wants a token, or has refused the one that it got. */
+export const needsToken = ({ status }) => status === 401 || status === 403;
+
 /** A Go build-id has slashes, so a URL carries the hex of its characters instead. */
 export function buildPath(id) {
   const hex = [...id].map((character) => character.charCodeAt(0).toString(16)).join("");
@@ -134,7 +137,7 @@ export class Outlet {
 }
 
 function problem(error, retry) {
-  if (error.status === 401 || error.status === 403) return tokenForm(error, retry);
+  if (needsToken(error)) return tokenForm(error, retry);
   const mayPass = error.status === 0 || error.status >= 500;
   return notice("error", el("p", error.message), mayPass && button("Try again", retry));
 }

@@ -1,11 +1,11 @@
 // What profiles and dumps share: a large file is sent, and sent again when a build is picked.
-import { jsonOf, send } from "./api.js";
+import { jsonOf, needsToken, send } from "./api.js";
 import { button, el, fill } from "./dom.js";
 import { size } from "./format.js";
 
 /** Whether the page can go on after this error. If not, its `Outlet` has to deal with it. */
 export const isRefusal = (error, signal) =>
-  !signal.aborted && error.status !== undefined && ![401, 403].includes(error.status);
+  !signal.aborted && error.status !== undefined && !needsToken(error);
 
 /** A bar that follows a file to the server, and then counts the seconds of the server's work. */
 export class SendingProgress {

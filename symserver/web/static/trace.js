@@ -1,5 +1,5 @@
 // One crash text and the builds that the user has picked for it. Has it resolved, and shows that.
-import { ask } from "./api.js";
+import { ask, needsToken } from "./api.js";
 import { button, copyButton, el, fill, notice, save, working } from "./dom.js";
 import { count, number } from "./format.js";
 import { identification } from "./identification.js";
@@ -68,7 +68,7 @@ export class CrashText {
       try {
         await this.#fetch(signal);
       } catch (error) {
-        if (signal.aborted || [401, 403].includes(error.status)) throw error;
+        if (signal.aborted || needsToken(error)) throw error;
         [latest.error, this.#asked] = [error.message, this.#accepted];
       }
       return this.#view(latest);
