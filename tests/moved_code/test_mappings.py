@@ -80,19 +80,28 @@ def _by_unwind(server, program, seen):
     return [result["frames"][-1]["function"] for result in results][::-1]
 
 
-def _by_otlp(server, program, seen):
+def _otlp_request(program, seen):
     sender, locations = Sender(), []
-    for address in (seen.caller - 1, seen.leaf):
+    for address in (seen.leaf, seen.caller - 1):
         each = next(each for each in seen.code if each.holds(address))
         mapping = sender.mapping(each.start, each.end, each.offset, gnu=program.build_id)
         locations.append(sender.location(mapping, address))
     sender.sample(*locations)
-    assert server.request("POST", PATH, sender.body, PROTOBUF).status == 200
+    return sender.body, locations
+
+
+def _by_otlp_file(server, program, seen):
+    return _profile(server, _otlp_request(program, seen)[0])[0]
+
+
+def _by_otlp(server, program, seen):
+    body, locations = _otlp_request(program, seen)
+    assert server.request("POST", PATH, body, PROTOBUF).status == 200
     received = server.back_end.last_request()
-    return [line[0] for location in locations for line in lines_of(received, location)]
+    return [line[0] for location in locations[::-1] for line in lines_of(received, location)]
 
 
-_READERS = [_by_perf, _by_pprof, _by_cpu_profile, _by_trace, _by_unwind, _by_otlp]
+_READERS = [_by_perf, _by_pprof, _by_cpu_profile, _by_trace, _by_unwind, _by_otlp, _by_otlp_file]
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -119,7 +128,7 @@ def test_a_movable_file_is_placed_by_its_size_or_not_at_all(programs, server):
     seen = observe(program)
     [code] = seen.code
     seen.code = [code._replace(offset=code.offset + 0x2000)]
-    for read in (_by_perf, _by_pprof, _by_unwind, _by_otlp):
+    for read in (_by_perf, _by_pprof, _by_unwind, _by_otlp, _by_otlp_file):
         assert read(server, program, seen) == ["middle", "leaf"]
     seen.code = [seen.code[0]._replace(end=code.end - 0x1000)]
     thread = _unwind(server, program, seen)

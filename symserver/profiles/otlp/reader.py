@@ -8,7 +8,7 @@ from typing import Any
 
 from indexer.base.errors import MalformedError
 from indexer.base.text import to_text
-from symserver.process.model import ProcessMapping, ProcessModule
+from symserver.process.model import ProcessMapping, ProcessModule, mapped_by_module
 from symserver.profiles import model
 from symserver.profiles.mappings import file_module
 from symserver.profiles.model import Line, Measure, Profile, ProfileSite, SampledStack
@@ -34,6 +34,7 @@ def read_otlp(
             totals[measure][stack] += value
     if not totals:
         raise MalformedError("; ".join(["the OTLP profile has no samples", *profile.notes]))
+    profile.mapped = mapped_by_module(placer.placed.values())
     profile.measures = list(totals)
     for place, values in enumerate(totals.values()):
         for stack, value in values.items():
@@ -52,7 +53,7 @@ class _Placer:
 
     def __init__(self, symbolizer: SymbolProvider) -> None:
         self._symbolizer = symbolizer
-        self._placed: dict[SentMapping, ProcessMapping] = {}
+        self.placed: dict[SentMapping, ProcessMapping] = {}
 
     def site(self, sent: SentMapping, address: int) -> ProfileSite:
         if sent.is_kernel:
@@ -61,9 +62,9 @@ class _Placer:
             sent.is_bounded and not sent.start <= address < sent.limit
         ):
             return ProfileSite(_opaque("[unknown]", "no mapping holds the address."), address)
-        if sent not in self._placed:
-            self._placed[sent] = self._place(sent, address)
-        return model.site_in(self._placed[sent], address)
+        if sent not in self.placed:
+            self.placed[sent] = self._place(sent, address)
+        return model.site_in(self.placed[sent], address)
 
     def _place(self, sent: SentMapping, address: int) -> ProcessMapping:
         probes = sent.probes(address) if sent.build_id else []
