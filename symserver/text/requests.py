@@ -38,13 +38,13 @@ def rewrite_in_worker(
     options: TraceOptions,
     wants_json: bool,
     limits: Limits,
-) -> tuple[bytes, str]:
-    """Returns the answer's body and the summary."""
+) -> tuple[bytes, list[str]]:
+    """Returns the answer's body and the lines of the summary."""
     log = LogInput([body], limits)
     asked = decode(_content(log, limits.max_request_size))
     damage = [f"the body: {log.damage}"] if log.damage else []
     if not options.resolve:
-        return path_text(asked.text).encode(), "\n".join(damage)
+        return path_text(asked.text).encode(), damage
     maps = read_maps(split_lines(asked.maps), "maps") if asked.maps.strip() else []
     symbolizer = ParentSymbolizer()
     finder = BuildFinder(symbolizer, asked.modules, may_open_files=False)
@@ -52,13 +52,13 @@ def rewrite_in_worker(
     lines = split_lines(asked.text)
     if wants_json:
         trace = rewriter.as_json(lines)
-        return msgspec.json.encode(replace(trace, summary=damage + trace.summary)), ""
+        return msgspec.json.encode(replace(trace, summary=damage + trace.summary)), []
     if options.group:
         rewriter.count_crashes(lines)
         text = spell_groups(rewriter.groups())
     else:
         text = rewriter.text_of(lines)
-    return text.encode("utf-8", "surrogateescape"), "\n".join(damage + rewriter.summary())
+    return text.encode("utf-8", "surrogateescape"), damage + rewriter.summary()
 
 
 def _content(log: LogInput, limit: int) -> bytes:

@@ -141,6 +141,14 @@ def test_lines_with_stray_memory_for_a_file_are_left_out(tmp_path, stray):
     assert (counts, "damaged line tables" in summary) == ({"hot": 1}, True)
 
 
+def test_of_two_maps_for_one_process_the_unused_one_is_named(tmp_path):
+    maps = [tmp_path / "first.map", tmp_path / "second.map"]
+    for path in maps:
+        path.write_text("10000 1000 code\n")
+    note = next(JitFiles(map(str, maps), [], []).notes())
+    assert note.startswith(f"{maps[0]} was not used, since {maps[1]} takes its place")
+
+
 def test_a_dump_that_is_being_written_and_a_perf_map_for_the_rest(tmp_path):
     whole = Dump().load(10, 0x10000, "whole").data
     (tmp_path / "perf-7.map").write_text("10000 1000 from the map\n")

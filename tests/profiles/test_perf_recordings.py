@@ -207,6 +207,16 @@ def test_a_kernel_modules_sections_are_placed_as_the_kernel_packs_them(builds, r
     assert named(*read(content)) == ["early", "?", "reads", "writes", "fails"]
 
 
+@pytest.mark.parametrize(("others", "name"), [([], "early"), (["ff" * 20], "?")])
+def test_a_kernel_module_is_named_only_if_its_path_had_one_build(builds, read, others, name):
+    recording = Recording()
+    for each in (build_id(builds[0] / "packed.ko"), *others):
+        recording.list_kernel_build("/lib/packed.ko", each)
+    recording.mmap(0, -1, MODULE_START, 4096, 0, "/lib/packed.ko", "00" * 20)
+    recording.sample(1, 0, MODULE_START + 4, mode=Recording.KERNEL)
+    assert named(*read(recording.data)) == [name]
+
+
 def test_code_after_a_table_that_the_kernel_sizes_is_placed_only_by_kallsyms(builds, read):
     content = module_recording(builds[0] / "plt.ko", 16, 0x110)
     assert named(*read(content)) == ["?", "?"]

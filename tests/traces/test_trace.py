@@ -237,6 +237,12 @@ def test_other_lines_pass_byte_for_byte(lab):
     assert "resolved 1/1 user" in unquote(answer.headers["X-Symserver-Hint"])
 
 
+def test_the_summary_header_stays_short_enough_for_a_proxy(lab):
+    text = "".join(f"/srv/{'字' * 60}{number}(+0x10)[0x10]\n" for number in range(30))
+    hint = lab.server.request("POST", "/trace", text.encode()).headers["X-Symserver-Hint"]
+    assert "字" in unquote(hint) and len(hint) < 3500
+
+
 def test_utf16_and_the_systemtap_style(lab):
     text = f"/srv/fixed[{lab.back:#x}]\n".encode("utf-16")
     main, size = lab.symbols["main"]

@@ -18,9 +18,16 @@ _ENTRY = re.compile(rf"{_HEX}\s+{_HEX}\s+(.+)")
 class JitMaps:
     def __init__(self, given: Iterable[str], directories: list[Path]) -> None:
         """A given map without a PID in its name serves every process that was given no other."""
-        self._given = {pid_of_jit_map(path): Path(path) for path in given}
+        self._given: dict[int | None, Path] = {}
         self._directories = directories
         self._notes: list[str] = []
+        for path in dict.fromkeys(given):
+            if earlier := self._given.get(pid := pid_of_jit_map(path)):
+                advice = "name each map perf-PID.map, after its own process"
+                self._notes.append(
+                    f"{earlier} was not used, since {path} takes its place: {advice}"
+                )
+            self._given[pid] = Path(path)
         self._unused = set(self._given.values())
         for path in self._unused:
             path.stat()

@@ -114,13 +114,14 @@ class Sideband:
             # process has another vDSO, whose id is not known.
             build_id = (build_id or self._vdso_id) if start >> 32 else None
         mapping = listed_mapping(start, start + size, offset, build_id, path)
-        if misc & MODE_MASK == KERNEL_MODE:
-            self.timeline.map_kernel(time, kernel_mapping(mapping))
+        is_kernel = misc & MODE_MASK == KERNEL_MODE
+        mapping = kernel_mapping(mapping) if is_kernel else user_mapping(pid, mapping)
+        if is_ambiguous and not path.startswith(PERF_KERNEL):
+            reason = f"{len(listed)} builds had this path: record with --buildid-mmap."
+            mapping = mapping._replace(module=ProcessModule("opaque", path, reason=reason))
+        if is_kernel:
+            self.timeline.map_kernel(time, mapping)
         elif misc & MODE_MASK == USER_MODE:
             if pid_of_jitdump(path) is not None:
                 self.jitdumps[pid] = DumpMapping(path, time)
-            mapping = user_mapping(pid, mapping)
-            if is_ambiguous:
-                reason = f"{len(listed)} builds had this path: record with --buildid-mmap."
-                mapping = mapping._replace(module=ProcessModule("opaque", path, reason=reason))
             self.timeline.map(time, pid, mapping)

@@ -1,7 +1,5 @@
 """`POST /trace`."""
 
-from urllib.parse import quote
-
 from aiohttp import web
 
 from indexer.packages.compression import find_compression
@@ -9,15 +7,13 @@ from indexer.packages.stream import HEAD_SIZE
 from symserver.text.requests import from_json, from_text, rewrite_in_worker
 from symserver.web.context import SERVICE
 from symserver.web.http.request_bodies import admitted_body, continue_later
-from symserver.web.inputs import run_on_input
+from symserver.web.inputs import run_on_input, summary_headers
 from symserver.wire.crashes.traces import TraceOptions
 from symserver.wire.decoding import decode_options
-from symserver.wire.exports import HINT_HEADER
 
 routes = web.RouteTableDef()
 
 _JSON = "application/json"
-_LONGEST_HINT = 1000  # proxies refuse answers with long headers
 
 
 @routes.post("/trace", expect_handler=continue_later)
@@ -34,6 +30,5 @@ async def trace(request: web.Request) -> web.Response:
         )
     if wants_json:
         return web.Response(body=answer, content_type=_JSON)
-    hint = quote(summary[:_LONGEST_HINT], safe=" /:,()")
-    headers = {HINT_HEADER: hint.strip(), "X-Content-Type-Options": "nosniff"}
+    headers = summary_headers(summary)
     return web.Response(body=answer, content_type="text/plain", charset="utf-8", headers=headers)
