@@ -18,7 +18,14 @@ from tests.promises.release_store import (
 )
 
 # The SHA-256 of each released migration's statements, as JSON.
-RELEASED_MIGRATIONS = ["e3f9bf781a75ed20e4914e2bb295385a855f2f7f73b1c749803105b5353e5ab2"]
+RELEASED_MIGRATIONS = [
+    "e3f9bf781a75ed20e4914e2bb295385a855f2f7f73b1c749803105b5353e5ab2",  # 0.1.0
+    "eb5dffd97e0e8303dac5952c37a4ea8fbc8db2c599cdc67d1985b773c5451e15",
+    "3e77f5b989bf2a397ac881b15d99a681acb8776bacb9002539a967e4bcd2a953",
+    "56a6225a27a79476e39445c6f13228ed344c8556439aaf9d87a87783c04a8685",
+    "f4930c7a37b2bf8e19dc2eb6366a50737dd8abf57153491ef6e47532fb06fdae",
+    "c08e6a8b9bca226280603438dc359310967101d78d13089d1d1d7dd204c9e0aa",  # 0.2.0
+]
 ALL_IDS = {KERNEL_ID, *(build.id for build in BUILDS.values())}
 FILES = 1 + sum(bool(f) for b in BUILDS.values() for f in (b.executable, b.debuginfo, b.companion))
 SOURCES = sum(len(build.sources or ()) for build in BUILDS.values())
