@@ -21,13 +21,13 @@ class JitMaps:
         self._given: dict[int | None, Path] = {}
         self._directories = directories
         self._notes: list[str] = []
-        for path in dict.fromkeys(given):
-            if earlier := self._given.get(pid := pid_of_jit_map(path)):
+        for path in dict.fromkeys(map(Path, given)):
+            if earlier := self._given.get(pid := pid_of_jit_map(str(path))):
                 advice = "name each map perf-PID.map, after its own process"
                 self._notes.append(
                     f"{earlier} was not used, since {path} takes its place: {advice}"
                 )
-            self._given[pid] = Path(path)
+            self._given[pid] = path
         self._unused = set(self._given.values())
         for path in self._unused:
             path.stat()
