@@ -40,9 +40,9 @@ class Bench:
     def __init__(self, data):
         self.data = data
 
-    def sql(self, query, *parameters):
+    def sql(self, query, *parameters, timeout=60):
         path = self.data / "catalog.sqlite"
-        with contextlib.closing(sqlite3.connect(path, timeout=60)) as catalog, catalog:
+        with contextlib.closing(sqlite3.connect(path, timeout=timeout)) as catalog, catalog:
             return catalog.execute(query, parameters).fetchall()
 
     def age(self, item, days):

@@ -25,7 +25,7 @@ class PostgresBench(Bench):
         self._url, self._loop = url, loop
         self._database = self._wait(PostgresDatabase.open(url))
 
-    def sql(self, query, *parameters):
+    def sql(self, query, *parameters, timeout=None):
         async def write():
             async with self._database.transaction() as transaction:
                 return await transaction.fetch(query, *parameters)

@@ -1,7 +1,9 @@
 """How far a process has come, as seen from outside it."""
 
 import contextlib
+import functools
 import os
+import sqlite3
 from pathlib import Path
 
 from tests.store.support import workers_of
@@ -20,6 +22,23 @@ COLLECTING = (
     "3 some blobs deleted",
     "4 all deleted, not yet reported",
 )
+_PATIENCE = 0.5  # seconds
+
+
+def _unknown_while_locked(stage):
+    """A process that was stopped as it opened or closed SQLite's log holds a lock that even readers
+    wait for. It cannot release that until it is let go on."""
+
+    @functools.wraps(stage)
+    def look(*arguments):
+        try:
+            return stage(*arguments)
+        except sqlite3.OperationalError as error:
+            if "locked" not in str(error):
+                raise
+            return None
+
+    return look
 
 
 def has_open(pid, prefix):
@@ -38,7 +57,7 @@ def source_counts(bench, builds):
         "SELECT digest, (SELECT count(*) FROM sources WHERE file = id) FROM files"
         f" WHERE digest IN ({', '.join('?' * len(builds))})"
     )
-    return dict(bench.sql(query, *(build.digest for build in builds)))
+    return dict(bench.sql(query, *(build.digest for build in builds), timeout=_PATIENCE))
 
 
 def _blobs(bench, builds):
@@ -46,6 +65,7 @@ def _blobs(bench, builds):
     return {d for d in digests if os.path.exists(f"{bench.data}/blobs/{d[:2]}/{d}.zst")}
 
 
+@_unknown_while_locked
 def storing(bench, builds, parent):
     """An index into STORING, or None while `parent` and its workers are only starting."""
     if not (blobs := _blobs(bench, builds)):
@@ -59,6 +79,7 @@ def storing(bench, builds, parent):
     return 3 if len(rows) < len(builds) else 4
 
 
+@_unknown_while_locked
 def collecting(bench, builds, pid):
     """An index into COLLECTING, or None while it is only starting."""
     if not has_open(pid, bench.open_with_catalog):

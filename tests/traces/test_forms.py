@@ -259,7 +259,8 @@ def test_known_emitters_need_no_guess(lab):
     ):
         answer = post(lab, text, modules=ids_of(lab, "shifted", "fixed"))
         assert ours(answer) == [MIDDLE], text
-        assert "guessed" not in json.dumps(answer)
+        assert answer["counts"]["guessed"] == 0
+        assert "guessed" not in json.dumps([answer["text"], answer["lines"]])
 
 
 def test_an_unknown_emitters_frames_say_what_was_guessed(lab):
