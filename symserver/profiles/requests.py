@@ -89,7 +89,10 @@ def _with_maps(options: Options, maps: Path | None) -> Options:
     if maps is None:
         return options
     with maps.open("rb") as stream:
-        return dataclasses.replace(options, maps=parse_maps(text_lines(stream)))
+        lines = list(filter(str.strip, text_lines(stream)))
+    if not (entries := parse_maps(lines)) and lines:
+        raise MalformedError("no line of the maps is like those of /proc/PID/maps")
+    return dataclasses.replace(options, maps=entries)
 
 
 @contextlib.contextmanager

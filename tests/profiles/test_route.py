@@ -69,3 +69,16 @@ def test_a_form_brings_two_profiles(host, server):
         "need a form": post_form(server, query, parts[1:]),
     }.items():
         assert (refused.status, words in refused.json()["error"]["message"]) == (400, True)
+
+
+def test_maps_that_cannot_be_read_are_refused(server):
+    def post(maps):
+        parts = {"profile": "app 1 1.0: cycles:\n 10 f (/srv/app)\n", "maps": maps}
+        head = '--edge\r\nContent-Disposition: form-data; name="{}"\r\n\r\n{}\r\n'
+        body = "".join(head.format(*part) for part in parts.items()) + "--edge--\r\n"
+        headers = {"Content-Type": "multipart/form-data; boundary=edge"}
+        return server.request("POST", "/profile", body.encode(), headers)
+
+    assert post("1000-2000 r-xp 00000000 fe:00 7 /srv/app").status == 200
+    refused = post("the wrong file")
+    assert refused.status == 400 and b"/proc/PID/maps" in refused.body
