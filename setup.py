@@ -44,7 +44,7 @@ class CompileModules(build_ext):
 
 
 if __name__ == "__main__":  # cythonize's own worker processes import this file
-    # Python's own -O3 -g would take three times as long to compile.
+    # -O1 compiles about a quarter faster than -O2. scripts/release gives wheels -O2.
     flags = [] if "-O" in os.environ.get("CFLAGS", "") else ["-O1", "-g0", "-w"]
     extensions = [
         Extension(
